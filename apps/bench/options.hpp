@@ -1,0 +1,23 @@
+#pragma once
+
+#include "apps/common/program.hpp"
+#include "engine/train/platform.hpp"
+#include "kernels/cases/catalog.hpp"
+
+namespace lockstep::bench {
+
+struct Options {
+  std::string filter;
+  bool list = false;
+  bool json = false;
+  std::optional<int> repeats;
+  PlatformOptions platform;
+  bool lengths_given = false;
+  std::vector<cases::Sizes> sizes;  // one, or a sweep
+  std::vector<Index> bytes;         // empty: each benchmark's own
+};
+
+// Nothing if it only printed the help.
+std::optional<Options> parse_options(const World& world, const Arguments& arguments);
+
+}  // namespace lockstep::bench

@@ -1,0 +1,37 @@
+// The flags that every trainer has.
+#pragma once
+
+#include "apps/common/flags.hpp"
+#include "engine/data/sequence_data.hpp"
+#include "engine/train/platform.hpp"
+#include "engine/train/trainer.hpp"
+
+namespace lockstep {
+
+struct TrainingOptions {
+  DataOptions data;
+  PlatformOptions platform;
+  TrainerOptions trainer;
+  std::optional<Index> epochs;
+  std::optional<Index> steps;
+  int micro_batches = 1;
+  std::optional<std::filesystem::path> init;
+  std::optional<std::filesystem::path> out;
+  bool overwrite = false;
+  bool json = false;
+};
+
+constexpr Index kLargestWidth = 65536;
+constexpr Index kLargestBatch = 1 << 20;
+constexpr Index kLongestBuiltInSequence = 1 << 20;
+
+Choices<LengthPattern> length_choices();
+void add_data_flags(Flags& flags, TrainingOptions& options);
+void add_training_flags(Flags& flags, TrainingOptions& options);
+// Also for programs that do not train.
+void add_hardware_flags(Flags& flags, PlatformOptions& options);
+
+// Throws an InputError if flags were given that contradict each other, or that would silently do nothing.
+void check_training_flags(const Flags& flags, const TrainingOptions& options);
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "apps/common/training_flags.hpp"
+#include "engine/train/summary.hpp"
+
+namespace lockstep {
+
+// What a trainer knows of its model that the engine does not.
+struct ModelIntroduction {
+  std::string description;
+  std::optional<LstmChoice> lstm;
+  std::vector<std::string> notes;
+};
+
+// All that follows once the model is built: first weights, the steps with their progress, the files, the closing table.
+void train_and_report(Platform& platform, Model& model, SequenceData& data, const TrainingOptions& options,
+                      const ModelIntroduction& introduction, const Arguments& arguments);
+
+}  // namespace lockstep

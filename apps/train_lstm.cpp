@@ -1,0 +1,82 @@
+// Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/design.md walks down from here.
+#include <fmt/format.h>
+
+#include "apps/common/training_run.hpp"
+#include "models/lstm.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kDescription =
+    "Trains an LSTM on variable-length sequences, with one MPI rank for each GPU.\n"
+    "The result is the same on any number of ranks. Defaults are in parentheses.\n";
+
+constexpr const char* kExamples =
+    "Examples:\n"
+    "  mpirun -np 2 train_lstm\n"
+    "  mpirun -np 2 train_lstm --train TRAIN.ts --valid TEST.ts --epochs 30 --lr 0.003\n"
+    "  train_lstm --lengths mixed --steps 200 --lstm-kernel cudnn\n\n"
+    "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
+
+void add_model_flags(Flags& flags, LstmOptions& model) {
+  constexpr Index kMostLayers = 256;
+  Choices<std::optional<LstmRung>> kernels{{"auto", std::nullopt}};
+  for (const LstmRung rung : kLstmRungs) kernels.emplace_back(name_of(rung), rung);
+
+  flags.group("Model");
+  flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");
+  flags.integer("--layers", model.layers, 1, kMostLayers, "LSTM layers (3; with --train, 2)");
+  flags.toggle(
+      "--unidirectional", [&model] { model.directions = 1; }, "Read forwards only");
+  flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
+  flags.choice("--pool", model.pooling, {{"mean", Pooling::mean}, {"last", Pooling::last}, {"none", Pooling::none}},
+               "How steps become one output (none; with --train, mean)");
+  flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and the model (auto)");
+}
+
+// People's files are far smaller than the built-in workload, and have one target a sequence.
+void suit_defaults_to_files(const Flags& flags, LstmOptions& model) {
+  if (!flags.given("--hidden")) model.hidden = 64;
+  if (!flags.given("--layers")) model.layers = 2;
+  if (!flags.given("--pool")) model.pooling = Pooling::mean;
+}
+
+ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options) {
+  ModelIntroduction introduction{
+      .description = fmt::format("{} LSTM, {} x {}, pool {}", options.directions == 2 ? "bidirectional" : "forward",
+                                 options.layers, options.hidden, name_of(options.pooling)),
+      .lstm = model.kernel()};
+  if (options.dropout > 0 && options.layers == 1) {
+    introduction.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
+  }
+  return introduction;
+}
+
+void train_lstm(const World& world, const Arguments& arguments) {
+  TrainingOptions options;
+  LstmOptions lstm;
+  Flags flags("train_lstm", kDescription, kExamples);
+  add_data_flags(flags, options);
+  add_model_flags(flags, lstm);
+  add_training_flags(flags, options);
+  if (!flags.parse(world, arguments)) return;
+
+  if (options.data.train) suit_defaults_to_files(flags, lstm);
+  options.data.target_per_step = lstm.pooling == Pooling::none;
+  lstm.seed = options.data.seed;
+
+  SequenceData data;
+  world.agree([&] {
+    check_training_flags(flags, options);
+    data = load_sequence_data(options.data);
+  });
+  Platform platform(world, options.platform);
+  std::optional<LstmModel> model;
+  world.agree([&] { model.emplace(lstm, data.train->shape(), platform); });
+  train_and_report(platform, *model, data, options, introduce(*model, lstm), arguments);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_lstm); }

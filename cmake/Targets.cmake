@@ -1,0 +1,41 @@
+# Compiler settings shared by every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+add_library(lockstep_settings INTERFACE)
+target_include_directories(lockstep_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+# Operations are structs filled by designated initialisers, which leave optional fields out on purpose.
+target_compile_options(lockstep_settings INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>)
+
+if(LOCKSTEP_HAS_CUDA)
+  # CMake before 3.25.2 does not know nvcc's flag for C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+  set(CMAKE_CUDA_STANDARD 20)
+  target_compile_options(lockstep_settings INTERFACE
+    $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr -lineinfo -Xcompiler=-Wall>)
+endif()
+
+if(LOCKSTEP_WERROR)
+  target_compile_options(lockstep_settings INTERFACE
+    $<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+endif()
+
+if(LOCKSTEP_SANITIZE)
+  target_compile_options(lockstep_settings INTERFACE
+    $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer>)
+  target_link_options(lockstep_settings INTERFACE -fsanitize=${LOCKSTEP_SANITIZE})
+endif()
+
+# For targets that include Eigen. They must agree on -march, which sets Eigen's alignment. Lockstep does its own
+# threading. GCC 12 warns falsely about uninitialised values in its own AVX-512 headers.
+add_library(lockstep_eigen INTERFACE)
+target_compile_definitions(lockstep_eigen INTERFACE EIGEN_DONT_PARALLELIZE)
+target_compile_options(lockstep_eigen INTERFACE
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>
+  $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_CPU_ARCH}>>:-march=${LOCKSTEP_CPU_ARCH}>)
+target_link_libraries(lockstep_eigen INTERFACE Eigen3::Eigen OpenMP::OpenMP_CXX)

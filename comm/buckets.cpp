@@ -1,0 +1,28 @@
+#include "comm/buckets.hpp"
+
+#include <algorithm>
+
+#include "kernels/runtime/errors.hpp"
+
+namespace lockstep {
+
+std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, Index least, Index most) {
+  constexpr Index kAlignment = 64;  // keeps every bucket on the fast paths of NCCL and of the bf16 casts
+  require(most > 0, "a bucket holds something");
+  most = std::max(most / kAlignment * kAlignment, kAlignment);
+
+  std::vector<ParameterRange> buckets;
+  for (const ParameterRange& layer : layers) {
+    if (!buckets.empty() && buckets.back().size() < least && buckets.back().size() + layer.size() <= most) {
+      buckets.back().end = layer.end;
+      continue;
+    }
+    const Index part = round_up(ceil_div(layer.size(), ceil_div(layer.size(), most)), kAlignment);
+    for (Index begin = layer.begin; begin < layer.end; begin += part) {
+      buckets.push_back({begin, std::min(begin + part, layer.end)});
+    }
+  }
+  return buckets;
+}
+
+}  // namespace lockstep

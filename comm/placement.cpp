@@ -1,0 +1,84 @@
+#include "comm/placement.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "comm/cores.hpp"
+#include "kernels/runtime/build_config.hpp"
+
+namespace lockstep {
+namespace {
+
+// Empty if every rank has a GPU.
+std::string why_no_gpus(const World& world, const GpuCensus& census) {
+  const std::vector<std::string> reasons = world.gather(census.why_none);
+  const auto lacking = std::ranges::find_if(reasons, [](const std::string& reason) { return !reason.empty(); });
+  if (lacking == reasons.end()) return "";
+  if (std::ranges::count(reasons, *lacking) == world.size()) return *lacking;
+  return fmt::format("on rank {}, {}", lacking - reasons.begin(), *lacking);
+}
+
+Placement place_on_cpus(const World& world, const PlacementOptions& options) {
+  if (options.comm == CommKind::nccl) throw SharedFailure("--comm nccl needs GPUs; use --comm mpi", kExitBadInput);
+  const CoreShare cores = find_core_share(world);
+  Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads))};
+  if (world.size() > 1) placement.collective = make_mpi_collective(world, *placement.device, options.timeout_seconds);
+
+  const auto local_ranks = static_cast<int>(world.neighbours().size());
+  if (world.size() > 1 && cores.allowed < cores.on_machine / local_ranks) {
+    placement.notes.push_back(
+        fmt::format("Each rank is bound to {} of this machine's {} cores. `mpirun --bind-to none` lets them use all.",
+                    cores.allowed, cores.on_machine));
+  }
+  return placement;
+}
+
+Placement place_on_gpus(const World& world, const PlacementOptions& options, int visible_gpus) {
+  Placement placement;
+  world.agree([&] { placement.device = open_cuda_device(world.local_rank() % visible_gpus); });
+  std::array<double, 1> capability{static_cast<double>(placement.device->info().compute_capability)};
+  world.minimum(capability);
+  placement.lowest_compute_capability = static_cast<int>(capability[0]);
+  if (world.size() == 1) return placement;
+
+  // By identity, not by number: under Slurm every rank may see its own GPU as number 0.
+  const std::vector<std::string> identities = world.gather(placement.device->info().identity);
+  const std::size_t gpus = std::set(identities.begin(), identities.end()).size();
+  const bool shared = gpus < identities.size();
+  const CommKind comm = options.comm.value_or(shared ? CommKind::mpi : CommKind::nccl);
+  if constexpr (kCudaBuilt) {
+    if (comm == CommKind::nccl) placement.collective = make_nccl_collective(world, shared);
+  }
+  if (comm == CommKind::mpi)
+    placement.collective = make_mpi_collective(world, *placement.device, options.timeout_seconds);
+
+  if (shared) {
+    placement.notes.push_back(fmt::format(
+        "Ranks share a GPU ({} ranks, {} GPU{}), and gradients go through {}. The result is the same, but the times "
+        "say "
+        "nothing about a GPU for each rank.",
+        world.size(), gpus, gpus == 1 ? "" : "s", comm == CommKind::mpi ? "MPI and host memory" : "NCCL over sockets"));
+  }
+  return placement;
+}
+
+}  // namespace
+
+Placement place_ranks(const World& world, const PlacementOptions& options) {
+  if (options.device == DeviceKind::cpu) return place_on_cpus(world, options);
+
+  const GpuCensus census = count_gpus();
+  const std::string lacking = why_no_gpus(world, census);
+  if (lacking.empty()) return place_on_gpus(world, options, census.count);
+  if (options.device == DeviceKind::cuda) {
+    throw SharedFailure(fmt::format("--device cuda: {}; use --device cpu", lacking), kExitBadInput);
+  }
+  Placement placement = place_on_cpus(world, options);
+  placement.notes.insert(placement.notes.begin(), fmt::format("Running on the CPU: {}.", lacking));
+  return placement;
+}
+
+}  // namespace lockstep

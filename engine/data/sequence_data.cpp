@@ -1,0 +1,88 @@
+#include "engine/data/sequence_data.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "engine/data/stored_source.hpp"
+#include "engine/data/text_lines.hpp"
+#include "engine/data/ts_reader.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string describe(const std::filesystem::path& path, const TsContents& contents) {
+  const SequenceSet& set = contents.set;
+  int shortest = set.length(0);
+  int longest = shortest;
+  for (Index sequence = 1; sequence < set.size(); ++sequence) {
+    shortest = std::min(shortest, set.length(sequence));
+    longest = std::max(longest, set.length(sequence));
+  }
+  std::string text =
+      fmt::format("{}: {} sequences of {} steps, {} channel{}, {}", path.filename().string(), set.size(),
+                  shortest == longest ? fmt::to_string(longest) : fmt::format("{} to {}", shortest, longest),
+                  set.channels, set.channels == 1 ? "" : "s",
+                  set.task == Task::classify ? fmt::format("{} classes", set.classes.size()) : "regression");
+  if (contents.mended + contents.skipped > 0) {
+    text += fmt::format("; missing values: {} sequences mended, {} left out", contents.mended, contents.skipped);
+  }
+  return text;
+}
+
+// Classes are matched by name, since two headers may list them in different orders.
+void conform(SequenceSet& valid, const SequenceSet& train, const DataOptions& options) {
+  const auto fail = [&](const std::string& difference) {
+    throw InputError(
+        fmt::format("{} does not go with {}: {}", options.valid->string(), options.train->string(), difference));
+  };
+  if (valid.task != train.task) fail("one has class labels and the other numeric targets");
+  if (valid.channels != train.channels) fail(fmt::format("it has {} channels, not {}", valid.channels, train.channels));
+  for (int& label : valid.labels) {
+    const auto match = std::ranges::find(train.classes, valid.classes[label]);
+    if (match == train.classes.end()) fail(fmt::format("only it has the class {}", excerpt(valid.classes[label])));
+    label = static_cast<int>(match - train.classes.begin());
+  }
+  valid.classes = train.classes;
+}
+
+SequenceData built_in_data(const DataOptions& options) {
+  auto source =
+      std::make_unique<SyntheticSource>(options.built_in, options.batch, options.target_per_step, options.seed);
+  const std::vector<Sample> first = source->draw(0);
+  const auto [shortest, longest] = std::ranges::minmax(first, {}, &Sample::length);
+  const std::string lengths = options.built_in.lengths == LengthPattern::random
+                                  ? fmt::format("random lengths up to {}", options.built_in.max_length)
+                                  : fmt::format("lengths {} to {}", shortest.length, longest.length);
+  return {.train = std::move(source),
+          .descriptions = {fmt::format("built-in workload: {} inputs, {} outputs, {}, fresh at each step",
+                                       options.built_in.inputs, options.built_in.outputs, lengths)}};
+}
+
+}  // namespace
+
+SequenceData load_sequence_data(const DataOptions& options) {
+  if (!options.train) return built_in_data(options);
+
+  TsContents train = read_ts(*options.train, options.missing);
+  SequenceData data{
+      .normalization = options.normalize ? Normalization::measure(train.set) : Normalization::identity(train.set),
+      .classes = train.set.classes,
+      .descriptions = {describe(*options.train, train)}};
+  if (options.valid) {
+    TsContents valid = read_ts(*options.valid, options.missing);
+    data.descriptions.push_back(describe(*options.valid, valid));
+    conform(valid.set, train.set, options);
+    data.normalization.apply(valid.set);
+    data.valid =
+        std::make_unique<StoredSource>(std::move(valid.set), options.batch, options.target_per_step, std::nullopt);
+  }
+
+  data.normalization.apply(train.set);
+  const std::optional<RandomKey> shuffle =
+      options.shuffle ? std::optional(RandomKey(options.seed, RandomUse::shuffle)) : std::nullopt;
+  data.train = std::make_unique<StoredSource>(std::move(train.set), options.batch, options.target_per_step, shuffle);
+  return data;
+}
+
+}  // namespace lockstep

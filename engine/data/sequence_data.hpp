@@ -1,0 +1,36 @@
+// From the user's files, or none, to the sources of a run.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "engine/data/missing.hpp"
+#include "engine/data/normalization.hpp"
+#include "engine/data/synthetic_source.hpp"
+
+namespace lockstep {
+
+struct DataOptions {
+  std::optional<std::filesystem::path> train;  // without it, the built-in workload
+  std::optional<std::filesystem::path> valid;
+  SyntheticOptions built_in;
+  MissingPolicy missing = MissingPolicy::error;
+  int batch = 64;  // over all ranks
+  bool shuffle = true;
+  bool normalize = true;
+  bool target_per_step = false;
+  std::uint64_t seed = 0;
+};
+
+struct SequenceData {
+  std::unique_ptr<SampleSource> train;
+  std::unique_ptr<SampleSource> valid;  // may be null
+  Normalization normalization;          // no columns for the built-in workload
+  std::vector<std::string> classes;
+  std::vector<std::string> descriptions;  // what was read, a line a source
+};
+
+SequenceData load_sequence_data(const DataOptions& options);
+
+}  // namespace lockstep

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/data/source.hpp"
+
+namespace lockstep {
+
+// A data set in host memory: sequences of any lengths, each with one label or one row of target values.
+struct SequenceSet {
+  Task task = Task::classify;
+  Index channels = 0;
+  std::vector<float> values;     // [all steps of all sequences, channels]
+  std::vector<Index> starts{0};  // each sequence's first step, and then the total
+
+  std::vector<std::string> classes;
+  std::vector<int> labels;
+  Index target_cols = 0;
+  std::vector<float> targets;  // [sequences, target_cols]
+
+  Index size() const { return std::ssize(starts) - 1; }
+  int length(Index sequence) const { return static_cast<int>(starts[sequence + 1] - starts[sequence]); }
+  std::span<const float> step(Index sequence, Index step) const {
+    return std::span(values).subspan((starts[sequence] + step) * channels, channels);
+  }
+};
+
+}  // namespace lockstep

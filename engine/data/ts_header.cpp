@@ -1,0 +1,77 @@
+#include "engine/data/ts_header.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <set>
+
+namespace lockstep {
+namespace {
+
+std::vector<std::string> words_of(std::string_view line) {
+  std::vector<std::string> words;
+  for (; !line.empty(); line = trimmed(line)) {
+    const std::size_t length = std::min({line.find_first_of(" \t"), line.find("\xc2\xa0"), line.size()});
+    words.emplace_back(line.substr(0, length));
+    line.remove_prefix(length);
+  }
+  return words;
+}
+
+bool is_true(const std::vector<std::string>& words, const TextLines& lines) {
+  const std::string value = words.size() > 1 ? lower_case(words[1]) : "";
+  if (value != "true" && value != "false") lines.fail(fmt::format("{} must be followed by true or false", words[0]));
+  return value == "true";
+}
+
+Index count_in(const std::vector<std::string>& words, const TextLines& lines) {
+  Index count = 0;
+  const std::string_view text = words.size() == 2 ? words[1] : std::string_view();
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < 1) {
+    lines.fail(fmt::format("{} must be followed by a whole number from 1", words[0]));
+  }
+  return count;
+}
+
+std::vector<std::string> classes_in(const std::vector<std::string>& words, const TextLines& lines) {
+  std::vector<std::string> classes(words.begin() + 2, words.end());
+  if (classes.empty()) lines.fail("@classLabel true must be followed by the names of the classes");
+  std::set<std::string_view> seen;
+  for (const std::string& name : classes) {
+    if (!seen.insert(name).second) lines.fail(fmt::format("the class {} is listed twice", excerpt(name)));
+  }
+  return classes;
+}
+
+}  // namespace
+
+TsHeader read_ts_header(TextLines& lines) {
+  TsHeader header;
+  bool has_targets = false;
+  while (const std::optional<std::string_view> line = lines.next()) {
+    if (is_ts_comment(*line)) continue;
+    if (!line->starts_with('@')) {
+      lines.fail(fmt::format("expected a .ts header line such as @classLabel, or @data, but found {}", excerpt(*line)));
+    }
+    const std::vector<std::string> words = words_of(*line);
+    const std::string key = lower_case(words[0]);
+    if (key == "@timestamps") header.time_stamps = is_true(words, lines);
+    if (key == "@univariate" && is_true(words, lines) && header.channels == 0) header.channels = 1;
+    if (key == "@dimensions" || key == "@dimension") header.channels = count_in(words, lines);
+    if (key == "@classlabel" && is_true(words, lines)) header.classes = classes_in(words, lines);
+    if (key == "@targetlabel") has_targets = is_true(words, lines);
+    if (key != "@data") continue;
+
+    if (words.size() > 1) lines.fail("@data must stand alone on its line");
+    if (has_targets == !header.classes.empty()) {
+      lines.fail(
+          "the header needs either \"@classLabel true\" with the classes, or \"@targetLabel true\", to train on");
+    }
+    header.task = has_targets ? Task::regress : Task::classify;
+    return header;
+  }
+  lines.fail("the file ends before its @data line; is it a .ts file?");
+}
+
+}  // namespace lockstep

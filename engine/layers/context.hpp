@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/memory/tensor.hpp"
+#include "kernels/runtime/spans.hpp"
+
+namespace lockstep {
+
+// What a layer needs to run once.
+struct Context {
+  Stream& stream;
+  CachingAllocator& memory;
+  SpanRecorder& spans;
+  bool training = false;
+  Index step = 0;
+  bool accumulate = false;  // add to the gradients: true for all but a step's first micro-batch
+
+  Tensor tensor(DType dtype, Index rows, Index cols) const { return {memory, stream, dtype, rows, cols}; }
+  Buffer buffer(std::size_t bytes) const { return memory.allocate(bytes, stream); }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,122 @@
+// A training step makes dozens of tensors. cudaMalloc takes up to milliseconds and cudaFree waits for the whole GPU, so
+// memory is taken from the driver in large segments, cut into blocks, and kept.
+//
+// The host frees a block while the GPU may not even have started on it. That is safe because each stream has its own
+// blocks: whoever gets the block next is queued behind its last user. A block that another stream used too is held
+// back until an event shows that this stream has passed it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/device.hpp"
+
+namespace lockstep {
+
+struct AllocatorStatistics {
+  std::size_t live_bytes = 0;  // handed out, or freed and still in use on another stream
+  std::size_t peak_live_bytes = 0;
+  std::size_t reserved_bytes = 0;  // taken from the driver
+  std::size_t peak_reserved_bytes = 0;
+  Index allocations = 0;
+  Index driver_allocations = 0;
+  Index flushes = 0;
+};
+
+struct AllocatorOptions {
+  const char* name = "device";
+  bool raw = false;  // go to the driver every time, to show what caching saves
+  // Told of each call into the driver: for which stream, and since when.
+  std::function<void(const Stream*, Clock::time_point)> on_driver_call;
+};
+
+class CachingAllocator;
+
+// Owns a block. It must not outlive its allocator or its streams.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { swap(other); }
+  Buffer& operator=(Buffer other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Buffer();
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  std::byte* data() const { return bytes_.data(); }
+  // Declares work on the buffer by a stream that it was not allocated for.
+  void used_on(Stream& stream);
+
+ private:
+  friend class CachingAllocator;
+  void swap(Buffer& other) noexcept;
+
+  CachingAllocator* allocator_ = nullptr;
+  std::span<std::byte> bytes_;
+  std::vector<Stream*> other_streams_;
+};
+
+// Thread-safe.
+class CachingAllocator : public Immovable {
+ public:
+  CachingAllocator(Device& device, MemorySource& upstream, AllocatorOptions options = {});
+  ~CachingAllocator() override;
+
+  // For work queued on `stream`. Aligned to 256 bytes. Throws if there is no room even after a flush.
+  Buffer allocate(std::size_t bytes, Stream& stream) { return allocate_for(bytes, &stream); }
+  // For the host to write at once. Each stream that then reads it must be declared with used_on().
+  Buffer allocate_for_host(std::size_t bytes) { return allocate_for(bytes, nullptr); }
+
+  // Waits for freed blocks that are still in use, and gives every unused segment back to the driver.
+  void flush();
+  AllocatorStatistics statistics() const;
+
+ private:
+  friend class Buffer;
+
+  // Small blocks have their own segments, so that a long-lived one cannot pin a large segment.
+  using Pool = std::pair<Stream*, bool>;
+  struct Block {
+    std::size_t bytes = 0;
+    std::byte* segment = nullptr;
+    Pool pool;
+    bool free = false;
+  };
+  using Blocks = std::map<std::byte*, Block>;
+  using FreeKey = std::tuple<Pool, std::size_t, std::byte*>;
+  struct HeldBack {
+    std::byte* address = nullptr;
+    std::vector<std::unique_ptr<Event>> events;
+  };
+
+  Buffer allocate_for(std::size_t bytes, Stream* stream);
+  void release(std::byte* address, std::span<Stream* const> other_streams);
+
+  Blocks::iterator take_best_fit(Pool pool, std::size_t bytes);
+  Blocks::iterator add_segment(Pool pool, std::size_t bytes);
+  void make_free(Blocks::iterator block);
+  void reclaim_held_back();
+  void return_unused_segments();
+  void return_segment(Blocks::iterator block);
+  static FreeKey key_of(Blocks::const_iterator block) {
+    return {block->second.pool, block->second.bytes, block->first};
+  }
+
+  Device& device_;
+  MemorySource& upstream_;
+  AllocatorOptions options_;
+  mutable std::mutex mutex_;
+  Blocks blocks_;           // by address, so that neighbours in memory are neighbours here
+  std::set<FreeKey> free_;  // by pool and size, so that the best fit is a lower bound
+  std::vector<HeldBack> held_back_;
+  AllocatorStatistics statistics_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,75 @@
+#include "engine/memory/parameter_store.hpp"
+
+#include "kernels/convert/convert.hpp"
+#include "kernels/runtime/random.hpp"
+
+namespace lockstep {
+
+ParameterId ParameterStore::declare(ParameterSpec spec) {
+  require(layers_ > 0 && layer_ranges_.empty(), "parameters are declared within a layer, before allocate()");
+  require(spec.shape.size() == 1 || spec.shape.size() == 2, "a parameter is a vector or a matrix");
+  entries_.push_back({.spec = std::move(spec), .layer = layers_ - 1});
+  return {entries_.size() - 1};
+}
+
+void ParameterStore::allocate(CachingAllocator& allocator, Stream& stream) {
+  constexpr Index kAlignment = 128;  // 256 bytes in bf16
+  Index size = 0;
+  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
+    if (entry == entries_.rbegin() || entry->layer != std::prev(entry)->layer) layer_ranges_.push_back({size, size});
+    entry->offset = size;
+    size += round_up(entry->size(), kAlignment);
+    layer_ranges_.back().end = size;
+  }
+  require(std::ssize(layer_ranges_) == layers_, "every layer has a parameter");
+
+  weights_ = Tensor(allocator, stream, DType::f32, 1, size);
+  gradients_ = Tensor(allocator, stream, DType::f32, 1, size);
+  if (precision_ == Precision::bf16) rounded_ = Tensor(allocator, stream, DType::bf16, 1, size);
+  stream.zero(gradients().data, gradients().bytes());
+}
+
+std::vector<NamedParameter> ParameterStore::named() const {
+  std::vector<NamedParameter> named;
+  for (const Entry& entry : entries_) {
+    Index begin = entry.offset;
+    for (const std::string& name : entry.spec.names) {
+      named.push_back({name, entry.spec.shape, {begin, begin + entry.tensor_size()}});
+      begin += entry.tensor_size();
+    }
+  }
+  return named;
+}
+
+Index ParameterStore::count() const {
+  Index count = 0;
+  for (const Entry& entry : entries_) count += entry.size();
+  return count;
+}
+
+std::vector<float> ParameterStore::initial_values(std::uint64_t seed) const {
+  std::vector<float> flat(weights().cols);
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
+    const RandomKey key = RandomKey(seed, RandomUse::weights).child(index);
+    for (Index i = 0, size = entry.size(); i < size; ++i) {
+      flat[entry.offset + i] = entry.spec.initial_bound * key.symmetric(static_cast<std::uint32_t>(i));
+    }
+  }
+  return flat;
+}
+
+void ParameterStore::upload(std::span<const float> flat, Stream& stream) {
+  require(std::ssize(flat) == weights().cols, "the values fill the flat buffer");
+  stream.copy(weights().data, flat.data(), flat.size_bytes());
+  if (rounded_weights().present()) launch(Convert{.from = weights(), .to = rounded_weights()}, stream);
+  stream.synchronize();
+}
+
+Matrix ParameterStore::slice(const Tensor& flat, ParameterId id) const {
+  const Entry& entry = entries_.at(id.index);
+  const Index cols = entry.spec.shape.size() == 1 ? entry.size() : entry.spec.shape[1];
+  return flat.view().col_range(entry.offset, entry.size()).reshaped(entry.size() / cols, cols);
+}
+
+}  // namespace lockstep

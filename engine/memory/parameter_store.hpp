@@ -1,0 +1,82 @@
+// All of a model's weights in one flat buffer, and all its gradients in another. Layers declare theirs in forward order
+// and the store lays them out in reverse, which is the order that backward ends them in. Then a bucket is a slice, and
+// the optimizer is one launch.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "comm/buckets.hpp"
+#include "engine/memory/tensor.hpp"
+
+namespace lockstep {
+
+// One matrix as the kernels see it. It may stack several of PyTorch's tensors, such as an LSTM's two directions.
+struct ParameterSpec {
+  std::vector<std::string> names;
+  std::vector<Index> shape;  // of each named tensor: {rows, cols}, or {size} for a bias
+  float initial_bound = 0;   // weights start uniform within plus and minus this
+};
+
+struct ParameterId {
+  std::size_t index = 0;
+};
+
+struct NamedParameter {
+  std::string name;
+  std::vector<Index> shape;
+  ParameterRange range;
+};
+
+class ParameterStore : public Immovable {
+ public:
+  explicit ParameterStore(Precision precision) : precision_(precision) {}
+
+  // Parameters declared after this, and before the next, come ready together. Returns the layer's number.
+  int begin_layer() { return layers_++; }
+  ParameterId declare(ParameterSpec spec);
+  // Ends the declarations. The weights are undefined until upload().
+  void allocate(CachingAllocator& allocator, Stream& stream);
+
+  Precision precision() const { return precision_; }
+  // A stack of biases is one row.
+  ConstMatrix master(ParameterId id) const { return slice(weights_, id); }
+  // As matrix products take it: the bf16 copy, or else the master.
+  ConstMatrix operand(ParameterId id) const { return slice(rounded_.view().present() ? rounded_ : weights_, id); }
+  Matrix gradient(ParameterId id) const { return slice(gradients_, id); }
+
+  // The flat rows. The few elements of padding between parameters stay zero.
+  Matrix weights() const { return weights_; }
+  Matrix rounded_weights() const { return rounded_; }
+  Matrix gradients() const { return gradients_; }
+
+  ParameterRange layer_range(int layer) const { return layer_ranges_.at(layer_ranges_.size() - 1 - layer); }
+  const std::vector<ParameterRange>& layers_in_backward_order() const { return layer_ranges_; }
+  std::vector<NamedParameter> named() const;
+  Index count() const;
+
+  std::vector<float> initial_values(std::uint64_t seed) const;
+  void upload(std::span<const float> flat, Stream& stream);
+
+ private:
+  struct Entry {
+    ParameterSpec spec;
+    int layer = 0;
+    Index offset = 0;
+
+    Index tensor_size() const { return spec.shape.size() == 1 ? spec.shape[0] : spec.shape[0] * spec.shape[1]; }
+    Index size() const { return tensor_size() * std::ssize(spec.names); }
+  };
+
+  Matrix slice(const Tensor& flat, ParameterId id) const;
+
+  Precision precision_;
+  int layers_ = 0;
+  std::vector<Entry> entries_;
+  std::vector<ParameterRange> layer_ranges_;
+  Tensor weights_;
+  Tensor rounded_;
+  Tensor gradients_;
+};
+
+}  // namespace lockstep

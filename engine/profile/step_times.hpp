@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/runtime/numeric.hpp"
+
+namespace lockstep {
+
+// Interpolates between neighbours. `sorted` is not empty.
+double quantile(const std::vector<double>& sorted, double share);
+
+struct TimeStatistics {
+  double median = 0;
+  double mean = 0;
+  double p95 = 0;
+};
+
+// Statistics of any number of times in bounded memory. The mean is exact. Past kKept times, the quantiles are those of
+// an evenly drawn sample.
+class StepTimes {
+ public:
+  static constexpr std::size_t kKept = 65536;
+
+  void add(double ms);
+  TimeStatistics statistics() const;
+
+ private:
+  Index count_ = 0;
+  double total_ms_ = 0;
+  std::vector<double> kept_;
+};
+
+}  // namespace lockstep

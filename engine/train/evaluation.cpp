@@ -1,0 +1,72 @@
+#include "engine/train/evaluation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "engine/layers/loss.hpp"
+
+namespace lockstep {
+namespace {
+
+double count_correct(const std::vector<float>& logits, const std::vector<int>& labels) {
+  const std::size_t classes = logits.size() / labels.size();
+  double correct = 0;
+  for (std::size_t row = 0; row < labels.size(); ++row) {
+    const std::span<const float> scores = std::span(logits).subspan(row * classes, classes);
+    correct += std::ranges::max_element(scores) - scores.begin() == labels[row] ? 1 : 0;
+  }
+  return correct;
+}
+
+// Each row adds the mean over its columns.
+double squared_error(const std::vector<float>& outputs, const std::vector<float>& targets,
+                     const ColumnScaling& scaling) {
+  const std::size_t cols = scaling.deviation.size();
+  double sum = 0;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    sum += std::pow((static_cast<double>(outputs[i]) - targets[i]) * scaling.deviation[i % cols], 2);
+  }
+  return sum / static_cast<double>(cols);
+}
+
+}  // namespace
+
+Validation evaluate(Platform& platform, Model& model, SampleSource& source, const ColumnScaling& target_scaling,
+                    int micro_batches) {
+  const bool classify = source.shape().task == Task::classify;
+  const Context context = platform.context();
+  Stream& stream = context.stream;
+  const Tensor batch_loss = context.tensor(DType::f32, 1, 1);
+
+  // Sums, not means, so that ranks with unequal shares weigh in rightly.
+  std::array<double, 4> sums{};
+  auto& [sequences, targets, loss, score] = sums;
+  Loader loader = platform.loader(source, source.steps_per_epoch(), micro_batches);
+  for (Index step = 0; step < source.steps_per_epoch(); ++step) {
+    const StepBatches batches = loader.next();
+    for (const Batch& batch : batches.micro_batches) {
+      const std::unique_ptr<ForwardPass> pass = model.forward(batch, context);
+      stream.zero(batch_loss.view().data, sizeof(float));
+      apply_loss(pass->outputs, batch.targets, 1, batch_loss.view().at<float>(), DType::f32, context);
+
+      const std::vector<float> outputs = download<float>(pass->outputs, stream);
+      sequences += batch.layout.host.sequences;
+      targets += static_cast<double>(batch.targets.rows);
+      loss += download<float>(batch_loss, stream).front();
+      score += classify ? count_correct(outputs, download<int>(batch.targets, stream))
+                        : squared_error(outputs, download<float>(batch.targets, stream), target_scaling);
+    }
+  }
+  platform.world().sum(sums);
+
+  Validation validation{.count = static_cast<Index>(sequences), .loss = loss / targets};
+  if (classify) {
+    validation.accuracy = score / targets;
+  } else {
+    validation.rmse = std::sqrt(score / targets);
+  }
+  return validation;
+}
+
+}  // namespace lockstep

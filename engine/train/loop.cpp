@@ -1,0 +1,160 @@
+#include "engine/train/loop.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <deque>
+
+namespace lockstep {
+namespace {
+
+constexpr Index kMostWarmupSteps = 10;
+
+class Loop {
+ public:
+  Loop(Platform& platform, Model& model, Trainer& trainer, SequenceData& data, const LoopOptions& options,
+       const LoopObserver& observer)
+      : platform_(platform),
+        model_(model),
+        trainer_(trainer),
+        data_(data),
+        options_(options),
+        observer_(observer),
+        steps_ahead_(platform.device().info().kind == DeviceKind::cuda ? 2 : 0),
+        losses_(platform.pinned_memory().allocate_for_host((steps_ahead_ + 1) * sizeof(float))),
+        ledger_(platform.world()) {
+    losses_.used_on(platform.compute());
+    result_.warmup_steps = std::min(kMostWarmupSteps, options.steps / 2);
+  }
+
+  TrainingResult run() && {
+    Loader loader = platform_.loader(*data_.train, options_.steps, options_.micro_batches);
+    const Index epoch = data_.train->steps_per_epoch();
+    platform_.world().barrier();  // so that no rank's first step includes another's start-up
+    platform_.spans().start();
+    for (Index step = 1; step <= options_.steps; ++step) {
+      queue_step(loader, step);
+      retire_down_to(steps_ahead_);
+      if (data_.valid && step < options_.steps && epoch > 0 && step % epoch == 0) {
+        validate();
+        platform_.spans().start();
+      }
+    }
+    retire_down_to(0);
+    platform_.spans().stop();
+    if (data_.valid) validate();
+    return finish();
+  }
+
+ private:
+  struct InFlight {
+    Index step = 0;
+    Index tokens = 0;
+    PendingTimeline timeline;
+  };
+
+  Matrix loss_of(Index step) const {
+    return {losses_.data() + step % (steps_ahead_ + 1) * sizeof(float), DType::f32, 1, 1};
+  }
+
+  Index driver_allocations() const {
+    return platform_.memory().statistics().driver_allocations +
+           platform_.pinned_memory().statistics().driver_allocations;
+  }
+
+  void queue_step(Loader& loader, Index step) {
+    if (step == result_.warmup_steps + 1) uncounted_allocations_ = driver_allocations();
+    const StepBatches batches = loader.next();
+    trainer_.step(batches, loss_of(step));
+    in_flight_.push_back({step, batches.tokens, platform_.spans().finish_step()});
+  }
+
+  // Always by count, never by what happens to be finished: then all ranks learn of a step at the same point.
+  void retire_down_to(std::size_t count) {
+    for (; in_flight_.size() > count; in_flight_.pop_front()) {
+      const InFlight& oldest = in_flight_.front();
+      wait_for(oldest);
+      const StepTimeline timeline = oldest.timeline.read();
+      const StepReport report{oldest.step, *loss_of(oldest.step).at<float>(), oldest.tokens, timeline.step_ms};
+      if (!std::isfinite(report.loss)) stop_on(report);
+
+      result_.steps = report.step;
+      result_.tokens += report.tokens;
+      result_.final_loss = report.loss;
+      if (report.step > result_.warmup_steps) {
+        times_.add(report.ms);
+        timed_tokens_ += report.tokens;
+        ledger_.add(account_for(timeline, platform_.device().info().kind));
+      }
+      observer_.on_step(report);
+    }
+  }
+
+  void wait_for(const InFlight& step) const {
+    platform_.wait([&] { return step.timeline.done(); }, fmt::format("step {}", step.step));
+  }
+
+  [[noreturn]] void stop_on(const StepReport& report) const {
+    wait_for(in_flight_.back());
+    throw SharedFailure(fmt::format("the loss at step {} is {}; lower --lr, or limit the gradient with --clip",
+                                    report.step, std::isnan(report.loss) ? "not a number" : "infinite"),
+                        kExitFailure);
+  }
+
+  // Neither its time nor its allocations count towards the steps'.
+  void validate() {
+    retire_down_to(0);
+    platform_.spans().stop();
+    const Index before = driver_allocations();
+    result_.validation = evaluate(platform_, model_, *data_.valid, data_.normalization.targets, options_.micro_batches);
+    uncounted_allocations_ += driver_allocations() - before;
+    observer_.on_validation(result_.steps, *result_.validation);
+  }
+
+  MemoryUse largest_memory_use() const {
+    const AllocatorStatistics memory = platform_.memory().statistics();
+    const auto mib = [&](std::size_t bytes) {
+      return static_cast<double>(bytes + platform_.compute().workspace_bytes()) / kMebibyte;
+    };
+    const Index late_allocations = result_.steps > 0 ? driver_allocations() - uncounted_allocations_ : 0;
+    std::array negated{-mib(memory.peak_live_bytes), -mib(memory.peak_reserved_bytes),
+                       -static_cast<double>(late_allocations)};
+    platform_.world().minimum(negated);
+    return {-negated[0], -negated[1], static_cast<Index>(-negated[2])};
+  }
+
+  TrainingResult finish() {
+    result_.step_ms = times_.statistics();
+    const double timed_ms = result_.step_ms.mean * static_cast<double>(result_.steps - result_.warmup_steps);
+    if (timed_ms > 0) result_.tokens_per_second = 1000 * static_cast<double>(timed_tokens_) / timed_ms;
+    result_.accounts = ledger_.means();
+    result_.memory = largest_memory_use();
+    return std::move(result_);
+  }
+
+  Platform& platform_;
+  Model& model_;
+  Trainer& trainer_;
+  SequenceData& data_;
+  LoopOptions options_;
+  const LoopObserver& observer_;
+  std::size_t steps_ahead_;
+  Buffer losses_;  // a ring, one for each step in flight
+  std::deque<InFlight> in_flight_;
+  StepTimes times_;
+  Ledger ledger_;
+  Index timed_tokens_ = 0;
+  Index uncounted_allocations_ = 0;
+  TrainingResult result_;
+};
+
+}  // namespace
+
+TrainingResult run_training(Platform& platform, Model& model, Trainer& trainer, SequenceData& data,
+                            const LoopOptions& options, const LoopObserver& observer) {
+  return Loop(platform, model, trainer, data, options, observer).run();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+#include "engine/train/platform.hpp"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "comm/deadline.hpp"
+
+namespace lockstep {
+namespace {
+
+Precision agreed_precision(const Placement& placement, std::optional<Precision> wanted) {
+  const DeviceInfo weakest{.compute_capability = placement.lowest_compute_capability};
+  if (!wanted) return weakest.supports(Precision::bf16) ? Precision::bf16 : Precision::fp32;
+  if (weakest.supports(*wanted)) return *wanted;
+  throw SharedFailure(
+      fmt::format("--precision {} needs an Ampere GPU (sm_80) or later on every rank{}; use fp32", name_of(*wanted),
+                  placement.device->info().kind == DeviceKind::cpu ? ", and this run is on the CPU" : ""),
+      kExitBadInput);
+}
+
+}  // namespace
+
+Platform::Platform(const World& world, const PlatformOptions& options)
+    : world_(world),
+      timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
+      placement_(place_ranks(world, options.placement)),
+      precision_(agreed_precision(placement_, options.precision)),
+      compute_(device().make_stream(StreamRole::compute)),
+      copy_(device().make_stream(StreamRole::copy)),
+      exchange_(device().make_stream(StreamRole::exchange)),
+      spans_(device(), *compute_),
+      memory_(device(), device().memory(), allocator_options(name_of(device().info().kind), options.raw_allocation)),
+      pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {}
+
+// The streams finish their work as they are destroyed, and that has to come before its memory goes.
+Platform::~Platform() {
+  exchange_.reset();
+  copy_.reset();
+  compute_.reset();
+}
+
+Loader Platform::loader(SampleSource& source, Index steps, int micro_batches) {
+  return {source,
+          {device(), memory_, pinned_memory_, *compute_, *copy_, spans_},
+          {steps, world_.rank(), world_.size(), micro_batches, operand_type(precision_)}};
+}
+
+DeviceInfo Platform::kernel_limits() const {
+  // A persistent kernel starts only when all its blocks fit, so one that filled the GPU could never run beside NCCL.
+  DeviceInfo limits = device().info();
+  const bool nccl = collective() != nullptr && std::string_view(collective()->name()) == "nccl";
+  if (nccl) limits.multiprocessors -= limits.multiprocessors / 8;
+  return limits;
+}
+
+void Platform::wait(const std::function<bool()>& done, const std::string& waiting_for) const {
+  const auto done_and_sound = [&] {
+    const bool finished = done();
+    exchange_->check();
+    if (collective() != nullptr) collective()->check();
+    return finished;
+  };
+  poll_until(done_and_sound, timeout_seconds_, waiting_for);
+}
+
+// The loader's thread allocates too, but only the compute stream's driver calls hold up the step.
+AllocatorOptions Platform::allocator_options(const char* name, bool raw) {
+  return {.name = name, .raw = raw, .on_driver_call = [this](const Stream* stream, Clock::time_point since) {
+            if (stream == compute_.get()) spans_.add_host_span(Activity::allocator, since);
+          }};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "comm/placement.hpp"
+#include "engine/data/loader.hpp"
+#include "engine/layers/context.hpp"
+
+namespace lockstep {
+
+struct PlatformOptions {
+  PlacementOptions placement;
+  std::optional<Precision> precision;  // by default bf16 where every rank's device has it, else fp32
+  bool raw_allocation = false;
+};
+
+// What one rank trains with: its device, streams, memory and link to the other ranks. It outlives all that use it.
+class Platform : public Immovable {
+ public:
+  // Communicates. Options that the hardware cannot serve are a SharedFailure.
+  Platform(const World& world, const PlatformOptions& options);
+  ~Platform() override;
+
+  const World& world() const { return world_; }
+  Device& device() const { return *placement_.device; }
+  Collective* collective() const { return placement_.collective.get(); }
+  Precision precision() const { return precision_; }
+  const std::vector<std::string>& notes() const { return placement_.notes; }
+
+  Stream& compute() const { return *compute_; }
+  Stream& exchange() const { return *exchange_; }
+  SpanRecorder& spans() { return spans_; }
+  CachingAllocator& memory() { return memory_; }
+  CachingAllocator& pinned_memory() { return pinned_memory_; }
+
+  Context context() { return {.stream = *compute_, .memory = memory_, .spans = spans_}; }
+  Loader loader(SampleSource& source, Index steps, int micro_batches);
+  // The part of the device that a kernel may plan to fill.
+  DeviceInfo kernel_limits() const;
+  // Polls until `done`, watching for a failed link or a lost rank.
+  void wait(const std::function<bool()>& done, const std::string& waiting_for) const;
+
+ private:
+  AllocatorOptions allocator_options(const char* name, bool raw);
+
+  const World& world_;
+  double timeout_seconds_;
+  Placement placement_;
+  Precision precision_;
+  std::unique_ptr<Stream> compute_;
+  std::unique_ptr<Stream> copy_;
+  std::unique_ptr<Stream> exchange_;
+  SpanRecorder spans_;
+  CachingAllocator memory_;
+  CachingAllocator pinned_memory_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+// summary.json. docs/outputs.md describes its fields; none may be renamed or removed.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "engine/train/loop.hpp"
+#include "kernels/lstm/ladder.hpp"
+
+namespace lockstep {
+
+constexpr int kSummaryFormat = 1;
+
+struct RunDescription {
+  std::vector<std::string> arguments;
+  DeviceInfo device;
+  int ranks = 1;
+  Precision precision = Precision::fp32;
+  std::string comm;
+  std::size_t buckets = 0;
+  Index parameters = 0;
+  std::optional<LstmChoice> lstm;
+  std::vector<std::string> notes;
+};
+
+std::string summary_json(const RunDescription& run, const TrainingResult& result);
+
+}  // namespace lockstep

@@ -1,0 +1,71 @@
+#include "engine/train/trainer.hpp"
+
+#include <algorithm>
+
+#include "engine/layers/loss.hpp"
+#include "kernels/convert/convert.hpp"
+
+namespace lockstep {
+namespace {
+
+std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const TrainerOptions& options) {
+  const Index per_mib = static_cast<Index>(kMebibyte) / size_of(options.gradient_type);
+  const auto most = static_cast<Index>(options.bucket_mib * static_cast<double>(per_mib));
+  return plan_buckets(parameters.layers_in_backward_order(), per_mib, std::max<Index>(most, 1));
+}
+
+}  // namespace
+
+Trainer::Trainer(Platform& platform, Collective* collective, Model& model, const TrainerOptions& options)
+    : platform_(platform),
+      model_(model),
+      compute_(platform.compute()),
+      loss_(platform.context().tensor(DType::f32, 1, 1)),
+      wire_(collective != nullptr && options.gradient_type == DType::bf16
+                ? platform.context().tensor(DType::bf16, 1, model.parameters().gradients().cols)
+                : Tensor()),
+      reducer_({collective, model.parameters().gradients(), wire_, buckets_for(model.parameters(), options)},
+               platform.device(), platform.exchange(), platform.spans()),
+      optimizer_(options.optimizer, model.parameters(), platform.context()) {}
+
+void Trainer::step(const StepBatches& batches, Matrix loss) {
+  compute_.zero(loss_.view().data, sizeof(float));
+  if (batches.micro_batches.empty()) contribute_nothing();
+  for (std::size_t i = 0; i < batches.micro_batches.size(); ++i) forward_and_backward(batches, i);
+  reducer_.join(compute_);
+
+  platform_.spans().begin(compute_, Activity::optimizer);
+  optimizer_.update(compute_);
+  launch(Convert{.from = loss_, .to = loss}, compute_);  // a kernel, as a copy would stall the stream for longer
+  ++steps_;
+}
+
+// Micro-batches add up in the gradient buffer, and only the last one's backward starts the exchange.
+void Trainer::forward_and_backward(const StepBatches& batches, std::size_t micro_batch) {
+  const Batch& batch = batches.micro_batches[micro_batch];
+  const bool last = micro_batch + 1 == batches.micro_batches.size();
+  Context context = platform_.context();
+  context.training = true;
+  context.step = steps_;
+  context.accumulate = micro_batch > 0;
+
+  const std::unique_ptr<ForwardPass> pass = model_.forward(batch, context);
+  const Tensor d_outputs = apply_loss(pass->outputs, batch.targets, batches.targets, loss_.view().at<float>(),
+                                      operand_type(platform_.precision()), context);
+  pass->outputs = {};
+  if (last) reducer_.sum_early(loss_, compute_);
+  model_.backward(batch, *pass, d_outputs, context, [&](ParameterRange ready) {
+    if (last) reducer_.mark_ready(ready, compute_);
+  });
+}
+
+// A rank without samples still takes part in every allreduce, or the others would wait for ever.
+void Trainer::contribute_nothing() {
+  const Matrix gradients = model_.parameters().gradients();
+  platform_.spans().begin(compute_, Activity::backward);
+  compute_.zero(gradients.data, gradients.bytes());
+  reducer_.sum_early(loss_, compute_);
+  reducer_.mark_ready({0, gradients.cols}, compute_);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,99 @@
+// Every operation, listed once with its float64 reference. The tests compare and differentiate these cases, and
+// `lockstep bench` checks and times them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/runtime/device.hpp"
+#include "kernels/sequence/lengths.hpp"
+
+namespace lockstep::cases {
+
+// Operations take their shapes as they would within a model of these sizes: a matrix has a row a token.
+struct Sizes {
+  int batch = 64;
+  LengthPattern lengths = LengthPattern::mixed;
+  int max_length = 245;
+  Index inputs = 512;
+  Index hidden = 512;
+  Index outputs = 512;
+  int directions = 2;
+  Index parameters = 17'326'592;
+  bool accumulate = false;  // add to the gradients, as a step's later micro-batches do
+  std::uint64_t seed = 0;
+};
+
+inline std::vector<Sample> samples_of(const Sizes& sizes) {
+  return patterned_samples(sizes.lengths, sizes.batch, sizes.max_length, 0, {sizes.seed, RandomUse::lengths});
+}
+
+// Which of the sizes shape an operation.
+enum class SizedBy { linear, lstm, outputs, hidden, parameters };
+
+struct Stage {
+  std::string name;  // "forward", "backward", or empty if there is one
+  std::function<void()> run;
+  double flops = 0;    // if it is bound by arithmetic
+  double bytes = 0;    // the least it must move, if it is bound by memory
+  int time_steps = 0;  // if it is a recurrence
+};
+
+struct Discrepancy {
+  std::string tensor;
+  double error = 0;  // norm of the difference over norm of the reference
+  double tolerance = 0;
+
+  bool acceptable() const { return error <= tolerance; }
+};
+
+class Workbench;
+struct Values;
+
+struct Operation {
+  std::string name;
+  std::string summary;
+  SizedBy sized_by;
+  std::function<void(Workbench&)> build;
+  std::vector<std::string> versions{""};
+  std::string library_version;  // the version that is a library's, for comparison
+};
+
+std::vector<Operation> all_operations();
+
+struct CaseSpec {
+  std::string version;
+  Precision precision = Precision::fp32;
+  Sizes sizes;
+  DeviceInfo limits;
+};
+
+// Why this device cannot run the case; empty if it can.
+std::string refusal(const Operation& operation, const CaseSpec& spec);
+
+// One operation with random inputs on a device. Each tensor lies between guard bytes, and results start as NaN.
+class Case : public Immovable {
+ public:
+  Case(const Operation& operation, const CaseSpec& spec, Device& device, Stream& stream);
+  ~Case() override;
+
+  // They run in order, and may be repeated for timing.
+  const std::vector<Stage>& stages() const;
+
+  // The reference's results. They are the same for every version of an operation, and can be slow to compute.
+  std::shared_ptr<const Values> expected() const;
+  // Runs the stages on fresh inputs. Throws if that wrote outside a tensor.
+  std::shared_ptr<const Values> run();
+  std::vector<Discrepancy> compare(const Values& results, const Values& expected) const;
+  // The gradients among `results`, against central differences of the reference along a random direction.
+  std::vector<Discrepancy> differentiate(const Values& results) const;
+
+ private:
+  std::unique_ptr<Workbench> bench_;
+};
+
+bool identical(const Values& first, const Values& second);
+
+}  // namespace lockstep::cases

@@ -1,0 +1,185 @@
+// The cases of operations that work on a row a token.
+#include <cmath>
+
+#include "kernels/cases/builders.hpp"
+#include "kernels/dropout/dropout.hpp"
+#include "kernels/gemm/linear.hpp"
+#include "kernels/loss/loss.hpp"
+#include "kernels/pool/pool.hpp"
+#include "kernels/synthetic/synthetic.hpp"
+
+namespace lockstep::cases {
+namespace {
+
+template <class Op>
+std::function<void()> launcher(const Op& op, const Workbench& bench) {
+  return [op, &stream = bench.stream()] { launch(op, stream); };
+}
+
+// Visits the tokens sequence by sequence, which is not how the kernels find them.
+template <class Visit>
+void for_each_token(const PackedIndex& index, const Visit& visit) {
+  for (int slot = 0; slot < index.sequences; ++slot) {
+    for (int step = 0; step < index.lengths[slot]; ++step) visit(index.offsets[step] + slot, TokenPlace{slot, step});
+  }
+}
+
+double the_loss(const Values& /*inputs*/, const Values& results) { return results.at("loss")(0); }
+
+}  // namespace
+
+void build_linear(Workbench& bench) {
+  const Sizes& sizes = bench.sizes();
+  const Precision precision = bench.spec().precision;
+  const LinearForward forward{bench.input("x", bench.operand(), bench.tokens(), sizes.inputs),
+                              bench.input("weight", bench.operand(), sizes.outputs, sizes.inputs),
+                              bench.input("bias", DType::f32, 1, sizes.outputs),
+                              bench.result("y", DType::f32, bench.tokens(), sizes.outputs), precision};
+  const LinearBackward backward{forward.x,
+                                forward.weight,
+                                bench.input("dy", bench.operand(), bench.tokens(), sizes.outputs),
+                                bench.result("d_x", bench.operand(), bench.tokens(), sizes.inputs),
+                                bench.result("d_weight", DType::f32, sizes.outputs, sizes.inputs, sizes.accumulate),
+                                bench.result("d_bias", DType::f32, 1, sizes.outputs, sizes.accumulate),
+                                sizes.accumulate,
+                                precision};
+  const auto flops = static_cast<double>(2 * bench.tokens() * sizes.inputs * sizes.outputs);
+  bench.stages = {{"forward", launcher(forward, bench), flops}, {"backward", launcher(backward, bench), 2 * flops}};
+  bench.reference = [](const Values& in) {
+    return Values{{"y", product(in.at("x"), in.at("weight").transpose()).rowwise() + in.at("bias").row(0)},
+                  {"d_x", product(in.at("dy"), in.at("weight"))},
+                  {"d_weight", product(in.at("dy").transpose(), in.at("x"))},
+                  {"d_bias", in.at("dy").colwise().sum()}};
+  };
+  bench.objective = weighted_sum_of_y;
+  if (precision == Precision::tf32) bench.tolerance = 2e-3;
+}
+
+void build_mean_squared_error(Workbench& bench) {
+  const Index cols = bench.sizes().outputs;
+  const MeanSquaredError op{bench.input("outputs", DType::f32, bench.tokens(), cols),
+                            bench.input("targets", DType::f32, bench.tokens(), cols),
+                            1 / static_cast<float>(bench.tokens() * cols),
+                            bench.result("loss", DType::f32, 1, 1, true).at<float>(),
+                            bench.result("d_outputs", bench.operand(), bench.tokens(), cols)};
+  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.outputs, op.targets, op.d_outputs})}};
+  bench.reference = [](const Values& in) {
+    const Reals error = in.at("outputs") - in.at("targets");
+    const auto count = static_cast<double>(error.size());
+    return Values{{"loss", Reals::Constant(1, 1, error.squaredNorm() / count)}, {"d_outputs", 2 * error / count}};
+  };
+  bench.objective = the_loss;
+}
+
+void build_cross_entropy(Workbench& bench) {
+  const Index classes = bench.sizes().outputs + 1;  // with one class there is nothing to check
+  // exp overflows in fp32 at 89, so these logits also check that the largest is taken off first.
+  const CrossEntropy op{bench.input("logits", DType::f32, bench.tokens(), classes, 95, 100),
+                        bench.input("labels", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
+                        1 / static_cast<float>(bench.tokens()),
+                        bench.result("loss", DType::f32, 1, 1, true).at<float>(),
+                        bench.result("d_logits", bench.operand(), bench.tokens(), classes)};
+  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.logits, op.labels, op.d_logits})}};
+  bench.reference = [](const Values& in) {
+    Reals gradient = in.at("logits").array().exp();
+    double loss = 0;
+    for (Index row = 0; row < gradient.rows(); ++row) {
+      gradient.row(row) /= gradient.row(row).sum();
+      double& of_label = gradient(row, static_cast<Index>(in.at("labels")(row)));
+      loss -= std::log(of_label);
+      of_label -= 1;
+    }
+    const auto count = static_cast<double>(gradient.rows());
+    return Values{{"loss", Reals::Constant(1, 1, loss / count)}, {"d_logits", gradient / count}};
+  };
+  bench.objective = the_loss;
+}
+
+void build_pool(Workbench& bench) {
+  const PackedIndex index = bench.layout().host;
+  const Pooling pooling = bench.spec().version == "mean" ? Pooling::mean : Pooling::last;
+  const Index hidden = bench.sizes().hidden;
+  const Index cols = bench.sizes().directions * hidden;
+  const Pool forward{pooling, bench.layout(), hidden, bench.input("x", bench.operand(), index.tokens, cols),
+                     bench.result("y", bench.operand(), index.sequences, cols)};
+  const PoolBackward backward{pooling, bench.layout(), hidden,
+                              bench.input("dy", bench.operand(), index.sequences, cols),
+                              bench.result("d_x", bench.operand(), index.tokens, cols)};
+  const ConstMatrix read = pooling == Pooling::mean ? forward.steps : ConstMatrix(forward.pooled);
+  bench.stages = {
+      {.name = "forward", .run = launcher(forward, bench), .bytes = bytes_of({read, forward.pooled})},
+      {.name = "backward", .run = launcher(backward, bench), .bytes = bytes_of({backward.d_pooled, backward.d_steps})}};
+  bench.reference = [=](const Values& in) {
+    Reals y = Reals::Zero(index.sequences, cols);
+    Reals d_x(index.tokens, cols);
+    for_each_token(index, [&](int row, TokenPlace at) {
+      const int length = index.lengths[at.slot];
+      Reals weights = Reals::Constant(1, cols, 1.0 / length);
+      if (pooling == Pooling::last) {
+        weights.leftCols(hidden).setConstant(at.step == length - 1 ? 1 : 0);
+        weights.rightCols(cols - hidden).setConstant(at.step == 0 ? 1 : 0);
+      }
+      y.row(at.slot) += weights.cwiseProduct(in.at("x").row(row));
+      d_x.row(row) = weights.cwiseProduct(in.at("dy").row(at.slot));
+    });
+    return Values{{"y", y}, {"d_x", d_x}};
+  };
+  bench.objective = weighted_sum_of_y;
+}
+
+void build_dropout(Workbench& bench) {
+  constexpr float kRate = 0.25F;
+  const PackedIndex index = bench.layout().host;
+  const Index cols = bench.sizes().directions * bench.sizes().hidden;
+  const RandomKey key(bench.sizes().seed, RandomUse::dropout);
+  const auto stage = [&](const char* name, const char* from, const char* to) {
+    const Dropout op{bench.layout(), key, kRate, bench.input(from, bench.operand(), index.tokens, cols),
+                     bench.result(to, bench.operand(), index.tokens, cols)};
+    return Stage{.name = name, .run = launcher(op, bench), .bytes = bytes_of({op.from, op.to})};
+  };
+  bench.stages = {stage("forward", "x", "y"), stage("backward", "dy", "d_x")};
+  bench.reference = [=](const Values& in) {
+    Reals mask(index.tokens, cols);
+    for_each_token(index, [&](int row, TokenPlace at) {
+      const RandomKey token = key.child(index.ids[at.slot]).child(at.step);
+      for (std::uint32_t col = 0; col < cols; ++col)
+        mask(row, col) = token.uniform(col) < kRate ? 0 : 1 / (1.0 - kRate);
+    });
+    return Values{{"y", mask.cwiseProduct(in.at("x"))}, {"d_x", mask.cwiseProduct(in.at("dy"))}};
+  };
+  bench.objective = weighted_sum_of_y;
+}
+
+void build_column_sum(Workbench& bench) {
+  const Sizes& sizes = bench.sizes();
+  const ColumnSum op{bench.input("x", bench.operand(), bench.tokens(), sizes.outputs),
+                     bench.result("sums", DType::f32, 1, sizes.outputs, sizes.accumulate), sizes.accumulate};
+  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.values, op.sums})}};
+  bench.reference = [](const Values& in) { return Values{{"sums", in.at("x").colwise().sum()}}; };
+}
+
+void build_synthetic(Workbench& bench) {
+  const Sizes sizes = bench.sizes();
+  const PackedIndex index = bench.layout().host;
+  const RandomKey key(sizes.seed, RandomUse::data);
+  const SyntheticBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, sizes.inputs),
+                          bench.result("targets", DType::f32, index.tokens, sizes.outputs)};
+  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.inputs, op.targets})}};
+  bench.reference = [=](const Values& /*inputs*/) {
+    Reals inputs(index.tokens, sizes.inputs);
+    Reals targets(index.tokens, sizes.outputs);
+    for_each_token(index, [&](int row, TokenPlace at) {
+      const RandomKey token = key.child(index.ids[at.slot]).child(at.step);
+      const auto draw = [&](Index col) { return std::sqrt(3.0) * token.symmetric(static_cast<std::uint32_t>(col)); };
+      for (Index col = 0; col < sizes.inputs; ++col) inputs(row, col) = draw(col);
+      const int before = index.offsets[std::max(at.step - 1, 0)] + at.slot;
+      for (Index col = 0; col < sizes.outputs; ++col) {
+        const double signal = inputs(row, col % sizes.inputs) + inputs(before, col % sizes.inputs);
+        targets(row, col) = (col % 2 == 0 ? 0.5 : -0.5) + 0.6 * signal + 0.5 * draw(sizes.inputs + col);
+      }
+    });
+    return Values{{"inputs", inputs}, {"targets", targets}};
+  };
+}
+
+}  // namespace lockstep::cases

@@ -1,0 +1,141 @@
+#include "kernels/cases/workbench.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep::cases {
+namespace {
+
+constexpr std::size_t kGuardBytes = 256;
+constexpr std::byte kPoison{0xff};  // a NaN in both fp32 and bf16, so a stray read shows as well as a stray write
+
+std::vector<std::byte> encode(const Reals& values, DType dtype) {
+  std::vector<std::byte> bytes(values.size() * size_of(dtype));
+  const Matrix view{bytes.data(), dtype, 1, values.size()};
+  for (Index i = 0; i < values.size(); ++i) {
+    const auto value = static_cast<float>(values(i));
+    if (dtype == DType::f32) *view.at<float>(0, i) = value;
+    if (dtype == DType::bf16) *view.at<BFloat16>(0, i) = BFloat16::from(value);
+    if (dtype == DType::i32) *view.at<int>(0, i) = static_cast<int>(std::floor(value));
+  }
+  return bytes;
+}
+
+Reals decode(ConstMatrix view) {
+  Reals values(view.rows, view.cols);
+  for (Index i = 0; i < values.size(); ++i) {
+    if (view.dtype == DType::f32) values(i) = *view.at<float>(0, i);
+    if (view.dtype == DType::bf16) values(i) = view.at<BFloat16>(0, i)->to_float();
+    if (view.dtype == DType::i32) values(i) = *view.at<int>(0, i);
+  }
+  return values;
+}
+
+}  // namespace
+
+Workbench::Workbench(const CaseSpec& spec, Device& device, Stream& stream)
+    : spec_(spec), device_(device), stream_(stream), packing_(samples_of(spec.sizes)) {
+  Region& index = add_region(packing_.bytes());
+  index.start.resize(index.bytes);
+  packing_.write(index.start.data());
+  layout_ = packing_.layout(index.begin + kGuardBytes);
+}
+
+Workbench::~Workbench() {
+  for (const Region& region : regions_) device_.memory().release(region.begin);
+}
+
+Matrix Workbench::input(const std::string& name, DType dtype, Index rows, Index cols, double low, double high) {
+  return place(inputs_[name] = draw(name, dtype, rows, cols, low, high), dtype);
+}
+
+Matrix Workbench::result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates) {
+  const Matrix view = accumulates ? place(offsets_[name] = draw(name, dtype, rows, cols, -0.01, 0.01), dtype)
+                                  : Matrix{scratch(rows * cols * size_of(dtype)).data(), dtype, rows, cols};
+  results_[name] = {view, accumulates};
+  return view;
+}
+
+Matrix Workbench::updated(const std::string& name, Index cols, double low, double high) {
+  return (results_[name] = {input(name, DType::f32, 1, cols, low, high)}).view;
+}
+
+std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes).begin + kGuardBytes, bytes}; }
+
+double Workbench::tolerance_of(const std::string& result) const {
+  constexpr double kHalfABf16Step = 1.0 / 256;
+  return tolerance + (results_.at(result).view.dtype == DType::bf16 ? kHalfABf16Step : 0);
+}
+
+void Workbench::reset() {
+  for (const Region& region : regions_) {
+    std::vector<std::byte> image(region.bytes + 2 * kGuardBytes, kPoison);
+    std::ranges::copy(region.start, image.begin() + kGuardBytes);
+    stream_.copy(region.begin, image.data(), image.size());
+    stream_.synchronize();
+  }
+}
+
+Values Workbench::download() {
+  check_guards();
+  Values values;
+  for (const auto& [name, result] : results_) {
+    std::vector<std::byte> bytes(result.view.bytes());
+    stream_.copy(bytes.data(), result.view.data, bytes.size());
+    stream_.synchronize();
+    values[name] = decode({bytes.data(), result.view.dtype, result.view.rows, result.view.cols});
+    if (result.accumulates) values[name] -= offsets_.at(name);
+  }
+  return values;
+}
+
+Workbench::Region& Workbench::add_region(std::size_t bytes) {
+  std::byte* begin = device_.memory().allocate(bytes + 2 * kGuardBytes);
+  if (begin == nullptr) throw InputError("this case does not fit the device's memory; choose smaller sizes");
+  return regions_.emplace_back(Region{begin, bytes});
+}
+
+Reals Workbench::draw(const std::string& name, DType dtype, Index rows, Index cols, double low, double high) const {
+  RandomKey key(sizes().seed, RandomUse::data);
+  for (const char letter : name) key = key.child(letter);
+  Reals values(rows, cols);
+  for (Index i = 0; i < values.size(); ++i) values(i) = low + (high - low) * key.uniform(static_cast<std::uint32_t>(i));
+  return decode({encode(values, dtype).data(), dtype, rows, cols});
+}
+
+Matrix Workbench::place(const Reals& values, DType dtype) {
+  Region& region = add_region(values.size() * size_of(dtype));
+  region.start = encode(values, dtype);
+  return {region.begin + kGuardBytes, dtype, values.rows(), values.cols()};
+}
+
+void Workbench::check_guards() {
+  for (const Region& region : regions_) {
+    std::vector<std::byte> guards(2 * kGuardBytes);
+    stream_.copy(guards.data(), region.begin, kGuardBytes);
+    stream_.copy(guards.data() + kGuardBytes, region.begin + kGuardBytes + region.bytes, kGuardBytes);
+    stream_.synchronize();
+    if (std::ranges::count(guards, kPoison) != std::ssize(guards)) {
+      throw std::runtime_error("an operation wrote outside its tensors");
+    }
+  }
+}
+
+Reals product(const Eigen::Ref<const Reals>& left, const Eigen::Ref<const Reals>& right) {
+  constexpr Index kTile = 128;
+  constexpr Index kWorthThreads = 1 << 22;
+  Reals result(left.rows(), right.cols());
+  const Index across = ceil_div(result.cols(), kTile);
+  const Index tiles = ceil_div(result.rows(), kTile) * across;
+#pragma omp parallel for schedule(dynamic) if (result.size() * left.cols() > kWorthThreads)
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Index row = tile / across * kTile;
+    const Index col = tile % across * kTile;
+    const Index rows = std::min(kTile, result.rows() - row);
+    const Index cols = std::min(kTile, result.cols() - col);
+    result.block(row, col, rows, cols).noalias() = left.middleRows(row, rows) * right.middleCols(col, cols);
+  }
+  return result;
+}
+
+}  // namespace lockstep::cases

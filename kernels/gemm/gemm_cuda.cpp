@@ -1,0 +1,99 @@
+// cuBLAS is column-major. A row-major matrix read as column-major is its transpose, so row-major c = a b is asked for
+// as c^T = b^T a^T: the same memory, with the operands swapped.
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "kernels/convert/convert.hpp"
+#include "kernels/gemm/gemm.hpp"
+#include "kernels/runtime/cuda_stream.hpp"
+
+namespace lockstep {
+namespace {
+
+cublasLtMatrixLayoutOpaque_t describe(ConstMatrix matrix) {
+  cublasLtMatrixLayoutOpaque_t layout{};
+  const cudaDataType type = matrix.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+  check_cublas(cublasLtMatrixLayoutInit(&layout, type, matrix.cols, matrix.rows, matrix.stride), "describing a matrix");
+  return layout;
+}
+
+// The fastest kernels need 16-byte alignment, and the heuristic does not see the pointers.
+std::uint32_t alignment_of(ConstMatrix matrix) {
+  const auto bits = reinterpret_cast<std::uintptr_t>(matrix.data) | matrix.stride * size_of(matrix.dtype) | 256U;
+  return 1U << std::countr_zero(bits);
+}
+
+cublasLtMatmulDescOpaque_t describe(const Gemm& op) {
+  cublasLtMatmulDescOpaque_t product{};
+  const auto compute = op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  check_cublas(cublasLtMatmulDescInit(&product, compute, CUDA_R_32F), "describing a product");
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value), "describing a product");
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (op.bias.present()) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.data);
+  }
+  return product;
+}
+
+cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace_bytes) {
+  cublasLtMatmulPreferenceOpaque_t limits{};
+  check_cublas(cublasLtMatmulPreferenceInit(&limits), "describing a product's limits");
+  const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulPreferenceSetAttribute(&limits, attribute, &value, sizeof value),
+                 "describing a product's limits");
+  };
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+  // Where the inner sum is split among blocks, its parts are added in fp32.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op.b));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op.a));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op.c));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(op.c));
+  return limits;
+}
+
+// False if cuBLAS has no kernel for this product.
+bool multiply(const Gemm& op, CudaStream& stream) {
+  auto product = describe(op);
+  auto a = describe(op.a);
+  auto b = describe(op.b);
+  auto c = describe(op.c);
+  const std::span<std::byte> workspace = stream.workspace();
+  auto limits = limits_of(op, workspace.size());
+
+  // cuBLASLt caches this choice by shape.
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(stream.cublas(), &product, &b, &a, &c, &c, &limits, 1, &best, &found);
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status, "choosing a kernel");
+  if (found == 0) return false;
+
+  const float alpha = 1;
+  const float beta = op.accumulate ? 1 : 0;
+  check_cublas(cublasLtMatmul(stream.cublas(), &product, &alpha, op.b.data, &b, op.a.data, &a, &beta, op.c.data, &c,
+                              op.c.data, &c, &best.algo, workspace.data(), workspace.size(), stream.native()),
+               "multiplying matrices");
+  return true;
+}
+
+}  // namespace
+
+void run_on_cuda(const Gemm& op, CudaStream& stream) {
+  if (op.c.size() == 0 || multiply(op, stream)) return;
+  if (!op.bias.present()) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED, "choosing a kernel");
+
+  // Not every shape has a kernel with the bias fused in. A stride of 0 repeats the bias down the rows.
+  launch(Convert{.from = {op.bias.data, DType::f32, op.c.rows, op.c.cols, 0}, .to = op.c}, stream);
+  Gemm onto_bias = op;
+  onto_bias.bias = {};
+  onto_bias.accumulate = true;
+  launch(onto_bias, stream);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,79 @@
+// The `cluster` rung: wgmma, and an exchange through distributed shared memory. Compiled for sm_90a alone.
+#include <cstdlib>
+#include <string>
+
+#include "kernels/lstm/fused/cluster_exchange.cuh"
+#include "kernels/lstm/fused/kernel_pair.cuh"
+
+namespace lockstep {
+namespace fused {
+namespace {
+
+constexpr int kLargestCluster = 16;
+
+template <class ClusterKernels>
+class ClusterRecurrenceT final : public Recurrence {
+ public:
+  ClusterRecurrenceT(Geometry geometry, const DeviceInfo& limits) : kernels_(geometry) {
+    kernels_.allow_all_shared_memory();
+    kernels_.set_attribute(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);  // the portable limit is 8
+    cluster_.val.clusterDim = {static_cast<unsigned>(geometry.blocks()), 1, 1};
+
+    // A cluster must lie within one GPC, and those differ in size, so only the driver knows how many fit. A group more
+    // than that would wait for a whole recurrence and double the time.
+    resident_groups_ = limits.multiprocessors / geometry.blocks();
+    const Wave largest{.directions = 1, .tiles = kMaxTiles, .groups = 1};
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      const cudaLaunchConfig_t config = kernels_.configure(pass, largest, cluster_);
+      int clusters = 0;
+      check_cuda(cudaOccupancyMaxActiveClusters(&clusters, kernels_.kernel(pass), &config), "counting clusters");
+      resident_groups_ = std::min(resident_groups_, clusters);
+    }
+  }
+
+  int resident_groups() const override { return resident_groups_; }
+  std::size_t mailbox_bytes(Pass pass, const Wave& wave) const override { return kernels_.mailbox_bytes(pass, wave); }
+
+  // The hardware starts the blocks of a cluster together, so they can wait for each other.
+  void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const override {
+    kernels_.launch(pass, arguments, cluster_, stream);
+  }
+
+ private:
+  ClusterKernels kernels_;
+  cudaLaunchAttribute cluster_{.id = cudaLaunchAttributeClusterDimension};
+  int resident_groups_ = 0;
+};
+template <class P, int V>
+using Variant = ClusterRecurrenceT<KernelPair<P, ClusterGather<V>, ClusterScatter>>;
+using ClusterRecurrence = Variant<WarpgroupProduct, 0>;
+
+}  // namespace
+}  // namespace fused
+
+std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits) {
+  if (limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
+  if (shape.precision != Precision::bf16) return "needs --precision bf16";
+  constexpr int kLargest = fused::kLargestCluster * fused::kBlockUnits;
+  if (shape.hidden > kLargest) {
+    return "holds at most " + std::to_string(kLargest) + " hidden units, not " + std::to_string(shape.hidden);
+  }
+  const fused::Geometry geometry = fused::geometry_of(shape);
+  if (fused::ClusterRecurrence(geometry, limits).resident_groups() > 0) return "";
+  return "finds no room on this GPU for a cluster of " + std::to_string(geometry.blocks()) + " blocks";
+}
+
+std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits) {
+  using namespace fused;
+  const char* v = std::getenv("VARIANT");
+  switch (v ? std::atoi(v) : 0) {
+    case 1: return std::make_unique<Variant<WarpgroupProduct, 1>>(geometry_of(shape), limits);
+    case 2: return std::make_unique<Variant<WarpgroupProduct, 2>>(geometry_of(shape), limits);
+    case 3: return std::make_unique<Variant<WarpgroupProduct, 3>>(geometry_of(shape), limits);
+    case 4: return std::make_unique<Variant<WarpProduct, 0>>(geometry_of(shape), limits);
+    case 5: return std::make_unique<Variant<WarpProduct, 2>>(geometry_of(shape), limits);
+  }
+  return std::make_unique<fused::ClusterRecurrence>(fused::geometry_of(shape), limits);
+}
+
+}  // namespace lockstep

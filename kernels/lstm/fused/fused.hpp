@@ -1,0 +1,51 @@
+// The two fast rungs. Each does a layer's whole recurrence, both directions and all steps, in one launch, with W_hh on
+// chip. They share everything but how the blocks of a group trade h, and which tensor-core instruction they use.
+#pragma once
+
+#include "kernels/lstm/fused/geometry.hpp"
+
+namespace lockstep {
+
+class CudaStream;
+
+namespace fused {
+
+struct RecurrenceArguments {
+  Geometry geometry;
+  Wave wave;
+  PackedIndex index;
+  const std::byte* fragments = nullptr;  // W_hh in the order that the threads of this pass hold it
+  // [tokens, gate_cols] bf16. Forward turns W_ih x into the activations, and backward those into their gradients.
+  std::byte* gates = nullptr;
+  float* previous_cells = nullptr;  // [tokens, directions * padded]
+  const float* input_bias = nullptr;
+  const float* recurrent_bias = nullptr;
+  std::byte* y = nullptr;          // forward
+  const std::byte* dy = nullptr;   // backward
+  float* bias_parts = nullptr;     // backward: [groups of all waves, gate_cols]
+  std::byte* mailboxes = nullptr;  // zeroed
+};
+
+class Recurrence : public Immovable {
+ public:
+  virtual int resident_groups() const = 0;
+  // Device memory through which the blocks talk.
+  virtual std::size_t mailbox_bytes(Pass pass, const Wave& wave) const = 0;
+  virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
+};
+
+}  // namespace fused
+
+// sm_80 and later: mma.sync, and h travels through the L2 cache.
+std::string persistent_refusal(const LstmShape& shape, const DeviceInfo& limits);
+std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits);
+
+// Hopper: wgmma, and h is written straight into the other blocks' shared memory.
+std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits);
+std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits);
+
+// Wraps a recurrence with the large matrix products that make it a layer.
+std::unique_ptr<LstmKernel> make_fused_lstm(const LstmShape& shape, std::unique_ptr<fused::Recurrence> recurrence,
+                                            Stream& stream);
+
+}  // namespace lockstep

@@ -1,0 +1,110 @@
+// How the fused kernels cut up an LSTM layer. Plain arithmetic, so that it is tested without a GPU.
+//
+//   units      A block owns 32 hidden units, all four gates of each, and keeps their 128 rows of W_hh on chip.
+//   groups     The blocks that together own all units are a group. They trade h at every step. Groups never talk.
+//   tiles      Eight neighbouring sequences, the narrowest tensor-core product. A group takes a few tiles and gives
+//              each a turn at every step, so one tile's h travels while the next tile computes.
+//   chunks     W_hh is held in chunks of 128 x 128. Four chunks fill half of a block's registers.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/lstm/lstm.hpp"
+
+namespace lockstep::fused {
+
+constexpr int kBlockUnits = 32;
+constexpr int kTileSequences = 8;
+constexpr int kThreads = kBlockUnits * kTileSequences;  // a thread a cell
+constexpr int kMaxTiles = 8;                            // of one group
+constexpr int kChunkUnits = 128;
+constexpr int kChunkFragments = 8;  // 16 x 16 pieces of a chunk that one warp holds
+constexpr int kRegisterChunks = 4;
+constexpr int kChunkBytes = kChunkUnits * kChunkUnits * 2;
+constexpr int kPrefetchTurns = 4;
+
+enum class Pass { forward, backward };
+
+struct Geometry {
+  int hidden = 0;
+  int directions = 0;
+
+  LOCKSTEP_HOST_DEVICE int blocks() const { return ceil_div(hidden, kBlockUnits); }
+  // Units past `hidden` have zero weights, so their h and their gradients stay zero.
+  LOCKSTEP_HOST_DEVICE int padded() const { return blocks() * kBlockUnits; }
+  LOCKSTEP_HOST_DEVICE int chunks() const { return ceil_div(hidden, kChunkUnits); }
+  LOCKSTEP_HOST_DEVICE int register_chunks() const { return chunks() < kRegisterChunks ? chunks() : kRegisterChunks; }
+
+  // Inside the fused kernels a token's gates are ordered (direction, unit, gate), so that a thread moves the four of
+  // its cell in one access. PyTorch's order is (direction, gate, unit).
+  LOCKSTEP_HOST_DEVICE int gate_cols() const { return directions * padded() * kGates; }
+  LOCKSTEP_HOST_DEVICE int pytorch_row(int direction, int unit, int gate) const {
+    return unit < hidden ? (direction * kGates + gate) * hidden + unit : -1;
+  }
+  LOCKSTEP_HOST_DEVICE int pytorch_row(int gate_col) const {
+    return pytorch_row(gate_col / kGates / padded(), gate_col / kGates % padded(), gate_col % kGates);
+  }
+};
+
+inline Geometry geometry_of(const LstmShape& shape) { return {static_cast<int>(shape.hidden), shape.directions}; }
+
+struct WeightPlace {
+  int unit = 0;  // whose gate this weight feeds
+  int gate = 0;
+  int source = 0;  // the unit of h that it multiplies
+};
+
+// Which weight sits at (row, col) of one warp's 16 x 16 fragment. The rows are ordered for what follows the product.
+LOCKSTEP_HOST_DEVICE inline WeightPlace weight_in_fragment(Pass pass, int block, int chunk, int fragment, int warp,
+                                                           int row, int col) {
+  const int depth = fragment * 16 + col;
+  if (pass == Pass::forward) {
+    // A thread gets rows r and r + 8: i and f of a unit if r is even, else g and o.
+    return {block * kBlockUnits + warp * 4 + row % 8 / 2, row % 2 * 2 + row / 8, chunk * kChunkUnits + depth};
+  }
+  // Transposed. A thread gets two neighbouring units of dh, which go to the same block.
+  return {block * kBlockUnits + depth / kGates, depth % kGates,
+          chunk * kChunkUnits + warp * 16 + row % 8 * 2 + row / 8};
+}
+
+// The part of a batch that one launch does. Nearly always that is all of it.
+struct Wave {
+  int first_direction = 0;
+  int directions = 0;
+  int first_tile = 0;
+  int tiles = 0;
+  int groups = 0;       // a direction
+  int first_group = 0;  // the groups that earlier waves gave this direction
+
+  LOCKSTEP_HOST_DEVICE int tiles_per_group() const { return ceil_div(tiles, groups); }
+
+  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, each round forwards or
+  // backwards by the Thue-Morse sequence, so that the group with the longest tile gets the least beside it.
+  LOCKSTEP_HOST_DEVICE int tile(int group, int rank) const {
+    const bool backwards = ((rank ^ rank >> 1 ^ rank >> 2) & 1) != 0;
+    const int dealt = rank * groups + (backwards ? groups - 1 - group : group);
+    return dealt < tiles ? first_tile + dealt : -1;
+  }
+};
+
+// `resident_groups` is how many groups the GPU holds at once, over both directions.
+inline std::vector<Wave> plan_waves(int sequences, int directions, int resident_groups) {
+  const int together = std::min(directions, resident_groups);
+  const int most_groups = resident_groups / together;
+  const int all_tiles = ceil_div(sequences, kTileSequences);
+  const int rounds = ceil_div(all_tiles, most_groups);
+  const int wave_tiles = ceil_div(rounds, ceil_div(rounds, kMaxTiles)) * most_groups;
+
+  std::vector<Wave> waves;
+  for (int direction = 0; direction < directions; direction += together) {
+    for (int first = 0, first_group = 0; first < all_tiles; first += wave_tiles) {
+      const int tiles = std::min(wave_tiles, all_tiles - first);
+      waves.push_back({direction, together, first, tiles, std::min(tiles, most_groups), first_group});
+      first_group += waves.back().groups;
+    }
+  }
+  return waves;
+}
+
+}  // namespace lockstep::fused

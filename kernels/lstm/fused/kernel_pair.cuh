@@ -1,0 +1,79 @@
+#pragma once
+
+#include "kernels/lstm/fused/backward.cuh"
+#include "kernels/lstm/fused/forward.cuh"
+
+namespace lockstep::fused {
+
+// The forward and backward kernels of one rung, for one geometry. Registers can only be indexed by constants, so there
+// is a kernel for each count of chunks held in them.
+template <class Product, class Gather, class Scatter>
+class KernelPair {
+ public:
+  using Kernel = void (*)(RecurrenceArguments);
+
+  explicit KernelPair(Geometry geometry) : geometry_(geometry) {}
+
+  Kernel kernel(Pass pass) const {
+    switch (geometry_.register_chunks()) {
+      case 1: return with_chunks<1>(pass);
+      case 2: return with_chunks<2>(pass);
+      case 3: return with_chunks<3>(pass);
+      default: return with_chunks<4>(pass);
+    }
+  }
+
+  std::size_t shared_bytes(Pass pass, int tiles) const {
+    return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry_, tiles)
+                                 : SharedLayout<BackwardShared, Scatter>::bytes(geometry_, tiles);
+  }
+  std::size_t most_shared_bytes() const {
+    return std::max(shared_bytes(Pass::forward, kMaxTiles), shared_bytes(Pass::backward, kMaxTiles));
+  }
+
+  std::size_t mailbox_bytes(Pass pass, const Wave& wave) const {
+    return pass == Pass::forward ? Gather::mailbox_bytes(geometry_, wave) : Scatter::mailbox_bytes(geometry_, wave);
+  }
+
+  void set_attribute(cudaFuncAttribute attribute, int value) const {
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      check_cuda(cudaFuncSetAttribute(kernel(pass), attribute, value), "setting up the LSTM kernel");
+    }
+  }
+
+  // The limit belongs to the kernel, which other layers share, so it is set to all that the GPU has.
+  void allow_all_shared_memory() const {
+    int gpu = 0;
+    int bytes = 0;
+    check_cuda(cudaGetDevice(&gpu), "finding the GPU");
+    check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu),
+               "reading the GPU's limits");
+    set_attribute(cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  }
+
+  cudaLaunchConfig_t configure(Pass pass, const Wave& wave, cudaLaunchAttribute& attribute) const {
+    return {.gridDim = dim3(geometry_.blocks(), wave.groups, wave.directions),
+            .blockDim = dim3(kThreads),
+            .dynamicSmemBytes = shared_bytes(pass, wave.tiles_per_group()),
+            .stream = nullptr,
+            .attrs = &attribute,
+            .numAttrs = 1};
+  }
+
+  void launch(Pass pass, const RecurrenceArguments& arguments, cudaLaunchAttribute attribute,
+              CudaStream& stream) const {
+    cudaLaunchConfig_t config = configure(pass, arguments.wave, attribute);
+    config.stream = stream.native();
+    check_cuda(cudaLaunchKernelEx(&config, kernel(pass), arguments), "launching the LSTM recurrence");
+  }
+
+ private:
+  template <int Chunks>
+  static Kernel with_chunks(Pass pass) {
+    return pass == Pass::forward ? forward_kernel<Chunks, Product, Gather> : backward_kernel<Chunks, Product, Scatter>;
+  }
+
+  Geometry geometry_;
+};
+
+}  // namespace lockstep::fused

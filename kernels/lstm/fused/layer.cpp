@@ -1,0 +1,168 @@
+// Everything in a fused layer that is not recurrent: large cuBLAS products over all tokens, both directions at once.
+#include "kernels/convert/convert.hpp"
+#include "kernels/gemm/gemm.hpp"
+#include "kernels/lstm/cell.hpp"
+#include "kernels/lstm/fused/fused.hpp"
+#include "kernels/lstm/fused/rearrange.hpp"
+#include "kernels/runtime/carver.hpp"
+
+namespace lockstep {
+namespace fused {
+namespace {
+
+// The sizes of one call.
+struct Plan {
+  Geometry geometry;
+  Index tokens = 0;
+  Index inputs = 0;
+  std::vector<Wave> waves;
+  const Recurrence& recurrence;
+
+  // cuBLAS is several times slower on rows that are not a multiple of 16 bytes.
+  Index padded_inputs() const { return round_up(inputs, 8); }
+  Matrix padded_copy_of_x(Carver& memory) const {
+    return padded_inputs() == inputs ? Matrix{} : memory.matrix(DType::bf16, tokens, padded_inputs());
+  }
+  Index state_cols() const { return Index{geometry.directions} * geometry.padded(); }
+};
+
+struct Saved {
+  Matrix gates;
+  Matrix previous_cells;
+  Matrix input_weights;
+  Matrix padded_x;
+
+  Saved(Carver& memory, const Plan& plan)
+      : gates(memory.matrix(DType::bf16, plan.tokens, plan.geometry.gate_cols())),
+        previous_cells(memory.matrix(DType::f32, plan.tokens, plan.state_cols())),
+        input_weights(memory.matrix(DType::bf16, plan.geometry.gate_cols(), plan.padded_inputs())),
+        padded_x(plan.padded_copy_of_x(memory)) {}
+
+  ConstMatrix x(const LstmForward& op) const { return padded_x.present() ? padded_x : op.x; }
+};
+
+struct RecurrenceScratch {
+  std::byte* fragments;
+  std::byte* mailboxes;
+
+  // The first wave is the largest.
+  RecurrenceScratch(Carver& memory, const Plan& plan, Pass pass)
+      : fragments(memory.bytes(fragment_bytes(plan.geometry))),
+        mailboxes(memory.bytes(plan.recurrence.mailbox_bytes(pass, plan.waves.front()))) {}
+};
+
+struct BackwardScratch {
+  RecurrenceScratch recurrence;
+  Matrix previous_hidden;
+  Matrix padded_dx;
+  Matrix d_input_weights;
+  Matrix d_recurrent_weights;
+  Matrix bias_parts;
+
+  BackwardScratch(Carver& memory, const Plan& plan)
+      : recurrence(memory, plan, Pass::backward),
+        previous_hidden(memory.matrix(DType::bf16, plan.tokens, plan.state_cols())),
+        padded_dx(plan.padded_copy_of_x(memory)),
+        d_input_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.padded_inputs())),
+        d_recurrent_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.geometry.padded())),
+        bias_parts(memory.matrix(DType::f32, plan.waves.back().first_group + plan.waves.back().groups,
+                                 plan.geometry.gate_cols())) {}
+};
+
+class FusedLstm final : public LstmKernel {
+ public:
+  FusedLstm(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence, CudaStream& cuda, Stream& stream)
+      : shape_(shape), recurrence_(std::move(recurrence)), cuda_(cuda), stream_(stream) {}
+
+  LstmWorkspace workspace(const PackedLayout& layout) override {
+    const Plan plan = plan_for(layout);
+    return {.saved = carved_bytes<Saved>(plan),
+            .forward_scratch = carved_bytes<RecurrenceScratch>(plan, Pass::forward),
+            .backward_scratch = carved_bytes<BackwardScratch>(plan)};
+  }
+
+  void forward(const LstmForward& op) override {
+    const Plan plan = plan_for(op.layout);
+    Carver saved_memory(op.saved);
+    Carver scratch_memory(op.scratch);
+    const Saved saved(saved_memory, plan);
+    const RecurrenceScratch scratch(scratch_memory, plan, Pass::forward);
+
+    if (saved.padded_x.present()) launch(Convert{.from = op.x, .to = saved.padded_x}, stream_);
+    interleave_gates(plan.geometry, op.weights.input, saved.input_weights, cuda_);
+    multiply({.a = saved.x(op), .b = saved.input_weights, .transpose_b = true, .c = saved.gates});
+    recur(Pass::forward, plan, op, saved, scratch, {.y = op.y.data});
+  }
+
+  void backward(const LstmBackward& op) override {
+    const Plan plan = plan_for(op.pass.layout);
+    Carver saved_memory(op.pass.saved);
+    Carver scratch_memory(op.pass.scratch);
+    const Saved saved(saved_memory, plan);
+    const BackwardScratch scratch(scratch_memory, plan);
+
+    recur(Pass::backward, plan, op.pass, saved, scratch.recurrence,
+          {.dy = op.dy.data, .bias_parts = scratch.bias_parts.at<float>()});
+    const Matrix d_gates = saved.gates;
+
+    launch(PreviousHidden{op.pass.layout, shape_.directions, op.pass.y, scratch.previous_hidden}, stream_);
+    const Index units = plan.geometry.padded();
+    for (Index direction = 0; direction < shape_.directions; ++direction) {
+      multiply({.a = d_gates.col_range(direction * units * kGates, units * kGates),
+                .transpose_a = true,
+                .b = scratch.previous_hidden.col_range(direction * units, units),
+                .c = scratch.d_recurrent_weights.row_range(direction * units * kGates, units * kGates)});
+    }
+    multiply({.a = d_gates, .transpose_a = true, .b = saved.x(op.pass), .c = scratch.d_input_weights});
+    restore_gradients(plan.geometry, {scratch.d_input_weights, scratch.d_recurrent_weights, scratch.bias_parts},
+                      op.gradients, op.accumulate, cuda_);
+
+    if (!op.dx.present()) return;
+    multiply({.a = d_gates, .b = saved.input_weights, .c = scratch.padded_dx.present() ? scratch.padded_dx : op.dx});
+    if (scratch.padded_dx.present()) launch(Convert{.from = scratch.padded_dx, .to = op.dx}, stream_);
+  }
+
+ private:
+  Plan plan_for(const PackedLayout& layout) const {
+    return {geometry_of(shape_), layout.host.tokens, shape_.inputs,
+            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups()), *recurrence_};
+  }
+
+  void recur(Pass pass, const Plan& plan, const LstmForward& op, const Saved& saved, const RecurrenceScratch& scratch,
+             RecurrenceArguments arguments) {
+    arrange_fragments(plan.geometry, pass, op.weights.recurrent, scratch.fragments, cuda_);
+    arguments.geometry = plan.geometry;
+    arguments.index = op.layout.device;
+    arguments.fragments = scratch.fragments;
+    arguments.gates = saved.gates.data;
+    arguments.previous_cells = saved.previous_cells.at<float>();
+    arguments.input_bias = op.weights.input_bias.at<float>();
+    arguments.recurrent_bias = op.weights.recurrent_bias.at<float>();
+    arguments.mailboxes = scratch.mailboxes;
+    for (const Wave& wave : plan.waves) {
+      arguments.wave = wave;
+      stream_.zero(scratch.mailboxes, recurrence_->mailbox_bytes(pass, wave));
+      recurrence_->run(pass, arguments, cuda_);
+    }
+  }
+
+  void multiply(Gemm product) {
+    product.precision = Precision::bf16;
+    launch(product, stream_);
+  }
+
+  LstmShape shape_;
+  std::unique_ptr<Recurrence> recurrence_;
+  CudaStream& cuda_;
+  Stream& stream_;
+};
+
+}  // namespace
+}  // namespace fused
+
+std::unique_ptr<LstmKernel> make_fused_lstm(const LstmShape& shape, std::unique_ptr<fused::Recurrence> recurrence,
+                                            Stream& stream) {
+  return std::make_unique<fused::FusedLstm>(shape, std::move(recurrence), as_cuda(stream), stream);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+// The `persistent` rung: mma.sync, and an exchange through L2.
+#include <string>
+
+#include "kernels/lstm/fused/kernel_pair.cuh"
+#include "kernels/lstm/fused/l2_exchange.cuh"
+#include "kernels/lstm/fused/warp_product.cuh"
+
+namespace lockstep {
+namespace fused {
+namespace {
+
+using PersistentKernels = KernelPair<WarpProduct, L2Gather, L2Scatter>;
+
+class PersistentRecurrence final : public Recurrence {
+ public:
+  PersistentRecurrence(Geometry geometry, const DeviceInfo& limits)
+      : kernels_(geometry), resident_groups_(limits.multiprocessors / geometry.blocks()) {
+    kernels_.allow_all_shared_memory();
+  }
+
+  int resident_groups() const override { return resident_groups_; }
+  std::size_t mailbox_bytes(Pass pass, const Wave& wave) const override { return kernels_.mailbox_bytes(pass, wave); }
+
+  // A block that spins on one that has not started would wait for ever. A cooperative launch starts all or none,
+  // whatever else holds part of the GPU.
+  void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const override {
+    cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
+    cooperative.val.cooperative = 1;
+    kernels_.launch(pass, arguments, cooperative, stream);
+  }
+
+ private:
+  PersistentKernels kernels_;
+  int resident_groups_;
+};
+
+}  // namespace
+}  // namespace fused
+
+std::string persistent_refusal(const LstmShape& shape, const DeviceInfo& limits) {
+  if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
+  if (shape.precision != Precision::bf16) return "needs --precision bf16";
+  const auto fits = [&](Index hidden) {
+    const fused::Geometry geometry{static_cast<int>(hidden), shape.directions};
+    return geometry.blocks() <= limits.multiprocessors &&
+           fused::PersistentKernels(geometry).most_shared_bytes() <= limits.shared_memory_per_block;
+  };
+  Index largest = 0;
+  while (fits(largest + fused::kBlockUnits)) largest += fused::kBlockUnits;
+  if (shape.hidden <= largest) return "";
+  return "holds at most " + std::to_string(largest) + " hidden units on this GPU, not " + std::to_string(shape.hidden);
+}
+
+std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits) {
+  return std::make_unique<fused::PersistentRecurrence>(fused::geometry_of(shape), limits);
+}
+
+}  // namespace lockstep

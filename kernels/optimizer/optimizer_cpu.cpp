@@ -1,0 +1,35 @@
+#include "kernels/optimizer/optimizer.hpp"
+#include "kernels/runtime/cpu_math.hpp"
+
+namespace lockstep {
+namespace {
+
+// Calls rule(i, weight, clipped gradient) for every parameter.
+template <class Rule>
+void update_each(const WeightUpdate& update, int threads, const Rule& rule) {
+  require_fp32(update.weights, update.gradients);
+  require(!update.rounded_weights.present(), "the CPU keeps no bf16 weights");
+  const float clip = update.clipping.factor();
+  float* weights = update.weights.at<float>();
+  const float* gradients = update.gradients.at<float>();
+  parallel_slices(update.weights.cols, 4, threads, [=](Index first, Index count) {
+#pragma omp simd
+    for (Index i = first; i < first + count; ++i) rule(i, weights[i], clip * gradients[i]);
+  });
+}
+
+}  // namespace
+
+void run_on_cpu(const SgdStep& op, int threads) {
+  update_each(op.update, threads, [op](Index /*i*/, float& weight, float gradient) { op.apply(weight, gradient); });
+}
+
+void run_on_cpu(const AdamStep& op, int threads) {
+  const AdamRule rule(op);
+  float* mean = op.mean.at<float>();
+  float* mean_square = op.mean_square.at<float>();
+  update_each(op.update, threads,
+              [=](Index i, float& weight, float gradient) { rule.apply(weight, gradient, mean[i], mean_square[i]); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#include "kernels/optimizer/optimizer.hpp"
+#include "kernels/runtime/elementwise.cuh"
+
+namespace lockstep {
+namespace {
+
+__device__ Quad clipped_gradients(const WeightUpdate& update, Index col) {
+  return load_quad(update.gradients, 0, col) * update.clipping.factor();
+}
+
+__device__ void store_weights(const WeightUpdate& update, Index col, Quad weights) {
+  store_quad(update.weights, 0, col, weights);
+  if (update.rounded_weights.present()) store_quad(update.rounded_weights, 0, col, weights);
+}
+
+}  // namespace
+
+void run_on_cuda(const SgdStep& op, CudaStream& stream) {
+  for_each_quad(stream, "SGD", 1, op.update.weights.cols, [op] __device__(Index /*row*/, Index col) {
+    Quad weights = load_quad(op.update.weights, 0, col);
+    const Quad gradients = clipped_gradients(op.update, col);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) op.apply(weights[i], gradients[i]);
+    store_weights(op.update, col, weights);
+  });
+}
+
+void run_on_cuda(const AdamStep& op, CudaStream& stream) {
+  const AdamRule rule(op);
+  for_each_quad(stream, "Adam", 1, op.update.weights.cols, [op, rule] __device__(Index /*row*/, Index col) {
+    Quad weights = load_quad(op.update.weights, 0, col);
+    Quad mean = load_quad(op.mean, 0, col);
+    Quad mean_square = load_quad(op.mean_square, 0, col);
+    const Quad gradients = clipped_gradients(op.update, col);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) rule.apply(weights[i], gradients[i], mean[i], mean_square[i]);
+    store_quad(op.mean, 0, col, mean);
+    store_quad(op.mean_square, 0, col, mean_square);
+    store_weights(op.update, col, weights);
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,137 @@
+// The CPU as a device. Compute and copies run at once on the calling thread; the exchange stream has its own thread,
+// which is what lets an MPI allreduce make progress during backward.
+#include <fmt/format.h>
+
+#include <Eigen/Core>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <future>
+#include <optional>
+
+#include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/device.hpp"
+#include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/first_failure.hpp"
+#include "kernels/runtime/worker_thread.hpp"
+
+namespace lockstep {
+namespace {
+
+class CpuEvent final : public Event {
+ public:
+  bool done() const override {
+    return !reached.valid() || reached.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
+
+  double ms_since(const Event& earlier) const override {
+    return ms_between(static_cast<const CpuEvent&>(earlier).reached.get(), reached.get());
+  }
+
+  std::shared_future<Clock::time_point> reached;
+};
+
+class CpuStream final : public Stream {
+ public:
+  CpuStream(const DeviceInfo& info, bool threaded) : info_(info) {
+    if (threaded) worker_.emplace();
+  }
+
+  const DeviceInfo& device() const override { return info_; }
+
+  void record(Event& event) override {
+    auto& reached = static_cast<CpuEvent&>(event).reached;
+    if (worker_) {
+      reached = worker_->submit([] { return Clock::now(); });
+    } else {
+      std::promise<Clock::time_point> now;
+      now.set_value(Clock::now());
+      reached = now.get_future();
+    }
+  }
+
+  void wait(const Event& event) override {
+    const auto reached = static_cast<const CpuEvent&>(event).reached;
+    if (reached.valid()) call([reached] { reached.wait(); });
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) call([=] { std::memcpy(to, from, bytes); });
+  }
+
+  void zero(void* to, std::size_t bytes) override {
+    if (bytes > 0) call([=] { std::memset(to, 0, bytes); });
+  }
+
+  void call(std::function<void()> work) override {
+    if (!worker_) return work();
+    worker_->submit([this, work = std::move(work)] { failure_.run(work); });
+  }
+
+  void check() override { failure_.rethrow(); }
+
+  void synchronize() override {
+    if (worker_) worker_->submit([] {}).wait();
+    check();
+  }
+
+ private:
+  const DeviceInfo& info_;
+  FirstFailure failure_;
+  std::optional<WorkerThread> worker_;
+};
+
+class HeapMemory final : public MemorySource {
+ public:
+  std::byte* allocate(std::size_t bytes) override {
+    return static_cast<std::byte*>(std::aligned_alloc(kAlignment, round_up(bytes, kAlignment)));
+  }
+  void release(std::byte* memory) noexcept override { std::free(memory); }
+
+ private:
+  static constexpr std::size_t kAlignment = 256;
+};
+
+std::string processor_name() {
+  std::ifstream cpuinfo("/proc/cpuinfo");
+  for (std::string line; std::getline(cpuinfo, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+std::string eigen_version() {
+  return fmt::format("Eigen {}.{}.{} with {}-bit vectors", EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION,
+                     EIGEN_MINOR_VERSION, 8 * EIGEN_MAX_ALIGN_BYTES);
+}
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads)
+      : info_{.kind = DeviceKind::cpu,
+              .name = processor_name(),
+              .libraries = eigen_version(),
+              .multiprocessors = threads} {}
+
+  const DeviceInfo& info() const override { return info_; }
+  std::unique_ptr<Stream> make_stream(StreamRole role) override {
+    return std::make_unique<CpuStream>(info_, role == StreamRole::exchange);
+  }
+  std::unique_ptr<Event> make_event(EventUse /*use*/) override { return std::make_unique<CpuEvent>(); }
+  MemorySource& memory() override { return heap_; }
+  MemorySource& pinned_memory() override { return heap_; }
+
+ private:
+  DeviceInfo info_;
+  HeapMemory heap_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu_device(int threads) {
+  require(threads > 0, "a CPU device has a thread");
+  return std::make_unique<CpuDevice>(threads);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,91 @@
+#include <cudnn.h>
+#include <fmt/format.h>
+
+#include <span>
+
+#include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/device.hpp"
+
+namespace lockstep {
+namespace {
+
+template <cudaError_t (*Allocate)(void**, std::size_t), cudaError_t (*Release)(void*)>
+class DriverMemory final : public MemorySource {
+ public:
+  std::byte* allocate(std::size_t bytes) override {
+    void* memory = nullptr;
+    const cudaError_t status = Allocate(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // or the next launch's check would report it
+      return nullptr;
+    }
+    check_cuda(status, "allocating memory");
+    return static_cast<std::byte*>(memory);
+  }
+
+  void release(std::byte* memory) noexcept override { HandleDeleter<Release>{}(memory); }
+};
+
+std::string library_versions() {
+  const auto dotted = [](std::size_t version) {
+    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  };
+  return fmt::format("CUDA {}.{}, cuBLAS {}, cuDNN {}", CUDART_VERSION / 1000, CUDART_VERSION / 10 % 100,
+                     dotted(cublasLtGetVersion()), dotted(cudnnGetVersion()));
+}
+
+DeviceInfo describe_gpu(int ordinal) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
+  std::string uuid;
+  for (const std::byte byte : std::as_bytes(std::span(properties.uuid.bytes))) {
+    uuid += fmt::format("{:02x}", std::to_integer<unsigned>(byte));
+  }
+  return {.kind = DeviceKind::cuda,
+          .name = properties.name,
+          .libraries = library_versions(),
+          .identity = uuid,
+          .compute_capability = properties.major * 10 + properties.minor,
+          .multiprocessors = properties.multiProcessorCount,
+          .shared_memory_per_block = properties.sharedMemPerBlockOptin};
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int ordinal) : ordinal_(ordinal), info_(describe_gpu(ordinal)) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  std::unique_ptr<Stream> make_stream(StreamRole role) override { return std::make_unique<CudaStream>(info_, role); }
+  std::unique_ptr<Event> make_event(EventUse use) override { return std::make_unique<CudaEvent>(use); }
+  MemorySource& memory() override { return memory_; }
+  MemorySource& pinned_memory() override { return pinned_; }
+  // A thread that has not chosen its GPU would make a second context, on GPU 0.
+  void attach_thread() override { check_cuda(cudaSetDevice(ordinal_), "choosing the GPU"); }
+
+ private:
+  int ordinal_;
+  DeviceInfo info_;
+  DriverMemory<cudaMalloc, cudaFree> memory_;
+  DriverMemory<cudaMallocHost, cudaFreeHost> pinned_;
+};
+
+}  // namespace
+
+GpuCensus count_gpus() {
+  int driver_version = 0;
+  if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0) {
+    return {0, "no NVIDIA driver is installed"};
+  }
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess) return {0, cudaGetErrorString(status)};
+  return {count, count == 0 ? "no GPU is visible" : ""};
+}
+
+std::unique_ptr<Device> open_cuda_device(int ordinal) {
+  auto device = std::make_unique<CudaDevice>(ordinal);
+  device->attach_thread();
+  return device;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,99 @@
+#include "kernels/runtime/cuda_stream.hpp"
+
+#include <fmt/format.h>
+
+#include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/launch.hpp"
+
+namespace lockstep {
+
+void check_cuda(cudaError_t status, const char* doing) {
+  if (status != cudaSuccess) throw std::runtime_error(fmt::format("CUDA, {}: {}", doing, cudaGetErrorString(status)));
+}
+
+void check_cublas(cublasStatus_t status, const char* doing) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw std::runtime_error(fmt::format("cuBLAS, {}: {}", doing, cublasLtGetStatusString(status)));
+}
+
+CudaStream& as_cuda(Stream& stream) {
+  require(stream.device().kind == DeviceKind::cuda, "CUDA work goes to a CUDA stream");
+  return static_cast<CudaStream&>(stream);
+}
+
+CudaEvent::CudaEvent(EventUse use) {
+  const unsigned flags = use == EventUse::timing ? cudaEventDefault : cudaEventDisableTiming;
+  check_cuda(cudaEventCreateWithFlags(OutHandle(event_), flags), "creating an event");
+}
+
+bool CudaEvent::done() const {
+  const cudaError_t status = cudaEventQuery(native());
+  if (status == cudaErrorNotReady) return false;
+  check_cuda(status, "running queued work");
+  return true;
+}
+
+double CudaEvent::ms_since(const Event& earlier) const {
+  float ms = 0;
+  check_cuda(cudaEventElapsedTime(&ms, static_cast<const CudaEvent&>(earlier).native(), native()), "timing events");
+  return ms;
+}
+
+CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
+  int lowest = 0;
+  int highest = 0;
+  check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading stream priorities");
+  // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
+  const int priority = role == StreamRole::exchange ? highest : lowest;
+  check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
+  if (role == StreamRole::compute) {
+    check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
+    check_cuda(cudaMalloc(OutHandle(workspace_), kWorkspaceBytes), "allocating a stream's workspace");
+  }
+}
+
+// Queued host calls refer to this object.
+CudaStream::~CudaStream() { HandleDeleter<cudaStreamSynchronize>{}(native()); }
+
+void CudaStream::record(Event& event) {
+  check_cuda(cudaEventRecord(static_cast<CudaEvent&>(event).native(), native()), "recording an event");
+}
+
+void CudaStream::wait(const Event& event) {
+  check_cuda(cudaStreamWaitEvent(native(), static_cast<const CudaEvent&>(event).native()), "waiting for an event");
+}
+
+void CudaStream::copy(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native()), "copying");
+}
+
+void CudaStream::zero(void* to, std::size_t bytes) {
+  if (bytes > 0) check_cuda(cudaMemsetAsync(to, 0, bytes, native()), "zeroing memory");
+}
+
+void CudaStream::call(std::function<void()> work) {
+  using Task = std::function<void()>;
+  auto task = std::make_unique<Task>([this, work = std::move(work)] { failure_.run(work); });
+  const auto run_and_delete = [](void* queued) { (*std::unique_ptr<Task>(static_cast<Task*>(queued)))(); };
+  check_cuda(cudaLaunchHostFunc(native(), run_and_delete, task.get()), "queueing a host call");
+  [[maybe_unused]] const Task* now_owned_by_the_queue = task.release();
+}
+
+void CudaStream::check() { failure_.rethrow(); }
+
+void CudaStream::synchronize() {
+  check_cuda(cudaStreamSynchronize(native()), "running queued work");
+  check();
+}
+
+cublasLtHandle_t CudaStream::cublas() const {
+  require(cublas_ != nullptr, "matrix products go to a compute stream");
+  return cublas_.get();
+}
+
+std::span<std::byte> CudaStream::workspace() const {
+  require(workspace_ != nullptr, "operations that need a workspace go to a compute stream");
+  return {static_cast<std::byte*>(workspace_.get()), kWorkspaceBytes};
+}
+
+}  // namespace lockstep

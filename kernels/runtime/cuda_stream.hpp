@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cublasLt.h>
+#include <cuda_runtime_api.h>
+
+#include <span>
+
+#include "kernels/runtime/device.hpp"
+#include "kernels/runtime/first_failure.hpp"
+#include "kernels/runtime/handle.hpp"
+
+namespace lockstep {
+
+// Throw with `doing` and the library's own words.
+void check_cuda(cudaError_t status, const char* doing);
+void check_cublas(cublasStatus_t status, const char* doing);
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(EventUse use);
+  bool done() const override;
+  double ms_since(const Event& earlier) const override;
+  cudaEvent_t native() const { return event_.get(); }
+
+ private:
+  Handle<cudaEvent_t, cudaEventDestroy> event_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(const DeviceInfo& info, StreamRole role);
+  ~CudaStream() override;
+
+  const DeviceInfo& device() const override { return info_; }
+  void record(Event& event) override;
+  void wait(const Event& event) override;
+  void copy(void* to, const void* from, std::size_t bytes) override;
+  void zero(void* to, std::size_t bytes) override;
+  void call(std::function<void()> work) override;
+  void check() override;
+  void synchronize() override;
+  std::size_t workspace_bytes() const override { return workspace_ ? kWorkspaceBytes : 0; }
+
+  cudaStream_t native() const { return stream_.get(); }
+  // Only a compute stream has these two.
+  cublasLtHandle_t cublas() const;
+  // Scratch for one operation at a time: the next operation on this stream overwrites it.
+  std::span<std::byte> workspace() const;
+
+ private:
+  static constexpr std::size_t kWorkspaceBytes = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
+
+  const DeviceInfo& info_;
+  FirstFailure failure_;
+  Handle<cudaStream_t, cudaStreamDestroy> stream_;
+  Handle<cublasLtHandle_t, cublasLtDestroy> cublas_;
+  Handle<void*, cudaFree> workspace_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,83 @@
+// Records what each stream did and when. Nothing here interprets the times: engine/profile does.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/device.hpp"
+
+namespace lockstep {
+
+enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator };
+
+// The two streams of a step, and the host thread that feeds them.
+enum class Track { compute, exchange, host };
+
+struct Span {
+  Track track = Track::compute;
+  Activity activity = Activity::forward;
+  int detail = 0;  // the layer or the bucket
+  // When the device did the work, in ms after it ended the step before. Zero on the host's track.
+  double begin_ms = 0;
+  double end_ms = 0;
+  // When the host queued it, or on the host's track, did it.
+  Clock::time_point host_begin;
+  Clock::time_point host_end;
+};
+
+struct StepTimeline {
+  double step_ms = 0;  // from the end of the step before to the end of this one, on the device
+  std::vector<Span> spans;
+};
+
+// A step's spans while the device may still be working on it.
+class PendingTimeline {
+ public:
+  bool done() const { return end_->done(); }
+  StepTimeline read() const;
+
+ private:
+  friend class SpanRecorder;
+  struct Entry {
+    Span span;
+    std::shared_ptr<Event> begin;
+    std::shared_ptr<Event> end;
+  };
+
+  std::shared_ptr<Event> origin_;
+  std::shared_ptr<Event> end_;
+  std::vector<Entry> entries_;
+};
+
+// Timing costs one event a span, since neighbours share theirs, and never waits for the device. For one thread.
+class SpanRecorder {
+ public:
+  SpanRecorder(Device& device, Stream& compute) : device_(device), compute_(compute) {}
+
+  // The next step is timed from here. Until this is called, and after stop(), nothing is recorded.
+  void start();
+  void stop();
+
+  // Ends the span that is open on `stream`, if there is one, and begins another.
+  void begin(Stream& stream, Activity activity, int detail = 0);
+  void end(Stream& stream);
+  // Host work from `since` until now.
+  void add_host_span(Activity activity, Clock::time_point since);
+
+  // Every other stream's spans must have ended, and the compute stream must have waited for them.
+  PendingTimeline finish_step();
+
+ private:
+  bool recording() const { return step_.origin_ != nullptr; }
+  Track track_of(const Stream& stream) const { return &stream == &compute_ ? Track::compute : Track::exchange; }
+  std::shared_ptr<Event> mark(Stream& stream);
+
+  Device& device_;
+  Stream& compute_;
+  std::vector<std::shared_ptr<Event>> events_;  // one that only this list holds is free for reuse
+  std::size_t next_event_ = 0;
+  PendingTimeline step_;
+};
+
+}  // namespace lockstep

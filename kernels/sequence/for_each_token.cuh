@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernels/runtime/elementwise.cuh"
+#include "kernels/sequence/packing.hpp"
+
+namespace lockstep {
+
+// The columns that one lane of a token's warp takes: `for (Index col = first; col < cols; col += kTokenStride)`.
+constexpr int kTokenStride = kWarpThreads * kQuad;
+
+template <class Body>
+struct AtToken {
+  PackedIndex index;
+  Body body;
+  __device__ void operator()(Index row, Index lane) const {
+    body(row, index.place(static_cast<int>(row)), lane * kQuad);
+  }
+};
+
+// Calls body(row, place, first column) with a warp a token, so that finding the token's place is shared by a row.
+template <class Body>
+void for_each_token(CudaStream& stream, const char* name, const PackedIndex& index, Body body) {
+  for_each_element(stream, name, index.tokens, kWarpThreads, AtToken<Body>{index, body});
+}
+
+}  // namespace lockstep

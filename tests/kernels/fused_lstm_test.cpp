@@ -1,0 +1,110 @@
+// The fused kernels on a GPU, over shapes that reach each of their paths.
+#include <fmt/format.h>
+
+#include "kernels/cases/catalog.hpp"
+#include "tests/support/devices.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using cases::Sizes;
+
+struct Variant {
+  const char* name;
+  const char* rung;
+  bool consumer_limits = false;
+};
+
+class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Variant> {
+ protected:
+  void SetUp() override {
+    open(DeviceKind::cuda);
+    if (IsSkipped()) return;
+    limits_ = device_->info();
+    if (GetParam().consumer_limits) {
+      limits_.multiprocessors = std::min(limits_.multiprocessors, 46);
+      limits_.shared_memory_per_block = std::min<std::size_t>(limits_.shared_memory_per_block, std::size_t{99} * 1024);
+    }
+    for (const char* rung : {GetParam().rung, "cudnn"}) {
+      if (const std::string why = cases::refusal(lstm_, spec(rung, {})); !why.empty())
+        GTEST_SKIP() << rung << " " << why;
+    }
+  }
+
+  cases::CaseSpec spec(const char* rung, const Sizes& sizes) const { return {rung, Precision::bf16, sizes, limits_}; }
+
+  void expect_as_close_as_cudnn(const Sizes& sizes) {
+    SCOPED_TRACE(fmt::format("batch {}, length {}, inputs {}, hidden {}, directions {}", sizes.batch, sizes.max_length,
+                             sizes.inputs, sizes.hidden, sizes.directions));
+    cases::Case fused(lstm_, spec(GetParam().rung, sizes), *device_, *stream_);
+    cases::Case library(lstm_, spec("cudnn", sizes), *device_, *stream_);
+    const auto expected = fused.expected();
+    const auto results = fused.run();
+    const auto ours = fused.compare(*results, *expected);
+    const auto theirs = library.compare(*library.run(), *expected);
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+      EXPECT_LE(ours[i].error, ours[i].tolerance) << ours[i].tensor;
+      EXPECT_LE(ours[i].error, 2 * theirs[i].error) << ours[i].tensor;
+      worst_ratio_ = std::max(worst_ratio_, ours[i].error / theirs[i].error);
+    }
+    RecordProperty("worst_error_over_cudnn", fmt::format("{:.2f}", worst_ratio_));
+    EXPECT_TRUE(cases::identical(*results, *fused.run())) << "a second run gave other bits";
+  }
+
+  cases::Operation lstm_ = cases::all_operations().front();
+  DeviceInfo limits_;
+  double worst_ratio_ = 0;
+};
+
+TEST_P(FusedLstm, RandomShapesAreAsCloseToFloat64AsCudnn) {
+  for (std::uint64_t seed = 0; seed < 16; ++seed) {
+    const auto draw = [&](int what, int least, int most) {
+      return least + static_cast<int>(RandomKey().child(seed).child(what).below(most - least + 1));
+    };
+    // One in each band of 32 hidden units, so every size of group is run.
+    const int band = static_cast<int>(seed) * 32;
+    expect_as_close_as_cudnn({.batch = draw(0, 1, 70),
+                              .lengths = LengthPattern::random,
+                              .max_length = draw(1, 5, 30),
+                              .inputs = draw(2, 1, 90),
+                              .hidden = draw(3, band + 1, band + 32),
+                              .directions = draw(4, 1, 2),
+                              .seed = seed});
+  }
+}
+
+TEST_P(FusedLstm, LongSequencesAreAsCloseToFloat64AsCudnn) {
+  expect_as_close_as_cudnn(
+      {.batch = 11, .lengths = LengthPattern::mixed, .max_length = 1344, .inputs = 8, .hidden = 130});
+  expect_as_close_as_cudnn(
+      {.batch = 2, .lengths = LengthPattern::full, .max_length = 1344, .inputs = 1, .hidden = 512, .directions = 1});
+}
+
+TEST_P(FusedLstm, BatchesTooLargeForOneLaunchAreRight) {
+  expect_as_close_as_cudnn(
+      {.batch = 601, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 500});
+}
+
+// Small enough for compute-sanitizer's racecheck, and still several blocks and several tiles a group.
+TEST_P(FusedLstm, InterleavedTilesAreRight) {
+  limits_.multiprocessors = 6;
+  expect_as_close_as_cudnn({.batch = 20, .lengths = LengthPattern::random, .max_length = 9, .inputs = 8, .hidden = 70});
+  limits_.multiprocessors = 16;  // one group, so the directions take turns
+  expect_as_close_as_cudnn(
+      {.batch = 12, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 512});
+}
+
+TEST_P(FusedLstm, TheWidestLayerItAcceptsIsRight) {
+  Sizes sizes{.batch = 40, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 2048};
+  while (!cases::refusal(lstm_, spec(GetParam().rung, sizes)).empty()) sizes.hidden -= 32;
+  EXPECT_GE(sizes.hidden, 512);
+  expect_as_close_as_cudnn(sizes);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, FusedLstm,
+                         ::testing::Values(Variant{"cluster", "cluster"}, Variant{"persistent", "persistent"},
+                                           Variant{"persistent_on_a_consumer_card", "persistent", true}),
+                         [](const auto& variant) { return variant.param.name; });
+
+}  // namespace
+}  // namespace lockstep::testing

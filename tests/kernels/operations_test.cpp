@@ -1,0 +1,125 @@
+// Every version of every operation, in every precision, against its float64 reference and finite differences.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/cases/catalog.hpp"
+#include "tests/support/devices.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using cases::Sizes;
+
+std::vector<Sizes> test_sizes() {
+  const LengthPattern random = LengthPattern::random;
+  return {
+      {.batch = 1,
+       .lengths = LengthPattern::full,
+       .max_length = 1,
+       .inputs = 3,
+       .hidden = 4,
+       .outputs = 1,
+       .parameters = 1},
+      {.batch = 1,
+       .lengths = LengthPattern::full,
+       .max_length = 19,
+       .inputs = 8,
+       .hidden = 32,
+       .outputs = 8,
+       .parameters = 4096},
+      {.batch = 33, .lengths = random, .max_length = 12, .inputs = 1, .hidden = 1, .outputs = 3, .parameters = 1023},
+      {.batch = 101,
+       .lengths = random,
+       .max_length = 7,
+       .inputs = 13,
+       .hidden = 100,
+       .outputs = 67,
+       .parameters = 70001,
+       .accumulate = true},
+      {.batch = 1025,
+       .lengths = random,
+       .max_length = 4,
+       .inputs = 5,
+       .hidden = 7,
+       .outputs = 130,
+       .directions = 1,
+       .parameters = 3000001},
+      {.batch = 5, .lengths = LengthPattern::ramp, .inputs = 33, .hidden = 513, .outputs = 513, .parameters = 6},
+      {.batch = 9,
+       .lengths = LengthPattern::mixed,
+       .max_length = 40,
+       .inputs = 16,
+       .hidden = 65,
+       .outputs = 16,
+       .directions = 1,
+       .parameters = 258,
+       .accumulate = true},
+  };
+}
+
+struct Subject {
+  DeviceKind device;
+  cases::Operation operation;
+  std::string version;
+  Precision precision;
+};
+
+std::vector<Subject> subjects(DeviceKind device) {
+  const DeviceInfo cpu;
+  std::vector<Subject> all;
+  for (const cases::Operation& operation : cases::all_operations()) {
+    const bool multiplies = operation.name == "lstm" || operation.name == "linear";
+    for (const std::string& version : operation.versions) {
+      const bool fused = version == "persistent" || version == "cluster";
+      for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
+        if (device == DeviceKind::cpu && !cases::refusal(operation, {version, precision, {}, cpu}).empty()) continue;
+        if ((precision == Precision::tf32 && !multiplies) || (fused && precision != Precision::bf16)) continue;
+        all.push_back({device, operation, version, precision});
+      }
+    }
+  }
+  return all;
+}
+
+std::string name_of_subject(const ::testing::TestParamInfo<Subject>& info) {
+  const Subject& subject = info.param;
+  std::string name = fmt::format("{}_{}{}{}", subject.operation.name, subject.version,
+                                 subject.version.empty() ? "" : "_", name_of(subject.precision));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+class Operations : public DeviceTest, public ::testing::WithParamInterface<Subject> {
+  void SetUp() override { open(GetParam().device); }
+};
+
+TEST_P(Operations, MatchFloat64AndFiniteDifferences) {
+  const Subject& subject = GetParam();
+  std::string refusal;
+  int served = 0;
+  for (const Sizes& sizes : test_sizes()) {
+    SCOPED_TRACE(fmt::format("batch {}, hidden {}", sizes.batch, sizes.hidden));
+    const cases::CaseSpec spec{subject.version, subject.precision, sizes, device_->info()};
+    refusal = cases::refusal(subject.operation, spec);
+    if (!refusal.empty()) continue;
+    ++served;
+
+    cases::Case problem(subject.operation, spec, *device_, *stream_);
+    const auto results = problem.run();
+    const std::vector<cases::Discrepancy> values = problem.compare(*results, *problem.expected());
+    ASSERT_FALSE(values.empty());
+    for (const auto& each : values) EXPECT_LE(each.error, each.tolerance) << each.tensor;
+    for (const auto& each : problem.differentiate(*results)) {
+      EXPECT_LE(each.error, each.tolerance) << each.tensor << ", by finite differences";
+    }
+    EXPECT_TRUE(cases::identical(*results, *problem.run())) << "a second run gave other bits";
+  }
+  if (served == 0) GTEST_SKIP() << refusal;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Operations, ::testing::ValuesIn(subjects(DeviceKind::cpu)), name_of_subject);
+INSTANTIATE_TEST_SUITE_P(Gpu, Operations, ::testing::ValuesIn(subjects(DeviceKind::cuda)), name_of_subject);
+
+}  // namespace
+}  // namespace lockstep::testing

@@ -1,0 +1,96 @@
+#include "tests/ranks/rig.hpp"
+
+#include <algorithm>
+
+#include "engine/train/model_file.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+class FaultyModel final : public LstmModel {
+ public:
+  using LstmModel::LstmModel;
+
+  void backward(const Batch& batch, ForwardPass& pass, ConstMatrix d_outputs, const Context& context,
+                const GradientReady& ready) override {
+    LstmModel::backward(batch, pass, d_outputs, context, [&](ParameterRange layer) {
+      for (const auto& [name, shape, range] : parameters().named()) {
+        if (name != zeroed || range.begin < layer.begin || range.end > layer.end) continue;
+        const Matrix gradient = parameters().gradients().col_range(range.begin, range.size());
+        context.stream.zero(gradient.data, gradient.bytes());
+      }
+      ready(layer);
+    });
+  }
+
+  std::optional<std::string> zeroed;
+};
+
+struct FaultyCollective final : Collective {
+  const char* name() const override { return real->name(); }
+  void sum(Matrix values, Stream& stream) override {
+    if (values.data != skipped) real->sum(values, stream);
+  }
+
+  Collective* real = nullptr;
+  const std::byte* skipped = nullptr;
+};
+
+Weights weights_of(const ParameterStore& parameters, const std::vector<float>& flat) {
+  Weights weights;
+  for (const auto& [name, shape, range] : parameters.named()) {
+    weights[name] = {shape, {flat.begin() + range.begin, flat.begin() + range.end}};
+  }
+  return weights;
+}
+
+}  // namespace
+
+Platform* Rig::platform(int ranks, Precision precision) {
+  const auto [entry, is_new] = teams_.try_emplace({ranks, precision});
+  Team& team = entry->second;
+  if (is_new) {
+    MPI_Comm members = MPI_COMM_NULL;
+    check_mpi(MPI_Comm_split(job_.native(), job_.rank() < ranks ? 0 : MPI_UNDEFINED, 0, &members), "splitting");
+    if (members == MPI_COMM_NULL) return nullptr;
+    team.world = std::make_unique<World>(members);
+    check_mpi(MPI_Comm_free(&members), "freeing");
+    team.platform = std::make_unique<Platform>(*team.world, PlatformOptions{placement_, precision});
+  }
+  return team.platform.get();
+}
+
+Trained Rig::train(Recipe recipe, int ranks) {
+  Platform* const own = platform(ranks, recipe.precision);
+  if (own == nullptr) return {};
+  recipe.data.target_per_step = recipe.model.pooling == Pooling::none;
+  SequenceData data = load_sequence_data(recipe.data);
+  FaultyModel model(recipe.model, data.train->shape(), *own);
+  model.zeroed = recipe.zeroed_gradient;
+  ParameterStore& parameters = model.parameters();
+  const std::vector<float> initial =
+      recipe.init ? read_weights(*recipe.init, parameters) : parameters.initial_values(recipe.data.seed);
+  parameters.upload(initial, own->compute());
+
+  FaultyCollective collective;
+  collective.real = own->collective();
+  Trainer trainer(*own, ranks > 1 ? &collective : nullptr, model, recipe.trainer);
+  if (recipe.skipped_bucket) {
+    collective.skipped = parameters.gradients().col_range(trainer.buckets().at(*recipe.skipped_bucket).begin, 1).data;
+  }
+
+  Trained trained{.initial = weights_of(parameters, initial), .buckets = trainer.buckets().size()};
+  trained.result = run_training(*own, model, trainer, data, recipe.loop,
+                                {.on_step = [&](const StepReport& report) { trained.losses.push_back(report.loss); }});
+  const std::vector<float> flat = download<float>(parameters.weights(), own->compute());
+  trained.weights = weights_of(parameters, flat);
+
+  const auto replicas =
+      own->world().gather(std::string(reinterpret_cast<const char*>(flat.data()), flat.size() * sizeof(float)));
+  if (!recipe.skipped_bucket) {
+    EXPECT_EQ(std::ranges::count(replicas, replicas.front()), ranks) << "the ranks' weights drifted apart";
+  }
+  return trained;
+}
+
+}  // namespace lockstep::testing

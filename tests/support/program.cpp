@@ -1,0 +1,33 @@
+#include "tests/support/program.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include "engine/io/files.hpp"
+
+namespace lockstep::testing {
+
+std::string ProgramTest::mpirun() { return LOCKSTEP_MPIRUN; }
+
+// Open MPI does not free all that it allocates.
+std::string ProgramTest::program(const std::string& command) {
+  return fmt::format("env ASAN_OPTIONS=detect_leaks=0 '{}'/{}", LOCKSTEP_PROGRAMS, command);
+}
+
+Outcome ProgramTest::shell(const std::string& line) const {
+  const int status = std::system(
+      fmt::format("cd '{}' && timeout 500 {} </dev/null >.stdout 2>.stderr", folder_.path().string(), line).c_str());
+  return {WEXITSTATUS(status), read_file(folder_.path() / ".stdout"), read_file(folder_.path() / ".stderr")};
+}
+
+Outcome ProgramTest::run(const std::string& command, int ranks) const {
+  return shell(ranks == 0 ? program(command) : fmt::format("{} -np {} {}", mpirun(), ranks, program(command)));
+}
+
+nlohmann::json ProgramTest::run_for_json(const std::string& command, int ranks) const {
+  const Outcome outcome = run(command + " --json", ranks);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return nlohmann::json::parse(outcome.out);
+}
+
+}  // namespace lockstep::testing

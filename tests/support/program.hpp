@@ -1,0 +1,31 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/files.hpp"
+
+namespace lockstep::testing {
+
+struct Outcome {
+  int status = -1;
+  std::string out;
+  std::string err;
+};
+
+// Runs the built programs as a user does, in an empty folder.
+class ProgramTest : public ::testing::Test {
+ protected:
+  // With no ranks, without mpirun.
+  Outcome run(const std::string& command, int ranks = 0) const;
+  // Adds --json, and expects success.
+  nlohmann::json run_for_json(const std::string& command, int ranks = 0) const;
+  static std::string mpirun();
+  static std::string program(const std::string& command);
+  Outcome shell(const std::string& line) const;
+
+  TemporaryFolder folder_;
+};
+
+}  // namespace lockstep::testing
