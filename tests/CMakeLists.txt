@@ -5,7 +5,7 @@ include(GoogleTest)
 add_compile_options(-O0)
 
 # Open MPI must be told that root, and more ranks than cores, are meant.
-set(mpirun ${CMAKE_COMMAND} -E env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OPTIONS=detect_leaks=0
+set(mpirun env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OPTIONS=detect_leaks=0
   ${MPIEXEC_EXECUTABLE} --oversubscribe)
 list(JOIN mpirun " " mpirun_line)
 

@@ -37,7 +37,7 @@ struct LstmCellBackward {
 };
 
 // Lines up each token with the h that it was computed from, so that W_hh's gradient is one product over all tokens.
-// `previous` is [tokens, directions * width] with width >= hidden. It gets zeros at a sequence's start and as padding.
+// A sequence's first token gets zeros.
 struct PreviousHidden {
   PackedLayout layout;
   int directions = 1;
@@ -51,7 +51,7 @@ struct PreviousHidden {
   }
 
   void validate() const {
-    require(y.rows == layout.host.tokens && previous.rows == y.rows && previous.cols >= y.cols,
+    require(y.rows == layout.host.tokens && previous.same_shape(y),
             "PreviousHidden: both matrices have a row a token");
   }
 };

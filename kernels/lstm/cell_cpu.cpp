@@ -65,14 +65,13 @@ void run_on_cpu(const LstmCellBackward& op, int threads) {
 void run_on_cpu(const PreviousHidden& op, int threads) {
   require_fp32(op.y, op.previous);
   const Index hidden = op.y.cols / op.directions;
-  const Index width = op.previous.cols / op.directions;
   parallel_for(op.y.rows, op.y.cols, threads, [&](Index row) {
     const TokenPlace at = op.layout.device.place(static_cast<int>(row));
     row_of(op.previous, row).setZero();
     for (int direction = 0; direction < op.directions; ++direction) {
       const int source = op.source_row(at, direction);
       if (source < 0) continue;
-      row_of(op.previous, row, direction * width, hidden) = row_of(op.y, source, direction * hidden, hidden);
+      row_of(op.previous, row, direction * hidden, hidden) = row_of(op.y, source, direction * hidden, hidden);
     }
   });
 }

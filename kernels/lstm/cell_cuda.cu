@@ -51,14 +51,13 @@ void run_on_cuda(const LstmCellBackward& op, CudaStream& stream) {
 
 void run_on_cuda(const PreviousHidden& op, CudaStream& stream) {
   const Index hidden = op.y.cols / op.directions;
-  const Index width = op.previous.cols / op.directions;
   for_each_token(stream, "shifting h", op.layout.device, [=] __device__(Index row, TokenPlace at, Index first) {
     for (int direction = 0; direction < op.directions; ++direction) {
       const int source = op.source_row(at, direction);
       const ConstMatrix from = op.y.unchecked_cols(direction * hidden, hidden);
-      const Matrix to = op.previous.unchecked_cols(direction * width, width);
+      const Matrix to = op.previous.unchecked_cols(direction * hidden, hidden);
 #pragma unroll 4
-      for (Index col = first; col < width; col += kTokenStride) {
+      for (Index col = first; col < hidden; col += kTokenStride) {
         store_quad(to, row, col, source < 0 ? Quad{} : load_quad(from, source, col));
       }
     }

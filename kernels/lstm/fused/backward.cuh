@@ -1,157 +1,184 @@
-// The backward recurrence. A block keeps the units it had in forward, so it has their 128 gate gradients and the
-// matching rows of W_hh. Their product is a partial dh for *all* units, and each block needs the sum over the group
-// for its own 32: a reduce-scatter. In bf16 that moves as many bytes as forward does, where gathering the gate
-// gradients would move four times as many. The partials are summed in fp32 and in a fixed order.
+// The backward recurrence. A tile goes round this loop once a step:
+//
+//   cell warps      sum the partial dh of the block's 32 units, and work out their 128 gate gradients
+//   product warps   multiply those by the block's rows of W_hh, which gives a partial dh for *all* units, and send each
+//                   block its part
+//
+// That is a reduce-scatter. In bf16 it moves as many bytes as forward does, where gathering the gate gradients would
+// move four times as many. The partials are summed in fp32 and in a fixed order.
 #pragma once
 
 #include "kernels/lstm/cell_math.cuh"
-#include "kernels/lstm/fused/block.cuh"
+#include "kernels/lstm/fused/cell_thread.cuh"
 
 namespace lockstep::fused {
 
 struct BackwardShared {
-  uint2 d_gates[2][kThreads];  // the product's B operand: [unit / 2][sequence][unit % 2][gate]
-  uint2 gates[kPrefetchTurns][kThreads];
-  float previous_cells[kPrefetchTurns][kThreads];
-  unsigned dy[kPrefetchTurns][kThreads];
-  int rows[kPrefetchTurns][kThreads];
-  float d_cells[kMaxTiles][kThreads];
-  Schedule schedule;
+  // Two a tile, since a cell warp may be a step ahead of a product warp whose results go only to other blocks.
+  uint4 d_gates[2][kMaxTiles][kCellThreads];
+  uint4 gates[kStepsAhead][kMaxTiles][kCellThreads];
+  float2 previous_cells[kStepsAhead][kMaxTiles][kCellThreads];
+  unsigned dy[kStepsAhead][kMaxTiles][kCellThreads];
 };
 
-// What one block sends another in a turn is 64 pieces. A piece is four bf16 values: two units by two sequences.
-constexpr int kPieces = 64;
-constexpr int kSourceLanes = 4;
+// The product's B operand, for a pair of units. Members are rotated, so that neither team's accesses collide in a bank.
+__device__ inline int place_of_d_gates(int pair, int member) { return pair * 8 + (member + 2 * pair) % 8; }
 
-// A warp's cells are eight pieces. Four lanes share each piece, and each of them sums a quarter of the senders.
-__device__ inline int piece_to_sum() { return warp_id() * 8 + lane_id() % 8; }
-__device__ inline int first_source() { return lane_id() / 8; }
+// What one block sends another is [pair of units][member], a word each. A product thread has two neighbouring words.
+__device__ inline int word_of_cell_thread() { return cell_unit() / 2 * kTileSequences + cell_member(); }
 
-// Completes those sums so that each of the four lanes ends with one of the piece's four values.
-__device__ inline float scatter_sums(Quad sums) {
-  const bool second_unit = (lane_id() & 16) != 0;
-  const bool second_member = (lane_id() & 8) != 0;
-  const float first = (second_unit ? sums[2] : sums[0]) + swap_with_lane(second_unit ? sums[0] : sums[2], 16);
-  const float second = (second_unit ? sums[3] : sums[1]) + swap_with_lane(second_unit ? sums[1] : sums[3], 16);
-  return (second_member ? second : first) + swap_with_lane(second_member ? first : second, 8);
-}
+template <int Chunks, class Exchange>
+__device__ void backward_products(const RecurrenceArguments& arguments, const ResidentWeights<Chunks>& weights,
+                                  BackwardShared& shared, Exchange& exchange) {
+  const Schedule schedule(arguments);
+  const unsigned own_operand = shared_address(&shared.d_gates[0][0][place_of_d_gates(lane_id() / 8, lane_id() % 8)]);
 
-__device__ inline int backward_unit() { return warp_id() * 4 + lane_id() / 4 % 2 * 2 + lane_id() / 16; }
-__device__ inline int backward_member() { return lane_id() % 4 * 2 + lane_id() / 8 % 2; }
+  for (int step = schedule.steps() - 1; step > 0; --step) {
+    schedule.for_each_tile(step, [&](int tile) {
+      const unsigned d_gates = own_operand + ((step & 1) * kMaxTiles + tile) * sizeof shared.d_gates[0][0];
+      const auto send = [&](int chunk, Quad partial) {
+        const int block = chunk * (kChunkUnits / kBlockUnits) + warp_id() / 2;
+        if (chunk + 1 >= Chunks && block >= gridDim.x) return;
+        exchange.send(tile, schedule.steps(tile) - 1 - step, block, threadIdx.x % 64 * 2,
+                      {pack_pair(partial[0], partial[2]), pack_pair(partial[1], partial[3])});
+      };
+      take_over(tile);
 
-template <int Chunks, class Product, class Exchange>
-__device__ void send_partials(const ResidentWeights<Chunks>& weights, unsigned d_gates, Geometry geometry,
-                              Exchange& exchange, int tile, int message) {
-  const auto send = [&](int chunk, Quad partial) {
-    const int block = chunk * (kChunkUnits / kBlockUnits) + warp_id() / 2;
-    if (block < geometry.blocks()) exchange.send(tile, message, block, threadIdx.x % kPieces, partial.pack());
-  };
-  Quad partials[Chunks];
-  Product::template multiply<Pass::backward>(weights.fragments, d_gates, partials);
+      Quad partials[Chunks]{};
 #pragma unroll
-  for (int chunk = 0; chunk < Chunks; ++chunk) send(chunk, partials[chunk]);
+      for (int fragment = 0; fragment < kChunkFragments; fragment += 2) {
+        const uint4 b = load_operand(d_gates + fragment / 2 * kOperandBytes);
+#pragma unroll
+        for (int i = 0; i < 2 * Chunks; ++i) {
+          multiply_add(weights.fragments[i % Chunks][fragment + i / Chunks], b, i >= Chunks, partials[i % Chunks]);
+        }
+      }
+#pragma unroll
+      for (int chunk = 0; chunk < Chunks; ++chunk) send(chunk, partials[chunk]);
 
-  if constexpr (Product::kTakesSpilledWeights && Chunks == kRegisterChunks) {
-    for (int chunk = Chunks; chunk < geometry.chunks(); ++chunk) {
-      uint4 fragments[1][kChunkFragments];
-      Quad partial[1];
-      weights.load_spilled(chunk, fragments);
-      Product::template multiply<Pass::backward>(fragments, d_gates, partial);
-      send(chunk, partial[0]);
-    }
+      if constexpr (Exchange::kServesSpilledWeights && Chunks == kRegisterChunks) {
+#pragma unroll 1
+        for (int chunk = Chunks; chunk < arguments.geometry.chunks(); ++chunk) {
+          Quad halves[2]{};
+#pragma unroll
+          for (int fragment = 0; fragment < kChunkFragments; fragment += 2) {
+            const uint4 b = load_operand(d_gates + fragment / 2 * kOperandBytes);
+            multiply_add(weights.spilled(chunk, fragment), b, false, halves[0]);
+            multiply_add(weights.spilled(chunk, fragment + 1), b, true, halves[1]);
+          }
+          send(chunk, halves[0] + halves[1]);
+        }
+      }
+    });
   }
 }
 
 // The bias gradient is the sum of the gate gradients. Each thread has summed its own over time; this adds the members.
-__device__ inline void store_bias_part(const RecurrenceArguments& arguments, int state_col, Quad d_bias) {
+__device__ inline void store_bias_part(const RecurrenceArguments& arguments, int unit, Quad d_bias) {
 #pragma unroll
   for (int gate = 0; gate < kGates; ++gate) {
-    d_bias[gate] += swap_with_lane(d_bias[gate], 1);
-    d_bias[gate] += swap_with_lane(d_bias[gate], 2);
-    d_bias[gate] += swap_with_lane(d_bias[gate], 8);
+    for (int lanes = 4; lanes < kWarpThreads; lanes *= 2) d_bias[gate] += __shfl_xor_sync(0xffffffffU, d_bias[gate], lanes);
   }
-  if (backward_member() != 0) return;
-  float* part = arguments.bias_parts + Index{arguments.wave.first_group + blockIdx.y} * arguments.geometry.gate_cols();
-  reinterpret_cast<float4*>(part)[state_col] = {d_bias[0], d_bias[1], d_bias[2], d_bias[3]};
+  if (cell_member() != 0) return;
+  const Geometry& geometry = arguments.geometry;
+  float* part = arguments.bias_parts + Index{arguments.wave.first_group + blockIdx.y} * geometry.gate_cols();
+  reinterpret_cast<float4*>(part)[direction_of(arguments.wave) * geometry.padded() + blockIdx.x * kBlockUnits + unit] = {
+      d_bias[0], d_bias[1], d_bias[2], d_bias[3]};
 }
 
-template <int Chunks, class Product, class Exchange>
+template <int Chunks, class Exchange>
+__device__ void backward_cells(const RecurrenceArguments& arguments, BackwardShared& shared, Exchange& exchange) {
+  const Schedule schedule(arguments);
+  const OwnSequences sequences(arguments);
+  const Column<uint4> gates(arguments.gates, arguments, arguments.geometry.padded());
+  const Column<float2> previous_cells(arguments.previous_cells, arguments, arguments.geometry.padded());
+  const Column<unsigned> dy(arguments.dy, arguments, arguments.geometry.even());
+  const int own = cell_thread();
+  const int operand_place = place_of_d_gates(cell_unit() / 2, cell_member());
+
+  // A sequence that has not begun yet reads zeros, which make all its gradients zero: it needs no branch.
+  const auto prefetch = [&](int tile, int step, int row) {
+    gates.prefetch(row, shared.gates[step & 1][tile][own]);
+    previous_cells.prefetch(row, shared.previous_cells[step & 1][tile][own]);
+    dy.prefetch(row, shared.dy[step & 1][tile][own]);
+  };
+  for (int back = 1; back <= kStepsAhead; ++back) {
+    schedule.for_each_tile(0, [&](int tile) {
+      const int step = schedule.steps(tile) - back;
+      prefetch(tile, step, sequences.row(tile, step));
+    });
+    end_prefetches_of_step();
+  }
+
+  float d_cells[kMaxTiles][2]{};
+  Quad d_bias[2]{};
+  for (int step = schedule.steps() - 1; step >= 0; --step) {
+    wait_for_prefetches<kStepsAhead - 1>();
+    schedule.for_each_tile(step, [&](int tile) {
+      const int row = sequences.row(tile, step);
+      const int row_ahead = sequences.row(tile, step - kStepsAhead);
+      const uint4 packed = shared.gates[step & 1][tile][own];
+      const float2 previous = shared.previous_cells[step & 1][tile][own];
+      const unsigned dy_pair = shared.dy[step & 1][tile][own];
+      const Quad active[2]{gates_of(packed, 0), gates_of(packed, 1)};
+      const float previous_c[2]{previous.x, previous.y};
+      float tanh_c[2];
+#pragma unroll
+      for (int unit = 0; unit < 2; ++unit) {
+        const auto [i, f, g, o] = active[unit].values;
+        tanh_c[unit] = fast_tanh(f * previous_c[unit] + i * g);
+      }
+
+      float d_h[2]{low_of(dy_pair), high_of(dy_pair)};
+      if (const int message = schedule.steps(tile) - 2 - step; message >= 0) {
+        exchange.template add_received<Chunks>(tile, message, d_h);
+      }
+      Quad d_gates[2];
+#pragma unroll
+      for (int unit = 0; unit < 2; ++unit) {
+        d_gates[unit] = cell_backward(active[unit], previous_c[unit], tanh_c[unit], d_h[unit], d_cells[tile][unit]);
+      }
+      const uint4 rounded = pack_gates(d_gates);
+      if (step > 0) {
+        shared.d_gates[step & 1][tile][operand_place] = rounded;
+        hand_over(tile);
+      }
+
+      d_bias[0] = d_bias[0] + d_gates[0];
+      d_bias[1] = d_bias[1] + d_gates[1];
+      gates.store(row, rounded);
+      prefetch(tile, step, row_ahead);
+    });
+    end_prefetches_of_step();
+  }
+  wait_for_prefetches<0>();
+  store_bias_part(arguments, cell_unit(), d_bias[0]);
+  store_bias_part(arguments, cell_unit() + 1, d_bias[1]);
+}
+
+// Adds one word from each of several blocks to a thread's two units, as a tree so that the additions overlap.
+template <int Count>
+__device__ void add_partials(const unsigned (&words)[Count], float (&d_h)[2]) {
+#pragma unroll
+  for (int first = 0; first < Count; first += 4) {
+    const unsigned* four = words + first;
+    d_h[0] += (low_of(four[0]) + low_of(four[1])) + (low_of(four[2]) + low_of(four[3]));
+    d_h[1] += (high_of(four[0]) + high_of(four[1])) + (high_of(four[2]) + high_of(four[3]));
+  }
+}
+
+template <int Chunks, class Exchange>
 __global__ void __launch_bounds__(kThreads, 1) backward_kernel(const __grid_constant__ RecurrenceArguments arguments) {
   using Layout = SharedLayout<BackwardShared, Exchange>;
   extern __shared__ __align__(128) std::byte memory[];
   auto& shared = *reinterpret_cast<BackwardShared*>(memory);
-  const Schedule& schedule = shared.schedule;
-  const Geometry& geometry = arguments.geometry;
-  const int tiles = arguments.wave.tiles_per_group();
-
-  const ResidentWeights<Chunks> weights(arguments,
-                                        reinterpret_cast<uint4*>(memory + Layout::weights_offset(geometry, tiles)));
-  shared.schedule.fill(arguments);
-  for (int tile = 0; tile < tiles; ++tile) shared.d_cells[tile][threadIdx.x] = 0;
-  Exchange exchange(arguments, memory + Layout::kExchangeOffset);  // synchronises the block
-
-  const int direction = direction_of(arguments.wave);
-  const int unit = blockIdx.x * kBlockUnits + backward_unit();
-  const int state_cols = geometry.directions * geometry.padded();
-  const int state_col = direction * geometry.padded() + unit;
-  const int y_cols = geometry.directions * geometry.hidden;
-  const int y_col = direction * geometry.hidden + unit;
-  const int operand_place = backward_unit() / 2 * 2 * kTileSequences + backward_member() * 2 + backward_unit() % 2;
-  uint2* const gates = reinterpret_cast<uint2*>(arguments.gates) + state_col;
-  const float* const previous_cells = arguments.previous_cells + state_col;
-
-  // A sequence that has not begun yet reads zeros, which make all its gradients zero: no branch is needed for it.
-  const Turn first{schedule.tile_steps[0] - 1, 0};
-  Turn ahead = first;
-  const auto prefetch_into = [&](int place) {
-    const int row = schedule.row(ahead, backward_member(), direction == 1, arguments.index.offsets);
-    const Index safe_row = max(row, 0);
-    const bool has_dy = row >= 0 && unit < geometry.hidden;
-    shared.rows[place][threadIdx.x] = row;
-    prefetch(&shared.gates[place][threadIdx.x], gates + safe_row * state_cols, row >= 0);
-    prefetch(&shared.previous_cells[place][threadIdx.x], previous_cells + safe_row * state_cols, row >= 0);
-    // cp.async moves no less than four bytes, so this fetches the aligned pair that holds the value.
-    const Index pair = has_dy ? (safe_row * y_cols + y_col) >> 1 : 0;
-    prefetch(&shared.dy[place][threadIdx.x], reinterpret_cast<const unsigned*>(arguments.dy) + pair, has_dy);
-    end_prefetches_of_turn();
-    ahead = schedule.after<Pass::backward>(ahead);
-  };
-  for (int place = 0; place < kPrefetchTurns; ++place) prefetch_into(place);
-
-  Quad d_bias{};
-  int place = 0;
-  for (Turn turn = first; turn.step >= 0; turn = schedule.after<Pass::backward>(turn)) {
-    wait_for_prefetches<kPrefetchTurns - 1>();
-    const int row = shared.rows[place][threadIdx.x];
-    const Quad active = Quad::unpack(shared.gates[place][threadIdx.x]);
-    const float previous_c = shared.previous_cells[place][threadIdx.x];
-    const float tanh_c = fast_tanh(active[1] * previous_c + active[0] * active[2]);
-    const unsigned dy_pair = shared.dy[place][threadIdx.x];
-    float d_h = ((row & y_cols) ^ y_col) & 1 ? high_of(dy_pair) : low_of(dy_pair);
-    float d_c = shared.d_cells[turn.tile][threadIdx.x];
-
-    const int message = schedule.tile_steps[turn.tile] - 1 - turn.step;
-    if (message > 0) d_h += scatter_sums(exchange.receive(turn.tile, message - 1));
-    const Quad d_gates = cell_backward(active, previous_c, tanh_c, d_h, d_c);
-    const uint2 rounded = d_gates.pack();
-
-    if (turn.step > 0) {
-      // Two buffers, so that a fast warp's next turn does not overwrite what a slow warp is still multiplying.
-      uint2* const operand = shared.d_gates[place % 2];
-      operand[operand_place] = rounded;
-      Product::publish_operand();
-      __syncthreads();
-      send_partials<Chunks, Product>(weights, shared_address(operand), geometry, exchange, turn.tile, message);
-    }
-
-    shared.d_cells[turn.tile][threadIdx.x] = d_c;
-    d_bias = d_bias + d_gates;
-    if (row >= 0) gates[Index{row} * state_cols] = rounded;
-    prefetch_into(place);
-    place = (place + 1) % kPrefetchTurns;
+  Exchange exchange(arguments, memory + Layout::kExchangeOffset);
+  if (threadIdx.x < kProductThreads) {
+    const ResidentWeights<Chunks> weights(arguments, memory + Layout::weights_offset(arguments.geometry));
+    backward_products(arguments, weights, shared, exchange);
+  } else {
+    backward_cells<Chunks>(arguments, shared, exchange);
   }
-  wait_for_prefetches<0>();
-  store_bias_part(arguments, state_col, d_bias);
   exchange.finish();
 }
 

@@ -1,4 +1,4 @@
-// The `cluster` rung: wgmma, and an exchange through distributed shared memory. Compiled for sm_90a alone.
+// The `cluster` rung: blocks trade through distributed shared memory.
 #include <cstdlib>
 #include <string>
 
@@ -8,8 +8,6 @@
 namespace lockstep {
 namespace fused {
 namespace {
-
-constexpr int kLargestCluster = 16;
 
 template <class ClusterKernels>
 class ClusterRecurrenceT final : public Recurrence {
@@ -44,9 +42,9 @@ class ClusterRecurrenceT final : public Recurrence {
   cudaLaunchAttribute cluster_{.id = cudaLaunchAttributeClusterDimension};
   int resident_groups_ = 0;
 };
-template <class P, int V>
-using Variant = ClusterRecurrenceT<KernelPair<P, ClusterGather<V>, ClusterScatter>>;
-using ClusterRecurrence = Variant<WarpgroupProduct, 0>;
+template <int V>
+using Variant = ClusterRecurrenceT<KernelPair<ClusterGather<V>, ClusterScatter>>;
+using ClusterRecurrence = Variant<0>;
 
 }  // namespace
 }  // namespace fused
@@ -67,11 +65,8 @@ std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shap
   using namespace fused;
   const char* v = std::getenv("VARIANT");
   switch (v ? std::atoi(v) : 0) {
-    case 1: return std::make_unique<Variant<WarpgroupProduct, 1>>(geometry_of(shape), limits);
-    case 2: return std::make_unique<Variant<WarpgroupProduct, 2>>(geometry_of(shape), limits);
-    case 3: return std::make_unique<Variant<WarpgroupProduct, 3>>(geometry_of(shape), limits);
-    case 4: return std::make_unique<Variant<WarpProduct, 0>>(geometry_of(shape), limits);
-    case 5: return std::make_unique<Variant<WarpProduct, 2>>(geometry_of(shape), limits);
+    case 1: return std::make_unique<Variant<1>>(geometry_of(shape), limits);
+    case 2: return std::make_unique<Variant<2>>(geometry_of(shape), limits);
   }
   return std::make_unique<fused::ClusterRecurrence>(fused::geometry_of(shape), limits);
 }

@@ -1,5 +1,5 @@
 // The two fast rungs. Each does a layer's whole recurrence, both directions and all steps, in one launch, with W_hh on
-// chip. They share everything but how the blocks of a group trade h, and which tensor-core instruction they use.
+// chip. They share everything but how the blocks of a group trade h.
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
@@ -17,11 +17,13 @@ struct RecurrenceArguments {
   const std::byte* fragments = nullptr;  // W_hh in the order that the threads of this pass hold it
   // [tokens, gate_cols] bf16. Forward turns W_ih x into the activations, and backward those into their gradients.
   std::byte* gates = nullptr;
-  float* previous_cells = nullptr;  // [tokens, directions * padded]
+  // The state that each token started from, [tokens, directions * padded]: c in fp32 and h in bf16.
+  float* previous_cells = nullptr;
+  std::byte* previous_hidden = nullptr;
   const float* input_bias = nullptr;
   const float* recurrent_bias = nullptr;
-  std::byte* y = nullptr;          // forward
-  const std::byte* dy = nullptr;   // backward
+  std::byte* y = nullptr;  // forward: [tokens, directions * even]
+  const std::byte* dy = nullptr;  // backward: likewise
   float* bias_parts = nullptr;     // backward: [groups of all waves, gate_cols]
   std::byte* mailboxes = nullptr;  // zeroed
 };
@@ -36,11 +38,11 @@ class Recurrence : public Immovable {
 
 }  // namespace fused
 
-// sm_80 and later: mma.sync, and h travels through the L2 cache.
+// sm_80 and later: h travels through the L2 cache.
 std::string persistent_refusal(const LstmShape& shape, const DeviceInfo& limits);
 std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits);
 
-// Hopper: wgmma, and h is written straight into the other blocks' shared memory.
+// Hopper: h is written straight into the other blocks' shared memory.
 std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits);
 std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits);
 

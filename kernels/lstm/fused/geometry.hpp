@@ -16,13 +16,14 @@ namespace lockstep::fused {
 
 constexpr int kBlockUnits = 32;
 constexpr int kTileSequences = 8;
-constexpr int kThreads = kBlockUnits * kTileSequences;  // a thread a cell
-constexpr int kMaxTiles = 8;                            // of one group
+constexpr int kProductThreads = 256;
+constexpr int kCellThreads = kBlockUnits * kTileSequences / 2;
+constexpr int kThreads = kProductThreads + kCellThreads;
+constexpr int kMaxTiles = 4;  // of one group in one launch; three already hide the exchange
 constexpr int kChunkUnits = 128;
 constexpr int kChunkFragments = 8;  // 16 x 16 pieces of a chunk that one warp holds
 constexpr int kRegisterChunks = 4;
 constexpr int kChunkBytes = kChunkUnits * kChunkUnits * 2;
-constexpr int kPrefetchTurns = 4;
 
 enum class Pass { forward, backward };
 
@@ -33,6 +34,8 @@ struct Geometry {
   LOCKSTEP_HOST_DEVICE int blocks() const { return ceil_div(hidden, kBlockUnits); }
   // Units past `hidden` have zero weights, so their h and their gradients stay zero.
   LOCKSTEP_HOST_DEVICE int padded() const { return blocks() * kBlockUnits; }
+  // A thread moves two units of y or dy at once.
+  LOCKSTEP_HOST_DEVICE int even() const { return round_up(hidden, 2); }
   LOCKSTEP_HOST_DEVICE int chunks() const { return ceil_div(hidden, kChunkUnits); }
   LOCKSTEP_HOST_DEVICE int register_chunks() const { return chunks() < kRegisterChunks ? chunks() : kRegisterChunks; }
 
@@ -58,11 +61,12 @@ struct WeightPlace {
 // Which weight sits at (row, col) of one warp's 16 x 16 fragment. The rows are ordered for what follows the product.
 LOCKSTEP_HOST_DEVICE inline WeightPlace weight_in_fragment(Pass pass, int block, int chunk, int fragment, int warp,
                                                            int row, int col) {
-  const int depth = fragment * 16 + col;
   if (pass == Pass::forward) {
-    // A thread gets rows r and r + 8: i and f of a unit if r is even, else g and o.
-    return {block * kBlockUnits + warp * 4 + row % 8 / 2, row % 2 * 2 + row / 8, chunk * kChunkUnits + depth};
+    // A warp has 8 units and one half of each chunk. Even fragments hold i and f, and odd ones g and o.
+    return {block * kBlockUnits + warp % 4 * 8 + row % 8, fragment % 2 * 2 + row / 8,
+            chunk * kChunkUnits + warp / 4 * 64 + fragment / 2 * 16 + col};
   }
+  const int depth = fragment * 16 + col;
   // Transposed. A thread gets two neighbouring units of dh, which go to the same block.
   return {block * kBlockUnits + depth / kGates, depth % kGates,
           chunk * kChunkUnits + warp * 16 + row % 8 * 2 + row / 8};
@@ -79,10 +83,9 @@ struct Wave {
 
   LOCKSTEP_HOST_DEVICE int tiles_per_group() const { return ceil_div(tiles, groups); }
 
-  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, each round forwards or
-  // backwards by the Thue-Morse sequence, so that the group with the longest tile gets the least beside it.
+  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds go backwards, so that the group with the longest tile gets the least beside it.
   LOCKSTEP_HOST_DEVICE int tile(int group, int rank) const {
-    const bool backwards = ((rank ^ rank >> 1 ^ rank >> 2) & 1) != 0;
+    const bool backwards = rank == 1 || rank == 2;
     const int dealt = rank * groups + (backwards ? groups - 1 - group : group);
     return dealt < tiles ? first_tile + dealt : -1;
   }

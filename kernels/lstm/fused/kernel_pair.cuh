@@ -7,7 +7,7 @@ namespace lockstep::fused {
 
 // The forward and backward kernels of one rung, for one geometry. Registers can only be indexed by constants, so there
 // is a kernel for each count of chunks held in them.
-template <class Product, class Gather, class Scatter>
+template <class Gather, class Scatter>
 class KernelPair {
  public:
   using Kernel = void (*)(RecurrenceArguments);
@@ -23,12 +23,12 @@ class KernelPair {
     }
   }
 
-  std::size_t shared_bytes(Pass pass, int tiles) const {
-    return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry_, tiles)
-                                 : SharedLayout<BackwardShared, Scatter>::bytes(geometry_, tiles);
+  std::size_t shared_bytes(Pass pass) const {
+    return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry_)
+                                 : SharedLayout<BackwardShared, Scatter>::bytes(geometry_);
   }
   std::size_t most_shared_bytes() const {
-    return std::max(shared_bytes(Pass::forward, kMaxTiles), shared_bytes(Pass::backward, kMaxTiles));
+    return std::max(shared_bytes(Pass::forward), shared_bytes(Pass::backward));
   }
 
   std::size_t mailbox_bytes(Pass pass, const Wave& wave) const {
@@ -54,7 +54,7 @@ class KernelPair {
   cudaLaunchConfig_t configure(Pass pass, const Wave& wave, cudaLaunchAttribute& attribute) const {
     return {.gridDim = dim3(geometry_.blocks(), wave.groups, wave.directions),
             .blockDim = dim3(kThreads),
-            .dynamicSmemBytes = shared_bytes(pass, wave.tiles_per_group()),
+            .dynamicSmemBytes = shared_bytes(pass),
             .stream = nullptr,
             .attrs = &attribute,
             .numAttrs = 1};
@@ -70,7 +70,7 @@ class KernelPair {
  private:
   template <int Chunks>
   static Kernel with_chunks(Pass pass) {
-    return pass == Pass::forward ? forward_kernel<Chunks, Product, Gather> : backward_kernel<Chunks, Product, Scatter>;
+    return pass == Pass::forward ? forward_kernel<Chunks, Gather> : backward_kernel<Chunks, Scatter>;
   }
 
   Geometry geometry_;

@@ -1,8 +1,8 @@
 // Blocks trade through mailboxes in device memory, which stay in the L2 cache.
 //
-// Data and then a flag would cost a fence and two round trips. Here every 8 bytes carry 4 of data and 4 with the number
-// of their message. A GPU writes 8 aligned bytes at once, so a reader that sees the right number has the data too, and
-// the exchange is one store and one load.
+// Data and then a flag would cost a fence and two round trips. Here every word of data travels beside a word with the
+// number of its message. A GPU writes 8 aligned bytes at once, so a reader that sees the right number has the data
+// too, and the exchange is one store and one load.
 //
 // Each tile has two mailboxes, used in turn. Message n + 2 cannot overwrite n too early: its sender first needs
 // message n + 1 from every block, and a block sends that only after all its threads have read n.
@@ -13,132 +13,120 @@
 
 namespace lockstep::fused {
 
-// Two words of data, each beside its tag.
-using Packet = uint4;
+using TaggedWord = uint2;
 
 template <class Derived>
 class Mailboxes {
  public:
+  static constexpr bool kServesSpilledWeights = true;
+
   static std::size_t mailbox_bytes(Geometry geometry, const Wave& wave) {
-    return sizeof(Packet) * Derived::packets(geometry) * 2 * wave.tiles_per_group() * wave.groups * wave.directions;
+    return sizeof(TaggedWord) * Derived::words(geometry.blocks()) * 2 * wave.tiles_per_group() * wave.groups * wave.directions;
   }
 
   __device__ void finish() const {}
 
  protected:
-  static constexpr int kLoadsInFlight = 4;
-
   __device__ explicit Mailboxes(const RecurrenceArguments& arguments)
-      : packets_(Derived::packets(arguments.geometry)),
-        first_(reinterpret_cast<Packet*>(arguments.mailboxes) +
-               Index{blockIdx.z * gridDim.y + blockIdx.y} * arguments.wave.tiles_per_group() * 2 * packets_) {}
+      : first_(reinterpret_cast<TaggedWord*>(arguments.mailboxes) +
+               Index{blockIdx.z * gridDim.y + blockIdx.y} * arguments.wave.tiles_per_group() * 2 * Derived::words(gridDim.x)) {}
 
-  __device__ Packet* mailbox(int tile, int message) const { return first_ + (tile * 2 + message % 2) * packets_; }
+  __device__ TaggedWord* mailbox(int tile, int message) const {
+    return first_ + (tile * 2 + (message & 1)) * Derived::words(gridDim.x);
+  }
   __device__ static unsigned tag(int message) { return message + 1; }  // mailboxes start as zeros
 
-  // Reads the packets first, first + stride, ... that lie before `end`. The others come back as zeros.
-  __device__ static void read(const Packet* packets, int first, int stride, int end, int message,
-                              uint2 (&data)[kLoadsInFlight]) {
+  // Reads `Count` words that lie `Stride` apart. Those from `available` on come back as zeros.
+  template <int Stride, int Count>
+  __device__ static void read(const TaggedWord* first, int available, int message, unsigned (&words)[Count]) {
     spin_until([&] {
-      Packet loaded[kLoadsInFlight];
+      unsigned tags[Count];
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        loaded[i] = {0, tag(message), 0, tag(message)};
-        if (first + i * stride >= end) continue;
-        asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(loaded[i].x), "=r"(loaded[i].y), "=r"(loaded[i].z), "=r"(loaded[i].w)
-                     : "l"(packets + first + i * stride)
+      for (int i = 0; i < Count; ++i) {
+        words[i] = 0;
+        tags[i] = tag(message);
+        if (i >= available) continue;
+        asm volatile("ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2];"
+                     : "=r"(words[i]), "=r"(tags[i])
+                     : "l"(first + i * Stride)
                      : "memory");
       }
-      bool complete = true;
+      unsigned stale = 0;
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        complete = complete && loaded[i].y == tag(message) && loaded[i].w == tag(message);
-        data[i] = {loaded[i].x, loaded[i].z};
-      }
-      return complete;
+      for (int i = 0; i < Count; ++i) stale |= tags[i] ^ tag(message);
+      return stale == 0;
     });
   }
 
-  int packets_;
-  Packet* first_;
+ private:
+  TaggedWord* first_;
 };
 
 // Forward: a mailbox is the tile's whole h. Every block reads all of it, into shared memory.
 class L2Gather : public Mailboxes<L2Gather> {
  public:
-  LOCKSTEP_HOST_DEVICE static int packets(Geometry geometry) { return geometry.padded() * kUnitBytes / 8; }
-  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry geometry, int /*tiles*/) { return 2 * h_bytes(geometry); }
+  LOCKSTEP_HOST_DEVICE static int words(int blocks) { return blocks * kCellThreads; }
+  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry geometry) { return 2 * h_bytes(geometry); }
 
   __device__ L2Gather(const RecurrenceArguments& arguments, std::byte* shared)
-      : Mailboxes(arguments),
-        h_(reinterpret_cast<uint2*>(shared)),
-        other_h_(reinterpret_cast<uint2*>(shared + h_bytes(arguments.geometry))),
-        h_words_(h_bytes(arguments.geometry) / 8) {
-    __syncthreads();
-  }
+      : Mailboxes(arguments), shared_(reinterpret_cast<unsigned*>(shared)), h_words_(h_bytes(arguments.geometry) / 4) {}
 
-  __device__ void send(int tile, int message, float h) const {
-    const unsigned pair = pair_up(h);
-    if ((lane_id() & kPartnerLane) != 0) return;
-    uint2* const half_packet = reinterpret_cast<uint2*>(mailbox(tile, message)) +
-                               (blockIdx.x * kBlockUnits + forward_unit()) * 4 + lane_id() % 4;
-    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(half_packet), "r"(pair), "r"(tag(message))
+  __device__ void send(int tile, int message, unsigned pair) const {
+    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(mailbox(tile, message) + blockIdx.x * kCellThreads + cell_thread()),
+                 "r"(pair), "r"(tag(message))
                  : "memory");
   }
 
   // Returns h's address in shared memory. Two buffers alternate, as a slow warp may still be multiplying the last.
   __device__ unsigned receive(int tile, int message) {
-    uint2* const h = other_h_;
-    other_h_ = h_;
-    h_ = h;
-    for (int first = threadIdx.x; first < h_words_; first += kLoadsInFlight * kThreads) {
-      uint2 data[kLoadsInFlight];
-      read(mailbox(tile, message), first, kThreads, packets_, message, data);
+    constexpr int kLoadsInFlight = 8;
+    buffer_ = h_words_ - buffer_;
+    unsigned* const h = shared_ + buffer_;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < h_words_; first += kLoadsInFlight * kProductThreads) {
+      unsigned data[kLoadsInFlight];
+      const int available = (words(gridDim.x) - first + kProductThreads - 1) / kProductThreads;
+      read<kProductThreads>(mailbox(tile, message) + first, available, message, data);
 #pragma unroll
       for (int i = 0; i < kLoadsInFlight; ++i) {
-        if (first + i * kThreads < h_words_) h[first + i * kThreads] = data[i];
+        if (first + i * kProductThreads < h_words_) h[first + i * kProductThreads] = data[i];
       }
     }
-    __syncthreads();
+    synchronize_team<kProductThreads>();
     return shared_address(h);
   }
 
  private:
-  uint2* h_;
-  uint2* other_h_;
+  unsigned* shared_;
   int h_words_;
+  int buffer_ = 0;
 };
 
-// Backward: a mailbox is [receiver][sender][piece]. A thread sums its pieces straight from L2.
+// Backward: a mailbox is [receiver][sender][word]. A cell thread sums its words straight from L2.
 class L2Scatter : public Mailboxes<L2Scatter> {
  public:
-  LOCKSTEP_HOST_DEVICE static int packets(Geometry geometry) { return geometry.blocks() * geometry.blocks() * kPieces; }
-  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry /*geometry*/, int /*tiles*/) { return 0; }
+  LOCKSTEP_HOST_DEVICE static int words(int blocks) { return blocks * blocks * kCellThreads; }
+  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry /*geometry*/) { return 0; }
 
-  __device__ L2Scatter(const RecurrenceArguments& arguments, std::byte* /*shared*/) : Mailboxes(arguments) {
-    __syncthreads();
-  }
+  __device__ L2Scatter(const RecurrenceArguments& arguments, std::byte* /*shared*/) : Mailboxes(arguments) {}
 
-  __device__ void send(int tile, int message, int block, int piece, uint2 values) const {
-    Packet* const packet = mailbox(tile, message) + (block * gridDim.x + blockIdx.x) * kPieces + piece;
-    asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %3, %2, %3};" ::"l"(packet), "r"(values.x), "r"(values.y),
+  __device__ void send(int tile, int message, int block, int word, uint2 values) const {
+    TaggedWord* const to = mailbox(tile, message) + (block * gridDim.x + blockIdx.x) * kCellThreads + word;
+    asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %3, %2, %3};" ::"l"(to), "r"(values.x), "r"(values.y),
                  "r"(tag(message))
                  : "memory");
   }
 
-  __device__ Quad receive(int tile, int message) const {
-    const int end = gridDim.x * kPieces;
-    const Packet* const inbox = mailbox(tile, message) + blockIdx.x * end;
-    constexpr int kStride = kSourceLanes * kPieces;
-    Quad sums{};
-    for (int first = first_source() * kPieces + piece_to_sum(); first < end; first += kLoadsInFlight * kStride) {
-      uint2 data[kLoadsInFlight];
-      read(inbox, first, kStride, end, message, data);
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) sums = sums + Quad::unpack(data[i]);
+  template <int Chunks>
+  __device__ void add_received(int tile, int message, float (&d_h)[2]) const {
+    constexpr int kLoadsInFlight = Chunks * kChunkUnits / kBlockUnits;
+    const TaggedWord* const own = mailbox(tile, message) + blockIdx.x * gridDim.x * kCellThreads + word_of_cell_thread();
+#pragma unroll 1
+    for (int sender = 0; sender < gridDim.x; sender += kLoadsInFlight) {
+      unsigned data[kLoadsInFlight];
+      read<kCellThreads>(own + sender * kCellThreads, gridDim.x - sender, message, data);
+      add_partials(data, d_h);
     }
-    return sums;
   }
 };
 

@@ -1,7 +1,6 @@
 // Everything in a fused layer that is not recurrent: large cuBLAS products over all tokens, both directions at once.
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
-#include "kernels/lstm/cell.hpp"
 #include "kernels/lstm/fused/fused.hpp"
 #include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/runtime/carver.hpp"
@@ -23,18 +22,25 @@ struct Plan {
   Matrix padded_copy_of_x(Carver& memory) const {
     return padded_inputs() == inputs ? Matrix{} : memory.matrix(DType::bf16, tokens, padded_inputs());
   }
+  // With an odd hidden size, y and dy pass through a copy that has a column more in each direction.
+  Matrix padded_copy_of_y(Carver& memory) const {
+    if (geometry.even() == geometry.hidden) return {};
+    return memory.matrix(DType::bf16, tokens * geometry.directions, geometry.even());
+  }
   Index state_cols() const { return Index{geometry.directions} * geometry.padded(); }
 };
 
 struct Saved {
   Matrix gates;
   Matrix previous_cells;
+  Matrix previous_hidden;
   Matrix input_weights;
   Matrix padded_x;
 
   Saved(Carver& memory, const Plan& plan)
       : gates(memory.matrix(DType::bf16, plan.tokens, plan.geometry.gate_cols())),
         previous_cells(memory.matrix(DType::f32, plan.tokens, plan.state_cols())),
+        previous_hidden(memory.matrix(DType::bf16, plan.tokens, plan.state_cols())),
         input_weights(memory.matrix(DType::bf16, plan.geometry.gate_cols(), plan.padded_inputs())),
         padded_x(plan.padded_copy_of_x(memory)) {}
 
@@ -44,16 +50,17 @@ struct Saved {
 struct RecurrenceScratch {
   std::byte* fragments;
   std::byte* mailboxes;
+  Matrix padded_y;
 
   // The first wave is the largest.
   RecurrenceScratch(Carver& memory, const Plan& plan, Pass pass)
       : fragments(memory.bytes(fragment_bytes(plan.geometry))),
-        mailboxes(memory.bytes(plan.recurrence.mailbox_bytes(pass, plan.waves.front()))) {}
+        mailboxes(memory.bytes(plan.recurrence.mailbox_bytes(pass, plan.waves.front()))),
+ padded_y(plan.padded_copy_of_y(memory)) {}
 };
 
 struct BackwardScratch {
   RecurrenceScratch recurrence;
-  Matrix previous_hidden;
   Matrix padded_dx;
   Matrix d_input_weights;
   Matrix d_recurrent_weights;
@@ -61,7 +68,6 @@ struct BackwardScratch {
 
   BackwardScratch(Carver& memory, const Plan& plan)
       : recurrence(memory, plan, Pass::backward),
-        previous_hidden(memory.matrix(DType::bf16, plan.tokens, plan.state_cols())),
         padded_dx(plan.padded_copy_of_x(memory)),
         d_input_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.padded_inputs())),
         d_recurrent_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.geometry.padded())),
@@ -91,7 +97,9 @@ class FusedLstm final : public LstmKernel {
     if (saved.padded_x.present()) launch(Convert{.from = op.x, .to = saved.padded_x}, stream_);
     interleave_gates(plan.geometry, op.weights.input, saved.input_weights, cuda_);
     multiply({.a = saved.x(op), .b = saved.input_weights, .transpose_b = true, .c = saved.gates});
-    recur(Pass::forward, plan, op, saved, scratch, {.y = op.y.data});
+    const Matrix padded_y = scratch.padded_y;
+    recur(Pass::forward, plan, op, saved, scratch, {.y = padded_y.present() ? padded_y.data : op.y.data});
+    if (padded_y.present()) launch(Convert{.from = padded_y, .to = op.y.reshaped(padded_y.rows, shape_.hidden)}, stream_);
   }
 
   void backward(const LstmBackward& op) override {
@@ -101,16 +109,17 @@ class FusedLstm final : public LstmKernel {
     const Saved saved(saved_memory, plan);
     const BackwardScratch scratch(scratch_memory, plan);
 
+    const Matrix padded_dy = scratch.recurrence.padded_y;
+    if (padded_dy.present()) launch(Convert{.from = op.dy.reshaped(padded_dy.rows, shape_.hidden), .to = padded_dy}, stream_);
     recur(Pass::backward, plan, op.pass, saved, scratch.recurrence,
-          {.dy = op.dy.data, .bias_parts = scratch.bias_parts.at<float>()});
+          {.dy = padded_dy.present() ? padded_dy.data : op.dy.data, .bias_parts = scratch.bias_parts.at<float>()});
     const Matrix d_gates = saved.gates;
 
-    launch(PreviousHidden{op.pass.layout, shape_.directions, op.pass.y, scratch.previous_hidden}, stream_);
     const Index units = plan.geometry.padded();
     for (Index direction = 0; direction < shape_.directions; ++direction) {
       multiply({.a = d_gates.col_range(direction * units * kGates, units * kGates),
                 .transpose_a = true,
-                .b = scratch.previous_hidden.col_range(direction * units, units),
+                .b = saved.previous_hidden.col_range(direction * units, units),
                 .c = scratch.d_recurrent_weights.row_range(direction * units * kGates, units * kGates)});
     }
     multiply({.a = d_gates, .transpose_a = true, .b = saved.x(op.pass), .c = scratch.d_input_weights});
@@ -136,6 +145,7 @@ class FusedLstm final : public LstmKernel {
     arguments.fragments = scratch.fragments;
     arguments.gates = saved.gates.data;
     arguments.previous_cells = saved.previous_cells.at<float>();
+    arguments.previous_hidden = saved.previous_hidden.data;
     arguments.input_bias = op.weights.input_bias.at<float>();
     arguments.recurrent_bias = op.weights.recurrent_bias.at<float>();
     arguments.mailboxes = scratch.mailboxes;

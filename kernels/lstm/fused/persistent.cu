@@ -1,15 +1,14 @@
-// The `persistent` rung: mma.sync, and an exchange through L2.
+// The `persistent` rung: blocks trade through L2.
 #include <string>
 
 #include "kernels/lstm/fused/kernel_pair.cuh"
 #include "kernels/lstm/fused/l2_exchange.cuh"
-#include "kernels/lstm/fused/warp_product.cuh"
 
 namespace lockstep {
 namespace fused {
 namespace {
 
-using PersistentKernels = KernelPair<WarpProduct, L2Gather, L2Scatter>;
+using PersistentKernels = KernelPair<L2Gather, L2Scatter>;
 
 class PersistentRecurrence final : public Recurrence {
  public:

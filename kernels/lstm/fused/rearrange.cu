@@ -17,7 +17,7 @@ std::size_t fragment_bytes(Geometry geometry) {
 namespace {
 
 // The grid is (chunk and fragment, block, direction), and a thread here fills the registers of that thread there.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kProductThreads)
     arrange_kernel(Geometry geometry, Pass pass, const std::uint16_t* __restrict__ weights, uint4* fragments) {
   const int lane = threadIdx.x % kWarpThreads;
   const auto weight = [&](int row, int col) -> unsigned {
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kThreads)
   const int row = lane / 4;
   const int col = lane % 4 * 2;
   const Index fragment = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  fragments[fragment * kThreads + threadIdx.x] = {pair(row, col), pair(row + 8, col), pair(row, col + 8),
+  fragments[fragment * kProductThreads + threadIdx.x] = {pair(row, col), pair(row + 8, col), pair(row, col + 8),
                                                   pair(row + 8, col + 8)};
 }
 
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 void arrange_fragments(Geometry geometry, Pass pass, ConstMatrix weights, std::byte* fragments, CudaStream& stream) {
   const dim3 grid(geometry.chunks() * kChunkFragments, geometry.blocks(), geometry.directions);
-  arrange_kernel<<<grid, kThreads, 0, stream.native()>>>(geometry, pass, weights.at<std::uint16_t>(),
+  arrange_kernel<<<grid, kProductThreads, 0, stream.native()>>>(geometry, pass, weights.at<std::uint16_t>(),
                                                          reinterpret_cast<uint4*>(fragments));
   check_cuda(cudaGetLastError(), "arranging the recurrent weights");
 }
