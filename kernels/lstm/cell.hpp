@@ -51,8 +51,7 @@ struct PreviousHidden {
   }
 
   void validate() const {
-    require(y.rows == layout.host.tokens && previous.same_shape(y),
-            "PreviousHidden: both matrices have a row a token");
+    require(y.rows == layout.host.tokens && previous.same_shape(y), "PreviousHidden: both matrices have a row a token");
   }
 };
 

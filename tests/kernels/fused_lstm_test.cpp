@@ -85,13 +85,18 @@ TEST_P(FusedLstm, BatchesTooLargeForOneLaunchAreRight) {
       {.batch = 601, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 500});
 }
 
-// Small enough for compute-sanitizer's racecheck, and still several blocks and several tiles a group.
+// Several blocks and several tiles a group, yet small enough for compute-sanitizer's racecheck. It leaves cuDNN out,
+// because racecheck reports hazards within the library kernels that cuDNN calls.
 TEST_P(FusedLstm, InterleavedTilesAreRight) {
-  limits_.multiprocessors = 6;
-  expect_as_close_as_cudnn({.batch = 20, .lengths = LengthPattern::random, .max_length = 9, .inputs = 8, .hidden = 70});
-  limits_.multiprocessors = 16;  // one group, so the directions take turns
-  expect_as_close_as_cudnn(
-      {.batch = 12, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 512});
+  // With 16 multiprocessors there is one group of 512 units, so the directions take turns.
+  for (const auto& [multiprocessors, hidden] : {std::pair{6, 70}, {16, 512}, {20, 620}}) {
+    limits_.multiprocessors = multiprocessors;
+    const Sizes sizes{.batch = 20, .lengths = LengthPattern::random, .max_length = 9, .inputs = 256, .hidden = hidden};
+    if (!cases::refusal(lstm_, spec(GetParam().rung, sizes)).empty()) continue;
+    cases::Case fused(lstm_, spec(GetParam().rung, sizes), *device_, *stream_);
+    for (const auto& each : fused.compare(*fused.run(), *fused.expected()))
+      EXPECT_LE(each.error, each.tolerance) << each.tensor;
+  }
 }
 
 TEST_P(FusedLstm, TheWidestLayerItAcceptsIsRight) {

@@ -14,8 +14,7 @@
 namespace lockstep::fused {
 
 struct BackwardShared {
-  // Two a tile, since a cell warp may be a step ahead of a product warp whose results go only to other blocks.
-  uint4 d_gates[2][kMaxTiles][kCellThreads];
+  uint4 d_gates[2][kCellThreads];
   uint4 gates[kStepsAhead][kMaxTiles][kCellThreads];
   float2 previous_cells[kStepsAhead][kMaxTiles][kCellThreads];
   unsigned dy[kStepsAhead][kMaxTiles][kCellThreads];
@@ -27,49 +26,56 @@ __device__ inline int place_of_d_gates(int pair, int member) { return pair * 8 +
 // What one block sends another is [pair of units][member], a word each. A product thread has two neighbouring words.
 __device__ inline int word_of_cell_thread() { return cell_unit() / 2 * kTileSequences + cell_member(); }
 
+// The chunks are interleaved, since each product waits for the one before it on the same sums.
+template <int Chunks, class Fragment>
+__device__ void multiply_gate_gradients(unsigned d_gates, const Fragment& fragment, Quad (&partials)[Chunks]) {
+  constexpr int kParts = kChunkFragments / 2;
+  uint4 b[kParts]{load_operand(d_gates)};
+#pragma unroll
+  for (int chunk = 0; chunk < Chunks; ++chunk) partials[chunk] = {};
+#pragma unroll
+  for (int part = 0; part < kParts; ++part) {
+    if (part + 1 < kParts) b[part + 1] = load_operand(d_gates + (part + 1) * kOperandBytes);
+#pragma unroll
+    for (int i = 0; i < 2 * Chunks; ++i) {
+      multiply_add(fragment(i % Chunks, 2 * part + i / Chunks), b[part], i >= Chunks, partials[i % Chunks]);
+    }
+  }
+}
+
 template <int Chunks, class Exchange>
 __device__ void backward_products(const RecurrenceArguments& arguments, const ResidentWeights<Chunks>& weights,
                                   BackwardShared& shared, Exchange& exchange) {
-  const Schedule schedule(arguments);
-  const unsigned own_operand = shared_address(&shared.d_gates[0][0][place_of_d_gates(lane_id() / 8, lane_id() % 8)]);
+  const ProductSchedule schedule(arguments);
+  const int first_receiver = warp_id() / 2;
+  Handover handover;
+  const unsigned own_operand = shared_address(&shared.d_gates[0][place_of_d_gates(lane_id() / 8, lane_id() % 8)]);
 
   for (int step = schedule.steps() - 1; step > 0; --step) {
-    schedule.for_each_tile(step, [&](int tile) {
-      const unsigned d_gates = own_operand + ((step & 1) * kMaxTiles + tile) * sizeof shared.d_gates[0][0];
+#pragma unroll 1
+    for (int tile = 0, tiles = schedule.running_tiles(step); tile < tiles; ++tile) {
       const auto send = [&](int chunk, Quad partial) {
-        const int block = chunk * (kChunkUnits / kBlockUnits) + warp_id() / 2;
+        const int block = chunk * (kChunkUnits / kBlockUnits) + first_receiver;
         if (chunk + 1 >= Chunks && block >= gridDim.x) return;
-        exchange.send(tile, schedule.steps(tile) - 1 - step, block, threadIdx.x % 64 * 2,
+        exchange.send(tile, step, block, threadIdx.x % 64 * 2,
                       {pack_pair(partial[0], partial[2]), pack_pair(partial[1], partial[3])});
       };
-      take_over(tile);
+      const unsigned d_gates = own_operand + handover.meet() * sizeof shared.d_gates[0];
 
-      Quad partials[Chunks]{};
+      constexpr int kHeld = held_chunks(Chunks);
+      Quad partials[kHeld];
+      multiply_gate_gradients(
+          d_gates, [&](int chunk, int i) { return weights.fragments[chunk][i]; }, partials);
 #pragma unroll
-      for (int fragment = 0; fragment < kChunkFragments; fragment += 2) {
-        const uint4 b = load_operand(d_gates + fragment / 2 * kOperandBytes);
-#pragma unroll
-        for (int i = 0; i < 2 * Chunks; ++i) {
-          multiply_add(weights.fragments[i % Chunks][fragment + i / Chunks], b, i >= Chunks, partials[i % Chunks]);
-        }
-      }
-#pragma unroll
-      for (int chunk = 0; chunk < Chunks; ++chunk) send(chunk, partials[chunk]);
-
-      if constexpr (Exchange::kServesSpilledWeights && Chunks == kRegisterChunks) {
+      for (int chunk = 0; chunk < kHeld; ++chunk) send(chunk, partials[chunk]);
 #pragma unroll 1
-        for (int chunk = Chunks; chunk < arguments.geometry.chunks(); ++chunk) {
-          Quad halves[2]{};
-#pragma unroll
-          for (int fragment = 0; fragment < kChunkFragments; fragment += 2) {
-            const uint4 b = load_operand(d_gates + fragment / 2 * kOperandBytes);
-            multiply_add(weights.spilled(chunk, fragment), b, false, halves[0]);
-            multiply_add(weights.spilled(chunk, fragment + 1), b, true, halves[1]);
-          }
-          send(chunk, halves[0] + halves[1]);
-        }
+      for (int chunk = kHeld; Chunks == kSpilling && chunk < arguments.geometry.chunks(); ++chunk) {
+        Quad partial[1];
+        multiply_gate_gradients(
+            d_gates, [&](int /*only*/, int i) { return weights.spilled(chunk, i); }, partial);
+        send(chunk, partial[0]);
       }
-    });
+    }
   }
 }
 
@@ -77,19 +83,21 @@ __device__ void backward_products(const RecurrenceArguments& arguments, const Re
 __device__ inline void store_bias_part(const RecurrenceArguments& arguments, int unit, Quad d_bias) {
 #pragma unroll
   for (int gate = 0; gate < kGates; ++gate) {
-    for (int lanes = 4; lanes < kWarpThreads; lanes *= 2) d_bias[gate] += __shfl_xor_sync(0xffffffffU, d_bias[gate], lanes);
+    for (int lanes = 4; lanes < kWarpThreads; lanes *= 2)
+      d_bias[gate] += __shfl_xor_sync(kAllLanes, d_bias[gate], lanes);
   }
   if (cell_member() != 0) return;
   const Geometry& geometry = arguments.geometry;
   float* part = arguments.bias_parts + Index{arguments.wave.first_group + blockIdx.y} * geometry.gate_cols();
-  reinterpret_cast<float4*>(part)[direction_of(arguments.wave) * geometry.padded() + blockIdx.x * kBlockUnits + unit] = {
+  reinterpret_cast<float4*>(
+      part)[direction_of(arguments.wave) * geometry.padded() + blockIdx.x * kBlockUnits + unit] = {
       d_bias[0], d_bias[1], d_bias[2], d_bias[3]};
 }
 
 template <int Chunks, class Exchange>
 __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardShared& shared, Exchange& exchange) {
   const Schedule schedule(arguments);
-  const OwnSequences sequences(arguments);
+  RowWalk<Pass::backward> walk(arguments, schedule);
   const Column<uint4> gates(arguments.gates, arguments, arguments.geometry.padded());
   const Column<float2> previous_cells(arguments.previous_cells, arguments, arguments.geometry.padded());
   const Column<unsigned> dy(arguments.dy, arguments, arguments.geometry.even());
@@ -97,26 +105,24 @@ __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardSha
   const int operand_place = place_of_d_gates(cell_unit() / 2, cell_member());
 
   // A sequence that has not begun yet reads zeros, which make all its gradients zero: it needs no branch.
-  const auto prefetch = [&](int tile, int step, int row) {
+  const auto prefetch = [&](int tile, int step, int ahead) {
+    const int row = walk.row(tile, ahead);
     gates.prefetch(row, shared.gates[step & 1][tile][own]);
     previous_cells.prefetch(row, shared.previous_cells[step & 1][tile][own]);
     dy.prefetch(row, shared.dy[step & 1][tile][own]);
   };
-  for (int back = 1; back <= kStepsAhead; ++back) {
-    schedule.for_each_tile(0, [&](int tile) {
-      const int step = schedule.steps(tile) - back;
-      prefetch(tile, step, sequences.row(tile, step));
-    });
+#pragma unroll
+  for (int ahead = 0; ahead < kStepsAhead; ++ahead) {
+    schedule.for_each_tile(0, [&](int tile) { prefetch(tile, schedule.steps(tile) - 1 - ahead, ahead); });
     end_prefetches_of_step();
   }
 
+  Handover handover;
   float d_cells[kMaxTiles][2]{};
   Quad d_bias[2]{};
   for (int step = schedule.steps() - 1; step >= 0; --step) {
     wait_for_prefetches<kStepsAhead - 1>();
     schedule.for_each_tile(step, [&](int tile) {
-      const int row = sequences.row(tile, step);
-      const int row_ahead = sequences.row(tile, step - kStepsAhead);
       const uint4 packed = shared.gates[step & 1][tile][own];
       const float2 previous = shared.previous_cells[step & 1][tile][own];
       const unsigned dy_pair = shared.dy[step & 1][tile][own];
@@ -130,8 +136,8 @@ __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardSha
       }
 
       float d_h[2]{low_of(dy_pair), high_of(dy_pair)};
-      if (const int message = schedule.steps(tile) - 2 - step; message >= 0) {
-        exchange.template add_received<Chunks>(tile, message, d_h);
+      if (const int earlier = schedule.steps(tile) - 2 - step; earlier >= 0) {
+        exchange.template add_received<Chunks>(tile, step + 1, earlier, d_h);
       }
       Quad d_gates[2];
 #pragma unroll
@@ -140,14 +146,15 @@ __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardSha
       }
       const uint4 rounded = pack_gates(d_gates);
       if (step > 0) {
-        shared.d_gates[step & 1][tile][operand_place] = rounded;
-        hand_over(tile);
+        shared.d_gates[handover.buffer()][operand_place] = rounded;
+        handover.meet();
       }
 
       d_bias[0] = d_bias[0] + d_gates[0];
       d_bias[1] = d_bias[1] + d_gates[1];
-      gates.store(row, rounded);
-      prefetch(tile, step, row_ahead);
+      gates.store(walk.row(tile), rounded);
+      prefetch(tile, step - kStepsAhead, kStepsAhead);
+      walk.leave(tile, step);
     });
     end_prefetches_of_step();
   }
@@ -173,10 +180,12 @@ __global__ void __launch_bounds__(kThreads, 1) backward_kernel(const __grid_cons
   extern __shared__ __align__(128) std::byte memory[];
   auto& shared = *reinterpret_cast<BackwardShared*>(memory);
   Exchange exchange(arguments, memory + Layout::kExchangeOffset);
-  if (threadIdx.x < kProductThreads) {
+  if (is_product_warp()) {
+    take_spare_registers();
     const ResidentWeights<Chunks> weights(arguments, memory + Layout::weights_offset(arguments.geometry));
     backward_products(arguments, weights, shared, exchange);
   } else {
+    give_up_spare_registers();
     backward_cells<Chunks>(arguments, shared, exchange);
   }
   exchange.finish();

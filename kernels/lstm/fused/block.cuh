@@ -10,8 +10,12 @@
 
 namespace lockstep::fused {
 
+constexpr unsigned kAllLanes = 0xffffffffU;
+
 __device__ inline int lane_id() { return threadIdx.x % kWarpThreads; }
 __device__ inline int warp_id() { return threadIdx.x / kWarpThreads; }
+// The shuffle tells the compiler that a whole warp takes the same branch.
+__device__ inline bool is_product_warp() { return __shfl_sync(kAllLanes, threadIdx.x, 0) < kProductThreads; }
 __device__ inline int cell_thread() { return threadIdx.x - kProductThreads; }
 __device__ inline int direction_of(const Wave& wave) { return wave.first_direction + blockIdx.z; }
 
@@ -26,13 +30,37 @@ __device__ inline float fast_tanh(float value) {
 }
 __device__ inline float fast_sigmoid(float value) { return 0.5F * fast_tanh(0.5F * value) + 0.5F; }
 
-// Each tile has a hardware barrier through which one team hands it to the other. The giver does not wait.
-__device__ inline void hand_over(int tile) { asm volatile("bar.arrive %0, %1;" ::"r"(1 + tile), "n"(kThreads) : "memory"); }
-__device__ inline void take_over(int tile) { asm volatile("bar.sync %0, %1;" ::"r"(1 + tile), "n"(kThreads) : "memory"); }
+// Every warp starts with 168 registers, which leaves a product warp 40 beside its weights: so few that the compiler
+// runs its products one after the other. On Hopper the cell warps can give up some of theirs.
+__device__ inline void take_spare_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 184;");
+#endif
+}
+__device__ inline void give_up_spare_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 136;");
+#endif
+}
 
-template <int TeamThreads>
-__device__ void synchronize_team() {
-  asm volatile("bar.sync %0, %1;" ::"n"(kMaxTiles + TeamThreads / kCellThreads), "n"(TeamThreads) : "memory");
+// The teams meet once a turn to pass a tile on. They pass it through two buffers in turn, so that one team can fill the
+// second while the other still reads the first. This is __syncthreads, but reached from two places in the code.
+class Handover {
+ public:
+  __device__ int buffer() const { return buffer_; }
+  // Returns the buffer that was just filled.
+  __device__ int meet() {
+    asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+    buffer_ ^= 1;
+    return buffer_ ^ 1;
+  }
+
+ private:
+  int buffer_ = 0;
+};
+
+__device__ inline void synchronize_product_warps() {
+  asm volatile("bar.sync 2, %0;" ::"n"(kProductThreads) : "memory");
 }
 
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
@@ -46,42 +74,37 @@ __device__ __forceinline__ void spin_until(const Arrived& arrived) {
   }
 }
 
-// A group's tiles. A step counts from each sequence's own start, which in reverse is its last token, so both
-// directions have the same schedule: tiles drop out as their sequences end.
-class Schedule {
+// A step counts from each sequence's own start, which in reverse is its last token. So both directions have the same
+// schedule: a group's tiles are in order of length, and drop out as their sequences end.
+__device__ inline int slot_of(const RecurrenceArguments& arguments, int tile, int member) {
+  return arguments.wave.tile(blockIdx.y, tile) * kTileSequences + member;
+}
+__device__ inline int length_of(const RecurrenceArguments& arguments, int slot) {
+  return slot >= 0 && slot < arguments.index.sequences ? __ldg(arguments.index.lengths + slot) : 0;
+}
+
+// The schedule for product warps, whose registers are all but full: each lane holds one tile's steps.
+class ProductSchedule {
  public:
-  __device__ explicit Schedule(const RecurrenceArguments& arguments) {
-#pragma unroll
-    for (int tile = 0; tile < kMaxTiles; ++tile) steps_[tile] = length_of(arguments, slot_of(arguments, tile, 0));
-  }
+  __device__ explicit ProductSchedule(const RecurrenceArguments& arguments)
+      : lanes_steps_(lane_id() < kMaxTiles ? length_of(arguments, slot_of(arguments, lane_id(), 0)) : 0) {}
 
-  __device__ static int slot_of(const RecurrenceArguments& arguments, int tile, int member) {
-    return arguments.wave.tile(blockIdx.y, tile) * kTileSequences + member;
-  }
-  __device__ static int length_of(const RecurrenceArguments& arguments, int slot) {
-    return slot >= 0 && slot < arguments.index.sequences ? __ldg(arguments.index.lengths + slot) : 0;
-  }
-
-  __device__ int steps(int tile = 0) const { return steps_[tile]; }
-
-  // Calls turn(tile) for the tiles that run at this step. It is unrolled, so that each tile's state is in registers.
-  template <class Turn>
-  __device__ __forceinline__ void for_each_tile(int step, const Turn& turn) const {
-#pragma unroll
-    for (int tile = 0; tile < kMaxTiles; ++tile) {
-      if (step >= steps_[tile]) break;
-      turn(tile);
-    }
-  }
+  __device__ int steps() const { return __shfl_sync(kAllLanes, lanes_steps_, 0); }
+  __device__ int running_tiles(int step) const { return __popc(__ballot_sync(kAllLanes, step < lanes_steps_)); }
 
  private:
-  int steps_[kMaxTiles];  // never increasing
+  int lanes_steps_;
 };
+
+// Registers can only be indexed by constants, so the kernels are compiled for each count of `Chunks` that fits them,
+// and once more for any count beyond.
+constexpr int kSpilling = kRegisterChunks + 1;
 
 // A product thread's share of the block's W_hh: the first chunks in registers, any others in shared memory.
 template <int Chunks>
 struct ResidentWeights {
-  uint4 fragments[Chunks][kChunkFragments];
+  static constexpr int kHeld = held_chunks(Chunks);
+  uint4 fragments[kHeld][kChunkFragments];
   uint4* shared;
 
   __device__ ResidentWeights(const RecurrenceArguments& arguments, std::byte* memory)
@@ -90,17 +113,17 @@ struct ResidentWeights {
     const int block = direction_of(arguments.wave) * geometry.blocks() + blockIdx.x;
     const uint4* own = reinterpret_cast<const uint4*>(arguments.fragments) +
                        Index{block} * geometry.chunks() * kChunkFragments * kProductThreads + threadIdx.x;
-    for (int i = 0; i < (geometry.chunks() - Chunks) * kChunkFragments; ++i) {
-      shared[i * kProductThreads] = __ldg(own + (Chunks * kChunkFragments + i) * kProductThreads);
+    for (int i = 0; Chunks == kSpilling && i < (geometry.chunks() - kHeld) * kChunkFragments; ++i) {
+      shared[i * kProductThreads] = __ldg(own + (kHeld * kChunkFragments + i) * kProductThreads);
     }
 #pragma unroll
-    for (int i = 0; i < Chunks * kChunkFragments; ++i) {
+    for (int i = 0; i < kHeld * kChunkFragments; ++i) {
       fragments[i / kChunkFragments][i % kChunkFragments] = __ldg(own + i * kProductThreads);
     }
   }
 
   __device__ uint4 spilled(int chunk, int fragment) const {
-    return shared[((chunk - Chunks) * kChunkFragments + fragment) * kProductThreads];
+    return shared[((chunk - kHeld) * kChunkFragments + fragment) * kProductThreads];
   }
 };
 
@@ -113,7 +136,7 @@ struct SharedLayout {
     return kExchangeOffset + Exchange::shared_bytes(geometry);
   }
   static std::size_t bytes(Geometry geometry) {
-    return weights_offset(geometry) + std::size_t{kChunkBytes} * (geometry.chunks() - geometry.register_chunks());
+    return weights_offset(geometry) + std::size_t{kChunkBytes} * (geometry.chunks() - held_chunks(geometry.chunks()));
   }
 };
 

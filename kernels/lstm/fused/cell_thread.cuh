@@ -53,31 +53,69 @@ __device__ void wait_for_prefetches() {
   asm volatile("cp.async.wait_group %0;" ::"n"(LaterSteps) : "memory");
 }
 
-// This thread's sequence in each tile.
-class OwnSequences {
+// The schedule for cell warps, which have state for each tile.
+class Schedule {
  public:
-  __device__ explicit OwnSequences(const RecurrenceArguments& arguments)
-      : offsets_(arguments.index.offsets), stride_(direction_of(arguments.wave) == 0 ? 1 : -1) {
+  __device__ explicit Schedule(const RecurrenceArguments& arguments) {
+#pragma unroll
+    for (int tile = 0; tile < kMaxTiles; ++tile) steps_[tile] = length_of(arguments, slot_of(arguments, tile, 0));
+  }
+
+  __device__ int steps(int tile = 0) const { return steps_[tile]; }
+
+  // Calls turn(tile) for the tiles that run at this step. It is unrolled, so that their state can be in registers.
+  template <class Turn>
+  __device__ __forceinline__ void for_each_tile(int step, const Turn& turn) const {
 #pragma unroll
     for (int tile = 0; tile < kMaxTiles; ++tile) {
-      slots_[tile] = Schedule::slot_of(arguments, tile, cell_member());
-      lengths_[tile] = Schedule::length_of(arguments, slots_[tile]);
-      starts_[tile] = stride_ == 1 ? 0 : lengths_[tile] - 1;
+      if (step >= steps_[tile]) break;
+      turn(tile);
     }
   }
 
-  // The packed row, or a negative number if the sequence has no such step.
-  __device__ int row(int tile, int step) const {
-    const bool exists = static_cast<unsigned>(step) < lengths_[tile];
-    return (exists ? __ldg(offsets_ + (starts_[tile] + stride_ * step)) : INT_MIN / 2) + slots_[tile];
+ private:
+  int steps_[kMaxTiles];
+};
+
+// Walks this thread's sequence in each tile. Rows are packed rows, or negative where the sequence has no such step.
+// Looking one up takes a read, so that too is done ahead, and off the path from one h to the next.
+template <Pass ThePass>
+class RowWalk {
+ public:
+  static constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
+
+  __device__ RowWalk(const RecurrenceArguments& arguments, const Schedule& schedule)
+      : offsets_(arguments.index.offsets), reverse_(direction_of(arguments.wave) == 1) {
+#pragma unroll
+    for (int tile = 0; tile < kMaxTiles; ++tile) {
+      slots_[tile] = slot_of(arguments, tile, cell_member());
+      lengths_[tile] = length_of(arguments, slots_[tile]);
+      const int first = ThePass == Pass::forward ? 0 : schedule.steps(tile) - 1;
+#pragma unroll
+      for (int ahead = 0; ahead <= kStepsAhead; ++ahead)
+        first_rows_[tile][ahead] = look_up(tile, first + kStride * ahead);
+    }
+  }
+
+  __device__ int row(int tile, int ahead = 0) const { return first_rows_[tile][ahead] + slots_[tile]; }
+
+  __device__ void leave(int tile, int step) {
+#pragma unroll
+    for (int ahead = 0; ahead < kStepsAhead; ++ahead) first_rows_[tile][ahead] = first_rows_[tile][ahead + 1];
+    first_rows_[tile][kStepsAhead] = look_up(tile, step + kStride * (kStepsAhead + 1));
   }
 
  private:
+  __device__ int look_up(int tile, int step) const {
+    const int length = lengths_[tile];
+    return static_cast<unsigned>(step) < length ? __ldg(offsets_ + (reverse_ ? length - 1 - step : step)) : INT_MIN / 2;
+  }
+
   const int* offsets_;
-  int stride_;
+  bool reverse_;
   int slots_[kMaxTiles];
   int lengths_[kMaxTiles];
-  int starts_[kMaxTiles];
+  int first_rows_[kMaxTiles][kStepsAhead + 1];
 };
 
 // The four gates of two units, in bf16.

@@ -1,5 +1,4 @@
 // The `cluster` rung: blocks trade through distributed shared memory.
-#include <cstdlib>
 #include <string>
 
 #include "kernels/lstm/fused/cluster_exchange.cuh"
@@ -9,10 +8,9 @@ namespace lockstep {
 namespace fused {
 namespace {
 
-template <class ClusterKernels>
-class ClusterRecurrenceT final : public Recurrence {
+class ClusterRecurrence final : public Recurrence {
  public:
-  ClusterRecurrenceT(Geometry geometry, const DeviceInfo& limits) : kernels_(geometry) {
+  ClusterRecurrence(Geometry geometry, const DeviceInfo& limits) : kernels_(geometry) {
     kernels_.allow_all_shared_memory();
     kernels_.set_attribute(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);  // the portable limit is 8
     cluster_.val.clusterDim = {static_cast<unsigned>(geometry.blocks()), 1, 1};
@@ -38,13 +36,10 @@ class ClusterRecurrenceT final : public Recurrence {
   }
 
  private:
-  ClusterKernels kernels_;
+  KernelPair<ClusterGather, ClusterScatter> kernels_;
   cudaLaunchAttribute cluster_{.id = cudaLaunchAttributeClusterDimension};
   int resident_groups_ = 0;
 };
-template <int V>
-using Variant = ClusterRecurrenceT<KernelPair<ClusterGather<V>, ClusterScatter>>;
-using ClusterRecurrence = Variant<0>;
 
 }  // namespace
 }  // namespace fused
@@ -62,12 +57,6 @@ std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits) {
 }
 
 std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits) {
-  using namespace fused;
-  const char* v = std::getenv("VARIANT");
-  switch (v ? std::atoi(v) : 0) {
-    case 1: return std::make_unique<Variant<1>>(geometry_of(shape), limits);
-    case 2: return std::make_unique<Variant<2>>(geometry_of(shape), limits);
-  }
   return std::make_unique<fused::ClusterRecurrence>(fused::geometry_of(shape), limits);
 }
 

@@ -1,8 +1,9 @@
 // The blocks of a group are one Hopper cluster, and write straight into each other's shared memory. Each store counts
 // its bytes on an mbarrier beside the inbox, and the receiver sleeps on that until the whole message is there.
 //
-// Each tile has two inboxes, used in turn. Message n + 2 cannot overwrite n too early: its sender first needs message
-// n + 1 from every block, and a block sends that only after all its threads have read n.
+// A message has the number of the step that sent it. Each tile has two inboxes, for odd and for even ones. The message
+// after next cannot overwrite one too early: its sender first needs the next message from every block, and a block
+// sends that only after all its threads have read this one.
 #pragma once
 
 #include <cooperative_groups.h>
@@ -29,6 +30,7 @@ class ClusterInboxes {
     for (int inbox = 0; inbox < 2 * kMaxTiles && threadIdx.x < unwritten; ++inbox) {
       inboxes_[inbox].words[gridDim.x * kCellThreads + threadIdx.x] = 0;
     }
+    __syncthreads();
     if (threadIdx.x < 2 * kMaxTiles) {
       const unsigned barrier = shared_address(&inboxes_[threadIdx.x].barrier);
       asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
@@ -57,14 +59,15 @@ class ClusterInboxes {
     return address;
   }
 
-  // A whole team calls this, and its first thread readies the barrier for the next message.
-  __device__ Inbox& wait_for(int tile, int message) const {
+  // A whole team calls this, and its first thread readies the barrier for the next message. `earlier` counts the tile's
+  // messages before this one, which gives the barrier's phase.
+  __device__ Inbox& wait_for(int tile, int message, int earlier) const {
     const unsigned barrier = shared_address(&inbox(tile, message).barrier);
     spin_until([&] {
       unsigned arrived = 0;
       asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                    : "=r"(arrived)
-                   : "r"(barrier), "r"(message >> 1 & 1)
+                   : "r"(barrier), "r"(earlier >> 1 & 1)
                    : "memory");
       return arrived != 0;
     });
@@ -82,55 +85,36 @@ class ClusterInboxes {
 };
 
 // Forward: an inbox is the tile's whole h, which the product reads where it lands.
-template <int Variant>
 class ClusterGather : public ClusterInboxes {
  public:
   using ClusterInboxes::ClusterInboxes;
 
+  // Few wide stores are faster than many narrow ones. So a warp regroups its 128 bytes as eight pieces of 16, and each
+  // quarter of the warp sends them to every fourth block.
+  template <int Chunks>
   __device__ void send(int tile, int message, unsigned pair) const {
     Inbox& box = inbox(tile, message);
-    const unsigned* const slice = box.words + blockIdx.x * kCellThreads;
-    const auto store = [&](int block, const unsigned* place, uint4 words) {
-      if (block >= gridDim.x) return;
-      asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(in_block(place, block)),
-                   "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(in_block(&box.barrier, block))
-                   : "memory");
-    };
-    if constexpr (Variant == 0) {
-      box.outgoing[cell_thread()] = pair;
-      synchronize_team<kCellThreads>();
-      const uint4 words = reinterpret_cast<const uint4*>(box.outgoing)[lane_id()];
+    box.outgoing[cell_thread()] = pair;
+    __syncwarp();
+    const int first_word = cell_thread() - lane_id() + lane_id() % 8 * 4;
+    const uint4 piece = *reinterpret_cast<const uint4*>(box.outgoing + first_word);
+    const unsigned* const place = box.words + blockIdx.x * kCellThreads + first_word;
 #pragma unroll
-      for (int round = 0; round < 4; ++round) store(round * 4 + warp_id() % 4, slice + lane_id() * 4, words);
-    } else if constexpr (Variant == 1) {
-      box.outgoing[cell_thread()] = pair;
-      __syncwarp();
-      const int piece = warp_id() % 4 * 8 + lane_id() % 8;
-      const uint4 words = reinterpret_cast<const uint4*>(box.outgoing)[piece];
-#pragma unroll
-      for (int round = 0; round < 4; ++round) store(round * 4 + lane_id() / 8, slice + piece * 4, words);
-    } else {
-      box.outgoing[cell_thread()] = pair;
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-      synchronize_team<kCellThreads>();
-      const int warp = __shfl_sync(0xffffffffU, warp_id() % 4, 0);
-      unsigned elected;
-      asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
-      if (elected) {
-#pragma unroll
-        for (int round = 0; round < 4; ++round) {
-          const int block = round * 4 + warp;
-          if (block < gridDim.x) {
-            asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], 512, [%2];"
-                       ::"r"(in_block(slice, block)), "r"(shared_address(box.outgoing)),
-                       "r"(in_block(&box.barrier, block)) : "memory");
-          }
-        }
-      }
+    for (int round = 0; round < Chunks; ++round) {
+      const int block = round * 4 + lane_id() / 8;
+      if (round + 1 == Chunks && block >= gridDim.x) break;
+      asm volatile(
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+              in_block(place, block)),
+          "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w), "r"(in_block(&box.barrier, block))
+          : "memory");
     }
   }
 
-  __device__ unsigned receive(int tile, int message) const { return shared_address(wait_for(tile, message).words); }
+  template <int Chunks>
+  __device__ unsigned receive(int tile, int message) const {
+    return shared_address(wait_for(tile, message, message).words);
+  }
 };
 
 // Backward: an inbox is [sender][word].
@@ -147,11 +131,12 @@ class ClusterScatter : public ClusterInboxes {
   }
 
   template <int Chunks>
-  __device__ void add_received(int tile, int message, float (&d_h)[2]) const {
-    const unsigned* const own = wait_for(tile, message).words + word_of_cell_thread();
+  __device__ void add_received(int tile, int message, int earlier, float (&d_h)[2]) const {
+    const unsigned* const own = wait_for(tile, message, earlier).words + word_of_cell_thread();
     unsigned words[Chunks * kChunkUnits / kBlockUnits];
 #pragma unroll
-    for (int sender = 0; sender < Chunks * kChunkUnits / kBlockUnits; ++sender) words[sender] = own[sender * kCellThreads];
+    for (int sender = 0; sender < Chunks * kChunkUnits / kBlockUnits; ++sender)
+      words[sender] = own[sender * kCellThreads];
     add_partials(words, d_h);
   }
 };

@@ -12,10 +12,12 @@ namespace lockstep::fused {
 
 // A tile's h in shared memory is [unit / 8][member][unit % 8]. A block's slice is its cell threads' pairs, in order.
 constexpr int kSliceBytes = kCellThreads * 4;
-LOCKSTEP_HOST_DEVICE inline int h_bytes(Geometry geometry) { return geometry.chunks() * kChunkUnits * kTileSequences * 2; }
+LOCKSTEP_HOST_DEVICE inline int h_bytes(Geometry geometry) {
+  return geometry.chunks() * kChunkUnits * kTileSequences * 2;
+}
 
 struct ForwardShared {
-  float4 sums[kMaxTiles][2][kBlockUnits * kTileSequences];  // the four gates of a cell, from each half of h
+  float4 sums[2][2][kBlockUnits * kTileSequences];  // [buffer][half of h][cell]: the four gates
   uint4 projected[kStepsAhead][kMaxTiles][kCellThreads];
 };
 
@@ -27,41 +29,46 @@ __device__ inline int place_of_sums(int unit, int member) { return unit / 8 * 64
 template <int Chunks, class Exchange>
 __device__ void forward_products(const RecurrenceArguments& arguments, const ResidentWeights<Chunks>& weights,
                                  ForwardShared& shared, Exchange& exchange) {
-  const Schedule schedule(arguments);
+  const ProductSchedule schedule(arguments);
   const int half = warp_id() / 4;
   const int unit = warp_id() % 4 * 8 + lane_id() / 4;
   float4* const first_sums = &shared.sums[0][half][place_of_sums(unit, lane_id() % 4 * 2)];
   float4* const second_sums = &shared.sums[0][half][place_of_sums(unit, lane_id() % 4 * 2 + 1)];
+  Handover handover;
   const unsigned own_operand = half * 2 * kOperandBytes + lane_id() * 16;
 
-  for (int step = 1; step < schedule.steps(); ++step) {
-    schedule.for_each_tile(step, [&](int tile) {
-      const unsigned h = exchange.receive(tile, step - 1) + own_operand;
-      Quad sums[4]{};  // four chains, as a product waits for the one before it on the same sums
-      const auto add_chunk = [&](int chunk, const auto& fragment) {
-#pragma unroll
-        for (int part = 0; part < 2; ++part) {
-          const uint4 b = load_operand(h + (chunk * 4 + part) * kOperandBytes);
-#pragma unroll
-          for (int i = 0; i < 4; ++i) multiply_add(fragment(part * 4 + i), b, i >= 2, sums[i]);
-        }
-      };
-#pragma unroll
-      for (int chunk = 0; chunk < Chunks; ++chunk) add_chunk(chunk, [&](int i) { return weights.fragments[chunk][i]; });
-      if constexpr (Exchange::kServesSpilledWeights && Chunks == kRegisterChunks) {
+  for (int step = 1, tiles = 0; (tiles = schedule.running_tiles(step)) > 0; ++step) {
 #pragma unroll 1
-        for (int chunk = Chunks; chunk < arguments.geometry.chunks(); ++chunk) {
-          add_chunk(chunk, [&](int i) { return weights.spilled(chunk, i); });
+    for (int tile = 0; tile < tiles; ++tile) {
+      const unsigned h = exchange.template receive<Chunks>(tile, step - 1) + own_operand;
+      Quad i_f{};
+      Quad g_o{};
+      // Shared memory takes longer to answer than four products take, so B is read two parts ahead.
+      constexpr int kParts = 2 * held_chunks(Chunks);
+      const auto load_part = [&](int part) { return load_operand(h + (part / 2 * 4 + part % 2) * kOperandBytes); };
+      uint4 b[kParts]{load_part(0), load_part(1)};
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        if (part + 2 < kParts) b[part + 2] = load_part(part + 2);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          multiply_add(weights.fragments[part / 2][part % 2 * 4 + i], b[part], i >= 2, i % 2 == 0 ? i_f : g_o);
+        }
+      }
+#pragma unroll 2
+      for (int part = kParts; Chunks == kSpilling && part < 2 * arguments.geometry.chunks(); ++part) {
+        const uint4 spilled_b = load_part(part);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          multiply_add(weights.spilled(part / 2, part % 2 * 4 + i), spilled_b, i >= 2, i % 2 == 0 ? i_f : g_o);
         }
       }
 
-      const Quad i_f = sums[0] + sums[2];
-      const Quad g_o = sums[1] + sums[3];
-      constexpr int kTileSums = sizeof shared.sums[0] / sizeof(float4);
-      first_sums[tile * kTileSums] = {i_f[0], i_f[2], g_o[0], g_o[2]};
-      second_sums[tile * kTileSums] = {i_f[1], i_f[3], g_o[1], g_o[3]};
-      hand_over(tile);
-    });
+      constexpr int kBufferSums = sizeof shared.sums[0] / sizeof(float4);
+      first_sums[handover.buffer() * kBufferSums] = {i_f[0], i_f[2], g_o[0], g_o[2]};
+      second_sums[handover.buffer() * kBufferSums] = {i_f[1], i_f[3], g_o[1], g_o[3]};
+      handover.meet();
+    }
   }
 }
 
@@ -75,10 +82,10 @@ __device__ inline Quad summed_biases(const RecurrenceArguments& arguments, int u
   return bias;
 }
 
-template <class Exchange>
+template <int Chunks, class Exchange>
 __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShared& shared, Exchange& exchange) {
   const Schedule schedule(arguments);
-  const OwnSequences sequences(arguments);
+  RowWalk<Pass::forward> walk(arguments, schedule);
   const int padded = arguments.geometry.padded();
   const Column<uint4> gates(arguments.gates, arguments, padded);
   const Column<float2> previous_cells(arguments.previous_cells, arguments, padded);
@@ -88,27 +95,26 @@ __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShare
   const Quad bias[2]{summed_biases(arguments, first_unit), summed_biases(arguments, first_unit + 1)};
   const int places[2]{place_of_sums(cell_unit(), cell_member()), place_of_sums(cell_unit() + 1, cell_member())};
 
+#pragma unroll
   for (int step = 0; step < kStepsAhead; ++step) {
-    schedule.for_each_tile(step, [&](int tile) {
-      gates.prefetch(sequences.row(tile, step), shared.projected[step][tile][cell_thread()]);
-    });
+    schedule.for_each_tile(
+        step, [&](int tile) { gates.prefetch(walk.row(tile, step), shared.projected[step][tile][cell_thread()]); });
     end_prefetches_of_step();
   }
 
+  Handover handover;
   float cells[kMaxTiles][2]{};
   unsigned hidden[kMaxTiles]{};
   for (int step = 0; step < schedule.steps(); ++step) {
     wait_for_prefetches<kStepsAhead - 1>();
     schedule.for_each_tile(step, [&](int tile) {
-      const int row = sequences.row(tile, step);
-      const int row_ahead = sequences.row(tile, step + kStepsAhead);
       uint4& projected = shared.projected[step & 1][tile][cell_thread()];
       Quad values[2]{gates_of(projected, 0) + bias[0], gates_of(projected, 1) + bias[1]};
       if (step > 0) {
-        take_over(tile);
+        const int buffer = handover.meet();
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const float4 part = shared.sums[tile][i / 2][places[i % 2]];
+          const float4 part = shared.sums[buffer][i / 2][places[i % 2]];
           values[i % 2] = values[i % 2] + Quad{part.x, part.y, part.z, part.w};
         }
       }
@@ -123,14 +129,16 @@ __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShare
         h[unit] = o * fast_tanh(cells[tile][unit]);
       }
       const unsigned pair = pack_pair(h[0], h[1]);
-      if (step + 1 < schedule.steps(tile)) exchange.send(tile, step, pair);
+      if (step + 1 < schedule.steps(tile)) exchange.template send<Chunks>(tile, step, pair);
 
+      const int row = walk.row(tile);
       gates.store(row, pack_gates(values));
       previous_cells.store(row, previous_c);
       previous_hidden.store(row, hidden[tile]);
       y.store(row, pair);
       hidden[tile] = pair;
-      gates.prefetch(row_ahead, projected);
+      gates.prefetch(walk.row(tile, kStepsAhead), projected);
+      walk.leave(tile, step);
     });
     end_prefetches_of_step();
   }
@@ -143,11 +151,13 @@ __global__ void __launch_bounds__(kThreads, 1) forward_kernel(const __grid_const
   extern __shared__ __align__(128) std::byte memory[];
   auto& shared = *reinterpret_cast<ForwardShared*>(memory);
   Exchange exchange(arguments, memory + Layout::kExchangeOffset);
-  if (threadIdx.x < kProductThreads) {
+  if (is_product_warp()) {
+    take_spare_registers();
     const ResidentWeights<Chunks> weights(arguments, memory + Layout::weights_offset(arguments.geometry));
     forward_products(arguments, weights, shared, exchange);
   } else {
-    forward_cells(arguments, shared, exchange);
+    give_up_spare_registers();
+    forward_cells<Chunks>(arguments, shared, exchange);
   }
   exchange.finish();
 }

@@ -22,8 +22,8 @@ struct RecurrenceArguments {
   std::byte* previous_hidden = nullptr;
   const float* input_bias = nullptr;
   const float* recurrent_bias = nullptr;
-  std::byte* y = nullptr;  // forward: [tokens, directions * even]
-  const std::byte* dy = nullptr;  // backward: likewise
+  std::byte* y = nullptr;          // forward: [tokens, directions * even]
+  const std::byte* dy = nullptr;   // backward: likewise
   float* bias_parts = nullptr;     // backward: [groups of all waves, gate_cols]
   std::byte* mailboxes = nullptr;  // zeroed
 };

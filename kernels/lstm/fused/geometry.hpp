@@ -25,6 +25,11 @@ constexpr int kChunkFragments = 8;  // 16 x 16 pieces of a chunk that one warp h
 constexpr int kRegisterChunks = 4;
 constexpr int kChunkBytes = kChunkUnits * kChunkUnits * 2;
 
+// How many of a block's chunks are in registers.
+LOCKSTEP_HOST_DEVICE constexpr int held_chunks(int chunks) {
+  return chunks < kRegisterChunks ? chunks : kRegisterChunks;
+}
+
 enum class Pass { forward, backward };
 
 struct Geometry {
@@ -37,7 +42,6 @@ struct Geometry {
   // A thread moves two units of y or dy at once.
   LOCKSTEP_HOST_DEVICE int even() const { return round_up(hidden, 2); }
   LOCKSTEP_HOST_DEVICE int chunks() const { return ceil_div(hidden, kChunkUnits); }
-  LOCKSTEP_HOST_DEVICE int register_chunks() const { return chunks() < kRegisterChunks ? chunks() : kRegisterChunks; }
 
   // Inside the fused kernels a token's gates are ordered (direction, unit, gate), so that a thread moves the four of
   // its cell in one access. PyTorch's order is (direction, gate, unit).
@@ -83,7 +87,8 @@ struct Wave {
 
   LOCKSTEP_HOST_DEVICE int tiles_per_group() const { return ceil_div(tiles, groups); }
 
-  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds go backwards, so that the group with the longest tile gets the least beside it.
+  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds go
+  // backwards, so that the group with the longest tile gets the least beside it.
   LOCKSTEP_HOST_DEVICE int tile(int group, int rank) const {
     const bool backwards = rank == 1 || rank == 2;
     const int dealt = rank * groups + (backwards ? groups - 1 - group : group);

@@ -5,8 +5,7 @@
 
 namespace lockstep::fused {
 
-// The forward and backward kernels of one rung, for one geometry. Registers can only be indexed by constants, so there
-// is a kernel for each count of chunks held in them.
+// The forward and backward kernels of one rung, for one geometry.
 template <class Gather, class Scatter>
 class KernelPair {
  public:
@@ -15,7 +14,10 @@ class KernelPair {
   explicit KernelPair(Geometry geometry) : geometry_(geometry) {}
 
   Kernel kernel(Pass pass) const {
-    switch (geometry_.register_chunks()) {
+    if constexpr (Gather::kServesSpilledWeights) {
+      if (geometry_.chunks() > kRegisterChunks) return with_chunks<kSpilling>(pass);
+    }
+    switch (geometry_.chunks()) {
       case 1: return with_chunks<1>(pass);
       case 2: return with_chunks<2>(pass);
       case 3: return with_chunks<3>(pass);
@@ -27,9 +29,7 @@ class KernelPair {
     return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry_)
                                  : SharedLayout<BackwardShared, Scatter>::bytes(geometry_);
   }
-  std::size_t most_shared_bytes() const {
-    return std::max(shared_bytes(Pass::forward), shared_bytes(Pass::backward));
-  }
+  std::size_t most_shared_bytes() const { return std::max(shared_bytes(Pass::forward), shared_bytes(Pass::backward)); }
 
   std::size_t mailbox_bytes(Pass pass, const Wave& wave) const {
     return pass == Pass::forward ? Gather::mailbox_bytes(geometry_, wave) : Scatter::mailbox_bytes(geometry_, wave);

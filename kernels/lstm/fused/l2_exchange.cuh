@@ -4,8 +4,9 @@
 // number of its message. A GPU writes 8 aligned bytes at once, so a reader that sees the right number has the data
 // too, and the exchange is one store and one load.
 //
-// Each tile has two mailboxes, used in turn. Message n + 2 cannot overwrite n too early: its sender first needs
-// message n + 1 from every block, and a block sends that only after all its threads have read n.
+// A message has the number of the step that sent it. Each tile has two mailboxes, for odd and for even ones. The
+// message after next cannot overwrite one too early: its sender first needs the next message from every block, and a
+// block sends that only after all its threads have read this one.
 #pragma once
 
 #include "kernels/lstm/fused/backward.cuh"
@@ -21,23 +22,27 @@ class Mailboxes {
   static constexpr bool kServesSpilledWeights = true;
 
   static std::size_t mailbox_bytes(Geometry geometry, const Wave& wave) {
-    return sizeof(TaggedWord) * Derived::words(geometry.blocks()) * 2 * wave.tiles_per_group() * wave.groups * wave.directions;
+    return sizeof(TaggedWord) * Derived::words(geometry.blocks()) * 2 * wave.tiles_per_group() * wave.groups *
+           wave.directions;
   }
 
-  __device__ void finish() const {}
+  // Racecheck forgets a barrier if one of its warps has since exited.
+  __device__ void finish() const { __syncthreads(); }
 
  protected:
   __device__ explicit Mailboxes(const RecurrenceArguments& arguments)
-      : first_(reinterpret_cast<TaggedWord*>(arguments.mailboxes) +
-               Index{blockIdx.z * gridDim.y + blockIdx.y} * arguments.wave.tiles_per_group() * 2 * Derived::words(gridDim.x)) {}
+      : first_(reinterpret_cast<TaggedWord*>(arguments.mailboxes) + Index{blockIdx.z * gridDim.y + blockIdx.y} *
+                                                                        arguments.wave.tiles_per_group() * 2 *
+                                                                        Derived::words(gridDim.x)) {}
 
   __device__ TaggedWord* mailbox(int tile, int message) const {
     return first_ + (tile * 2 + (message & 1)) * Derived::words(gridDim.x);
   }
   __device__ static unsigned tag(int message) { return message + 1; }  // mailboxes start as zeros
 
-  // Reads `Count` words that lie `Stride` apart. Those from `available` on come back as zeros.
-  template <int Stride, int Count>
+  // Reads `Count` words that lie `Stride` apart. Those from `available` on come back as zeros; that is at least
+  // `Certain`, which saves a test for each of those.
+  template <int Stride, int Certain, int Count>
   __device__ static void read(const TaggedWord* first, int available, int message, unsigned (&words)[Count]) {
     spin_until([&] {
       unsigned tags[Count];
@@ -45,7 +50,7 @@ class Mailboxes {
       for (int i = 0; i < Count; ++i) {
         words[i] = 0;
         tags[i] = tag(message);
-        if (i >= available) continue;
+        if (i >= Certain && i >= available) continue;
         asm volatile("ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2];"
                      : "=r"(words[i]), "=r"(tags[i])
                      : "l"(first + i * Stride)
@@ -71,32 +76,43 @@ class L2Gather : public Mailboxes<L2Gather> {
   __device__ L2Gather(const RecurrenceArguments& arguments, std::byte* shared)
       : Mailboxes(arguments), shared_(reinterpret_cast<unsigned*>(shared)), h_words_(h_bytes(arguments.geometry) / 4) {}
 
+  template <int Chunks>
   __device__ void send(int tile, int message, unsigned pair) const {
-    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(mailbox(tile, message) + blockIdx.x * kCellThreads + cell_thread()),
+    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(mailbox(tile, message) +
+                                                                      blockIdx.x * kCellThreads + cell_thread()),
                  "r"(pair), "r"(tag(message))
                  : "memory");
   }
 
   // Returns h's address in shared memory. Two buffers alternate, as a slow warp may still be multiplying the last.
+  template <int Chunks>
   __device__ unsigned receive(int tile, int message) {
-    constexpr int kLoadsInFlight = 8;
     buffer_ = h_words_ - buffer_;
     unsigned* const h = shared_ + buffer_;
+    // A chunk is two words a thread, and all chunks but the last are full.
+    constexpr int kRound = 2 * held_chunks(Chunks);
+    copy<kRound, kRound - 2>(tile, message, threadIdx.x, h);
 #pragma unroll 1
-    for (int first = threadIdx.x; first < h_words_; first += kLoadsInFlight * kProductThreads) {
-      unsigned data[kLoadsInFlight];
-      const int available = (words(gridDim.x) - first + kProductThreads - 1) / kProductThreads;
-      read<kProductThreads>(mailbox(tile, message) + first, available, message, data);
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        if (first + i * kProductThreads < h_words_) h[first + i * kProductThreads] = data[i];
-      }
+    for (int first = threadIdx.x + kRound * kProductThreads; Chunks == kSpilling && first < h_words_;
+         first += kRound * kProductThreads) {
+      copy<kRound, 0>(tile, message, first, h);
     }
-    synchronize_team<kProductThreads>();
+    synchronize_product_warps();
     return shared_address(h);
   }
 
  private:
+  template <int Count, int Certain>
+  __device__ void copy(int tile, int message, int first, unsigned* h) const {
+    unsigned data[Count];
+    const int available = (words(gridDim.x) - first + kProductThreads - 1) / kProductThreads;
+    read<kProductThreads, Certain>(mailbox(tile, message) + first, available, message, data);
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if (i < Certain + 2 || first + i * kProductThreads < h_words_) h[first + i * kProductThreads] = data[i];
+    }
+  }
+
   unsigned* shared_;
   int h_words_;
   int buffer_ = 0;
@@ -118,13 +134,16 @@ class L2Scatter : public Mailboxes<L2Scatter> {
   }
 
   template <int Chunks>
-  __device__ void add_received(int tile, int message, float (&d_h)[2]) const {
-    constexpr int kLoadsInFlight = Chunks * kChunkUnits / kBlockUnits;
-    const TaggedWord* const own = mailbox(tile, message) + blockIdx.x * gridDim.x * kCellThreads + word_of_cell_thread();
+  __device__ void add_received(int tile, int message, int /*earlier*/, float (&d_h)[2]) const {
+    constexpr int kRound = held_chunks(Chunks) * kChunkUnits / kBlockUnits;
+    const TaggedWord* const own =
+        mailbox(tile, message) + blockIdx.x * gridDim.x * kCellThreads + word_of_cell_thread();
+    unsigned data[kRound];
+    read<kCellThreads, kRound - 3>(own, gridDim.x, message, data);  // the last chunk may have just one block
+    add_partials(data, d_h);
 #pragma unroll 1
-    for (int sender = 0; sender < gridDim.x; sender += kLoadsInFlight) {
-      unsigned data[kLoadsInFlight];
-      read<kCellThreads>(own + sender * kCellThreads, gridDim.x - sender, message, data);
+    for (int sender = kRound; Chunks == kSpilling && sender < gridDim.x; sender += kRound) {
+      read<kCellThreads, 1>(own + sender * kCellThreads, gridDim.x - sender, message, data);
       add_partials(data, d_h);
     }
   }

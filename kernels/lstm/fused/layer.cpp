@@ -56,7 +56,7 @@ struct RecurrenceScratch {
   RecurrenceScratch(Carver& memory, const Plan& plan, Pass pass)
       : fragments(memory.bytes(fragment_bytes(plan.geometry))),
         mailboxes(memory.bytes(plan.recurrence.mailbox_bytes(pass, plan.waves.front()))),
- padded_y(plan.padded_copy_of_y(memory)) {}
+        padded_y(plan.padded_copy_of_y(memory)) {}
 };
 
 struct BackwardScratch {
@@ -99,7 +99,8 @@ class FusedLstm final : public LstmKernel {
     multiply({.a = saved.x(op), .b = saved.input_weights, .transpose_b = true, .c = saved.gates});
     const Matrix padded_y = scratch.padded_y;
     recur(Pass::forward, plan, op, saved, scratch, {.y = padded_y.present() ? padded_y.data : op.y.data});
-    if (padded_y.present()) launch(Convert{.from = padded_y, .to = op.y.reshaped(padded_y.rows, shape_.hidden)}, stream_);
+    if (padded_y.present())
+      launch(Convert{.from = padded_y, .to = op.y.reshaped(padded_y.rows, shape_.hidden)}, stream_);
   }
 
   void backward(const LstmBackward& op) override {
@@ -110,7 +111,8 @@ class FusedLstm final : public LstmKernel {
     const BackwardScratch scratch(scratch_memory, plan);
 
     const Matrix padded_dy = scratch.recurrence.padded_y;
-    if (padded_dy.present()) launch(Convert{.from = op.dy.reshaped(padded_dy.rows, shape_.hidden), .to = padded_dy}, stream_);
+    if (padded_dy.present())
+      launch(Convert{.from = op.dy.reshaped(padded_dy.rows, shape_.hidden), .to = padded_dy}, stream_);
     recur(Pass::backward, plan, op.pass, saved, scratch.recurrence,
           {.dy = padded_dy.present() ? padded_dy.data : op.dy.data, .bias_parts = scratch.bias_parts.at<float>()});
     const Matrix d_gates = saved.gates;

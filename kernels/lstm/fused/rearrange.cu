@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kProductThreads)
   const int col = lane % 4 * 2;
   const Index fragment = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
   fragments[fragment * kProductThreads + threadIdx.x] = {pair(row, col), pair(row + 8, col), pair(row, col + 8),
-                                                  pair(row + 8, col + 8)};
+                                                         pair(row + 8, col + 8)};
 }
 
 // A block a row of the interleaved gradients.
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 void arrange_fragments(Geometry geometry, Pass pass, ConstMatrix weights, std::byte* fragments, CudaStream& stream) {
   const dim3 grid(geometry.chunks() * kChunkFragments, geometry.blocks(), geometry.directions);
   arrange_kernel<<<grid, kProductThreads, 0, stream.native()>>>(geometry, pass, weights.at<std::uint16_t>(),
-                                                         reinterpret_cast<uint4*>(fragments));
+                                                                reinterpret_cast<uint4*>(fragments));
   check_cuda(cudaGetLastError(), "arranging the recurrent weights");
 }
 
