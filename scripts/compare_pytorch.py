@@ -83,7 +83,10 @@ def as_graph(step: Callable[[], None]) -> Callable[[], None]:
 def time_pytorch(work: Workload) -> dict[str, float]:
     """PyTorch at its best: one batch already on the device, fused Adam, and in bf16 no fp32 copy of anything."""
     on_gpu = work.device == "cuda"
-    place: dict[str, Any] = {"device": work.device, "dtype": torch.bfloat16 if work.precision == "bf16" else torch.float32}
+    place: dict[str, Any] = {
+        "device": work.device,
+        "dtype": torch.bfloat16 if work.precision == "bf16" else torch.float32,
+    }
     held_before = torch.cuda.memory_allocated() if on_gpu else 0
     lstm = nn.LSTM(work.inputs, work.hidden, work.layers, bidirectional=True).to(**place)
     lstm.flatten_parameters()
@@ -91,7 +94,9 @@ def time_pytorch(work: Workload) -> dict[str, float]:
     lengths = work.sequence_lengths()
     x = pack_padded_sequence(torch.randn(lengths[0], work.batch, work.inputs, **place), lengths)
     y = torch.randn(len(x.data), work.outputs, **place)
-    optimizer = torch.optim.Adam([*lstm.parameters(), *head.parameters()], 1e-4, eps=1e-4, fused=True, capturable=on_gpu)
+    optimizer = torch.optim.Adam(
+        [*lstm.parameters(), *head.parameters()], 1e-4, eps=1e-4, fused=True, capturable=on_gpu
+    )
 
     def step() -> None:
         optimizer.zero_grad(set_to_none=True)
@@ -125,7 +130,9 @@ def row_for(name: str, ours: dict[str, Any], theirs: dict[str, float]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder with train_lstm (build)")
     parser.add_argument("--suite", choices=SUITES, action="append", help="may be repeated (reference, or cpu)")
     parser.add_argument("--only", action="append", metavar="NAME", help="just this row; may be repeated")
@@ -141,7 +148,9 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
     print(f"PyTorch {torch.__version__}, {torch.cuda.get_device_name() if torch.cuda.is_available() else 'no GPU'}\n")
-    print("| Workload | Kernel | Lockstep ms | PyTorch eager ms | PyTorch graph ms | MiB | PyTorch MiB | Late mallocs |")
+    print(
+        "| Workload | Kernel | Lockstep ms | PyTorch eager ms | PyTorch graph ms | MiB | PyTorch MiB | Late mallocs |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for suite in suites:
         for name, work in SUITES[suite].items():

@@ -80,7 +80,10 @@ def make_data(task: str) -> tuple[list[Tensor], Tensor]:
 def write_ts(path: Path, task: str) -> None:
     names = ["walk", "run", "idle"]
     lines = ["@problemName Oracle", "@timeStamps false", "@univariate false", f"@dimensions {CHANNELS}"]
-    lines += ["@equalLength false", f"@classLabel true {' '.join(names)}" if task == "classify" else "@targetLabel true"]
+    lines += [
+        "@equalLength false",
+        f"@classLabel true {' '.join(names)}" if task == "classify" else "@targetLabel true",
+    ]
     lines += ["@data"]
     for sequence, target in zip(*make_data(task), strict=True):
         channels = [",".join(f"{value:.3f}" for value in channel) for channel in sequence.T]
@@ -135,10 +138,18 @@ def write_fixtures(folder: Path) -> None:
         save_file(net.state_dict(), folder / f"{case.name}.final.safetensors")
         validation_loss = loss_of(net, case.task, 0, len(LENGTHS)).item()
         listing.append(
-            {"name": case.name, "start": case.start, **asdict(case), "losses": losses, "validation_loss": validation_loss}
+            {
+                "name": case.name,
+                "start": case.start,
+                **asdict(case),
+                "losses": losses,
+                "validation_loss": validation_loss,
+            }
         )
     sizes = {"hidden": HIDDEN, "layers": LAYERS, "batch": BATCH, "steps": STEPS}
-    (folder / "cases.json").write_text(json.dumps({"torch": torch.__version__, **sizes, "cases": listing}, indent=1) + "\n")
+    (folder / "cases.json").write_text(
+        json.dumps({"torch": torch.__version__, **sizes, "cases": listing}, indent=1) + "\n"
+    )
 
 
 def check(command: list[str], case: Case, folder: Path) -> bool:
@@ -153,7 +164,10 @@ def check(command: list[str], case: Case, folder: Path) -> bool:
     ours = Net(case)
     ours.load_state_dict({name: tensor for name, tensor in saved.items() if not name.startswith("data.")})
     error = max(
-        float((ours.state_dict()[name] - expected.state_dict()[name]).norm() / (expected.state_dict()[name] - start).norm())
+        float(
+            (ours.state_dict()[name] - expected.state_dict()[name]).norm()
+            / (expected.state_dict()[name] - start).norm()
+        )
         for name, start in load_file(folder / case.start).items()
     )
     limit = 1e-3 if case.optimizer == "sgd" else 1e-2

@@ -59,15 +59,11 @@ class Handover {
   int buffer_ = 0;
 };
 
-__device__ inline void synchronize_product_warps() {
-  asm volatile("bar.sync 2, %0;" ::"n"(kProductThreads) : "memory");
-}
-
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
-// A try takes from half a microsecond up, so this is some tens of seconds of this kernel's own running time.
+// The limit is in tries, not in time, which also passes while another process has the GPU. It comes to seconds.
 template <class Arrived>
 __device__ __forceinline__ void spin_until(const Arrived& arrived) {
-  constexpr int kMostTries = 1 << 25;
+  constexpr int kMostTries = 1 << 26;
 #pragma unroll 1
   for (int tries = 0; !arrived(); ++tries) {
     if (tries == kMostTries) __trap();

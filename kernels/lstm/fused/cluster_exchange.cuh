@@ -10,6 +10,7 @@
 
 #include "kernels/lstm/fused/backward.cuh"
 #include "kernels/lstm/fused/forward.cuh"
+#include "kernels/lstm/fused/mbarrier.cuh"
 
 namespace lockstep::fused {
 
@@ -30,13 +31,11 @@ class ClusterInboxes {
     for (int inbox = 0; inbox < 2 * kMaxTiles && threadIdx.x < unwritten; ++inbox) {
       inboxes_[inbox].words[gridDim.x * kCellThreads + threadIdx.x] = 0;
     }
+    const bool has_inbox = threadIdx.x < 2 * kMaxTiles;
+    if (has_inbox) init_barrier(inboxes_[threadIdx.x].barrier, 1);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     __syncthreads();
-    if (threadIdx.x < 2 * kMaxTiles) {
-      const unsigned barrier = shared_address(&inboxes_[threadIdx.x].barrier);
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
-      expect_message(barrier);
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
+    if (has_inbox) expect_message(inboxes_[threadIdx.x]);
     cooperative_groups::this_cluster().sync();
   }
 
@@ -62,22 +61,16 @@ class ClusterInboxes {
   // A whole team calls this, and its first thread readies the barrier for the next message. `earlier` counts the tile's
   // messages before this one, which gives the barrier's phase.
   __device__ Inbox& wait_for(int tile, int message, int earlier) const {
-    const unsigned barrier = shared_address(&inbox(tile, message).barrier);
-    spin_until([&] {
-      unsigned arrived = 0;
-      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                   : "=r"(arrived)
-                   : "r"(barrier), "r"(earlier >> 1 & 1)
-                   : "memory");
-      return arrived != 0;
-    });
-    if (threadIdx.x % kProductThreads == 0) expect_message(barrier);
-    return inbox(tile, message);
+    Inbox& box = inbox(tile, message);
+    wait_for_phase(box.barrier, earlier >> 1);
+    if (threadIdx.x % kProductThreads == 0) expect_message(box);
+    return box;
   }
 
  private:
-  __device__ static void expect_message(unsigned barrier) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(gridDim.x * kSliceBytes)
+  __device__ static void expect_message(Inbox& box) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&box.barrier)),
+                 "r"(gridDim.x * kSliceBytes)
                  : "memory");
   }
 

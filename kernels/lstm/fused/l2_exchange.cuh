@@ -11,6 +11,7 @@
 
 #include "kernels/lstm/fused/backward.cuh"
 #include "kernels/lstm/fused/forward.cuh"
+#include "kernels/lstm/fused/mbarrier.cuh"
 
 namespace lockstep::fused {
 
@@ -26,8 +27,7 @@ class Mailboxes {
            wave.directions;
   }
 
-  // Racecheck forgets a barrier if one of its warps has since exited.
-  __device__ void finish() const { __syncthreads(); }
+  __device__ void finish() const {}
 
  protected:
   __device__ explicit Mailboxes(const RecurrenceArguments& arguments)
@@ -69,12 +69,20 @@ class Mailboxes {
 
 // Forward: a mailbox is the tile's whole h. Every block reads all of it, into shared memory.
 class L2Gather : public Mailboxes<L2Gather> {
+  static constexpr int kHOffset = 128;  // after the barrier
+
  public:
   LOCKSTEP_HOST_DEVICE static int words(int blocks) { return blocks * kCellThreads; }
-  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry geometry) { return 2 * h_bytes(geometry); }
+  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry geometry) { return kHOffset + h_bytes(geometry); }
 
   __device__ L2Gather(const RecurrenceArguments& arguments, std::byte* shared)
-      : Mailboxes(arguments), shared_(reinterpret_cast<unsigned*>(shared)), h_words_(h_bytes(arguments.geometry) / 4) {}
+      : Mailboxes(arguments),
+        copied_(reinterpret_cast<std::uint64_t*>(shared)),
+        h_(reinterpret_cast<unsigned*>(shared + kHOffset)),
+        h_words_(h_bytes(arguments.geometry) / 4) {
+    if (threadIdx.x == 0) init_barrier(*copied_, kProductThreads / kWarpThreads);
+    __syncthreads();
+  }
 
   template <int Chunks>
   __device__ void send(int tile, int message, unsigned pair) const {
@@ -84,38 +92,38 @@ class L2Gather : public Mailboxes<L2Gather> {
                  : "memory");
   }
 
-  // Returns h's address in shared memory. Two buffers alternate, as a slow warp may still be multiplying the last.
+  // Returns h's address in shared memory. No warp still reads the last h, since all have met after their product.
   template <int Chunks>
   __device__ unsigned receive(int tile, int message) {
-    buffer_ = h_words_ - buffer_;
-    unsigned* const h = shared_ + buffer_;
     // A chunk is two words a thread, and all chunks but the last are full.
     constexpr int kRound = 2 * held_chunks(Chunks);
-    copy<kRound, kRound - 2>(tile, message, threadIdx.x, h);
+    copy<kRound, kRound - 2>(tile, message, threadIdx.x);
 #pragma unroll 1
     for (int first = threadIdx.x + kRound * kProductThreads; Chunks == kSpilling && first < h_words_;
          first += kRound * kProductThreads) {
-      copy<kRound, 0>(tile, message, first, h);
+      copy<kRound, 0>(tile, message, first);
     }
-    synchronize_product_warps();
-    return shared_address(h);
+    arrive_as_warp(*copied_);
+    wait_for_phase(*copied_, received_++);
+    return shared_address(h_);
   }
 
  private:
   template <int Count, int Certain>
-  __device__ void copy(int tile, int message, int first, unsigned* h) const {
+  __device__ void copy(int tile, int message, int first) const {
     unsigned data[Count];
     const int available = (words(gridDim.x) - first + kProductThreads - 1) / kProductThreads;
     read<kProductThreads, Certain>(mailbox(tile, message) + first, available, message, data);
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      if (i < Certain + 2 || first + i * kProductThreads < h_words_) h[first + i * kProductThreads] = data[i];
+      if (i < Certain + 2 || first + i * kProductThreads < h_words_) h_[first + i * kProductThreads] = data[i];
     }
   }
 
-  unsigned* shared_;
+  std::uint64_t* copied_;
+  unsigned* h_;
   int h_words_;
-  int buffer_ = 0;
+  int received_ = 0;
 };
 
 // Backward: a mailbox is [receiver][sender][word]. A cell thread sums its words straight from L2.
