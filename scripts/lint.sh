@@ -15,4 +15,5 @@ mypy
 # checked with the build's flags; clang would need its own OpenMP headers.
 sed -n 's/^ *"file": "\(.*\.cpp\)",\{0,1\}$/\1/p' build/compile_commands.json |
   xargs --delimiter='\n' --max-procs="$(nproc)" --max-args=1 \
-    clang-tidy -p build --quiet --extra-arg=-fno-openmp --extra-arg=-Wno-unknown-pragmas --extra-arg=-fno-caret-diagnostics
+    clang-tidy -p build --quiet --extra-arg=-fno-openmp --extra-arg=-Wno-unknown-pragmas \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

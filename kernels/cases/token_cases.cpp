@@ -174,7 +174,8 @@ void build_synthetic(Workbench& bench) {
       for (Index col = 0; col < sizes.inputs; ++col) inputs(row, col) = draw(col);
       const int before = index.offsets[std::max(at.step - 1, 0)] + at.slot;
       for (Index col = 0; col < sizes.outputs; ++col) {
-        const double signal = inputs(row, col % sizes.inputs) + inputs(before, col % sizes.inputs);
+        const Index source = col % SyntheticBatch::kSourceCols % sizes.inputs;
+        const double signal = inputs(row, source) + inputs(before, source);
         targets(row, col) = (col % 2 == 0 ? 0.5 : -0.5) + 0.6 * signal + 0.5 * draw(sizes.inputs + col);
       }
     });

@@ -123,7 +123,7 @@ void Workbench::check_guards() {
 
 Reals product(const Eigen::Ref<const Reals>& left, const Eigen::Ref<const Reals>& right) {
   constexpr Index kTile = 128;
-  constexpr Index kWorthThreads = 1 << 22;
+  [[maybe_unused]] constexpr Index kWorthThreads = 1 << 22;
   Reals result(left.rows(), right.cols());
   const Index across = ceil_div(result.cols(), kTile);
   const Index tiles = ceil_div(result.rows(), kTile) * across;

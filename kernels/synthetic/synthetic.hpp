@@ -9,10 +9,15 @@ namespace lockstep {
 
 // Makes a batch of the built-in workload where it is used, so that nothing crosses the bus.
 //
-// Inputs are uniform with variance 1. A target mixes an offset, one input column at two steps, and noise. The two steps
-// are this one and the one before; with a target a sequence, the last and the first. So the loss can fall from 1.22
-// towards 0.25, and only a model that remembers gets below 0.61.
+// Inputs are uniform with variance 1. A target mixes an offset, one of the first 16 input columns at two steps, and
+// noise. The two steps are this one and the one before; with a target a sequence, the last and the first. So the loss
+// can fall from 1.22 towards 0.25, and only a model that remembers gets below 0.61.
+//
+// Few columns matter so that a deep model learns within a hundred steps. If all did, it would take several hundred, on
+// a path that turns on rounding, and no two kernels' losses could be compared.
 struct SyntheticBatch {
+  static constexpr std::uint32_t kSourceCols = 16;
+
   PackedLayout layout;
   RandomKey key;
   Matrix inputs;   // a row a token
@@ -47,7 +52,8 @@ class SyntheticToken {
 
   LOCKSTEP_HOST_DEVICE float target(Index col) const {
     const auto column = static_cast<std::uint32_t>(col);
-    const std::uint32_t source = column < input_cols_ ? column : column % input_cols_;
+    const std::uint32_t wrapped = column % SyntheticBatch::kSourceCols;
+    const std::uint32_t source = wrapped < input_cols_ ? wrapped : wrapped % input_cols_;
     const float signal = now_.symmetric(source) + earlier_.symmetric(source);
     const float noise = now_.symmetric(input_cols_ + column);
     return (column % 2 == 0 ? 0.5F : -0.5F) + kUnitVariance * (0.6F * signal + 0.5F * noise);

@@ -36,5 +36,11 @@ int main(int argc, char** argv) {
   const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
   GTEST_FLAG_SET(brief, rank != nullptr && std::string_view(rank) != "0");
   ::testing::InitGoogleTest(&argc, argv);
-  return lockstep::testing::run(argc > 1 ? argv[1] : "cpu");
+  try {
+    return lockstep::testing::run(argc > 1 ? argv[1] : "cpu");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "rank_tests: %s
+", error.what());
+    return 1;
+  }
 }

@@ -60,7 +60,7 @@ class Handover {
 };
 
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
-// The limit is in tries, not in time, which also passes while another process has the GPU. It comes to seconds.
+// The limit is in tries, not in time, which also passes while another process has the GPU. That is about a minute.
 template <class Arrived>
 __device__ __forceinline__ void spin_until(const Arrived& arrived) {
   constexpr int kMostTries = 1 << 26;
