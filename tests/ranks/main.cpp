@@ -39,8 +39,7 @@ int main(int argc, char** argv) {
   try {
     return lockstep::testing::run(argc > 1 ? argv[1] : "cpu");
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "rank_tests: %s
-", error.what());
+    std::fprintf(stderr, "rank_tests: %s\n", error.what());
     return 1;
   }
 }
