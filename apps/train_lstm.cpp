@@ -72,7 +72,7 @@ void train_lstm(const World& world, const Arguments& arguments) {
   });
   Platform platform(world, options.platform);
   std::optional<LstmModel> model;
-  world.agree([&] { model.emplace(lstm, data.train->shape(), platform); });
+  world.agree([&] { model.emplace(lstm, data.shape(), platform); });
   train_and_report(platform, *model, data, options, introduce(*model, lstm), arguments);
 }
 

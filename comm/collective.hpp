@@ -17,6 +17,8 @@ class Collective : public Immovable {
   // Queues values = the sum of all ranks' values. They are one row of fp32 or bf16 in device memory. Every rank must
   // queue the same sizes in the same order, always on the same stream.
   virtual void sum(Matrix values, Stream& stream) = 0;
+  // The most of the GPU that it occupies while it runs.
+  virtual int multiprocessors() const { return 0; }
   // Throws if the link has failed. Does not wait.
   virtual void check() {}
 };
@@ -25,6 +27,6 @@ class Collective : public Immovable {
 std::unique_ptr<Collective> make_mpi_collective(const World& world, Device& device, double timeout_seconds);
 
 // Only in a CUDA build. `gpu_shared` makes NCCL accept several ranks on one GPU: correct, but slow.
-std::unique_ptr<Collective> make_nccl_collective(const World& world, bool gpu_shared);
+std::unique_ptr<Collective> make_nccl_collective(const World& world, const DeviceInfo& gpu, bool gpu_shared);
 
 }  // namespace lockstep

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <nccl.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -33,7 +35,7 @@ void pose_as_separate_hosts(const World& world) {
 
 class NcclCollective final : public Collective {
  public:
-  NcclCollective(const World& world, bool gpu_shared) {
+  NcclCollective(const World& world, const DeviceInfo& gpu, bool gpu_shared) {
     ncclUniqueId id{};
     world.agree([&] {
       if (gpu_shared) pose_as_separate_hosts(world);
@@ -41,7 +43,15 @@ class NcclCollective final : public Collective {
     });
     const std::string roots = world.gather(std::string(id.internal, sizeof id.internal)).front();
     std::memcpy(id.internal, roots.data(), sizeof id.internal);
-    check_nccl(ncclCommInitRank(OutHandle(comm_), world.size(), id, world.rank()), "connecting the ranks");
+
+    // An eighth of the smallest GPU, so that the exchange leaves room for the backward pass that it runs beside.
+    std::array<double, 1> smallest{static_cast<double>(gpu.multiprocessors)};
+    world.minimum(smallest);
+    blocks_ = std::max(1, static_cast<int>(smallest[0]) / 8);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.maxCTAs = blocks_;
+    check_nccl(ncclCommInitRankConfig(OutHandle(comm_), world.size(), id, world.rank(), &config),
+               "connecting the ranks");
   }
 
   const char* name() const override { return "nccl"; }
@@ -60,6 +70,8 @@ class NcclCollective final : public Collective {
         "queueing an allreduce");
   }
 
+  int multiprocessors() const override { return blocks_; }
+
   void check() override {
     ncclResult_t status = ncclSuccess;
     check_nccl(ncclCommGetAsyncError(comm_.get(), &status), "asking for errors");
@@ -67,13 +79,14 @@ class NcclCollective final : public Collective {
   }
 
  private:
+  int blocks_ = 0;
   Handle<ncclComm_t, ncclCommDestroy> comm_;
 };
 
 }  // namespace
 
-std::unique_ptr<Collective> make_nccl_collective(const World& world, bool gpu_shared) {
-  return std::make_unique<NcclCollective>(world, gpu_shared);
+std::unique_ptr<Collective> make_nccl_collective(const World& world, const DeviceInfo& gpu, bool gpu_shared) {
+  return std::make_unique<NcclCollective>(world, gpu, gpu_shared);
 }
 
 }  // namespace lockstep

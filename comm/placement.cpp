@@ -50,7 +50,7 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
   const bool shared = gpus < identities.size();
   const CommKind comm = options.comm.value_or(shared ? CommKind::mpi : CommKind::nccl);
   if constexpr (kCudaBuilt) {
-    if (comm == CommKind::nccl) placement.collective = make_nccl_collective(world, shared);
+    if (comm == CommKind::nccl) placement.collective = make_nccl_collective(world, placement.device->info(), shared);
   }
   if (comm == CommKind::mpi)
     placement.collective = make_mpi_collective(world, *placement.device, options.timeout_seconds);

@@ -15,7 +15,7 @@ LstmModel::LstmModel(const LstmOptions& options, const DataShape& data, Platform
     : options_(options), store_(platform.precision()) {
   require(data.target_per_step == (options.pooling == Pooling::none), "the targets go with the pooling");
   const DeviceInfo limits = platform.kernel_limits();
-  LstmShape shape{data.inputs, options.hidden, options.directions, platform.precision()};
+  LstmShape shape{data.inputs, options.hidden, options.directions, platform.precision(), data.longest};
   kernel_ = choose_lstm_rung(options.kernel, shape, limits);
   for (int depth = 0; depth < options.layers; ++depth) {
     layers_.emplace_back(store_, "lstm", depth, shape,

@@ -84,7 +84,8 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
                "Of matrix products (bf16 on a GPU that has it, else fp32)");
   flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
                "NCCL if each rank has its own GPU, else MPI (auto)");
-  flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true}, "Seconds to wait for another rank (600)");
+  flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true},
+             "Seconds to wait for another rank's gradients (600)");
 }
 
 void add_training_flags(Flags& flags, TrainingOptions& options) {

@@ -80,7 +80,6 @@ void train_and_report(Platform& platform, Model& model, SequenceData& data, cons
   const auto say = [&](const std::string& text) {
     if (world.is_root() && !options.json && !text.empty()) print_now(text);
   };
-  say(opening_lines(run, introduction.description, data, options, steps));
 
   Progress progress(steps, data.train->steps_per_epoch(), output_is_terminal());
   const LoopObserver observer{
@@ -93,6 +92,7 @@ void train_and_report(Platform& platform, Model& model, SequenceData& data, cons
                            const Validation& validation) { say(progress.on_validation(step, validation)); }};
   TrainingResult result;
   world.or_abort([&] {
+    say(opening_lines(run, introduction.description, data, options, steps));
     try {
       result = run_training(platform, model, *trainer, data, {steps, options.micro_batches}, observer);
     } catch (const std::exception&) {

@@ -13,12 +13,7 @@ namespace {
 
 std::string describe(const std::filesystem::path& path, const TsContents& contents) {
   const SequenceSet& set = contents.set;
-  int shortest = set.length(0);
-  int longest = shortest;
-  for (Index sequence = 1; sequence < set.size(); ++sequence) {
-    shortest = std::min(shortest, set.length(sequence));
-    longest = std::max(longest, set.length(sequence));
-  }
+  const auto [shortest, longest] = set.length_range();
   std::string text =
       fmt::format("{}: {} sequences of {} steps, {} channel{}, {}", path.filename().string(), set.size(),
                   shortest == longest ? fmt::to_string(longest) : fmt::format("{} to {}", shortest, longest),
@@ -60,6 +55,12 @@ SequenceData built_in_data(const DataOptions& options) {
 }
 
 }  // namespace
+
+DataShape SequenceData::shape() const {
+  DataShape both = train->shape();
+  if (valid) both.longest = std::max(both.longest, valid->shape().longest);
+  return both;
+}
 
 SequenceData load_sequence_data(const DataOptions& options) {
   if (!options.train) return built_in_data(options);

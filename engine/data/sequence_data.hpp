@@ -29,6 +29,9 @@ struct SequenceData {
   Normalization normalization;          // no columns for the built-in workload
   std::vector<std::string> classes;
   std::vector<std::string> descriptions;  // what was read, a line a source
+
+  // What a model must take to serve both sources.
+  DataShape shape() const;
 };
 
 SequenceData load_sequence_data(const DataOptions& options);

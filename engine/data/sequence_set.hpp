@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,14 @@ struct SequenceSet {
 
   Index size() const { return std::ssize(starts) - 1; }
   int length(Index sequence) const { return static_cast<int>(starts[sequence + 1] - starts[sequence]); }
+  // Of the shortest and the longest sequence.
+  std::pair<int, int> length_range() const {
+    std::pair range{length(0), length(0)};
+    for (Index sequence = 1; sequence < size(); ++sequence) {
+      range = {std::min(range.first, length(sequence)), std::max(range.second, length(sequence))};
+    }
+    return range;
+  }
   std::span<const float> step(Index sequence, Index step) const {
     return std::span(values).subspan((starts[sequence] + step) * channels, channels);
   }

@@ -15,6 +15,7 @@ struct DataShape {
   Index inputs = 0;
   Index outputs = 0;  // values, or classes
   bool target_per_step = false;
+  int longest = 0;  // sequence
 };
 
 // Where batches come from. A step's batch is a pure function of its number, so every rank derives the same one without

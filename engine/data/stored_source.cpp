@@ -8,11 +8,12 @@ namespace lockstep {
 StoredSource::StoredSource(SequenceSet set, int batch, bool target_per_step, std::optional<RandomKey> shuffle)
     : set_(std::move(set)), batch_(batch), target_per_step_(target_per_step), shuffle_(shuffle), order_(set_.size()) {
   require(set_.size() > 0 && batch > 0, "a source has samples, and so has a batch");
+  longest_ = set_.length_range().second;
 }
 
 DataShape StoredSource::shape() const {
   const Index outputs = set_.task == Task::classify ? std::ssize(set_.classes) : set_.target_cols;
-  return {set_.task, set_.channels, outputs, target_per_step_};
+  return {set_.task, set_.channels, outputs, target_per_step_, longest_};
 }
 
 std::vector<Sample> StoredSource::draw(Index step) {

@@ -27,6 +27,7 @@ class StoredSource final : public SampleSource {
   int batch_;
   bool target_per_step_;
   std::optional<RandomKey> shuffle_;
+  int longest_ = 0;
   Index ordered_epoch_ = -1;
   std::vector<Index> order_;
 };

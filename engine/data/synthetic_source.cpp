@@ -4,6 +4,11 @@
 
 namespace lockstep {
 
+DataShape SyntheticSource::shape() const {
+  const int longest = options_.lengths == LengthPattern::ramp ? batch_ : options_.max_length;
+  return {Task::regress, options_.inputs, options_.outputs, target_per_step_, longest};
+}
+
 std::vector<Sample> SyntheticSource::draw(Index step) {
   return patterned_samples(options_.lengths, batch_, options_.max_length, step * batch_, {seed_, RandomUse::lengths});
 }

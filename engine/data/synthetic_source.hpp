@@ -18,7 +18,7 @@ class SyntheticSource final : public SampleSource {
   SyntheticSource(const SyntheticOptions& options, int batch, bool target_per_step, std::uint64_t seed)
       : options_(options), batch_(batch), target_per_step_(target_per_step), seed_(seed) {}
 
-  DataShape shape() const override { return {Task::regress, options_.inputs, options_.outputs, target_per_step_}; }
+  DataShape shape() const override;
   Index steps_per_epoch() const override { return 0; }
   std::vector<Sample> draw(Index step) override;
   bool fills_on_device() const override { return true; }

@@ -120,7 +120,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(Pool pool, std:
   const auto ask_driver = [&](std::size_t size) {
     const Clock::time_point start = Clock::now();
     std::byte* memory = upstream_.allocate(size);
-    if (options_.on_driver_call) options_.on_driver_call(pool.first, start);
+    if (options_.on_driver_call) options_.on_driver_call(start);
     return memory;
   };
   std::size_t size = options_.raw ? bytes : segment_size(bytes);
@@ -193,7 +193,7 @@ void CachingAllocator::return_unused_segments() {
 void CachingAllocator::return_segment(Blocks::iterator block) {
   const Clock::time_point start = Clock::now();
   upstream_.release(block->first);
-  if (options_.on_driver_call) options_.on_driver_call(block->second.pool.first, start);
+  if (options_.on_driver_call) options_.on_driver_call(start);
   statistics_.reserved_bytes -= block->second.bytes;
   blocks_.erase(block);
 }

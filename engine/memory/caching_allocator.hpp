@@ -32,8 +32,8 @@ struct AllocatorStatistics {
 struct AllocatorOptions {
   const char* name = "device";
   bool raw = false;  // go to the driver every time, to show what caching saves
-  // Told of each call into the driver: for which stream, and since when.
-  std::function<void(const Stream*, Clock::time_point)> on_driver_call;
+  // Called after each call into the driver, on its thread, with the time it began.
+  std::function<void(Clock::time_point)> on_driver_call;
 };
 
 class CachingAllocator;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <thread>
 
 #include "comm/deadline.hpp"
 
@@ -19,6 +20,13 @@ Precision agreed_precision(const Placement& placement, std::optional<Precision> 
       kExitBadInput);
 }
 
+// A rank whose GPU is full fails here. It must not go on alone to close the collective, which all ranks do together.
+std::unique_ptr<Stream> agreed_stream(const World& world, Device& device, StreamRole role) {
+  std::unique_ptr<Stream> stream;
+  world.agree([&] { stream = device.make_stream(role); });
+  return stream;
+}
+
 }  // namespace
 
 Platform::Platform(const World& world, const PlatformOptions& options)
@@ -26,9 +34,9 @@ Platform::Platform(const World& world, const PlatformOptions& options)
       timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
       placement_(place_ranks(world, options.placement)),
       precision_(agreed_precision(placement_, options.precision)),
-      compute_(device().make_stream(StreamRole::compute)),
-      copy_(device().make_stream(StreamRole::copy)),
-      exchange_(device().make_stream(StreamRole::exchange)),
+      compute_(agreed_stream(world, device(), StreamRole::compute)),
+      copy_(agreed_stream(world, device(), StreamRole::copy)),
+      exchange_(agreed_stream(world, device(), StreamRole::exchange)),
       spans_(device(), *compute_),
       memory_(device(), device().memory(), allocator_options(name_of(device().info().kind), options.raw_allocation)),
       pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {}
@@ -49,8 +57,7 @@ Loader Platform::loader(SampleSource& source, Index steps, int micro_batches) {
 DeviceInfo Platform::kernel_limits() const {
   // A persistent kernel starts only when all its blocks fit, so one that filled the GPU could never run beside NCCL.
   DeviceInfo limits = device().info();
-  const bool nccl = collective() != nullptr && std::string_view(collective()->name()) == "nccl";
-  if (nccl) limits.multiprocessors -= limits.multiprocessors / 8;
+  if (collective() != nullptr) limits.multiprocessors -= collective()->multiprocessors();
   return limits;
 }
 
@@ -64,10 +71,12 @@ void Platform::wait(const std::function<bool()>& done, const std::string& waitin
   poll_until(done_and_sound, timeout_seconds_, waiting_for);
 }
 
-// The loader's thread allocates too, but only the compute stream's driver calls hold up the step.
+// The loader's thread calls the driver too, but that does not hold up the step, and the recorder is for one thread.
 AllocatorOptions Platform::allocator_options(const char* name, bool raw) {
-  return {.name = name, .raw = raw, .on_driver_call = [this](const Stream* stream, Clock::time_point since) {
-            if (stream == compute_.get()) spans_.add_host_span(Activity::allocator, since);
+  return {.name = name,
+          .raw = raw,
+          .on_driver_call = [this, trainer = std::this_thread::get_id()](Clock::time_point since) {
+            if (std::this_thread::get_id() == trainer) spans_.add_host_span(Activity::allocator, since);
           }};
 }
 

@@ -116,12 +116,6 @@ class CudnnLstm final : public LstmKernel {
   };
 
   void describe(const PackedIndex& index) {
-    constexpr int kLongestSequence = 65535;
-    if (index.steps > kLongestSequence) {
-      throw InputError(
-          fmt::format("cuDNN takes sequences of up to {} steps, and one has {}; pass --lstm-kernel stepwise",
-                      kLongestSequence, index.steps));
-    }
     for (const auto& [descriptor, width] : {std::pair{x_.get(), shape_.inputs}, {y_.get(), shape_.outputs()}}) {
       check_cudnn(
           cudnnSetRNNDataDescriptor(descriptor, cudnn_type_, CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED, index.steps,
@@ -184,7 +178,11 @@ class CudnnLstm final : public LstmKernel {
 }  // namespace
 
 std::string cudnn_refusal(const LstmShape& shape) {
+  constexpr int kLongestSequence = 65535;
   constexpr std::size_t kFirstWithBf16 = 91300;
+  if (shape.longest > kLongestSequence) {
+    return fmt::format("takes sequences of up to {} steps, not {}", kLongestSequence, shape.longest);
+  }
   if (shape.precision != Precision::bf16 || cudnnGetVersion() >= kFirstWithBf16) return "";
   return fmt::format("needs cuDNN 9.13 for bf16, and this is version {}", cudnnGetVersion());
 }

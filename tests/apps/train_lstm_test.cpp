@@ -155,6 +155,12 @@ TEST_F(TrainLstm, AFileThatOnlyOneRankLacksNamesThatRank) {
   expect_one_message(shell(line), 2, "rank 1: cannot read gone.ts");
 }
 
+TEST_F(TrainLstm, ARankThatSendsNoGradientsEndsTheJobAtTheTimeout) {
+  const Outcome outcome = shell(fmt::format("{} -np 1 {} : -np 1 {}", mpirun(), program(tiny("--steps 4 --timeout 2")),
+                                            program(tiny("--steps 5 --timeout 2"))));
+  expect_one_message(outcome, 1, "rank 1: gave up after 2 s of waiting for the other ranks' gradients");
+}
+
 TEST_F(TrainLstm, AFinishedRunIsKeptUnlessANewOneIsAllowedAndFinishes) {
   run_for_json(tiny("--out run"));
   const std::string metrics = read_file(folder_.path() / "run/metrics.jsonl");

@@ -83,6 +83,7 @@ TEST(Ladder, FallsBackByDeviceShapeAndPrecision) {
   EXPECT_EQ(fp32.rung, LstmRung::cudnn);
   EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent needs --precision bf16"));
   EXPECT_EQ(choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::fp32}, turing).rung, LstmRung::cudnn);
+  EXPECT_EQ(choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).rung, LstmRung::stepwise);
 
   const LstmShape wide{512, 1024, 2, Precision::bf16};
   EXPECT_LE(choose_lstm_rung(std::nullopt, wide, ampere).rung, LstmRung::cudnn);

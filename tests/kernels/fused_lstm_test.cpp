@@ -25,10 +25,7 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
       limits_.multiprocessors = std::min(limits_.multiprocessors, 46);
       limits_.shared_memory_per_block = std::min<std::size_t>(limits_.shared_memory_per_block, std::size_t{99} * 1024);
     }
-    for (const char* rung : {GetParam().rung, "cudnn"}) {
-      if (const std::string why = cases::refusal(lstm_, spec(rung, {})); !why.empty())
-        GTEST_SKIP() << rung << " " << why;
-    }
+    if (const std::string why = cases::refusal(lstm_, spec(GetParam().rung, {})); !why.empty()) GTEST_SKIP() << why;
   }
 
   cases::CaseSpec spec(const char* rung, const Sizes& sizes) const { return {rung, Precision::bf16, sizes, limits_}; }
@@ -37,18 +34,21 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
     SCOPED_TRACE(fmt::format("batch {}, length {}, inputs {}, hidden {}, directions {}", sizes.batch, sizes.max_length,
                              sizes.inputs, sizes.hidden, sizes.directions));
     cases::Case fused(lstm_, spec(GetParam().rung, sizes), *device_, *stream_);
-    cases::Case library(lstm_, spec("cudnn", sizes), *device_, *stream_);
     const auto expected = fused.expected();
     const auto results = fused.run();
     const auto ours = fused.compare(*results, *expected);
+    for (const auto& each : ours) EXPECT_LE(each.error, each.tolerance) << each.tensor;
+    EXPECT_TRUE(cases::identical(*results, *fused.run())) << "a second run gave other bits";
+
+    if (const std::string why = cases::refusal(lstm_, spec("cudnn", sizes)); !why.empty())
+      GTEST_SKIP() << "cudnn " << why;
+    cases::Case library(lstm_, spec("cudnn", sizes), *device_, *stream_);
     const auto theirs = library.compare(*library.run(), *expected);
     for (std::size_t i = 0; i < ours.size(); ++i) {
-      EXPECT_LE(ours[i].error, ours[i].tolerance) << ours[i].tensor;
       EXPECT_LE(ours[i].error, 2 * theirs[i].error) << ours[i].tensor;
       worst_ratio_ = std::max(worst_ratio_, ours[i].error / theirs[i].error);
     }
     RecordProperty("worst_error_over_cudnn", fmt::format("{:.2f}", worst_ratio_));
-    EXPECT_TRUE(cases::identical(*results, *fused.run())) << "a second run gave other bits";
   }
 
   cases::Operation lstm_ = cases::all_operations().front();

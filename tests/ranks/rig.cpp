@@ -65,7 +65,7 @@ Trained Rig::train(Recipe recipe, int ranks) {
   if (own == nullptr) return {};
   recipe.data.target_per_step = recipe.model.pooling == Pooling::none;
   SequenceData data = load_sequence_data(recipe.data);
-  FaultyModel model(recipe.model, data.train->shape(), *own);
+  FaultyModel model(recipe.model, data.shape(), *own);
   model.zeroed = recipe.zeroed_gradient;
   ParameterStore& parameters = model.parameters();
   const std::vector<float> initial =

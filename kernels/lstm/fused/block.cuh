@@ -31,7 +31,8 @@ __device__ inline float fast_tanh(float value) {
 __device__ inline float fast_sigmoid(float value) { return 0.5F * fast_tanh(0.5F * value) + 0.5F; }
 
 // Every warp starts with 168 registers, which leaves a product warp 40 beside its weights: so few that the compiler
-// runs its products one after the other. On Hopper the cell warps can give up some of theirs.
+// runs its products one after the other. Code built for sm_90a, as `cluster` is, can move some over from the cell
+// warps.
 __device__ inline void take_spare_registers() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("setmaxnreg.inc.sync.aligned.u32 184;");
@@ -60,7 +61,8 @@ class Handover {
 };
 
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
-// The limit is in tries, not in time, which also passes while another process has the GPU. That is about a minute.
+// The limit is in tries, not in time, which also passes while another process has the GPU. By the kind of wait that is
+// seconds to a minute or two.
 template <class Arrived>
 __device__ __forceinline__ void spin_until(const Arrived& arrived) {
   constexpr int kMostTries = 1 << 26;

@@ -46,6 +46,7 @@ class Column {
 };
 
 constexpr int kStepsAhead = 2;
+static_assert(kStepsAhead == 2, "a step's place in the queue is its lowest bit");
 
 __device__ inline void end_prefetches_of_step() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int LaterSteps>

@@ -15,7 +15,7 @@
 
 namespace lockstep::fused {
 
-using TaggedWord = uint2;
+using TaggedWord = std::uint64_t;
 
 template <class Derived>
 class Mailboxes {
@@ -39,6 +39,7 @@ class Mailboxes {
     return first_ + (tile * 2 + (message & 1)) * Derived::words(gridDim.x);
   }
   __device__ static unsigned tag(int message) { return message + 1; }  // mailboxes start as zeros
+  __device__ static TaggedWord tagged(unsigned word, int message) { return word | TaggedWord{tag(message)} << 32; }
 
   // Reads `Count` words that lie `Stride` apart. Those from `available` on come back as zeros; that is at least
   // `Certain`, which saves a test for each of those.
@@ -51,7 +52,7 @@ class Mailboxes {
         words[i] = 0;
         tags[i] = tag(message);
         if (i >= Certain && i >= available) continue;
-        asm volatile("ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2];"
+        asm volatile("{ .reg .b64 both; ld.relaxed.gpu.global.b64 both, [%2]; mov.b64 {%0, %1}, both; }"
                      : "=r"(words[i]), "=r"(tags[i])
                      : "l"(first + i * Stride)
                      : "memory");
@@ -86,10 +87,10 @@ class L2Gather : public Mailboxes<L2Gather> {
 
   template <int Chunks>
   __device__ void send(int tile, int message, unsigned pair) const {
-    asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(mailbox(tile, message) +
-                                                                      blockIdx.x * kCellThreads + cell_thread()),
-                 "r"(pair), "r"(tag(message))
-                 : "memory");
+    asm volatile(
+        "st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(mailbox(tile, message) + blockIdx.x * kCellThreads + cell_thread()),
+        "l"(tagged(pair, message))
+        : "memory");
   }
 
   // Returns h's address in shared memory. No warp still reads the last h, since all have met after their product.
@@ -136,8 +137,8 @@ class L2Scatter : public Mailboxes<L2Scatter> {
 
   __device__ void send(int tile, int message, int block, int word, uint2 values) const {
     TaggedWord* const to = mailbox(tile, message) + (block * gridDim.x + blockIdx.x) * kCellThreads + word;
-    asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %3, %2, %3};" ::"l"(to), "r"(values.x), "r"(values.y),
-                 "r"(tag(message))
+    asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(tagged(values.x, message)),
+                 "l"(tagged(values.y, message))
                  : "memory");
   }
 

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kProductThreads)
   };
   const auto pair = [&](int row, int col) { return weight(row, col) | weight(row, col + 1) << 16; };
 
-  // The layout of the A operand, which mma.m16n8k16 and wgmma share.
+  // The layout of mma.m16n8k16's A operand.
   const int row = lane / 4;
   const int col = lane % 4 * 2;
   const Index fragment = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
