@@ -14,6 +14,11 @@
 namespace lockstep {
 namespace {
 
+const char* message_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory; choose smaller sizes"
+                                                                : error.what();
+}
+
 int exit_status_of(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailure;
 }
@@ -98,7 +103,7 @@ void World::agree(const std::function<void()>& set_up) const {
   try {
     set_up();
   } catch (const std::exception& error) {
-    outcome = static_cast<char>(exit_status_of(error)) + std::string(error.what());
+    outcome = static_cast<char>(exit_status_of(error)) + std::string(message_of(error));
   }
 
   const std::vector<std::string> outcomes = gather(outcome);
@@ -115,8 +120,8 @@ void World::or_abort(const std::function<void()>& work) const {
   } catch (const SharedFailure&) {
     throw;
   } catch (const std::exception& error) {
-    if (size_ == 1) throw SharedFailure(error.what(), exit_status_of(error));
-    std::fprintf(stderr, "%s: rank %d: %s\n", program_invocation_short_name, rank_, error.what());
+    if (size_ == 1) throw SharedFailure(message_of(error), exit_status_of(error));
+    std::fprintf(stderr, "%s: rank %d: %s\n", program_invocation_short_name, rank_, message_of(error));
     MPI_Abort(comm_, exit_status_of(error));
     std::_Exit(exit_status_of(error));
   }

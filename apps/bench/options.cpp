@@ -109,8 +109,10 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
   add_hardware_flags(flags, options.platform);
   if (!flags.parse(world, arguments)) return std::nullopt;
 
-  options.lengths_given = flags.given("--lengths");
+  options.lengths_given =
+      flags.given("--lengths") || flags.given("--max-length") || sweep.value_or("").starts_with("max-length");
   world.agree([&] {
+    if (flags.count("--sweep") > 1) throw InputError("--sweep takes one size at a time");
     for (const Point& point : sweep ? sweep_from(base, *sweep) : std::vector{base}) {
       options.sizes.push_back(point.sizes);
       if (point.bytes && std::ranges::count(options.bytes, *point.bytes) == 0) options.bytes.push_back(*point.bytes);

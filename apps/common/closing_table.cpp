@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "apps/common/progress.hpp"
+#include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,15 +25,15 @@ std::string closing_table(const TrainingResult& result) {
   std::string text = "\n";
   if (result.final_loss) text += fmt::format("Loss        {:.4f} at step {}\n", *result.final_loss, result.steps);
   if (result.validation) {
-    text += fmt::format("Validation  {} on {} sequences\n", format_validation(*result.validation),
-                        result.validation->count);
+    text += fmt::format("Validation  {} on {}\n", format_validation(*result.validation),
+                        counted(result.validation->count, "sequence"));
   }
   if (result.steps == 0) return text;
 
   text += fmt::format("Step        {:.3f} ms median, {:.3f} mean, {:.3f} p95; {} tokens/s\n", result.step_ms.median,
                       result.step_ms.mean, result.step_ms.p95, format_count(result.tokens_per_second));
-  text += fmt::format("Memory      {:.0f} MiB at the peak; {} driver allocations after warm-up\n",
-                      result.memory.peak_mib, result.memory.driver_allocations_after_warmup);
+  text += fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
+                      counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
   return text + account_table(result.accounts);
 }
 

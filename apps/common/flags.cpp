@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <limits>
 
 #include "kernels/runtime/errors.hpp"
 
@@ -84,7 +85,7 @@ bool Flags::parse(const World& world, const Arguments& arguments) {
   return answer.empty();
 }
 
-bool Flags::given(const std::string& name) const { return app_->count(name) > 0; }
+std::size_t Flags::count(const std::string& name) const { return app_->count(name); }
 
 Index Flags::parse_integer(const std::string& name, const std::string& text, Index least, Index most) {
   const std::optional<Index> number = parse_number<Index>(text);
@@ -100,9 +101,11 @@ double Flags::parse_real(const std::string& name, const std::string& text, Bound
            (bounds.open_above ? value < bounds.most : value <= bounds.most);
   };
   if (number && within(*number) && within(static_cast<float>(*number))) return *number;
-  throw InputError(fmt::format("{} must be a number {} {:g} and {} {:g}, not \"{}\"", name,
-                               bounds.open_below ? "above" : "of at least", bounds.least,
-                               bounds.open_above ? "below" : "at most", bounds.most, text));
+  const bool unlimited = bounds.most >= std::numeric_limits<float>::max();
+  throw InputError(fmt::format(
+      "{} must be a {}number {} {:g}{}, not \"{}\"", name, unlimited ? "finite " : "",
+      bounds.open_below ? "above" : "of at least", bounds.least,
+      unlimited ? "" : fmt::format(" and {} {:g}", bounds.open_above ? "below" : "at most", bounds.most), text));
 }
 
 }  // namespace lockstep

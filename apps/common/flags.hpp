@@ -65,7 +65,8 @@ class Flags {
 
   // Communicates. False if it only printed the help or the version. Bad flags are a SharedFailure.
   bool parse(const World& world, const Arguments& arguments);
-  bool given(const std::string& name) const;
+  std::size_t count(const std::string& name) const;
+  bool given(const std::string& name) const { return count(name) > 0; }
 
   static Index parse_integer(const std::string& name, const std::string& text, Index least, Index most);
 

@@ -12,6 +12,9 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kClearLine = "\r\x1b[K";
+// A line that wrapped in a narrow terminal could not be redrawn.
+constexpr const char* kWrapOff = "\x1b[?7l";
+constexpr const char* kWrapOn = "\x1b[?7h";
 
 std::string format_duration(double ms) {
   const auto seconds = static_cast<Index>(std::ceil(ms / 1000));
@@ -62,8 +65,8 @@ std::string Progress::on_step(const StepReport& report) {
   constexpr Index kWidth = 16;
   const Index filled = kWidth * report.step / steps_;
   bar_open_ = report.step < steps_;
-  return fmt::format("{}[{}{}] {}{}", kClearLine, std::string(filled, '#'), std::string(kWidth - filled, '.'), line,
-                     bar_open_ ? "" : "\n");
+  return fmt::format("{}{}[{}{}] {}{}{}", kClearLine, kWrapOff, std::string(filled, '#'),
+                     std::string(kWidth - filled, '.'), line, kWrapOn, bar_open_ ? "" : "\n");
 }
 
 std::string Progress::on_validation(Index step, const Validation& validation) {

@@ -6,6 +6,7 @@
 
 #include "apps/common/closing_table.hpp"
 #include "apps/common/progress.hpp"
+#include "engine/io/plural.hpp"
 #include "engine/train/model_file.hpp"
 #include "engine/train/run_folder.hpp"
 
@@ -32,20 +33,19 @@ std::string opening_lines(const RunDescription& run, const std::string& model, c
   for (const std::string& description : data.descriptions) text += fmt::format("Data        {}\n", description);
   text += fmt::format("Model       {}; {} parameters\n", model, format_count(static_cast<double>(run.parameters)));
 
-  const int threads = run.device.multiprocessors;
-  text += fmt::format(
-      "Hardware    {} rank{} on {}{}, {}", run.ranks, run.ranks == 1 ? "" : "s", run.device.name,
-      run.device.kind == DeviceKind::cpu ? fmt::format(" ({} thread{} a rank)", threads, threads == 1 ? "" : "s") : "",
-      name_of(run.precision));
-  if (run.ranks > 1) text += fmt::format(", {} bucket{} over {}", run.buckets, run.buckets == 1 ? "" : "s", run.comm);
+  const std::string threads = fmt::format(" ({} a rank)", counted(run.device.multiprocessors, "thread"));
+  text += fmt::format("Hardware    {} on {}{}, {}", counted(run.ranks, "rank"), run.device.name,
+                      run.device.kind == DeviceKind::cpu ? threads : "", name_of(run.precision));
+  if (run.ranks > 1) text += fmt::format(", {} over {}", counted(run.buckets, "bucket"), run.comm);
   if (run.lstm) {
     const std::string& reason = run.lstm->why_not_faster;
     text += fmt::format("\nKernel      {}{}", name_of(run.lstm->rung), reason.empty() ? "" : " (" + reason + ")");
   }
-  text += fmt::format("\nTraining    {} steps of {} sequences, {}, learning rate {:g}\n", steps, options.data.batch,
-                      name_of(options.trainer.optimizer.kind), options.trainer.optimizer.learning_rate);
+  text += fmt::format("\nTraining    {} of {}, {}, learning rate {:g}\n", counted(steps, "step"),
+                      counted(options.data.batch, "sequence"), name_of(options.trainer.optimizer.kind),
+                      options.trainer.optimizer.learning_rate);
   for (const std::string& note : run.notes) text += fmt::format("Note        {}\n", note);
-  return text + "\n";
+  return steps > 0 ? text + "\n" : text;
 }
 
 }  // namespace
@@ -55,10 +55,12 @@ void train_and_report(Platform& platform, Model& model, SequenceData& data, cons
   const World& world = platform.world();
   ParameterStore& parameters = model.parameters();
   std::optional<Trainer> trainer;
+  std::vector<std::string> init_notes;
   world.agree([&] {
-    parameters.upload(
-        options.init ? read_weights(*options.init, parameters) : parameters.initial_values(options.data.seed),
-        platform.compute());
+    StartingWeights start = options.init ? read_weights(*options.init, model, data)
+                                         : StartingWeights{parameters.initial_values(options.data.seed)};
+    parameters.upload(start.flat, platform.compute());
+    init_notes = std::move(start.notes);
     trainer.emplace(platform, platform.collective(), model, options.trainer);
   });
   std::optional<RunFolder> folder;
@@ -75,7 +77,8 @@ void train_and_report(Platform& platform, Model& model, SequenceData& data, cons
                      .parameters = parameters.count(),
                      .lstm = introduction.lstm,
                      .notes = platform.notes()};
-  run.notes.insert(run.notes.end(), introduction.notes.begin(), introduction.notes.end());
+  for (const auto& notes : {data.notes, introduction.notes, init_notes})
+    run.notes.insert(run.notes.end(), notes.begin(), notes.end());
   const Index steps = planned_steps(options, data.train->steps_per_epoch(), run.device.kind, run.notes);
   const auto say = [&](const std::string& text) {
     if (world.is_root() && !options.json && !text.empty()) print_now(text);

@@ -7,6 +7,7 @@
 #include "engine/data/stored_source.hpp"
 #include "engine/data/text_lines.hpp"
 #include "engine/data/ts_reader.hpp"
+#include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,15 +15,36 @@ namespace {
 std::string describe(const std::filesystem::path& path, const TsContents& contents) {
   const SequenceSet& set = contents.set;
   const auto [shortest, longest] = set.length_range();
-  std::string text =
-      fmt::format("{}: {} sequences of {} steps, {} channel{}, {}", path.filename().string(), set.size(),
-                  shortest == longest ? fmt::to_string(longest) : fmt::format("{} to {}", shortest, longest),
-                  set.channels, set.channels == 1 ? "" : "s",
-                  set.task == Task::classify ? fmt::format("{} classes", set.classes.size()) : "regression");
+  std::string text = fmt::format("{}: {} of {}{}, {}, {}", path.filename().string(), counted(set.size(), "sequence"),
+                                 shortest == longest ? "" : fmt::format("{} to ", shortest), counted(longest, "step"),
+                                 counted(set.channels, "channel"),
+                                 set.task == Task::classify ? counted(set.classes.size(), "class") : "regression");
   if (contents.mended + contents.skipped > 0) {
-    text += fmt::format("; missing values: {} sequences mended, {} left out", contents.mended, contents.skipped);
+    text +=
+        fmt::format("; missing values: {} mended, {} left out", counted(contents.mended, "sequence"), contents.skipped);
   }
   return text;
+}
+
+// A column can be constant only because fp32 lost its digits, as with seconds since 1970, so the user is told.
+std::vector<std::string> constant_column_notes(const SequenceSet& set) {
+  const auto constant = [](std::span<const float> rows, Index cols, Index col) {
+    for (Index at = col; at < std::ssize(rows); at += cols) {
+      if (rows[at] != rows[col]) return false;
+    }
+    return true;
+  };
+  std::vector<std::string> notes;
+  std::vector<Index> channels;
+  for (Index channel = 0; channel < set.channels; ++channel) {
+    if (constant(set.values, set.channels, channel)) channels.push_back(channel + 1);
+  }
+  if (!channels.empty()) {
+    notes.push_back(fmt::format("Constant, to the 7 digits that fp32 keeps: channel {}.", fmt::join(channels, ", ")));
+  }
+  if (set.target_cols == 1 && constant(set.targets, 1, 0))
+    notes.emplace_back("The target is constant, to the 7 digits that fp32 keeps.");
+  return notes;
 }
 
 // Classes are matched by name, since two headers may list them in different orders.
@@ -32,7 +54,8 @@ void conform(SequenceSet& valid, const SequenceSet& train, const DataOptions& op
         fmt::format("{} does not go with {}: {}", options.valid->string(), options.train->string(), difference));
   };
   if (valid.task != train.task) fail("one has class labels and the other numeric targets");
-  if (valid.channels != train.channels) fail(fmt::format("it has {} channels, not {}", valid.channels, train.channels));
+  if (valid.channels != train.channels)
+    fail(fmt::format("it has {}, not {}", counted(valid.channels, "channel"), train.channels));
   for (int& label : valid.labels) {
     const auto match = std::ranges::find(train.classes, valid.classes[label]);
     if (match == train.classes.end()) fail(fmt::format("only it has the class {}", excerpt(valid.classes[label])));
@@ -69,7 +92,8 @@ SequenceData load_sequence_data(const DataOptions& options) {
   SequenceData data{
       .normalization = options.normalize ? Normalization::measure(train.set) : Normalization::identity(train.set),
       .classes = train.set.classes,
-      .descriptions = {describe(*options.train, train)}};
+      .descriptions = {describe(*options.train, train)},
+      .notes = constant_column_notes(train.set)};
   if (options.valid) {
     TsContents valid = read_ts(*options.valid, options.missing);
     data.descriptions.push_back(describe(*options.valid, valid));

@@ -29,6 +29,7 @@ struct SequenceData {
   Normalization normalization;          // no columns for the built-in workload
   std::vector<std::string> classes;
   std::vector<std::string> descriptions;  // what was read, a line a source
+  std::vector<std::string> notes;
 
   // What a model must take to serve both sources.
   DataShape shape() const;

@@ -64,7 +64,8 @@ TsHeader read_ts_header(TextLines& lines) {
     if (key != "@data") continue;
 
     if (words.size() > 1) lines.fail("@data must stand alone on its line");
-    if (has_targets == !header.classes.empty()) {
+    if (has_targets && !header.classes.empty()) lines.fail("@classLabel and @targetLabel are both true; keep one");
+    if (!has_targets && header.classes.empty()) {
       lines.fail(
           "the header needs either \"@classLabel true\" with the classes, or \"@targetLabel true\", to train on");
     }

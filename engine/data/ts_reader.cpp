@@ -9,6 +9,7 @@
 #include <map>
 
 #include "engine/data/ts_header.hpp"
+#include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,15 +31,29 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return fields;
 }
 
+std::optional<double> parse_number(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
 // NaN for a missing value; nothing for text that is no number within fp32's range.
 std::optional<float> parse_value(std::string_view text) {
   if (text.empty() || text == "?") return kMissing;
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  if (std::abs(value) > std::numeric_limits<float>::max()) return std::nullopt;
-  return static_cast<float>(value);
+  const std::optional<double> number = parse_number(text);
+  if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
+  return static_cast<float>(*number);
+}
+
+// Known only for numbers and for dates that start with the year.
+bool is_earlier(std::string_view stamp, std::string_view other) {
+  const std::optional<double> number = parse_number(stamp);
+  const std::optional<double> other_number = parse_number(other);
+  if (number && other_number) return *number < *other_number;
+  constexpr std::size_t kYearDigits = 4;
+  return stamp.size() == other.size() && stamp.find('-') == kYearDigits && other.find('-') == kYearDigits &&
+         stamp < other;
 }
 
 class TsReader {
@@ -70,8 +85,8 @@ class TsReader {
     channels.pop_back();
     if (set.channels == 0) set.channels = std::ssize(channels);
     if (std::ssize(channels) != set.channels) {
-      lines_.fail(fmt::format("the file has {} channels, but this sequence has {} before its last \":\"", set.channels,
-                              channels.size()));
+      lines_.fail(fmt::format("the file has {}, but this sequence has {} before its last \":\"",
+                              counted(set.channels, "channel"), channels.size()));
     }
 
     std::vector<float> sequence = read_steps(channels);
@@ -103,8 +118,11 @@ class TsReader {
           }
           const std::string_view stamp = trimmed(text.substr(1, comma - 1));
           if (stamps.emplace(step, stamp).first->second != stamp) fail("but the channels must share their time stamps");
+          if (stamps.contains(step - 1) && is_earlier(stamp, stamps[step - 1]))
+            fail("which is earlier than the step before; sort each sequence by time");
           text = trimmed(text.substr(comma + 1, text.size() - comma - 2));
         }
+        if (text.starts_with('(')) fail("but the header has no @timeStamps true");
         const std::optional<float> value = parse_value(text);
         if (!value) fail("which is not a finite number; write ? for a missing value");
         sequence[step * channels.size() + channel] = *value;

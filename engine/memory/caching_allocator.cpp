@@ -133,8 +133,8 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(Pool pool, std:
   }
   if (segment == nullptr) {
     throw std::runtime_error(fmt::format(
-        "out of {} memory: {} MiB more are needed, with {} MiB in use and {} MiB reserved; raise --accumulate, which "
-        "gives the same result in less memory, or lower --batch or --hidden",
+        "out of {} memory: {} MiB more are needed, with {} MiB in use and {} MiB reserved; make the model smaller, "
+        "or if batches are what fills it, raise --accumulate, which gives the same result in less memory",
         options_.name, ceil_div(bytes, kMebibyte), statistics_.live_bytes / kMebibyte,
         statistics_.reserved_bytes / kMebibyte));
   }

@@ -7,10 +7,13 @@
 #include <cmath>
 #include <deque>
 
+#include "kernels/reduce/reduce.hpp"
+
 namespace lockstep {
 namespace {
 
 constexpr Index kMostWarmupSteps = 10;
+constexpr const char* kDivergenceRemedy = "lower --lr, or limit the gradient with --clip";
 
 class Loop {
  public:
@@ -44,6 +47,7 @@ class Loop {
     }
     retire_down_to(0);
     platform_.spans().stop();
+    check_final_weights();
     if (data_.valid) validate();
     return finish();
   }
@@ -98,8 +102,17 @@ class Loop {
 
   [[noreturn]] void stop_on(const StepReport& report) const {
     wait_for(in_flight_.back());
-    throw SharedFailure(fmt::format("the loss at step {} is {}; lower --lr, or limit the gradient with --clip",
-                                    report.step, std::isnan(report.loss) ? "not a number" : "infinite"),
+    throw SharedFailure(fmt::format("the loss at step {} is {}; {}", report.step,
+                                    std::isnan(report.loss) ? "not a number" : "infinite", kDivergenceRemedy),
+                        kExitFailure);
+  }
+
+  // No loss follows the last update to show that it went wrong. All ranks have the same weights, so all agree.
+  void check_final_weights() const {
+    const Tensor squares = platform_.context().tensor(DType::f32, 1, 1);
+    launch(SumOfSquares{model_.parameters().weights(), squares.view().at<float>()}, platform_.compute());
+    if (std::isfinite(download<float>(squares, platform_.compute()).front())) return;
+    throw SharedFailure(fmt::format("the weights overflowed at step {}; {}", result_.steps, kDivergenceRemedy),
                         kExitFailure);
   }
 

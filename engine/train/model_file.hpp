@@ -12,8 +12,13 @@ constexpr int kModelFormat = 1;
 
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream);
 
-// The flat weights for ParameterStore::upload, from a saved model or a plain PyTorch state dict. A file that does not
-// hold exactly this model's tensors, in their shapes and finite, is an InputError.
-std::vector<float> read_weights(const std::filesystem::path& path, const ParameterStore& parameters);
+struct StartingWeights {
+  std::vector<float> flat;         // for ParameterStore::upload
+  std::vector<std::string> notes;  // where the file was made for other pooling, classes or scaling than this run's
+};
+
+// From a saved model or a plain PyTorch state dict. A file that does not hold exactly this model's tensors, in their
+// shapes and finite, is an InputError.
+StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data);
 
 }  // namespace lockstep

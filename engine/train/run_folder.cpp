@@ -2,7 +2,9 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 
+#include <cerrno>
 #include <ctime>
 
 namespace lockstep {
@@ -30,6 +32,12 @@ RunFolder::RunFolder(const std::optional<fs::path>& wanted, bool overwrite) {
   try {
     path_ = wanted ? *wanted : create_new_folder();
     fs::create_directories(path_);
+    lock_.reset(opendir(path_.c_str()));
+    if (!lock_) throw std::system_error(errno, std::generic_category());
+    // Some network file systems have no locks, and that is no reason to refuse them.
+    if (flock(dirfd(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      throw InputError(fmt::format("another run is writing to {}; choose another --out", path_.string()));
+    }
     const bool taken = fs::exists(path_ / kSummaryName) || fs::exists(model_path());
     if (taken && !overwrite) {
       throw InputError(

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dirent.h>
+
 #include <optional>
 
 #include "engine/io/files.hpp"
@@ -10,8 +12,9 @@ namespace lockstep {
 // The folder that a run writes to. Only rank 0 has one.
 class RunFolder {
  public:
-  // By default a new folder under runs/. One that cannot be written, or that holds a finished run and may not be
-  // overwritten, is an InputError. A finished run's files stay whole until this run finishes.
+  // By default a new folder under runs/. One that cannot be written, that another run is using, or that holds a
+  // finished run and may not be overwritten, is an InputError. A finished run's files stay whole until this run
+  // finishes.
   RunFolder(const std::optional<std::filesystem::path>& wanted, bool overwrite);
 
   const std::filesystem::path& path() const { return path_; }
@@ -23,6 +26,7 @@ class RunFolder {
 
  private:
   std::filesystem::path path_;
+  Handle<DIR*, closedir> lock_;
   std::filesystem::path metrics_path_;
   std::optional<OutputFile> metrics_;
   Clock::time_point flushed_;

@@ -20,7 +20,7 @@ Packing::Packing(std::span<const Sample> samples) {
     tokens += sample.length;
   }
   if (tokens > std::numeric_limits<int>::max()) {
-    throw InputError("a batch holds over 2^31 time steps; lower --batch or raise --accumulate");
+    throw InputError("a batch holds over 2^31 time steps; lower --batch");
   }
 
   offsets_.push_back(0);

@@ -61,6 +61,7 @@ TEST_F(Bench, MistakesEndWithStatus2) {
   for (const auto& [command, cause] : {std::pair{"lockstep bench nothing", "see --list"},
                                        {"lockstep bench --sweep width=3", "name of a size"},
                                        {"lockstep bench --sweep hidden=3,", "--sweep hidden must be a whole number"},
+                                       {"lockstep bench --sweep hidden --sweep batch", "one size at a time"},
                                        {"lockstep bnech", "unknown command bnech"}}) {
     const Outcome outcome = run(command);
     EXPECT_EQ(outcome.status, 2);

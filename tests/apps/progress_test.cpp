@@ -15,8 +15,8 @@ TEST(Progress, APipeGetsPlainLinesOfAverages) {
 
 TEST(Progress, ATerminalGetsOneLineThatIsRedrawnAndThenEnded) {
   Progress progress(4, 0, true);
-  EXPECT_THAT(progress.on_step({1, 1.0, 10, 1}), ::testing::StartsWith("\r\x1b[K[####............] step 1/4"));
-  EXPECT_THAT(progress.on_step({4, 1.0, 10, 1}), ::testing::EndsWith("0s left\n"));
+  EXPECT_THAT(progress.on_step({1, 1.0, 10, 1}), ::testing::StartsWith("\r\x1b[K\x1b[?7l[####............] step 1/4"));
+  EXPECT_THAT(progress.on_step({4, 1.0, 10, 1}), ::testing::EndsWith("0s left\x1b[?7h\n"));
   EXPECT_EQ(progress.close(), "");
 }
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "engine/io/files.hpp"
+#include "engine/train/run_folder.hpp"
 #include "tests/support/program.hpp"
 #include "tests/support/weights.hpp"
 
@@ -119,7 +120,7 @@ TEST_F(TrainLstm, BadFlagsEndWithStatus2AndNameTheCause) {
       {"--hiden 5", "unknown argument --hiden"},
       {"--batch 0", "--batch must be a whole number from 1"},
       {"--batch 1.5", "not \"1.5\""},
-      {"--lr nan", "--lr must be a number"},
+      {"--lr nan", "--lr must be a finite number"},
       {"--dropout 1", "below 1"},
       {"--pool max", "one of mean, last, none"},
       {"--steps", "--steps"},
@@ -169,6 +170,25 @@ TEST_F(TrainLstm, AFinishedRunIsKeptUnlessANewOneIsAllowedAndFinishes) {
   EXPECT_EQ(read_file(folder_.path() / "run/metrics.jsonl"), metrics);
   EXPECT_EQ(run_for_json(tiny("--out run --overwrite --steps 2"))["steps"], 2);
   EXPECT_NE(read_file(folder_.path() / "run/metrics.jsonl"), metrics);
+}
+
+TEST_F(TrainLstm, TwoRunsCannotShareAFolder) {
+  const RunFolder in_use(folder_.path() / "run", false);
+  expect_one_message(run(tiny("--out run")), 2, "another run is writing to run");
+}
+
+TEST_F(TrainLstm, WeightsThatOverflowInTheLastStepAreNotSaved) {
+  expect_one_message(run(tiny("--steps 1 --optimizer sgd --lr 1e38 --out run"), 2), 1,
+                     "the weights overflowed at step 1");
+  EXPECT_FALSE(std::filesystem::exists(folder_.path() / "run/model.safetensors"));
+}
+
+TEST_F(TrainLstm, StartingFromAModelMadeAnotherWayIsPointedOut) {
+  const std::string score = init_from("format-1/model.safetensors") + "--steps 0";
+  EXPECT_THAT(run_for_json(on_fixture("regress", score))["notes"].dump(), Not(HasSubstr("--init")));
+  const std::string notes = run_for_json(on_fixture("regress", score + " --pool last --no-normalize"))["notes"].dump();
+  EXPECT_THAT(notes, HasSubstr("trained with pool mean, but this run has last"));
+  EXPECT_THAT(notes, HasSubstr("normalised differently"));
 }
 
 TEST_F(TrainLstm, HelpIsPrintedOnce) {

@@ -75,6 +75,12 @@ TEST(Batches, ValidationUsesTheTrainingSetsScalingAndClassNumbers) {
   EXPECT_EQ(label, 1);
 }
 
+TEST(Batches, AChannelThatFp32MakesConstantIsPointedOut) {
+  const TemporaryFolder folder;
+  const auto train = folder.write("a.ts", "@classLabel true x\n@data\n1,2:1700000001,1700000002:x\n");
+  EXPECT_THAT(load_sequence_data({.train = train}).notes, ElementsAre(HasSubstr("channel 2.")));
+}
+
 TEST(Batches, AValidationFileOfAnotherKindIsRefused) {
   const TemporaryFolder folder;
   const auto error_with = [&](const std::string& valid) {

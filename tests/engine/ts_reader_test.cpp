@@ -106,6 +106,10 @@ TEST_F(TsReader, MalformedFilesAreRefusedWithTheirCause) {
       {"@dimensions 3\n" + header + "1:2:up\n", "the file has 3 channels"},
       {"@timeStamps true\n" + header + "1,2:up\n", "(time,value)"},
       {"@timeStamps true\n" + header + "(0,1):(5,2):up\n", "share their time stamps"},
+      {"@timeStamps true\n" + header + "(9,1),(10,1),(2,1):up\n", "step 3 holds \"(2,1)\", which is earlier"},
+      {"@timeStamps true\n" + header + "(2007-02-01,1),(2007-01-31,1):up\n", "which is earlier"},
+      {header + "(0,1):up\n", "no @timeStamps true"},
+      {"@targetLabel true\n" + header, "both true"},
       {"@targetLabel true\n@data\n1:high\n", "the target \"high\""},
   };
   for (const auto& [text, cause] : files) EXPECT_THAT(error_of(text), HasSubstr(cause));

@@ -69,7 +69,7 @@ Trained Rig::train(Recipe recipe, int ranks) {
   model.zeroed = recipe.zeroed_gradient;
   ParameterStore& parameters = model.parameters();
   const std::vector<float> initial =
-      recipe.init ? read_weights(*recipe.init, parameters) : parameters.initial_values(recipe.data.seed);
+      recipe.init ? read_weights(*recipe.init, model, data).flat : parameters.initial_values(recipe.data.seed);
   parameters.upload(initial, own->compute());
 
   FaultyCollective collective;
