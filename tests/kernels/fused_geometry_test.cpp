@@ -37,6 +37,11 @@ TEST(FusedGeometry, InterleavedColumnsCoverPyTorchsRowsOnce) {
   EXPECT_EQ(rows.count(-1), 2U * kGates * (64 - 37));
 }
 
+TEST(FusedGeometry, AGroupIsNeverASingleBlock) {
+  for (const int hidden : {1, 32, 33, 64}) EXPECT_EQ((Geometry{hidden, 2}.blocks()), 2);
+  EXPECT_EQ((Geometry{65, 2}.blocks()), 3);
+}
+
 TEST(FusedGeometry, WavesDealEveryTileOnceAndFitTheGpu) {
   for (const int sequences : {1, 8, 9, 64, 101, 1025, 5000}) {
     for (const int resident : {1, 2, 3, 7, 132}) {

@@ -36,7 +36,8 @@ struct Geometry {
   int hidden = 0;
   int directions = 0;
 
-  LOCKSTEP_HOST_DEVICE int blocks() const { return ceil_div(hidden, kBlockUnits); }
+  // Never one, as st.async is undefined in a cluster of one block.
+  LOCKSTEP_HOST_DEVICE int blocks() const { return hidden > kBlockUnits ? ceil_div(hidden, kBlockUnits) : 2; }
   // Units past `hidden` have zero weights, so their h and their gradients stay zero.
   LOCKSTEP_HOST_DEVICE int padded() const { return blocks() * kBlockUnits; }
   // A thread moves two units of y or dy at once.

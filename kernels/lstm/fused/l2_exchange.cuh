@@ -81,7 +81,7 @@ class L2Gather : public Mailboxes<L2Gather> {
         copied_(reinterpret_cast<std::uint64_t*>(shared)),
         h_(reinterpret_cast<unsigned*>(shared + kHOffset)),
         h_words_(h_bytes(arguments.geometry) / 4) {
-    if (threadIdx.x == 0) init_barrier(*copied_, kProductThreads / kWarpThreads);
+    if (threadIdx.x == 0) init_barrier(*copied_, kProductThreads);
     __syncthreads();
   }
 
@@ -104,7 +104,7 @@ class L2Gather : public Mailboxes<L2Gather> {
          first += kRound * kProductThreads) {
       copy<kRound, 0>(tile, message, first);
     }
-    arrive_as_warp(*copied_);
+    arrive(*copied_);
     wait_for_phase(*copied_, received_++);
     return shared_address(h_);
   }

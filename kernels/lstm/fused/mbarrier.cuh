@@ -1,5 +1,5 @@
 // A barrier in shared memory. It completes a phase when all its arrivals are in, and then starts the next.
-// cuda::barrier wraps the same object, but its polite backing off costs half a microsecond a turn.
+// cuda::barrier wraps the same object, but cannot wait for a phase with a bound on its tries.
 #pragma once
 
 #include "kernels/lstm/fused/block.cuh"
@@ -10,10 +10,8 @@ __device__ inline void init_barrier(std::uint64_t& barrier, int arrivals) {
   asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
 }
 
-// One arrival for the whole warp, after all that its lanes have written.
-__device__ inline void arrive_as_warp(std::uint64_t& barrier) {
-  __syncwarp();
-  if (lane_id() != 0) return;
+// Publishes what this thread has written. One arrival a warp would do, but racecheck cannot follow that.
+__device__ inline void arrive(std::uint64_t& barrier) {
   asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
                : "memory");
 }
