@@ -1,6 +1,7 @@
 #include "apps/bench/output.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 

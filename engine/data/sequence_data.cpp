@@ -1,6 +1,7 @@
 #include "engine/data/sequence_data.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -34,7 +34,7 @@ int run(const std::string& setup) {
 
 int main(int argc, char** argv) {
   const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
-  GTEST_FLAG_SET(brief, rank != nullptr && std::string_view(rank) != "0");
+  ::testing::GTEST_FLAG(brief) = rank != nullptr && std::string_view(rank) != "0";
   ::testing::InitGoogleTest(&argc, argv);
   try {
     return lockstep::testing::run(argc > 1 ? argv[1] : "cpu");
