@@ -4,6 +4,7 @@
 //   groups     The blocks that together own all units are a group. They trade h at every step. Groups never talk.
 //   tiles      Eight neighbouring sequences, the narrowest tensor-core product. A group takes a few tiles and gives
 //              each a turn at every step, so one tile's h travels while the next tile computes.
+//   members    The sequences of a tile.
 //   chunks     W_hh is held in chunks of 128 x 128. Four chunks fill half of a multiprocessor's registers.
 #pragma once
 
