@@ -1,4 +1,5 @@
 // The cases of operations that work on the flat row of all parameters.
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cases/builders.hpp"

@@ -1,4 +1,5 @@
 // The cases of operations that work on a row a token.
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cases/builders.hpp"

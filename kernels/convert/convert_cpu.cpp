@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/convert/convert.hpp"
 #include "kernels/runtime/cpu_math.hpp"
 

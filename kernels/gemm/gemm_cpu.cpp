@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/runtime/cpu_math.hpp"
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/reduce/sum_cpu.hpp"
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "comm/deadline.hpp"
 
 namespace lockstep::testing {

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "tests/support/fake_device.hpp"
 
 namespace lockstep::testing {

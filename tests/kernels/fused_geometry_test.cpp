@@ -1,6 +1,7 @@
 // The fused kernels' index arithmetic and the choice of kernel, which need no GPU.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <set>
 
 #include "kernels/lstm/fused/geometry.hpp"

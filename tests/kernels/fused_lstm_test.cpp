@@ -1,6 +1,8 @@
 // The fused kernels on a GPU, over shapes that reach each of their paths.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "kernels/cases/catalog.hpp"
 #include "tests/support/devices.hpp"
 

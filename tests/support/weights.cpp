@@ -1,5 +1,6 @@
 #include "tests/support/weights.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/runtime/errors.hpp"
