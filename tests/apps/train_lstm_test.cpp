@@ -150,15 +150,12 @@ TEST_F(TrainLstm, BadFilesEndEveryRankWithStatus2AndOneMessage) {
 }
 
 TEST_F(TrainLstm, AFileThatOnlyOneRankLacksNamesThatRank) {
-  folder_.write("here.ts", sorted_ts_text(6));
-  const std::string line = fmt::format("{} -np 1 {} : -np 1 {}", mpirun(), program("train_lstm --train here.ts"),
-                                       program("train_lstm --train gone.ts"));
-  expect_one_message(shell(line), 2, "rank 1: cannot read gone.ts");
+  folder_.write("data0.ts", sorted_ts_text(6));
+  expect_one_message(run_by_rank("train_lstm --train data$RANK.ts", 2), 2, "rank 1: cannot read data1.ts");
 }
 
 TEST_F(TrainLstm, ARankThatSendsNoGradientsEndsTheJobAtTheTimeout) {
-  const Outcome outcome = shell(fmt::format("{} -np 1 {} : -np 1 {}", mpirun(), program(tiny("--steps 4 --timeout 2")),
-                                            program(tiny("--steps 5 --timeout 2"))));
+  const Outcome outcome = run_by_rank(tiny("--steps $((4 + RANK)) --timeout 2"), 2);
   expect_one_message(outcome, 1, "rank 1: gave up after 2 s of waiting for the other ranks' gradients");
 }
 

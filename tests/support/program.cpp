@@ -7,8 +7,6 @@
 
 namespace lockstep::testing {
 
-std::string ProgramTest::mpirun() { return LOCKSTEP_MPIRUN; }
-
 // Open MPI does not free all that it allocates.
 std::string ProgramTest::program(const std::string& command) {
   return fmt::format("env ASAN_OPTIONS=detect_leaks=0 '{}'/{}", LOCKSTEP_PROGRAMS, command);
@@ -21,7 +19,12 @@ Outcome ProgramTest::shell(const std::string& line) const {
 }
 
 Outcome ProgramTest::run(const std::string& command, int ranks) const {
-  return shell(ranks == 0 ? program(command) : fmt::format("{} -np {} {}", mpirun(), ranks, program(command)));
+  return shell(ranks == 0 ? program(command) : fmt::format("{} -np {} {}", LOCKSTEP_MPIRUN, ranks, program(command)));
+}
+
+Outcome ProgramTest::run_by_rank(const std::string& command, int ranks) const {
+  folder_.write("rank.sh", "RANK=$OMPI_COMM_WORLD_RANK; exec " + program(command));
+  return shell(fmt::format("{} -np {} sh rank.sh", LOCKSTEP_MPIRUN, ranks));
 }
 
 nlohmann::json ProgramTest::run_for_json(const std::string& command, int ranks) const {

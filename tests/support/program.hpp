@@ -21,11 +21,14 @@ class ProgramTest : public ::testing::Test {
   Outcome run(const std::string& command, int ranks = 0) const;
   // Adds --json, and expects success.
   nlohmann::json run_for_json(const std::string& command, int ranks = 0) const;
-  static std::string mpirun();
-  static std::string program(const std::string& command);
-  Outcome shell(const std::string& line) const;
+  // The command may use $RANK.
+  Outcome run_by_rank(const std::string& command, int ranks) const;
 
   TemporaryFolder folder_;
+
+ private:
+  static std::string program(const std::string& command);
+  Outcome shell(const std::string& line) const;
 };
 
 }  // namespace lockstep::testing
