@@ -14,6 +14,7 @@ fi
 
 missing=()
 for package in "$@"; do
+  command -v "$package" >/dev/null && continue  # a program from elsewhere, such as cmake from pip, will do
   [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0
