@@ -5,22 +5,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
+#include "engine/io/parse_number.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
-namespace {
-
-template <class Number>
-std::optional<Number> parse_number(const std::string& text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-}  // namespace
 
 Flags::Flags(const std::string& program, const std::string& description, const std::string& footer)
     : app_(std::make_unique<CLI::App>(description, program)) {

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
+
+#include "engine/io/parse_number.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,13 +27,11 @@ bool is_true(const std::vector<std::string>& words, const TextLines& lines) {
 }
 
 Index count_in(const std::vector<std::string>& words, const TextLines& lines) {
-  Index count = 0;
-  const std::string_view text = words.size() == 2 ? words[1] : std::string_view();
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < 1) {
+  const std::optional<Index> count = words.size() == 2 ? parse_number<Index>(words[1]) : std::nullopt;
+  if (!count || *count < 1) {
     lines.fail(fmt::format("{} must be followed by a whole number from 1", words[0]));
   }
-  return count;
+  return *count;
 }
 
 std::vector<std::string> classes_in(const std::vector<std::string>& words, const TextLines& lines) {

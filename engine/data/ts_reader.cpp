@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <map>
 
 #include "engine/data/ts_header.hpp"
+#include "engine/io/parse_number.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
@@ -31,25 +31,23 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return fields;
 }
 
-std::optional<double> parse_number(std::string_view text) {
+std::optional<double> parse_decimal(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+  return parse_number<double>(text);
 }
 
 // NaN for a missing value; nothing for text that is no number within fp32's range.
 std::optional<float> parse_value(std::string_view text) {
   if (text.empty() || text == "?") return kMissing;
-  const std::optional<double> number = parse_number(text);
+  const std::optional<double> number = parse_decimal(text);
   if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
   return static_cast<float>(*number);
 }
 
 // Known only for numbers and for dates that start with the year.
 bool is_earlier(std::string_view stamp, std::string_view other) {
-  const std::optional<double> number = parse_number(stamp);
-  const std::optional<double> other_number = parse_number(other);
+  const std::optional<double> number = parse_decimal(stamp);
+  const std::optional<double> other_number = parse_decimal(other);
   if (number && other_number) return *number < *other_number;
   constexpr std::size_t kYearDigits = 4;
   return stamp.size() == other.size() && stamp.find('-') == kYearDigits && other.find('-') == kYearDigits &&

@@ -77,11 +77,14 @@ StartingWeights read_weights(const std::filesystem::path& path, Model& model, co
   std::vector<float> flat(parameters.weights().cols);
   for (const NamedParameter& wanted : parameters.named()) {
     const auto found = file.tensors.extract(wanted.name);
-    const auto prefixed =
-        std::ranges::find_if(file.tensors, [&](const auto& each) { return each.first.ends_with("." + wanted.name); });
-    if (!found && prefixed != file.tensors.end())
-      fail(fmt::format("it has {} for {}; save it without that prefix", prefixed->first, wanted.name));
-    if (!found) mismatch(fmt::format("it has no tensor {}", wanted.name));
+    if (!found) {
+      const auto prefixed =
+          std::ranges::find_if(file.tensors, [&](const auto& each) { return each.first.ends_with("." + wanted.name); });
+      if (prefixed != file.tensors.end()) {
+        fail(fmt::format("it has {} for {}; save it without that prefix", prefixed->first, wanted.name));
+      }
+      mismatch(fmt::format("it has no tensor {}", wanted.name));
+    }
     const StoredTensor& tensor = found.mapped();
     if (tensor.shape != wanted.shape) {
       mismatch(fmt::format("{} has the shape {}, but the model needs {}", wanted.name, tensor.shape, wanted.shape));
