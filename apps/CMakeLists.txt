@@ -1,22 +1,19 @@
-add_library(lockstep_apps STATIC
-  common/closing_table.cpp
-  common/flags.cpp
-  common/program.cpp
-  common/progress.cpp
-  common/training_flags.cpp
-  common/training_run.cpp)
+lockstep_find_sources(sources common/*.cpp report/*.cpp)
+add_library(lockstep_apps STATIC ${sources})
 target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE CLI11::CLI11)
+include(report/Assets.cmake OPTIONAL)
 
-add_executable(train_lstm train_lstm.cpp)
-target_link_libraries(train_lstm PRIVATE lockstep_apps)
+lockstep_find_sources(trainers train_*.cpp)
+list(TRANSFORM trainers REPLACE "\\.cpp$" "")
+foreach(trainer ${trainers})
+  add_executable(${trainer} ${trainer}.cpp)
+  target_link_libraries(${trainer} PRIVATE lockstep_apps)
+endforeach()
+set(LOCKSTEP_PROGRAMS ${trainers} lockstep PARENT_SCOPE)
 
-add_executable(lockstep
-  lockstep.cpp
-  bench/command.cpp
-  bench/operations.cpp
-  bench/options.cpp
-  bench/output.cpp
-  bench/row.cpp
-  bench/stopwatch.cpp
-  bench/system.cpp)
-target_link_libraries(lockstep PRIVATE lockstep_apps lockstep_cases)
+# The subcommands, a folder each.
+lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp)
+add_library(lockstep_commands STATIC ${sources})
+target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases)
+add_executable(lockstep lockstep.cpp)
+target_link_libraries(lockstep PRIVATE lockstep_commands)

@@ -1,24 +1,44 @@
 // The `lockstep` program: tools around the trainers, one subcommand each.
 #include <fmt/format.h>
 
+#include <array>
+
 #include "apps/bench/command.hpp"
+#include "apps/doctor/command.hpp"
+#include "apps/predict/command.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr const char* kUsage =
-    "Usage: lockstep COMMAND [OPTIONS]\n\n"
-    "Commands:\n"
-    "  bench    Check and time each kernel, the allocator, copies and the allreduce\n\n"
-    "`lockstep COMMAND --help` describes one. To train, run train_lstm.\n";
+struct Command {
+  const char* name;
+  const char* purpose;
+  void (*run)(const World&, const Arguments&);
+};
+
+constexpr std::array kCommands{
+    Command{"doctor", "Measure this machine's GPUs, links and CPU beside what is normal", doctor::run_command},
+    Command{"bench", "Check and time each kernel, the allocator, copies and the allreduce", bench::run_command},
+    Command{"predict", "Apply a saved model to a file", predict::run_command},
+};
+
+std::string usage() {
+  std::string text = "Usage: lockstep COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : kCommands) text += fmt::format("  {:<10}{}\n", command.name, command.purpose);
+  return text +
+         "\n`lockstep COMMAND --help` describes one. To train, run train_lstm, train_mlp, train_conv or "
+         "train_attention.\n";
+}
 
 void dispatch(const World& world, const Arguments& arguments) {
-  const std::string command = arguments.empty() ? "--help" : arguments.front();
-  if (command == "bench") return bench::run_command(world, {arguments.begin() + 1, arguments.end()});
-  if (command != "--help" && command != "-h" && command != "--version") {
-    throw SharedFailure(fmt::format("unknown command {}; see --help", command), kExitBadInput);
+  const std::string name = arguments.empty() ? "--help" : arguments.front();
+  for (const Command& command : kCommands) {
+    if (name == command.name) return command.run(world, {arguments.begin() + 1, arguments.end()});
   }
-  if (world.is_root()) print_now(command == "--version" ? version_line() + "\n" : kUsage);
+  if (name != "--help" && name != "-h" && name != "--version") {
+    throw SharedFailure(fmt::format("unknown command {}; see --help", name), kExitBadInput);
+  }
+  if (world.is_root()) print_now(name == "--version" ? version_line() + "\n" : usage());
 }
 
 }  // namespace

@@ -56,7 +56,8 @@ void train_lstm(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   LstmOptions lstm;
   Flags flags("train_lstm", kDescription, kExamples);
-  add_data_flags(flags, options);
+  add_data_flags(flags, options.data);
+  add_built_in_flags(flags, options.data);
   add_model_flags(flags, lstm);
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;

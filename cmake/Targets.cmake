@@ -39,3 +39,13 @@ target_compile_options(lockstep_eigen INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_CPU_ARCH}>>:-march=${LOCKSTEP_CPU_ARCH}>)
 target_link_libraries(lockstep_eigen INTERFACE Eigen3::Eigen OpenMP::OpenMP_CXX)
+
+# Sets `variable` to the sources that match the patterns, in this folder and below. Those whose names end in _cuda.cpp
+# or .cu are left out of a build without CUDA.
+function(lockstep_find_sources variable)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  if(NOT LOCKSTEP_HAS_CUDA)
+    list(FILTER sources EXCLUDE REGEX "(_cuda\\.cpp|\\.cu)$")
+  endif()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

@@ -1,14 +1,10 @@
-add_library(lockstep_comm STATIC
-  buckets.cpp
-  cores.cpp
-  deadline.cpp
-  mpi_collective.cpp
-  placement.cpp
-  reducer.cpp
-  world.cpp)
+lockstep_find_sources(sources *.cpp)
+list(FILTER sources EXCLUDE REGEX "^nccl_")
+add_library(lockstep_comm STATIC ${sources})
 target_link_libraries(lockstep_comm PUBLIC lockstep_kernels MPI::MPI_CXX)
 
 if(LOCKSTEP_HAS_CUDA)
-  target_sources(lockstep_comm PRIVATE nccl_collective.cpp)
+  lockstep_find_sources(sources nccl_*.cpp)
+  target_sources(lockstep_comm PRIVATE ${sources})
   target_link_libraries(lockstep_comm PRIVATE lockstep::nccl)
 endif()

@@ -24,21 +24,16 @@ std::string why_no_gpus(const World& world, const GpuCensus& census) {
 Placement place_on_cpus(const World& world, const PlacementOptions& options) {
   if (options.comm == CommKind::nccl) throw SharedFailure("--comm nccl needs GPUs; use --comm mpi", kExitBadInput);
   const CoreShare cores = find_core_share(world);
-  Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads))};
+  Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
+                      .device_opened = Clock::now()};
   if (world.size() > 1) placement.collective = make_mpi_collective(world, *placement.device, options.timeout_seconds);
-
-  const auto local_ranks = static_cast<int>(world.neighbours().size());
-  if (world.size() > 1 && cores.allowed < cores.on_machine / local_ranks) {
-    placement.notes.push_back(
-        fmt::format("Each rank is bound to {} of this machine's {} cores. `mpirun --bind-to none` lets them use all.",
-                    cores.allowed, cores.on_machine));
-  }
   return placement;
 }
 
 Placement place_on_gpus(const World& world, const PlacementOptions& options, int visible_gpus) {
   Placement placement;
   world.agree([&] { placement.device = open_cuda_device(world.local_rank() % visible_gpus); });
+  placement.device_opened = Clock::now();
   std::array<double, 1> capability{static_cast<double>(placement.device->info().compute_capability)};
   world.minimum(capability);
   placement.lowest_compute_capability = static_cast<int>(capability[0]);
@@ -57,17 +52,15 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
 
   if (shared) {
     placement.notes.push_back(fmt::format(
-        "Ranks share a GPU ({} ranks, {} GPU{}), and gradients go through {}. The result is the same, but the times "
-        "say "
-        "nothing about a GPU for each rank.",
-        world.size(), gpus, gpus == 1 ? "" : "s", comm == CommKind::mpi ? "MPI and host memory" : "NCCL over sockets"));
+        "{} ranks share {}, and gradients go through {}. The result is the same, but the times say nothing about a "
+        "GPU for each rank.",
+        world.size(), gpus == 1 ? "one GPU" : fmt::format("{} GPUs", gpus),
+        comm == CommKind::mpi ? "MPI and host memory" : "NCCL over sockets"));
   }
   return placement;
 }
 
-}  // namespace
-
-Placement place_ranks(const World& world, const PlacementOptions& options) {
+Placement place_real_ranks(const World& world, const PlacementOptions& options) {
   if (options.device == DeviceKind::cpu) return place_on_cpus(world, options);
 
   const GpuCensus census = count_gpus();
@@ -78,6 +71,17 @@ Placement place_ranks(const World& world, const PlacementOptions& options) {
   }
   Placement placement = place_on_cpus(world, options);
   placement.notes.insert(placement.notes.begin(), fmt::format("Running on the CPU: {}.", lacking));
+  return placement;
+}
+
+}  // namespace
+
+Placement place_ranks(const World& world, const PlacementOptions& options) {
+  if (options.rehearsal && world.size() > 1) {
+    throw SharedFailure("--rehearse plays several ranks in one process; run it without mpirun", kExitBadInput);
+  }
+  Placement placement = place_real_ranks(world, options);
+  if (options.rehearsal) placement.collective = make_modelled_collective(*options.rehearsal, placement.device->info());
   return placement;
 }
 

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "comm/collective.hpp"
+#include "comm/modelled_link.hpp"
+#include "kernels/runtime/clock.hpp"
 
 namespace lockstep {
 
@@ -15,12 +17,14 @@ struct PlacementOptions {
   std::optional<int> threads;
   std::optional<CommKind> comm;
   double timeout_seconds = 600;
+  std::optional<Rehearsal> rehearsal;
 };
 
 struct Placement {
   std::unique_ptr<Device> device;
   std::unique_ptr<Collective> collective;  // null on one rank
   int lowest_compute_capability = 0;       // over all ranks
+  Clock::time_point device_opened;         // what follows is connecting the ranks
   std::vector<std::string> notes;          // what the user should know about the outcome
 };
 

@@ -22,6 +22,7 @@ void Reducer::mark_ready(ParameterRange range, Stream& compute) {
   ready_ = range.end;
   const auto next_is_whole = [&] { return sent_ < buckets().size() && buckets()[sent_].end <= ready_; };
   if (setup_.collective == nullptr || !next_is_whole()) return;
+  if (!setup_.overlap && ready_ < setup_.gradients.cols) return;
 
   follow(compute);
   for (; next_is_whole(); ++sent_) {
@@ -32,7 +33,7 @@ void Reducer::mark_ready(ParameterRange range, Stream& compute) {
 }
 
 void Reducer::join(Stream& compute) {
-  require(ready_ == setup_.gradients.cols, "backward reports every gradient");
+  require(ready_ == 0 || ready_ == setup_.gradients.cols, "backward, if it runs, reports every gradient");
   ready_ = 0;
   sent_ = 0;
   if (setup_.collective == nullptr) return;

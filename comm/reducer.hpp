@@ -18,6 +18,7 @@ struct ReducerSetup {
   Matrix gradients;                  // one fp32 row
   Matrix wire;                       // optional: a bf16 row as long, in which the gradients travel at half the size
   std::vector<ParameterRange> buckets;
+  bool overlap = true;  // if not, nothing leaves until backward has ended
 };
 
 class Reducer {

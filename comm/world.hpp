@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/runtime/clock.hpp"
 #include "kernels/runtime/device.hpp"
 
 namespace lockstep {
@@ -49,6 +50,7 @@ class World : public Immovable {
   const std::vector<int>& neighbours() const { return neighbours_; }
   int local_rank() const { return local_rank_; }
   MPI_Comm native() const { return comm_; }
+  Clock::time_point created() const { return created_; }
 
   // Each rank's bytes, by rank.
   std::vector<std::string> gather(const std::string& own) const;
@@ -71,6 +73,7 @@ class World : public Immovable {
   int size_ = 1;
   int local_rank_ = 0;
   std::vector<int> neighbours_;
+  Clock::time_point created_ = Clock::now();
 };
 
 }  // namespace lockstep

@@ -1,29 +1,3 @@
-add_library(lockstep_engine STATIC
-  data/loader.cpp
-  data/missing.cpp
-  data/normalization.cpp
-  data/sequence_data.cpp
-  data/sharding.cpp
-  data/stored_source.cpp
-  data/synthetic_source.cpp
-  data/text_lines.cpp
-  data/ts_header.cpp
-  data/ts_reader.cpp
-  io/files.cpp
-  io/safetensors.cpp
-  layers/linear.cpp
-  layers/loss.cpp
-  layers/lstm.cpp
-  memory/caching_allocator.cpp
-  memory/parameter_store.cpp
-  profile/account.cpp
-  profile/step_times.cpp
-  train/evaluation.cpp
-  train/loop.cpp
-  train/model_file.cpp
-  train/optimizer.cpp
-  train/platform.cpp
-  train/run_folder.cpp
-  train/summary.cpp
-  train/trainer.cpp)
+lockstep_find_sources(sources *.cpp)
+add_library(lockstep_engine STATIC ${sources})
 target_link_libraries(lockstep_engine PUBLIC lockstep_comm nlohmann_json::nlohmann_json)

@@ -1,2 +1,3 @@
-add_library(lockstep_models STATIC lstm.cpp)
+lockstep_find_sources(sources *.cpp)
+add_library(lockstep_models STATIC ${sources})
 target_link_libraries(lockstep_models PUBLIC lockstep_engine)

@@ -9,43 +9,41 @@ set(mpirun env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OP
   ${MPIEXEC_EXECUTABLE} --oversubscribe)
 list(JOIN mpirun " " mpirun_line)
 
-add_library(lockstep_test_support STATIC support/fake_device.cpp support/files.cpp support/weights.cpp)
+lockstep_find_sources(sources support/*.cpp)
+add_library(lockstep_test_support STATIC ${sources})
 target_link_libraries(lockstep_test_support PUBLIC lockstep_apps GTest::gtest GTest::gmock)
-target_compile_definitions(lockstep_test_support PUBLIC LOCKSTEP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
+  "LOCKSTEP_SOURCE=\"${PROJECT_SOURCE_DIR}\";LOCKSTEP_PROGRAMS=\"${PROJECT_BINARY_DIR}\";LOCKSTEP_MPIRUN=\"${mpirun_line}\";LOCKSTEP_DATA=\"${LOCKSTEP_DATA_DIR}\"")
 
-add_executable(unit_tests
-  apps/progress_test.cpp
-  comm/buckets_test.cpp
-  comm/reducer_test.cpp
-  engine/account_test.cpp
-  engine/allocator_test.cpp
-  engine/batches_test.cpp
-  engine/safetensors_test.cpp
-  engine/ts_reader_test.cpp
-  kernels/fused_geometry_test.cpp
-  kernels/fused_lstm_test.cpp
-  kernels/operations_test.cpp
-  kernels/runtime_test.cpp)
-target_link_libraries(unit_tests PRIVATE lockstep_test_support lockstep_cases GTest::gtest_main)
-
-add_executable(program_tests apps/bench_test.cpp apps/train_lstm_test.cpp support/program.cpp)
-target_link_libraries(program_tests PRIVATE lockstep_test_support GTest::gtest_main)
-target_compile_definitions(program_tests PRIVATE LOCKSTEP_PROGRAMS="${PROJECT_BINARY_DIR}" LOCKSTEP_MPIRUN="${mpirun_line}")
-add_dependencies(program_tests train_lstm lockstep)
-if(LOCKSTEP_DATA_DIR)
-  target_sources(program_tests PRIVATE apps/public_data_test.cpp)
-  set_source_files_properties(apps/public_data_test.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_DATA="${LOCKSTEP_DATA_DIR}")
-endif()
-
-# A test needs a GPU if its name begins with Gpu. Without one it shows as skipped.
-gtest_discover_tests(unit_tests TEST_FILTER "-Gpu*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS cpu)
-gtest_discover_tests(program_tests TEST_FILTER "-Gpu*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS mpi TIMEOUT 600)
-foreach(target unit_tests program_tests)
-  gtest_discover_tests(${target} TEST_FILTER "Gpu*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES LABELS gpu)
-endforeach()
+# Each folder of tests is one program. A test needs a GPU if its name begins with Gpu; without one it shows as skipped.
+function(lockstep_add_tests folder label)
+  lockstep_find_sources(sources ${folder}/*.cpp)
+  if(NOT LOCKSTEP_DATA_DIR)
+    list(FILTER sources EXCLUDE REGEX "public_data")
+  endif()
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE lockstep_test_support GTest::gtest_main ${ARGN})
+  set(how NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600 LABELS)
+  gtest_discover_tests(${folder}_tests TEST_FILTER "-Gpu*" ${how} ${label})
+  gtest_discover_tests(${folder}_tests TEST_FILTER "Gpu*" ${how} gpu)
+endfunction()
+lockstep_add_tests(kernels cpu lockstep_cases)
+lockstep_add_tests(comm cpu)
+lockstep_add_tests(engine cpu)
+lockstep_add_tests(data cpu)
+lockstep_add_tests(profile cpu)
+lockstep_add_tests(apps cpu lockstep_commands)
+lockstep_add_tests(programs mpi)
+add_dependencies(programs_tests ${LOCKSTEP_PROGRAMS})
+include(browser/Tests.cmake OPTIONAL)
+include(fuzz/Fuzzers.cmake OPTIONAL)
 
 # These run on three ranks, and train on one, two and three of them.
-add_executable(rank_tests ranks/main.cpp ranks/pytorch_test.cpp ranks/rank_count_test.cpp ranks/rig.cpp)
+lockstep_find_sources(sources ranks/*.cpp)
+add_executable(rank_tests ${sources})
 target_link_libraries(rank_tests PRIVATE lockstep_test_support)
 function(lockstep_add_rank_test setup label)
   add_test(NAME ranks.${setup} COMMAND ${mpirun} -np 3 $<TARGET_FILE:rank_tests> ${setup})

@@ -21,7 +21,7 @@ std::string account_table(const std::vector<Account>& accounts) {
 
 }  // namespace
 
-std::string closing_table(const TrainingResult& result) {
+std::string closing_table(const TrainingResult& result, const std::vector<Account>& accounts) {
   std::string text = "\n";
   if (result.final_loss) text += fmt::format("Loss        {:.4f} at step {}\n", *result.final_loss, result.steps);
   if (result.validation) {
@@ -34,7 +34,7 @@ std::string closing_table(const TrainingResult& result) {
                       result.step_ms.mean, result.step_ms.p95, format_count(result.tokens_per_second));
   text += fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
                       counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
-  return text + account_table(result.accounts);
+  return text + account_table(accounts);
 }
 
 }  // namespace lockstep

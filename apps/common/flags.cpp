@@ -56,6 +56,10 @@ void Flags::toggle(const std::string& name, std::function<void()> when_given, co
   app_->add_flag_callback(name, std::move(when_given), help)->group(group_);
 }
 
+void Flags::hidden_toggle(const std::string& name, std::function<void()> when_given) {
+  app_->add_flag_callback(name, std::move(when_given))->group("");
+}
+
 bool Flags::parse(const World& world, const Arguments& arguments) {
   std::string answer;
   world.agree([&] {
@@ -76,7 +80,10 @@ bool Flags::parse(const World& world, const Arguments& arguments) {
   return answer.empty();
 }
 
-std::size_t Flags::count(const std::string& name) const { return app_->count(name); }
+std::size_t Flags::count(const std::string& name) const {
+  const CLI::Option* option = app_->get_option_no_throw(name);
+  return option != nullptr ? option->count() : 0;
+}
 
 Index Flags::parse_integer(const std::string& name, const std::string& text, Index least, Index most) {
   const std::optional<Index> number = parse_number<Index>(text);

@@ -59,6 +59,8 @@ class Flags {
   void path(const std::string& name, std::optional<std::filesystem::path>& target, const std::string& kind,
             const std::string& help);
   void toggle(const std::string& name, std::function<void()> when_given, const std::string& help);
+  // Accepted, but not listed in --help.
+  void hidden_toggle(const std::string& name, std::function<void()> when_given);
   // A name without dashes is positional.
   void add(const std::string& name, const std::string& kind, const std::string& help,
            const std::function<void(const std::string&)>& take);

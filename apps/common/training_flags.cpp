@@ -13,13 +13,14 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
   constexpr double kHuge = std::numeric_limits<float>::max();
   OptimizerOptions& optimizer = options.trainer.optimizer;
   flags.group("Training");
-  flags.integer("--batch", options.data.batch, 1, kLargestBatch, "Sequences a step, over all ranks (64)");
+  flags.integer("--batch", options.data.batch, 1, kLargestBatch,
+                fmt::format("Samples a step, over all ranks ({})", options.data.batch));
   flags.integer("--epochs", options.epochs, 0, kMostSteps, "Passes over --train (20, unless --steps is given)");
   flags.integer("--steps", options.steps, 0, kMostSteps, "Steps (built-in workload: 800 on a GPU, 5 on a CPU)");
   flags.choice("--optimizer", optimizer.kind,
                {{"sgd", OptimizerKind::sgd}, {"adam", OptimizerKind::adam}, {"adamw", OptimizerKind::adamw}},
-               "With PyTorch's formulas (adam)");
-  flags.real("--lr", optimizer.learning_rate, {0, kHuge}, "Learning rate (0.001)");
+               fmt::format("With PyTorch's formulas ({})", name_of(optimizer.kind)));
+  flags.real("--lr", optimizer.learning_rate, {0, kHuge}, fmt::format("Learning rate ({:g})", optimizer.learning_rate));
   flags.real("--weight-decay", optimizer.weight_decay, {0, kHuge}, "Weight decay (0.01 for adamw, else 0)");
   flags.real("--clip", optimizer.clip, {0, kHuge, true}, "Largest norm of the whole gradient (off)");
   flags.integer("--seed", options.data.seed, 0, std::numeric_limits<Index>::max(),
@@ -33,43 +34,9 @@ void add_exchange_flags(Flags& flags, TrainingOptions& options) {
                "How gradients travel; bf16 halves the bytes (fp32)");
   flags.integer("--accumulate", options.micro_batches, 1, kLargestBatch,
                 "Do a step in N passes: the same result in less memory (1)");
-  flags.toggle(
-      "--raw-allocation", [&options] { options.platform.raw_allocation = true; },
-      "Turn the allocator's cache off, to see what it saves");
 }
 
 }  // namespace
-
-Choices<LengthPattern> length_choices() {
-  return {{"ramp", LengthPattern::ramp},
-          {"mixed", LengthPattern::mixed},
-          {"full", LengthPattern::full},
-          {"random", LengthPattern::random}};
-}
-
-void add_data_flags(Flags& flags, TrainingOptions& options) {
-  DataOptions& data = options.data;
-  flags.group("Your data");
-  flags.path("--train", data.train, "FILE", "A .ts file to train on (without it, the built-in workload)");
-  flags.path("--valid", data.valid, "FILE", "A .ts file to score after each epoch");
-  flags.choice("--missing", data.missing,
-               {{"error", MissingPolicy::error},
-                {"drop", MissingPolicy::drop},
-                {"previous", MissingPolicy::previous},
-                {"zero", MissingPolicy::zero}},
-               "Refuse a missing value, drop its step, or fill it (error)");
-  flags.toggle(
-      "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the file's order");
-  flags.toggle(
-      "--no-normalize", [&data] { data.normalize = false; }, "Do not standardise inputs and regression targets");
-
-  flags.group("Built-in workload");
-  flags.integer("--inputs", data.built_in.inputs, 1, kLargestWidth, "Values a time step (512)");
-  flags.integer("--outputs", data.built_in.outputs, 1, kLargestWidth, "Values a target (512)");
-  flags.choice("--lengths", data.built_in.lengths, length_choices(),
-               "batch..1, max..20, all max, or drawn from 20..max (ramp)");
-  flags.integer("--max-length", data.built_in.max_length, 1, kLongestBuiltInSequence, "For all but ramp (245)");
-}
 
 void add_hardware_flags(Flags& flags, PlatformOptions& options) {
   constexpr Index kMostThreads = 1024;
@@ -99,18 +66,14 @@ void add_training_flags(Flags& flags, TrainingOptions& options) {
       "--overwrite", [&options] { options.overwrite = true; }, "Replace a finished run in --out");
   flags.toggle(
       "--json", [&options] { options.json = true; }, "Print the summary as JSON, and nothing else");
+  add_diagnosis_flags(flags, options.diagnosis, options.platform);
 }
 
 void check_training_flags(const Flags& flags, const TrainingOptions& options) {
-  if (options.data.train) {
-    for (const char* name : {"--inputs", "--outputs", "--lengths", "--max-length"}) {
-      if (!flags.given(name)) continue;
-      throw InputError(fmt::format("{} sizes the built-in workload, but with --train the file gives the sizes", name));
-    }
-    return;
+  check_data_flags(flags, options.data);
+  if (options.epochs && !options.data.train) {
+    throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
   }
-  if (options.data.valid) throw InputError("--valid needs --train");
-  if (options.epochs) throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
 }
 
 }  // namespace lockstep

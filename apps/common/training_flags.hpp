@@ -1,10 +1,8 @@
 // The flags that every trainer has.
 #pragma once
 
-#include "apps/common/flags.hpp"
-#include "engine/data/sequence_data.hpp"
-#include "engine/train/platform.hpp"
-#include "engine/train/trainer.hpp"
+#include "apps/common/data_flags.hpp"
+#include "apps/common/diagnosis_flags.hpp"
 
 namespace lockstep {
 
@@ -12,6 +10,7 @@ struct TrainingOptions {
   DataOptions data;
   PlatformOptions platform;
   TrainerOptions trainer;
+  DiagnosisOptions diagnosis;
   std::optional<Index> epochs;
   std::optional<Index> steps;
   int micro_batches = 1;
@@ -21,12 +20,6 @@ struct TrainingOptions {
   bool json = false;
 };
 
-constexpr Index kLargestWidth = 65536;
-constexpr Index kLargestBatch = 1 << 20;
-constexpr Index kLongestBuiltInSequence = 1 << 20;
-
-Choices<LengthPattern> length_choices();
-void add_data_flags(Flags& flags, TrainingOptions& options);
 void add_training_flags(Flags& flags, TrainingOptions& options);
 // Also for programs that do not train.
 void add_hardware_flags(Flags& flags, PlatformOptions& options);

@@ -10,6 +10,11 @@ struct ModelIntroduction {
   std::string description;
   std::optional<LstmChoice> lstm;
   std::vector<std::string> notes;
+  std::string sample_noun = "sequence";
+  std::optional<std::string> kernel;  // the rung of a ladder other than the LSTM's
+  Index gpu_steps = 800;              // of the built-in workload
+  Index cpu_steps = 5;
+  StepperFactory make_stepper;  // by default, a Trainer
 };
 
 // All that follows once the model is built: first weights, the steps with their progress, the files, the closing table.

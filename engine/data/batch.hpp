@@ -17,8 +17,23 @@ struct Batch {
   Buffer generated;
 };
 
+// What a rank trained on, and what making it cost the host.
+struct ShareWork {
+  Index samples = 0;
+  Index tokens = 0;
+  int longest = 0;
+  Index fewest_peer_tokens = 0;  // in a rehearsal, of the ranks that are not played
+  std::vector<Index> ids;        // in a rehearsal, those of all ranks
+  double fill_ms = 0;
+  double copy_call_ms = 0;  // long if the driver had to stage the copy
+  std::size_t copied_bytes = 0;
+  std::size_t padding_bytes = 0;
+};
+
 // This rank's part of one step.
 struct StepBatches {
+  Index step = 0;  // from 0
+  ShareWork work;
   std::vector<Batch> micro_batches;  // none if the step has fewer samples than there are ranks
   // Over all ranks. Each rank works these out for itself, since it knows the whole batch.
   Index sequences = 0;

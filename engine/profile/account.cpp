@@ -15,6 +15,7 @@ Part part_of(Activity activity) {
     case Activity::exchange: return Part::exchange;
     case Activity::optimizer: return Part::optimizer;
     case Activity::allocator: return Part::allocator;
+    case Activity::whole_steps: return Part::forward;
   }
   return Part::other;
 }

@@ -42,7 +42,7 @@ Validation evaluate(Platform& platform, Model& model, SampleSource& source, cons
   // Sums, not means, so that ranks with unequal shares weigh in rightly.
   std::array<double, 4> sums{};
   auto& [sequences, targets, loss, score] = sums;
-  Loader loader = platform.loader(source, source.steps_per_epoch(), micro_batches);
+  Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), micro_batches));
   for (Index step = 0; step < source.steps_per_epoch(); ++step) {
     const StepBatches batches = loader.next();
     for (const Batch& batch : batches.micro_batches) {

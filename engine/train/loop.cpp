@@ -17,50 +17,54 @@ constexpr const char* kDivergenceRemedy = "lower --lr, or limit the gradient wit
 
 class Loop {
  public:
-  Loop(Platform& platform, Model& model, Trainer& trainer, SequenceData& data, const LoopOptions& options,
-       const LoopObserver& observer)
+  Loop(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
+       const LoopOptions& options, const LoopObserver& observer)
       : platform_(platform),
         model_(model),
-        trainer_(trainer),
+        stepper_(stepper),
+        profiler_(profiler),
         data_(data),
         options_(options),
         observer_(observer),
         steps_ahead_(platform.device().info().kind == DeviceKind::cuda ? 2 : 0),
-        losses_(platform.pinned_memory().allocate_for_host((steps_ahead_ + 1) * sizeof(float))),
-        ledger_(platform.world()) {
+        losses_(
+            platform.pinned_memory().allocate_for_host((steps_ahead_ + 1) * stepper.most_at_once() * sizeof(float))) {
     losses_.used_on(platform.compute());
     result_.warmup_steps = std::min(kMostWarmupSteps, options.steps / 2);
   }
 
   TrainingResult run() && {
-    Loader loader = platform_.loader(*data_.train, options_.steps, options_.micro_batches);
-    const Index epoch = data_.train->steps_per_epoch();
+    const Index epoch = data_.valid ? data_.train->steps_per_epoch() : 0;
     platform_.world().barrier();  // so that no rank's first step includes another's start-up
-    platform_.spans().start();
-    for (Index step = 1; step <= options_.steps; ++step) {
-      queue_step(loader, step);
+    profiler_.resume();
+    while (queued_ < options_.steps) {
+      queue_steps(steps_before_next_stop(epoch));
       retire_down_to(steps_ahead_);
-      if (data_.valid && step < options_.steps && epoch > 0 && step % epoch == 0) {
+      if (queued_ < options_.steps && epoch > 0 && queued_ % epoch == 0) {
         validate();
-        platform_.spans().start();
+        profiler_.resume();
       }
     }
     retire_down_to(0);
-    platform_.spans().stop();
+    profiler_.pause();
     check_final_weights();
     if (data_.valid) validate();
     return finish();
   }
 
  private:
+  // One step, or several if the stepper fuses them.
   struct InFlight {
-    Index step = 0;
-    Index tokens = 0;
+    Index first_step = 0;  // from 1
+    Matrix losses;
+    QueuedSteps steps;
     PendingTimeline timeline;
   };
 
-  Matrix loss_of(Index step) const {
-    return {losses_.data() + step % (steps_ahead_ + 1) * sizeof(float), DType::f32, 1, 1};
+  Index steps_before_next_stop(Index epoch) const {
+    Index stop = queued_ < result_.warmup_steps ? result_.warmup_steps : options_.steps;
+    if (epoch > 0) stop = std::min(stop, round_up(queued_ + 1, epoch));
+    return std::min(stop - queued_, stepper_.most_at_once());
   }
 
   Index driver_allocations() const {
@@ -68,11 +72,13 @@ class Loop {
            platform_.pinned_memory().statistics().driver_allocations;
   }
 
-  void queue_step(Loader& loader, Index step) {
-    if (step == result_.warmup_steps + 1) uncounted_allocations_ = driver_allocations();
-    const StepBatches batches = loader.next();
-    trainer_.step(batches, loss_of(step));
-    in_flight_.push_back({step, batches.tokens, platform_.spans().finish_step()});
+  void queue_steps(Index count) {
+    if (queued_ == result_.warmup_steps) uncounted_allocations_ = driver_allocations();
+    const std::size_t slot = launches_++ % (steps_ahead_ + 1) * stepper_.most_at_once();
+    const Matrix losses{losses_.data() + slot * sizeof(float), DType::f32, 1, count};
+    QueuedSteps steps = stepper_.queue(losses);
+    in_flight_.push_back({queued_ + 1, losses, std::move(steps), platform_.spans().finish_step()});
+    queued_ += count;
   }
 
   // Always by count, never by what happens to be finished: then all ranks learn of a step at the same point.
@@ -81,23 +87,30 @@ class Loop {
       const InFlight& oldest = in_flight_.front();
       wait_for(oldest);
       const StepTimeline timeline = oldest.timeline.read();
-      const StepReport report{oldest.step, *loss_of(oldest.step).at<float>(), oldest.tokens, timeline.step_ms};
-      if (!std::isfinite(report.loss)) stop_on(report);
+      const bool timed = oldest.first_step > result_.warmup_steps;
+      profiler_.add(timeline, oldest.steps, oldest.first_step, timed);
 
-      result_.steps = report.step;
-      result_.tokens += report.tokens;
-      result_.final_loss = report.loss;
-      if (report.step > result_.warmup_steps) {
-        times_.add(report.ms);
-        timed_tokens_ += report.tokens;
-        ledger_.add(account_for(timeline, platform_.device().info().kind));
+      const double ms = timeline.step_ms / static_cast<double>(oldest.losses.cols);
+      for (Index i = 0; i < oldest.losses.cols; ++i) {
+        record({oldest.first_step + i, *oldest.losses.at<float>(0, i), oldest.steps.tokens[i], ms}, timed);
       }
-      observer_.on_step(report);
     }
   }
 
+  void record(const StepReport& report, bool timed) {
+    if (!std::isfinite(report.loss)) stop_on(report);
+    result_.steps = report.step;
+    result_.tokens += report.tokens;
+    result_.final_loss = report.loss;
+    if (timed) {
+      times_.add(report.ms);
+      timed_tokens_ += report.tokens;
+    }
+    observer_.on_step(report);
+  }
+
   void wait_for(const InFlight& step) const {
-    platform_.wait([&] { return step.timeline.done(); }, fmt::format("step {}", step.step));
+    platform_.wait([&] { return step.timeline.done(); }, fmt::format("step {}", step.first_step));
   }
 
   [[noreturn]] void stop_on(const StepReport& report) const {
@@ -119,7 +132,7 @@ class Loop {
   // Neither its time nor its allocations count towards the steps'.
   void validate() {
     retire_down_to(0);
-    platform_.spans().stop();
+    profiler_.pause();
     const Index before = driver_allocations();
     result_.validation = evaluate(platform_, model_, *data_.valid, data_.normalization.targets, options_.micro_batches);
     uncounted_allocations_ += driver_allocations() - before;
@@ -142,14 +155,14 @@ class Loop {
     result_.step_ms = times_.statistics();
     const double timed_ms = result_.step_ms.mean * static_cast<double>(result_.steps - result_.warmup_steps);
     if (timed_ms > 0) result_.tokens_per_second = 1000 * static_cast<double>(timed_tokens_) / timed_ms;
-    result_.accounts = ledger_.means();
     result_.memory = largest_memory_use();
     return std::move(result_);
   }
 
   Platform& platform_;
   Model& model_;
-  Trainer& trainer_;
+  Stepper& stepper_;
+  Profiler& profiler_;
   SequenceData& data_;
   LoopOptions options_;
   const LoopObserver& observer_;
@@ -157,7 +170,8 @@ class Loop {
   Buffer losses_;  // a ring, one for each step in flight
   std::deque<InFlight> in_flight_;
   StepTimes times_;
-  Ledger ledger_;
+  Index queued_ = 0;
+  std::size_t launches_ = 0;
   Index timed_tokens_ = 0;
   Index uncounted_allocations_ = 0;
   TrainingResult result_;
@@ -165,9 +179,9 @@ class Loop {
 
 }  // namespace
 
-TrainingResult run_training(Platform& platform, Model& model, Trainer& trainer, SequenceData& data,
+TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
                             const LoopOptions& options, const LoopObserver& observer) {
-  return Loop(platform, model, trainer, data, options, observer).run();
+  return Loop(platform, model, stepper, profiler, data, options, observer).run();
 }
 
 }  // namespace lockstep

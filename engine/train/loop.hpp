@@ -3,10 +3,10 @@
 #pragma once
 
 #include "engine/data/sequence_data.hpp"
-#include "engine/profile/account.hpp"
+#include "engine/profile/profiler.hpp"
 #include "engine/profile/step_times.hpp"
 #include "engine/train/evaluation.hpp"
-#include "engine/train/trainer.hpp"
+#include "engine/train/stepper.hpp"
 
 namespace lockstep {
 
@@ -37,7 +37,6 @@ struct TrainingResult {
   Index warmup_steps = 0;
   TimeStatistics step_ms;
   double tokens_per_second = 0;
-  std::vector<Account> accounts;  // by rank
   std::optional<Validation> validation;
   MemoryUse memory;
 };
@@ -49,7 +48,7 @@ struct LoopOptions {
 
 // Validates after each epoch and at the end, if the data has a validation set. A loss that is not finite stops every
 // rank at the same step, with a SharedFailure.
-TrainingResult run_training(Platform& platform, Model& model, Trainer& trainer, SequenceData& data,
+TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
                             const LoopOptions& options, const LoopObserver& observer = {});
 
 }  // namespace lockstep

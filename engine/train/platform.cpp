@@ -27,19 +27,30 @@ std::unique_ptr<Stream> agreed_stream(const World& world, Device& device, Stream
   return stream;
 }
 
+Placement timed_placement(const World& world, const PlatformOptions& options, PlatformTimes& times) {
+  Placement placement = place_ranks(world, options.placement);
+  std::this_thread::sleep_for(std::chrono::duration<double>(options.slow_start_seconds));
+  times.device_opened = placement.device_opened;
+  times.connected = Clock::now();
+  return placement;
+}
+
 }  // namespace
 
 Platform::Platform(const World& world, const PlatformOptions& options)
     : world_(world),
+      rehearsal_(options.placement.rehearsal),
       timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
-      placement_(place_ranks(world, options.placement)),
+      placement_(timed_placement(world, options, times_)),
       precision_(agreed_precision(placement_, options.precision)),
       compute_(agreed_stream(world, device(), StreamRole::compute)),
       copy_(agreed_stream(world, device(), StreamRole::copy)),
       exchange_(agreed_stream(world, device(), StreamRole::exchange)),
       spans_(device(), *compute_),
       memory_(device(), device().memory(), allocator_options(name_of(device().info().kind), options.raw_allocation)),
-      pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {}
+      pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {
+  times_.ready = Clock::now();
+}
 
 // The streams finish their work as they are destroyed, and that has to come before its memory goes.
 Platform::~Platform() {
@@ -48,10 +59,16 @@ Platform::~Platform() {
   compute_.reset();
 }
 
-Loader Platform::loader(SampleSource& source, Index steps, int micro_batches) {
-  return {source,
-          {device(), memory_, pinned_memory_, *compute_, *copy_, spans_},
-          {steps, world_.rank(), world_.size(), micro_batches, operand_type(precision_)}};
+LoaderPlan Platform::loader_plan(Index steps, int micro_batches) const {
+  return {.steps = steps,
+          .rank = world_.rank(),
+          .ranks = world_.size(),
+          .micro_batches = micro_batches,
+          .input_type = operand_type(precision_)};
+}
+
+Loader Platform::loader(SampleSource& source, const LoaderPlan& plan) {
+  return {source, {device(), memory_, pinned_memory_, *compute_, *copy_, spans_}, plan};
 }
 
 DeviceInfo Platform::kernel_limits() const {

@@ -10,6 +10,15 @@ struct PlatformOptions {
   PlacementOptions placement;
   std::optional<Precision> precision;  // by default bf16 where every rank's device has it, else fp32
   bool raw_allocation = false;
+  double slow_start_seconds = 0;  // added to connecting the ranks, as enabling peer access can be
+};
+
+// When the stages of a Platform's start-up ended.
+struct PlatformTimes {
+  Clock::time_point began = Clock::now();
+  Clock::time_point device_opened;
+  Clock::time_point connected;
+  Clock::time_point ready;
 };
 
 // What one rank trains with: its device, streams, memory and link to the other ranks. It outlives all that use it.
@@ -24,6 +33,8 @@ class Platform : public Immovable {
   Collective* collective() const { return placement_.collective.get(); }
   Precision precision() const { return precision_; }
   const std::vector<std::string>& notes() const { return placement_.notes; }
+  const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }
+  const PlatformTimes& times() const { return times_; }
 
   Stream& compute() const { return *compute_; }
   Stream& exchange() const { return *exchange_; }
@@ -32,7 +43,9 @@ class Platform : public Immovable {
   CachingAllocator& pinned_memory() { return pinned_memory_; }
 
   Context context() { return {.stream = *compute_, .memory = memory_, .spans = spans_}; }
-  Loader loader(SampleSource& source, Index steps, int micro_batches);
+  // This rank's share of the steps from 0 up to `steps`.
+  LoaderPlan loader_plan(Index steps, int micro_batches) const;
+  Loader loader(SampleSource& source, const LoaderPlan& plan);
   // The part of the device that a kernel may plan to fill.
   DeviceInfo kernel_limits() const;
   // Polls until `done`, watching for a failed link or a lost rank.
@@ -42,6 +55,8 @@ class Platform : public Immovable {
   AllocatorOptions allocator_options(const char* name, bool raw);
 
   const World& world_;
+  PlatformTimes times_;
+  std::optional<Rehearsal> rehearsal_;
   double timeout_seconds_;
   Placement placement_;
   Precision precision_;

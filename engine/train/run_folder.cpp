@@ -60,9 +60,10 @@ void RunFolder::log(const StepReport& report) {
   flushed_ = Clock::now();
 }
 
-void RunFolder::finish(const std::string& summary) {
+void RunFolder::finish(const std::string& summary, const std::function<void()>& write_others) {
   metrics_->close();
   fs::rename(metrics_path_, path_ / kMetricsName);
+  write_others();
   write_file_atomically(path_ / kSummaryName, summary);
 }
 

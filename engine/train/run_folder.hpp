@@ -21,8 +21,8 @@ class RunFolder {
   std::filesystem::path model_path() const { return path_ / "model.safetensors"; }
 
   void log(const StepReport& report);
-  // The summary is written last, so a folder that has one is complete.
-  void finish(const std::string& summary);
+  // The summary is written last, so a folder that has one is complete. `write_others` can read the whole metrics.
+  void finish(const std::string& summary, const std::function<void()>& write_others);
 
  private:
   std::filesystem::path path_;

@@ -28,7 +28,8 @@ Json to_json(const std::vector<Account>& accounts) {
 
 }  // namespace
 
-std::string summary_json(const RunDescription& run, const TrainingResult& result) {
+std::string summary_json(const RunDescription& run, const TrainingResult& result,
+                         const std::vector<Account>& accounts) {
   const Json summary{
       {"format", kSummaryFormat},
       {"version", kVersion},
@@ -39,6 +40,7 @@ std::string summary_json(const RunDescription& run, const TrainingResult& result
       {"precision", name_of(run.precision)},
       {"lstm_kernel", run.lstm ? Json(name_of(run.lstm->rung)) : Json()},
       {"lstm_kernel_reason", run.lstm && !run.lstm->why_not_faster.empty() ? Json(run.lstm->why_not_faster) : Json()},
+      {"kernel", run.kernel ? Json(*run.kernel) : Json()},
       {"comm", run.comm},
       {"buckets", run.buckets},
       {"rehearsed", false},
@@ -54,7 +56,7 @@ std::string summary_json(const RunDescription& run, const TrainingResult& result
        {{"peak_mib", result.memory.peak_mib},
         {"reserved_mib", result.memory.reserved_mib},
         {"driver_allocations_after_warmup", result.memory.driver_allocations_after_warmup}}},
-      {"account", to_json(result.accounts)},
+      {"account", to_json(accounts)},
       {"findings", Json::array()},
       {"notes", run.notes},
   };

@@ -15,14 +15,16 @@ struct RunDescription {
   std::vector<std::string> arguments;
   DeviceInfo device;
   int ranks = 1;
+  int batch = 0;
   Precision precision = Precision::fp32;
   std::string comm;
   std::size_t buckets = 0;
   Index parameters = 0;
   std::optional<LstmChoice> lstm;
+  std::optional<std::string> kernel;
   std::vector<std::string> notes;
 };
 
-std::string summary_json(const RunDescription& run, const TrainingResult& result);
+std::string summary_json(const RunDescription& run, const TrainingResult& result, const std::vector<Account>& accounts);
 
 }  // namespace lockstep

@@ -1,43 +1,47 @@
 #include "engine/train/trainer.hpp"
 
-#include <algorithm>
-
 #include "engine/layers/loss.hpp"
 #include "kernels/convert/convert.hpp"
+#include "kernels/delay/delay.hpp"
 
 namespace lockstep {
-namespace {
 
-std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const TrainerOptions& options) {
-  const Index per_mib = static_cast<Index>(kMebibyte) / size_of(options.gradient_type);
-  const auto most = static_cast<Index>(options.bucket_mib * static_cast<double>(per_mib));
-  return plan_buckets(parameters.layers_in_backward_order(), per_mib, std::max<Index>(most, 1));
-}
-
-}  // namespace
-
-Trainer::Trainer(Platform& platform, Collective* collective, Model& model, const TrainerOptions& options)
+Trainer::Trainer(Platform& platform, Model& model, const StepperPlan& plan)
     : platform_(platform),
       model_(model),
+      mistakes_(plan.options.mistakes),
       compute_(platform.compute()),
       loss_(platform.context().tensor(DType::f32, 1, 1)),
-      wire_(collective != nullptr && options.gradient_type == DType::bf16
+      wire_(plan.collective != nullptr && plan.options.gradient_type == DType::bf16
                 ? platform.context().tensor(DType::bf16, 1, model.parameters().gradients().cols)
                 : Tensor()),
-      reducer_({collective, model.parameters().gradients(), wire_, buckets_for(model.parameters(), options)},
+      reducer_({plan.collective, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options),
+                !mistakes_.no_overlap},
                platform.device(), platform.exchange(), platform.spans()),
-      optimizer_(options.optimizer, model.parameters(), platform.context()) {}
+      optimizer_(plan.options.optimizer, model.parameters(), platform.context()),
+      loader_(platform.loader(*plan.source, plan.loading)) {}
+
+QueuedSteps Trainer::queue(Matrix losses) {
+  StepBatches batches = loader_.next();
+  step(batches, losses);
+  return {{batches.tokens}, std::move(batches.work)};
+}
 
 void Trainer::step(const StepBatches& batches, Matrix loss) {
   compute_.zero(loss_.view().data, sizeof(float));
+  if (mistakes_.delay_ms > 0) {
+    platform_.spans().begin(compute_, Activity::forward);
+    launch(Delay{mistakes_.delay_ms}, compute_);
+  }
   if (batches.micro_batches.empty()) contribute_nothing();
   for (std::size_t i = 0; i < batches.micro_batches.size(); ++i) forward_and_backward(batches, i);
   reducer_.join(compute_);
 
-  platform_.spans().begin(compute_, Activity::optimizer);
-  optimizer_.update(compute_);
+  if (!mistakes_.forward_only) {
+    platform_.spans().begin(compute_, Activity::optimizer);
+    optimizer_.update(compute_);
+  }
   launch(Convert{.from = loss_, .to = loss}, compute_);  // a kernel, as a copy would stall the stream for longer
-  ++steps_;
 }
 
 // Micro-batches add up in the gradient buffer, and only the last one's backward starts the exchange.
@@ -46,7 +50,7 @@ void Trainer::forward_and_backward(const StepBatches& batches, std::size_t micro
   const bool last = micro_batch + 1 == batches.micro_batches.size();
   Context context = platform_.context();
   context.training = true;
-  context.step = steps_;
+  context.step = batches.step;
   context.accumulate = micro_batch > 0;
 
   const std::unique_ptr<ForwardPass> pass = model_.forward(batch, context);
@@ -54,6 +58,7 @@ void Trainer::forward_and_backward(const StepBatches& batches, std::size_t micro
                                       operand_type(platform_.precision()), context);
   pass->outputs = {};
   if (last) reducer_.sum_early(loss_, compute_);
+  if (mistakes_.forward_only) return;
   model_.backward(batch, *pass, d_outputs, context, [&](ParameterRange ready) {
     if (last) reducer_.mark_ready(ready, compute_);
   });
@@ -61,10 +66,11 @@ void Trainer::forward_and_backward(const StepBatches& batches, std::size_t micro
 
 // A rank without samples still takes part in every allreduce, or the others would wait for ever.
 void Trainer::contribute_nothing() {
+  reducer_.sum_early(loss_, compute_);
+  if (mistakes_.forward_only) return;
   const Matrix gradients = model_.parameters().gradients();
   platform_.spans().begin(compute_, Activity::backward);
   compute_.zero(gradients.data, gradients.bytes());
-  reducer_.sum_early(loss_, compute_);
   reducer_.mark_ready({0, gradients.cols}, compute_);
 }
 

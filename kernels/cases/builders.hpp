@@ -24,4 +24,8 @@ void build_convert(Workbench& bench);
 void build_sum_of_squares(Workbench& bench);
 void build_optimizer(Workbench& bench);
 
+std::vector<Operation> mlp_operations();
+std::vector<Operation> conv_operations();
+std::vector<Operation> attention_operations();
+
 }  // namespace lockstep::cases

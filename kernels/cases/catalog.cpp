@@ -15,7 +15,7 @@ double relative(double difference, double reference) { return difference == 0 ? 
 std::vector<Operation> all_operations() {
   std::vector<std::string> rungs;
   std::ranges::transform(kLstmRungs, std::back_inserter(rungs), [](LstmRung rung) { return name_of(rung); });
-  return {
+  std::vector<Operation> operations{
       {"lstm", "one LSTM layer, on each rung of the ladder", SizedBy::lstm, build_lstm, rungs, "cudnn"},
       {"linear", "a linear layer, on cuBLASLt or Eigen", SizedBy::linear, build_linear},
       {"mse", "mean squared error with its gradient", SizedBy::outputs, build_mean_squared_error},
@@ -32,6 +32,10 @@ std::vector<Operation> all_operations() {
        build_optimizer,
        {"sgd", "adam", "adamw"}},
   };
+  for (const auto& of_a_model : {mlp_operations(), conv_operations(), attention_operations()}) {
+    operations.insert(operations.end(), of_a_model.begin(), of_a_model.end());
+  }
+  return operations;
 }
 
 std::string refusal(const Operation& operation, const CaseSpec& spec) {

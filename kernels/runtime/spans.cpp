@@ -36,10 +36,9 @@ void SpanRecorder::end(Stream& stream) {
   if (recording()) mark(stream);
 }
 
-void SpanRecorder::add_host_span(Activity activity, Clock::time_point since) {
+void SpanRecorder::add_host_span(Activity activity, Clock::time_point since, Clock::time_point until) {
   if (!recording()) return;
-  step_.entries_.push_back(
-      {{.track = Track::host, .activity = activity, .host_begin = since, .host_end = Clock::now()}});
+  step_.entries_.push_back({{.track = Track::host, .activity = activity, .host_begin = since, .host_end = until}});
 }
 
 PendingTimeline SpanRecorder::finish_step() {

@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator };
+// `whole_steps` is a graph or a fused kernel, inside which no event can be placed.
+enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator, whole_steps };
 
 // The two streams of a step, and the host thread that feeds them.
 enum class Track { compute, exchange, host };
@@ -62,8 +63,7 @@ class SpanRecorder {
   // Ends the span that is open on `stream`, if there is one, and begins another.
   void begin(Stream& stream, Activity activity, int detail = 0);
   void end(Stream& stream);
-  // Host work from `since` until now.
-  void add_host_span(Activity activity, Clock::time_point since);
+  void add_host_span(Activity activity, Clock::time_point since, Clock::time_point until = Clock::now());
 
   // Every other stream's spans must have ended, and the compute stream must have waited for them.
   PendingTimeline finish_step();

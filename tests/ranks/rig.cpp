@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/train/model_file.hpp"
+#include "engine/train/trainer.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -74,13 +75,16 @@ Trained Rig::train(Recipe recipe, int ranks) {
 
   FaultyCollective collective;
   collective.real = own->collective();
-  Trainer trainer(*own, ranks > 1 ? &collective : nullptr, model, recipe.trainer);
+  const StepperPlan plan{data.train.get(), ranks > 1 ? &collective : nullptr,
+                         own->loader_plan(recipe.loop.steps, recipe.loop.micro_batches), recipe.trainer};
+  Trainer trainer(*own, model, plan);
+  Profiler profiler(*own, parameters);
   if (recipe.skipped_bucket) {
     collective.skipped = parameters.gradients().col_range(trainer.buckets().at(*recipe.skipped_bucket).begin, 1).data;
   }
 
   Trained trained{.initial = weights_of(parameters, initial), .buckets = trainer.buckets().size()};
-  trained.result = run_training(*own, model, trainer, data, recipe.loop,
+  trained.result = run_training(*own, model, trainer, profiler, data, recipe.loop,
                                 {.on_step = [&](const StepReport& report) { trained.losses.push_back(report.loss); }});
   const std::vector<float> flat = download<float>(parameters.weights(), own->compute());
   trained.weights = weights_of(parameters, flat);

@@ -5,12 +5,9 @@
 #include <string>
 
 #include "kernels/runtime/device.hpp"
+#include "tests/support/locations.hpp"
 
 namespace lockstep::testing {
-
-inline std::filesystem::path fixture(const std::string& name) {
-  return std::filesystem::path(LOCKSTEP_FIXTURES) / name;
-}
 
 class TemporaryFolder : public Immovable {
  public:

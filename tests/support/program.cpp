@@ -9,7 +9,7 @@ namespace lockstep::testing {
 
 // Open MPI does not free all that it allocates.
 std::string ProgramTest::program(const std::string& command) {
-  return fmt::format("env ASAN_OPTIONS=detect_leaks=0 '{}'/{}", LOCKSTEP_PROGRAMS, command);
+  return fmt::format("env ASAN_OPTIONS=detect_leaks=0 '{}'/{}", programs_folder().string(), command);
 }
 
 Outcome ProgramTest::shell(const std::string& line) const {
@@ -19,12 +19,12 @@ Outcome ProgramTest::shell(const std::string& line) const {
 }
 
 Outcome ProgramTest::run(const std::string& command, int ranks) const {
-  return shell(ranks == 0 ? program(command) : fmt::format("{} -np {} {}", LOCKSTEP_MPIRUN, ranks, program(command)));
+  return shell(ranks == 0 ? program(command) : fmt::format("{} -np {} {}", mpirun_command(), ranks, program(command)));
 }
 
 Outcome ProgramTest::run_by_rank(const std::string& command, int ranks) const {
   folder_.write("rank.sh", "RANK=$OMPI_COMM_WORLD_RANK; exec " + program(command));
-  return shell(fmt::format("{} -np {} sh rank.sh", LOCKSTEP_MPIRUN, ranks));
+  return shell(fmt::format("{} -np {} sh rank.sh", mpirun_command(), ranks));
 }
 
 nlohmann::json ProgramTest::run_for_json(const std::string& command, int ranks) const {

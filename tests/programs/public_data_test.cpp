@@ -13,7 +13,7 @@ TEST_P(PublicData, JapaneseVowelsReaches95Percent) {
   const nlohmann::json summary = run_for_json(
       fmt::format("train_lstm --device {1} --train '{0}/JapaneseVowels_TRAIN.ts' "
                   "--valid '{0}/JapaneseVowels_TEST.ts' --layers 1 --hidden 64 --batch 32 --epochs 30 --lr 0.003",
-                  LOCKSTEP_DATA, name_of(GetParam())),
+                  public_data_folder().string(), name_of(GetParam())),
       2);
   EXPECT_EQ(summary["validation"]["count"], 370);
   EXPECT_GE(summary["validation"]["accuracy"], 0.95);

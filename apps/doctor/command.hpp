@@ -1,0 +1,10 @@
+#pragma once
+
+#include "apps/common/program.hpp"
+
+namespace lockstep::doctor {
+
+// `lockstep doctor`
+void run_command(const World& world, const Arguments& arguments);
+
+}  // namespace lockstep::doctor

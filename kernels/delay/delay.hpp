@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/launch.hpp"
+
+namespace lockstep {
+
+// Holds a stream for a known time, and leaves the rest of the device free. It plays a link or a slow rank.
+struct Delay {
+  double ms = 0;
+
+  void validate() const { require(ms >= 0, "Delay: time runs forwards"); }
+};
+
+void run_on_cpu(const Delay& op, int threads);
+void run_on_cuda(const Delay& op, CudaStream& stream);
+
+}  // namespace lockstep
