@@ -16,19 +16,19 @@ Optimizer::Optimizer(const OptimizerOptions& options, ParameterStore& parameters
 }
 
 void Optimizer::update(Stream& stream) {
+  ++updates_;
   const bool decoupled = options_.kind == OptimizerKind::adamw;
   WeightUpdate update{.weights = parameters_.weights(),
                       .gradients = parameters_.gradients(),
                       .rounded_weights = parameters_.rounded_weights(),
-                      .learning_rate = options_.learning_rate,
-                      .weight_decay = options_.weight_decay.value_or(decoupled ? 0.01F : 0.0F)};
+                      .learning_rate = options_.learning_rate_at(updates_),
+                      .weight_decay = options_.decay()};
   if (options_.clip) {
     auto* squared_norm = squared_norm_.view().at<float>();
     launch(SumOfSquares{update.gradients, squared_norm}, stream);
     update.clipping = {squared_norm, *options_.clip};
   }
 
-  ++updates_;
   if (options_.kind == OptimizerKind::sgd) return launch(SgdStep{update}, stream);
   launch(AdamStep{update, mean_, mean_square_, decoupled, updates_}, stream);
 }

@@ -4,6 +4,7 @@
 
 #include "engine/layers/context.hpp"
 #include "engine/memory/parameter_store.hpp"
+#include "kernels/optimizer/schedule.hpp"
 
 namespace lockstep {
 
@@ -19,6 +20,11 @@ struct OptimizerOptions {
   float learning_rate = 1e-3F;
   std::optional<float> weight_decay;  // 0.01 for AdamW, else 0
   std::optional<float> clip;          // the largest norm of the whole gradient
+  Schedule schedule;
+
+  float decay() const { return weight_decay.value_or(kind == OptimizerKind::adamw ? 0.01F : 0.0F); }
+  // Updates count from 1.
+  float learning_rate_at(Index update) const { return static_cast<float>(learning_rate * schedule.factor(update)); }
 };
 
 class Optimizer {
@@ -27,6 +33,15 @@ class Optimizer {
 
   // The gradients must already be summed over the ranks.
   void update(Stream& stream);
+
+  const OptimizerOptions& options() const { return options_; }
+  // Adam's moments: fp32 rows laid out like the weights. SGD has none.
+  Matrix mean() const { return mean_; }
+  Matrix mean_square() const { return mean_square_; }
+  // How many updates have been queued since the start of training, those before a resume included.
+  Index updates() const { return updates_; }
+  // Counts updates that were made elsewhere: by a stepper's own kernel, or before a checkpoint.
+  void advance(Index updates) { updates_ += updates; }
 
  private:
   OptimizerOptions options_;
