@@ -8,6 +8,7 @@
 #include "engine/data/stored_source.hpp"
 #include "engine/data/text_lines.hpp"
 #include "engine/data/ts_reader.hpp"
+#include "engine/io/fingerprint.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
@@ -95,6 +96,9 @@ SequenceData load_sequence_data(const DataOptions& options) {
       .classes = train.set.classes,
       .descriptions = {describe(*options.train, train)},
       .notes = constant_column_notes(train.set)};
+  Fingerprint fingerprint;
+  fingerprint.add(std::as_bytes(std::span(train.set.values)));
+  data.fingerprint = fingerprint.value();
   if (options.valid) {
     TsContents valid = read_ts(*options.valid, options.missing);
     data.descriptions.push_back(describe(*options.valid, valid));

@@ -20,6 +20,9 @@ struct DataOptions {
   bool shuffle = true;
   bool normalize = true;
   bool target_per_step = false;
+  // False for an autoencoder. The files then need no targets, and each step's target is its own standardised input.
+  bool needs_targets = true;
+  int window = 0;  // if not 0, a sample is any run of this many steps of one sequence
   std::uint64_t seed = 0;
 };
 
@@ -30,6 +33,7 @@ struct SequenceData {
   std::vector<std::string> classes;
   std::vector<std::string> descriptions;  // what was read, a line a source
   std::vector<std::string> notes;
+  std::uint64_t fingerprint = 0;  // of the samples read from files, whatever their paths and the way they were saved
 
   // What a model must take to serve both sources.
   DataShape shape() const;

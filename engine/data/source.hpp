@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "kernels/runtime/device.hpp"
@@ -18,6 +19,13 @@ struct DataShape {
   int longest = 0;  // sequence
 };
 
+// Where a sample is in the user's data.
+struct SampleOrigin {
+  std::string id;      // as in the file; where the file has none, the sequence's number, from 1
+  std::string name;    // for a message: "unit 3 (train.csv:812)"
+  Index position = 0;  // sorts samples into the file's order
+};
+
 // Where batches come from. A step's batch is a pure function of its number, so every rank derives the same one without
 // talking, whatever the number of ranks.
 class SampleSource : public Immovable {
@@ -27,6 +35,10 @@ class SampleSource : public Immovable {
   virtual Index steps_per_epoch() const = 0;
   // The global batch. Only one thread calls this at a time.
   virtual std::vector<Sample> draw(Index step) = 0;
+  // Of the sample with this Sample::id. Any thread may call it.
+  virtual SampleOrigin origin_of(Index id) const {
+    return {std::to_string(id + 1), "sample " + std::to_string(id + 1), id};
+  }
 
   // Whether fill() is queued on the device, or writes host memory that is then copied.
   virtual bool fills_on_device() const = 0;

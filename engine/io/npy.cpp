@@ -1,0 +1,182 @@
+#include "engine/io/npy.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+
+#include "engine/io/half.hpp"
+#include "engine/io/npy_header.hpp"
+#include "engine/io/parse_number.hpp"
+#include "kernels/runtime/errors.hpp"
+
+namespace lockstep {
+namespace {
+
+template <class Stored>
+Stored load(const char* from, bool big_endian) {
+  std::array<char, sizeof(Stored)> bytes;
+  std::memcpy(bytes.data(), from, sizeof(Stored));
+  if (big_endian) std::ranges::reverse(bytes);
+  return std::bit_cast<Stored>(bytes);
+}
+
+template <class Stored, class Number>
+void convert_from(const char* from, Index stride, bool big_endian, std::span<Number> values) {
+  if (std::is_same_v<Stored, Number> && !big_endian && stride == sizeof(Stored)) {
+    std::memcpy(values.data(), from, values.size_bytes());
+    return;
+  }
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    values[i] = static_cast<Number>(load<Stored>(from + i * stride, big_endian));
+  }
+}
+
+void append_utf8(std::string& text, std::uint32_t code) {
+  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;  // not a character
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<std::uint32_t, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(kLeads[more] | code >> (6 * more));
+  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+}
+
+}  // namespace
+
+NpyArray::NpyArray(const std::filesystem::path& path) : path_(path), file_(path) {
+  NpyHeader header;
+  try {
+    header = parse_npy_header(file_.bytes());
+  } catch (const InputError& error) {
+    fail(error.what());
+  }
+  set_type(header.descr);
+  shape_ = header.shape;
+  if (std::ranges::count(shape_, 0) > 0) fail(fmt::format("the array is empty: its shape is {}", shape_text()));
+
+  const Index available = std::ssize(file_.bytes()) - header.bytes;
+  const auto check_room = [&](Index bytes, Index times) {
+    if (times <= available / bytes) return;
+    fail(fmt::format("a {} array of the shape {} does not fit in its {} bytes; was the file cut short?", dtype(),
+                     shape_text(), available));
+  };
+  check_room(element_bytes_, 1);
+  strides_.resize(shape_.size());
+  for (std::size_t i = 0; i < shape_.size(); ++i) {
+    const std::size_t axis = header.fortran_order ? i : shape_.size() - 1 - i;
+    strides_[axis] = size_ * element_bytes_;
+    check_room(strides_[axis], shape_[axis]);
+    size_ *= shape_[axis];
+  }
+  contiguous_ = !header.fortran_order || shape_.size() < 2;
+  elements_ = file_.bytes().data() + header.bytes;
+}
+
+void NpyArray::set_type(std::string_view descr) {
+  big_endian_ = descr.starts_with('>');
+  if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
+  code_ = descr.empty() ? '?' : descr.front();
+  if (code_ == 'O') fail("it holds pickled Python objects; pad the sequences with NaN into one array of numbers");
+  const Index count = descr.empty() ? 0 : parse_number<int>(descr.substr(1)).value_or(0);
+  const bool word = count == 2 || count == 4 || count == 8;
+  element_bytes_ = code_ == 'U' ? 4 * count : count;
+  if (code_ == 'f' && word) {
+    kind_ = Kind::floating;
+  } else if ((code_ == 'i' || code_ == 'u') && (word || count == 1)) {
+    kind_ = Kind::integer;
+  } else if (code_ == 'b' && count == 1) {
+    kind_ = Kind::boolean;
+  } else if ((code_ == 'U' || code_ == 'S') && count > 0) {
+    kind_ = Kind::text;
+  } else {
+    fail("its elements are not real numbers or text; save it with astype(\"float32\")");
+  }
+}
+
+std::string NpyArray::shape_text() const {
+  return fmt::format("({}{})", fmt::join(shape_, ", "), shape_.size() == 1 ? "," : "");
+}
+
+std::string NpyArray::dtype() const {
+  if (kind_ == Kind::text || kind_ == Kind::boolean) return kind_ == Kind::text ? "str" : "bool";
+  return fmt::format("{}{}", code_ == 'f' ? "float" : code_ == 'i' ? "int" : "uint", 8 * element_bytes_);
+}
+
+NpyArray NpyArray::swap_axes(std::size_t one, std::size_t other) const {
+  NpyArray view = *this;
+  std::swap(view.shape_.at(one), view.shape_.at(other));
+  std::swap(view.strides_[one], view.strides_[other]);
+  view.contiguous_ = false;
+  return view;
+}
+
+const char* NpyArray::address(Index element) const {
+  require(element >= 0 && element < size_, "an element is within its array");
+  if (contiguous_) return elements_ + element * element_bytes_;
+  const char* at = elements_;
+  for (std::size_t axis = shape_.size(); axis-- > 0; element /= shape_[axis]) {
+    at += element % shape_[axis] * strides_[axis];
+  }
+  return at;
+}
+
+template <class Number>
+void NpyArray::convert(const char* from, Index stride, std::span<Number> values) const {
+  require(kind_ != Kind::text, "text is not read as numbers");
+  const auto as = [&](auto stored) { convert_from<decltype(stored)>(from, stride, big_endian_, values); };
+  const bool is_signed = code_ == 'i';
+  switch (element_bytes_) {
+    case 1: return is_signed ? as(std::int8_t{}) : as(std::uint8_t{});
+    case 2: return code_ == 'f' ? as(Half{}) : is_signed ? as(std::int16_t{}) : as(std::uint16_t{});
+    case 4: return code_ == 'f' ? as(float{}) : is_signed ? as(std::int32_t{}) : as(std::uint32_t{});
+    default: return code_ == 'f' ? as(double{}) : is_signed ? as(std::int64_t{}) : as(std::uint64_t{});
+  }
+}
+
+void NpyArray::read(Index first, std::span<float> values) const {
+  require(first >= 0 && first + std::ssize(values) <= size_, "a run of elements is within its array");
+  while (!values.empty()) {
+    const Index run =
+        contiguous_ ? std::ssize(values) : std::min(std::ssize(values), shape_.back() - first % shape_.back());
+    convert(address(first), contiguous_ ? element_bytes_ : strides_.back(), values.first(run));
+    values = values.subspan(run);
+    first += run;
+  }
+}
+
+double NpyArray::number(Index element) const {
+  double value = 0;
+  convert(address(element), element_bytes_, std::span<double>(&value, 1));
+  return value;
+}
+
+std::string NpyArray::text(Index element) const {
+  if (kind_ == Kind::boolean) return number(element) != 0 ? "True" : "False";
+  if (kind_ == Kind::floating && element_bytes_ < 8) return fmt::to_string(static_cast<float>(number(element)));
+  if (kind_ != Kind::text) return fmt::to_string(number(element));
+  const char* from = address(element);
+  std::string text;
+  for (Index at = 0; at < element_bytes_; at += code_ == 'U' ? 4 : 1) {
+    const std::uint32_t code =
+        code_ == 'U' ? load<std::uint32_t>(from + at, big_endian_) : static_cast<unsigned char>(from[at]);
+    if (code == 0) break;
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+void NpyArray::fail(const std::string& problem) const {
+  throw InputError(fmt::format("{}: {}", path_.string(), problem));
+}
+
+bool is_npy_file(const std::filesystem::path& path) {
+  if (path.extension() == ".npy" || path.extension() == ".npz") return true;
+  std::error_code unreadable;  // which the file's reader will report
+  if (!std::filesystem::is_regular_file(path, unreadable)) return false;
+  std::string start(kNpyMagic.size(), '\0');
+  return std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)) && start == kNpyMagic;
+}
+
+}  // namespace lockstep

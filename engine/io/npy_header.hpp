@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/runtime/numeric.hpp"
+
+namespace lockstep {
+
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+// {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
+struct NpyHeader {
+  std::string descr;
+  bool fortran_order = false;
+  std::vector<Index> shape;
+  Index bytes = 0;  // before the first element
+};
+
+// From the start of a file. What is wrong with it is an InputError that does not name the file.
+NpyHeader parse_npy_header(std::string_view file);
+
+}  // namespace lockstep
