@@ -104,6 +104,7 @@ class Loop {
     result_.final_loss = report.loss;
     if (timed) {
       times_.add(report.ms);
+      ++result_.timed_steps;
       timed_tokens_ += report.tokens;
     }
     observer_.on_step(report);

@@ -39,6 +39,12 @@ struct TrainingResult {
   double tokens_per_second = 0;
   std::optional<Validation> validation;
   MemoryUse memory;
+
+  bool finished = true;               // false if a signal stopped it
+  std::optional<Index> resumed_from;  // `steps` and `tokens` include what came before; the times do not
+  Index timed_steps = 0;
+  bool stopped_early = false;
+  std::optional<Index> best_step;  // with early stopping, the step whose weights were kept and validated
 };
 
 struct LoopOptions {
