@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "apps/bench/allreduce.hpp"
 #include "kernels/convert/convert.hpp"
 
 namespace lockstep::bench {
@@ -83,48 +84,6 @@ std::vector<Row> time_copies(const SystemRig& rig, Index bytes) {
   return rows;
 }
 
-std::vector<Row> time_allreduce(const SystemRig& rig, Index bytes) {
-  Platform& platform = rig.platform;
-  const World& world = platform.world();
-  Stream& stream = platform.exchange();
-  const Tensor values(platform.memory(), stream, DType::f32, 1, ceil_div(bytes, sizeof(float)));
-  std::vector<float> own(values.view().cols);
-  for (std::size_t i = 0; i < own.size(); ++i) own[i] = static_cast<float>((world.rank() + 1) * (i % 251));
-  const auto begin = platform.device().make_event(EventUse::timing);
-  const auto end = platform.device().make_event(EventUse::timing);
-
-  // The ranks start together, since a collective's time includes its wait for the last of them.
-  const auto once = [&] {
-    stream.copy(values.view().data, own.data(), values.view().bytes());
-    stream.synchronize();
-    world.barrier();
-    stream.record(*begin);
-    platform.collective()->sum(values, stream);
-    stream.record(*end);
-    platform.wait([&] { return end->done(); }, "an allreduce");
-    return 1000 * end->ms_since(*begin);
-  };
-  once();
-  const std::vector<float> sums = download<float>(values, stream);
-  const int ranks = world.size();
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    const std::size_t expected = i % 251 * ranks * (ranks + 1) / 2;
-    if (sums[i] != static_cast<float>(expected)) throw std::runtime_error("an allreduce gave a wrong sum");
-  }
-
-  constexpr int kRepeats = 10;  // fixed, because every rank must do the same number
-  std::vector<double> samples(rig.repeats.value_or(kRepeats));
-  std::ranges::generate(samples, once);
-  world.sum(samples);
-  for (double& sample : samples) sample /= ranks;
-  const Timing timing = summarize(samples);
-  const double algorithm = static_cast<double>(values.view().bytes()) / timing.median_us / 1e3;
-  return {{.version = platform.collective()->name(),
-           .timing = timing,
-           .gb_per_s = algorithm,
-           .bus_gb_per_s = algorithm * 2 * (ranks - 1) / ranks}};
-}
-
 }  // namespace
 
 std::vector<SystemBenchmark> system_benchmarks() {
@@ -134,7 +93,8 @@ std::vector<SystemBenchmark> system_benchmarks() {
   return {{"allocator", "the caching allocator beside the driver's", three, false, time_allocator},
           {"launch", "the cost of starting a kernel that does next to nothing", {}, false, time_launches},
           {"copy", "between host and GPU, from pinned and from pageable memory", three, false, time_copies},
-          {"allreduce", "the gradient exchange by message size, under mpirun", messages, true, time_allreduce}};
+          {"allreduce", "the gradient exchange and a handwritten ring by message size, under mpirun", messages, true,
+           time_allreduces}};
 }
 
 }  // namespace lockstep::bench
