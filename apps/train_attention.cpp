@@ -1,0 +1,128 @@
+// Trains an autoencoder of sequences, with attention. It runs as train_lstm does; docs/attention.md has the model.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "apps/common/training_run.hpp"
+#include "engine/data/wave_source.hpp"
+#include "engine/io/files.hpp"
+#include "engine/train/model_file.hpp"
+#include "engine/train/reconstruction.hpp"
+#include "models/attention.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kDescription =
+    "Trains an autoencoder of variable-length sequences: two LSTMs joined by attention. The data needs no targets.\n"
+    "The result is the same on any number of ranks. Defaults are in parentheses.\n";
+
+constexpr const char* kExamples =
+    "Examples:\n"
+    "  train_attention --lengths full\n"
+    "  mpirun -np 2 train_attention --train TRAIN.ts --valid TEST.ts --out RUN --errors errors.csv\n"
+    "  train_attention --train NEW.ts --init RUN/model.safetensors --steps 0 --errors errors.csv\n\n"
+    "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
+
+TrainingOptions default_options() {
+  TrainingOptions options;
+  options.data.built_in = {.inputs = 16, .max_length = 32};
+  options.data.batch = 32;
+  options.data.needs_targets = false;
+  options.data.target_per_step = true;
+  return options;
+}
+
+void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
+  flags.group("Built-in workload");
+  flags.integer("--inputs", sizes.inputs, 1, kLargestWidth, "Values a time step (16)");
+  flags.choice("--lengths", sizes.lengths, length_choices(),
+               "batch..1, max..20, all max, or drawn from 20..max (ramp)");
+  flags.integer("--max-length", sizes.max_length, 1, kLongestBuiltInSequence, "For all but ramp (32)");
+}
+
+void add_model_flags(Flags& flags, AttentionOptions& model, std::optional<fs::path>& errors) {
+  Choices<std::optional<LstmRung>> kernels{{"auto", std::nullopt}};
+  for (const LstmRung rung : kLstmRungs) kernels.emplace_back(name_of(rung), rung);
+  flags.group("Model");
+  flags.integer("--hidden", model.hidden, 1, kLargestWidth / 2,
+                "Encoder units a direction; the decoder has twice as many (64)");
+  flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and each LSTM (auto)");
+  flags.path("--errors", errors, "FILE", "At the end, write each sequence's reconstruction error to this CSV file");
+}
+
+// Before the first step, so that a long run does not end in a file that cannot be written.
+void check_errors_file(const fs::path& path, const TrainingOptions& options, const Platform& platform) {
+  if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
+  if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
+  if (!platform.world().is_root()) return;
+
+  const auto fail = [&](const std::string& problem) {
+    throw InputError(fmt::format("--errors {}: {}; choose another file", path.string(), problem));
+  };
+  std::error_code absent;
+  for (const std::optional<fs::path>& input : {options.data.train, options.data.valid, options.init}) {
+    if (input && fs::equivalent(path, *input, absent)) fail("this run reads it");
+  }
+  if (path.extension() != ".csv") fail("its name must end in .csv");
+  if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) fail("it is not a plain file");
+  // The run's folder is made later.
+  const fs::path folder = fs::weakly_canonical(fs::absolute(path), absent).parent_path();
+  if (options.out && fs::weakly_canonical(fs::absolute(*options.out / "x"), absent).parent_path() == folder) return;
+  if (access((folder / "").c_str(), W_OK) != 0) fail(fmt::format("cannot write in {}", folder.string()));
+}
+
+ModelIntroduction introduce(const AttentionModel& model, const AttentionOptions& options) {
+  ModelIntroduction introduction{.description = fmt::format("attention autoencoder, encoder 2 x {}, decoder {}",
+                                                            options.hidden, 2 * options.hidden),
+                                 .lstm = model.decoder_kernel()};
+  introduction.cpu_steps = introduction.gpu_steps;
+  if (model.encoder_kernel().rung != model.decoder_kernel().rung) {
+    introduction.notes.push_back(
+        fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.",
+                    name_of(model.encoder_kernel().rung)));
+  }
+  return introduction;
+}
+
+void train_attention(const World& world, const Arguments& arguments) {
+  TrainingOptions options = default_options();
+  AttentionOptions attention;
+  std::optional<fs::path> errors;
+  Flags flags("train_attention", kDescription, kExamples);
+  add_data_flags(flags, options.data);
+  add_workload_flags(flags, options.data.built_in);
+  add_model_flags(flags, attention, errors);
+  add_training_flags(flags, options);
+  if (!flags.parse(world, arguments)) return;
+
+  SequenceData data;
+  world.agree([&] {
+    check_training_flags(flags, options);
+    data = options.data.train ? load_sequence_data(options.data) : built_in_waves(options.data);
+  });
+  Platform platform(world, options.platform);
+  std::optional<AttentionModel> model;
+  world.agree([&] {
+    if (errors) check_errors_file(*errors, options, platform);
+    model.emplace(attention, data.shape(), platform);
+  });
+
+  ModelIntroduction introduction = introduce(*model, attention);
+  const auto write_errors = [&] {
+    if (!errors) return;
+    std::string text;
+    world.or_abort([&] { text = reconstruction_errors(platform, *model, data, options.micro_batches); });
+    world.agree([&] {
+      if (world.is_root()) write_file_atomically(*errors, text);
+    });
+  };
+  train_and_report(platform, *model, data, options, introduction, arguments);
+  write_errors();
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_attention); }

@@ -1,0 +1,80 @@
+#include "engine/train/reconstruction.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/io/csv_cell.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Score {
+  Index position = 0;
+  Index id = 0;
+  int steps = 0;
+  float error = 0;
+};
+
+void score_batch(const Batch& batch, ConstMatrix outputs, const SampleSource& source, Stream& stream,
+                 std::vector<Score>& scores) {
+  const std::vector<float> given = download<float>(outputs, stream);
+  const std::vector<float> wanted = download<float>(batch.targets, stream);
+  const PackedIndex& index = batch.layout.host;
+  for (int slot = 0; slot < index.sequences; ++slot) {
+    const int steps = index.lengths[slot];
+    double sum = 0;
+    for (int step = 0; step < steps; ++step) {
+      const Index first = index.row(slot, step) * outputs.cols;
+      for (Index at = first; at < first + outputs.cols; ++at) {
+        const double difference = static_cast<double>(given[at]) - wanted[at];
+        sum += difference * difference;
+      }
+    }
+    scores.push_back({source.origin_of(index.ids[slot]).position, index.ids[slot], steps,
+                      static_cast<float>(sum / static_cast<double>(steps * outputs.cols))});
+  }
+}
+
+// Each sample is scored on one rank, in whatever order the source gives.
+std::vector<Score> score_all(Platform& platform, Model& model, SampleSource& source, int micro_batches) {
+  const Context context = platform.context();
+  std::vector<Score> own;
+  Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), micro_batches));
+  for (Index step = 0; step < source.steps_per_epoch(); ++step) {
+    const StepBatches batches = loader.next();
+    for (const Batch& batch : batches.micro_batches) {
+      score_batch(batch, model.forward(batch, context)->outputs, source, context.stream, own);
+    }
+  }
+
+  std::vector<Score> all;
+  const std::string own_bytes(reinterpret_cast<const char*>(own.data()), own.size() * sizeof(Score));
+  for (const std::string& bytes : platform.world().gather(own_bytes)) {
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(Score)) {
+      std::memcpy(&all.emplace_back(), bytes.data() + at, sizeof(Score));
+    }
+  }
+  std::ranges::sort(all, {}, [](const Score& score) { return std::pair{score.position, score.id}; });
+  return all;
+}
+
+}  // namespace
+
+std::string reconstruction_errors(Platform& platform, Model& model, SequenceData& data, int micro_batches) {
+  std::string text = "id,error,steps,set,place\n";
+  for (const auto& [set, source] : {std::pair{"train", data.train.get()}, {"valid", data.valid.get()}}) {
+    if (source == nullptr) continue;
+    const std::vector<Score> scores = score_all(platform, model, *source, micro_batches);
+    if (!platform.world().is_root()) continue;
+    for (const Score& score : scores) {
+      const SampleOrigin origin = source->origin_of(score.id);
+      text +=
+          fmt::format("{},{},{},{},{}\n", csv_cell(origin.id), score.error, score.steps, set, csv_cell(origin.name));
+    }
+  }
+  return platform.world().is_root() ? text : "";
+}
+
+}  // namespace lockstep
