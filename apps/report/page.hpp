@@ -3,30 +3,13 @@
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "apps/report/chart.hpp"
 #include "engine/io/json.hpp"
 
 namespace lockstep {
-
-struct ChartSeries {
-  std::string name;
-  std::vector<std::pair<double, double>> points;
-  bool modelled = false;  // drawn dashed, and labelled so
-};
-
-struct Chart {
-  std::string title;
-  std::string x_label;
-  std::string y_label;
-  bool log_x = false;
-  bool log_y = false;
-  std::vector<ChartSeries> series;
-  std::optional<std::pair<double, std::string>> mark;  // a labelled line at this x
-  std::string caption;
-};
 
 struct ReportedRun {
   std::string name;
@@ -36,13 +19,17 @@ struct ReportedRun {
 
 struct ReportPage {
   std::string title;
-  std::string verdict;
+  std::string verdict;                  // if empty, that of the only run or of the first comparison
   std::vector<std::string> paragraphs;  // under the verdict
   std::vector<ReportedRun> runs;
   std::vector<Json> comparisons;  // as `lockstep compare --json` prints them; each is a waterfall
   std::vector<Chart> charts;
 };
 
+// Missing fields and damaged files cost only the sections that need them.
 std::string render_report(const ReportPage& page);
+
+// The text of an .svg file with the runs' stacked bars on one scale, such as before and after a change.
+std::string render_accounts_svg(const std::string& title, const std::vector<ReportedRun>& runs);
 
 }  // namespace lockstep

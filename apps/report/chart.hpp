@@ -1,0 +1,39 @@
+// Line charts.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+struct ChartSeries {
+  std::string name;
+  std::vector<std::pair<double, double>> points;  // one that is not finite leaves a gap
+  bool modelled = false;                          // drawn dashed, and labelled so
+  bool reference = false;                         // a thin grey line, such as ideal scaling
+  std::vector<std::array<double, 3>> band;        // x, lowest and highest: shaded behind the line
+};
+
+struct Chart {
+  std::string title;
+  std::string x_label;
+  std::string y_label;
+  bool log_x = false;
+  bool log_y = false;
+  std::vector<ChartSeries> series;
+  std::optional<std::pair<double, std::string>> mark;  // a labelled line at this x
+  std::string caption;
+};
+
+// The text of an .svg file.
+std::string render_chart_svg(const Chart& chart);
+
+namespace report {
+
+// Nothing if no point can be drawn.
+std::string chart_html(const Chart& chart);
+
+}  // namespace report
+}  // namespace lockstep
