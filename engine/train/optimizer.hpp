@@ -42,11 +42,15 @@ class Optimizer {
   Index updates() const { return updates_; }
   // Counts updates that were made elsewhere: by a stepper's own kernel, or before a checkpoint.
   void advance(Index updates) { updates_ += updates; }
+  // Where update() has the device note the first gradient that is not finite. See GradientAlarm.
+  void set_alarm(Index* first_bad_update) { first_bad_update_ = first_bad_update; }
+  Index* alarm() const { return first_bad_update_; }
 
  private:
   OptimizerOptions options_;
   ParameterStore& parameters_;
   Index updates_ = 0;
+  Index* first_bad_update_ = nullptr;
   Tensor squared_norm_;
   Tensor mean_;
   Tensor mean_square_;

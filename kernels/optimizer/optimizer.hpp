@@ -22,6 +22,19 @@ struct Clipping {
   }
 };
 
+// Notes the first update whose gradient was not finite, or so large that its square is not. The next loss would show
+// that a step late, or behind a ReLU never. Sound gradients cost a comparison and touch no memory.
+struct GradientAlarm {
+  Index* first_bad_update = nullptr;  // 0 while all is well; in pinned memory, where the host can read it. Optional
+  Index update = 0;
+
+  LOCKSTEP_HOST_DEVICE static bool is_bad(float gradient) { return !(fabsf(gradient) <= 1e19F); }
+  // Threads that race here all write the same value.
+  LOCKSTEP_HOST_DEVICE void raise() const {
+    if (first_bad_update != nullptr && *first_bad_update == 0) *first_bad_update = update;
+  }
+};
+
 // What every optimizer reads and writes. Each matrix is one row.
 struct WeightUpdate {
   Matrix weights;  // fp32
@@ -30,6 +43,7 @@ struct WeightUpdate {
   Clipping clipping;
   float learning_rate = 0;
   float weight_decay = 0;
+  GradientAlarm alarm;
 
   void validate() const {
     require(weights.rows == 1 && weights.same_shape(gradients) &&
@@ -66,12 +80,13 @@ struct AdamStep {
   }
 };
 
-// An AdamStep's scalars, worked out once on the host in double.
+// An AdamStep's scalars, worked out once in double.
 class AdamRule {
  public:
-  explicit AdamRule(const AdamStep& op)
-      : step_size_(static_cast<float>(op.update.learning_rate / (1 - std::pow(AdamStep::kBeta1, op.step)))),
-        unbias_(static_cast<float>(1 / std::sqrt(1 - std::pow(AdamStep::kBeta2, op.step)))),
+  LOCKSTEP_HOST_DEVICE explicit AdamRule(const AdamStep& op)
+      : step_size_(static_cast<float>(op.update.learning_rate /
+                                      (1 - std::pow(AdamStep::kBeta1, static_cast<double>(op.step))))),
+        unbias_(static_cast<float>(1 / std::sqrt(1 - std::pow(AdamStep::kBeta2, static_cast<double>(op.step))))),
         gradient_decay_(op.decoupled ? 0 : op.update.weight_decay),
         shrink_(op.decoupled ? 1 - op.update.learning_rate * op.update.weight_decay : 1) {}
 

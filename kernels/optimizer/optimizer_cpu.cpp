@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "kernels/optimizer/optimizer.hpp"
 #include "kernels/runtime/cpu_math.hpp"
 
@@ -12,10 +14,18 @@ void update_each(const WeightUpdate& update, int threads, const Rule& rule) {
   const float clip = update.clipping.factor();
   float* weights = update.weights.at<float>();
   const float* gradients = update.gradients.at<float>();
-  parallel_slices(update.weights.cols, 4, threads, [=](Index first, Index count) {
-#pragma omp simd
-    for (Index i = first; i < first + count; ++i) rule(i, weights[i], clip * gradients[i]);
+  std::atomic<bool> any_bad = false;
+  parallel_slices(update.weights.cols, 4, threads, [=, &any_bad](Index first, Index count) {
+    int bad = 0;
+#pragma omp simd reduction(| : bad)
+    for (Index i = first; i < first + count; ++i) {
+      const float gradient = clip * gradients[i];
+      bad |= static_cast<int>(GradientAlarm::is_bad(gradient));
+      rule(i, weights[i], gradient);
+    }
+    if (bad != 0) any_bad = true;
   });
+  if (any_bad) update.alarm.raise();
 }
 
 }  // namespace

@@ -5,7 +5,12 @@ namespace lockstep {
 namespace {
 
 __device__ Quad clipped_gradients(const WeightUpdate& update, Index col) {
-  return load_quad(update.gradients, 0, col) * update.clipping.factor();
+  const Quad gradients = load_quad(update.gradients, 0, col) * update.clipping.factor();
+  bool bad = false;
+#pragma unroll
+  for (int i = 0; i < kQuad; ++i) bad |= GradientAlarm::is_bad(gradients[i]);
+  if (bad) update.alarm.raise();
+  return gradients;
 }
 
 __device__ void store_weights(const WeightUpdate& update, Index col, Quad weights) {
