@@ -1,0 +1,71 @@
+#include "apps/doctor/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "apps/doctor/text.hpp"
+#include "kernels/runtime/build_config.hpp"
+
+template <class Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(json& to, const std::optional<Value>& from) { to = from ? json(*from) : json(); }
+  static void from_json(const json& from, std::optional<Value>& to) {
+    to = from.is_null() ? std::nullopt : std::optional(from.get<Value>());
+  }
+};
+
+namespace lockstep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuCard, name, identity, pci_address, compute_capability, memory_gib)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuCondition, busy_percent, used_gib, celsius, slowed, nvlinks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PcieLink, generation, width, slot_generation, card_generation, card_width)
+
+namespace doctor {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuReadings, name, clock_ghz, time_on_core, base_ghz, boost_ghz, limit_ghz, governor,
+                                   scaling_driver, allowed, allowed_cores, on_machine)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CopyRates, to_gpu, to_host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuReadings, ordinal, card, condition, link, pinned, pageable, launch_us,
+                                   round_trip_us, failure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PeerReadings, from, to, direct, gb_per_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReadings, host, cpu, gpus, peers, why_no_gpu, cards_on_bus, own_gpu, driver,
+                                   driver_cuda, libraries, settings)
+
+// CBOR, since JSON text would refuse a name that is not UTF-8.
+std::string encode(const RankReadings& rank) {
+  std::string bytes;
+  nlohmann::json::to_cbor(rank, bytes);
+  return bytes;
+}
+
+RankReadings decode(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<RankReadings>(); }
+
+std::string json_report(const Readings& readings, const std::vector<Check>& checks) {
+  constexpr std::array kStatusNames{"normal", "note", "problem", "unknown"};
+  nlohmann::json report{{"format", 1},
+                        {"version", kVersion},
+                        {"verdict", verdict_of(checks)},
+                        {"ranks", readings.ranks},
+                        {"allreduce", nullptr}};
+  for (const Check& check : checks) {
+    report["checks"].push_back({{"topic", check.topic},
+                                {"name", check.name},
+                                {"ranks", check.ranks},
+                                {"measured", check.measured},
+                                {"normal", check.normal},
+                                {"status", kStatusNames.at(static_cast<std::size_t>(check.status))},
+                                {"remedy", check.remedy}});
+  }
+  if (const auto& exchange = readings.exchange) {
+    report["allreduce"] = {{"collective", exchange->collective},
+                           {"few_bytes_us", exchange->few_bytes_us},
+                           {"bytes", static_cast<Index>(exchange->bytes)},
+                           {"bytes_ms", exchange->bytes_ms},
+                           {"link", exchange->link.name},
+                           {"gb_per_s", exchange->link.gb_per_s},
+                           {"latency_us", exchange->link.latency_us}};
+  }
+  return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace doctor
+}  // namespace lockstep

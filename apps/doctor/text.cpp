@@ -1,0 +1,78 @@
+#include "apps/doctor/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "engine/io/plural.hpp"
+
+namespace lockstep::doctor {
+namespace {
+
+constexpr std::size_t kLineWidth = 110;
+constexpr std::size_t kIndent = 11;
+
+std::string indented(const std::string& paragraph) {
+  std::string text;
+  std::string line;
+  std::istringstream words(paragraph);
+  for (std::string word; words >> word;) {
+    if (!line.empty() && line.size() + 1 + word.size() > kLineWidth) {
+      text += line + "\n";
+      line.clear();
+    }
+    line += line.empty() ? std::string(kIndent, ' ') + word : " " + word;
+  }
+  return line.empty() ? text : text + line + "\n";
+}
+
+std::string label_of(const Check& check, int ranks) {
+  if (check.ranks.empty() || static_cast<int>(check.ranks.size()) == ranks) return check.name;
+  return fmt::format("{}, rank{} {}", check.name, check.ranks.size() == 1 ? "" : "s", format_ranges(check.ranks));
+}
+
+}  // namespace
+
+std::string verdict_of(const std::vector<Check>& checks) {
+  std::vector<std::string> names;
+  for (const Check& check : checks) {
+    if (check.status == Status::problem && std::ranges::count(names, check.name) == 0) names.push_back(check.name);
+  }
+  const std::string found = names.empty()
+                                ? "No problem found."
+                                : fmt::format("{}: {}.", counted(names.size(), "problem"), fmt::join(names, "; "));
+  const auto unknown = std::ranges::count(checks, Status::unknown, &Check::status);
+  return unknown == 0 ? found : fmt::format("{} {} could not be made.", found, counted(unknown, "check"));
+}
+
+std::string text_report(const std::vector<Check>& checks, int ranks) {
+  constexpr std::array kMarks{"ok", "note", "PROBLEM", "unknown"};
+  std::size_t name_width = 0;
+  std::size_t measured_width = 8;
+  for (const Check& check : checks) {
+    name_width = std::max(name_width, label_of(check, ranks).size());
+    if (!check.normal.empty())
+      measured_width = std::max(measured_width, std::min<std::size_t>(check.measured.size(), 40));
+  }
+  const auto row = [&](const char* mark, const std::string& name, const std::string& measured,
+                       const std::string& normal) {
+    const std::string line =
+        fmt::format("  {:<9}{:<{}}  {:<{}}  {}", mark, name, name_width, measured, measured_width, normal);
+    return line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  };
+  std::string text = row("", "", "Measured", "Normal");
+  const std::string* topic = nullptr;
+  for (const Check& check : checks) {
+    if (topic == nullptr || *topic != check.topic)
+      text += fmt::format("{}{}\n", topic == nullptr ? "" : "\n", check.topic);
+    topic = &check.topic;
+    text +=
+        row(kMarks.at(static_cast<std::size_t>(check.status)), label_of(check, ranks), check.measured, check.normal) +
+        indented(check.remedy);
+  }
+  return fmt::format("{}\n{}\n", text, verdict_of(checks));
+}
+
+}  // namespace lockstep::doctor

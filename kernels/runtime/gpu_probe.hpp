@@ -1,0 +1,27 @@
+// What CUDA knows of the GPUs without opening them, and the paths between them. Only in a CUDA build.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+struct GpuCard {
+  std::string name;
+  std::string identity;     // as in DeviceInfo
+  std::string pci_address;  // as sysfs spells it
+  int compute_capability = 0;
+  double memory_gib = 0;
+};
+
+// By ordinal. Empty without a driver.
+std::vector<GpuCard> list_gpus();
+
+// The newest CUDA that the driver serves, such as 13000 for 13.0. Zero without a driver.
+int driver_cuda_version();
+
+// Lets copies from one GPU go straight to another, not through the host. False if they cannot. It makes `from` this
+// thread's GPU.
+bool enable_peer_access(int from, int to);
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+#include <fmt/format.h>
+
+#include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/gpu_probe.hpp"
+
+namespace lockstep {
+
+std::vector<GpuCard> list_gpus() {
+  std::vector<GpuCard> cards(count_gpus().count);
+  for (std::size_t ordinal = 0; ordinal < cards.size(); ++ordinal) {
+    cudaDeviceProp gpu{};
+    check_cuda(cudaGetDeviceProperties(&gpu, static_cast<int>(ordinal)), "reading a GPU's properties");
+    const std::span uuid(reinterpret_cast<const unsigned char*>(gpu.uuid.bytes), sizeof gpu.uuid.bytes);
+    cards[ordinal] = {
+        .name = gpu.name,
+        .identity = fmt::format("{:02x}", fmt::join(uuid, "")),
+        .pci_address = fmt::format("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID),
+        .compute_capability = gpu.major * 10 + gpu.minor,
+        .memory_gib = static_cast<double>(gpu.totalGlobalMem) / (1 << 30)};
+  }
+  return cards;
+}
+
+int driver_cuda_version() {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+}
+
+bool enable_peer_access(int from, int to) {
+  check_cuda(cudaSetDevice(from), "choosing a GPU");
+  int possible = 0;
+  check_cuda(cudaDeviceCanAccessPeer(&possible, from, to), "asking about peer access");
+  if (possible == 0) return false;
+  const cudaError_t status = cudaDeviceEnablePeerAccess(to, 0);
+  if (status != cudaSuccess) cudaGetLastError();  // or the next launch's check would report it
+  // A GPU has room for eight peers. The path to a ninth is there all the same, and NCCL would use it.
+  if (status != cudaErrorPeerAccessAlreadyEnabled && status != cudaErrorTooManyPeers)
+    check_cuda(status, "enabling peer access");
+  return true;
+}
+
+}  // namespace lockstep

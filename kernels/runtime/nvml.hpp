@@ -1,0 +1,52 @@
+// NVIDIA's management library, which comes with the driver. It is loaded at run time and its functions are declared by
+// hand, so it needs neither CUDA nor nvml.h to build. Without it, and for what a card does not report, answers are
+// empty.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <optional>
+#include <string>
+
+#include "kernels/runtime/device.hpp"
+#include "kernels/runtime/handle.hpp"
+
+namespace lockstep {
+
+struct PcieLink {
+  std::optional<int> generation;  // now; an idle link slows down
+  std::optional<int> width;
+  std::optional<int> slot_generation;  // the best that card and board have in common
+  std::optional<int> card_generation;
+  std::optional<int> card_width;
+};
+
+struct GpuCondition {
+  std::optional<int> busy_percent;  // over the last moment, by any process
+  std::optional<double> used_gib;
+  std::optional<int> celsius;
+  std::optional<bool> slowed;  // by heat or by its power supply
+  int nvlinks = 0;             // that are up
+};
+
+class Nvml : public Immovable {
+ public:
+  Nvml();
+  ~Nvml() override;
+
+  std::string driver_version() const;
+  PcieLink pcie_link(const std::string& pci_address) const;
+  GpuCondition condition(const std::string& pci_address) const;
+
+ private:
+  // True if the function is there and succeeds.
+  template <class... Arguments>
+  bool call(const char* function, Arguments... arguments) const;
+  template <class... Arguments>
+  std::optional<int> ask(const char* function, Arguments... arguments) const;
+  void* find_gpu(const std::string& pci_address) const;
+
+  Handle<void*, dlclose> library_;
+};
+
+}  // namespace lockstep
