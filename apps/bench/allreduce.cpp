@@ -40,7 +40,25 @@ Row measure(const SystemRig& rig, Index count, Row row, const TimedSum& sum) {
   return row;
 }
 
-Row time_on_device(const SystemRig& rig, Index count) {
+Row time_on_host(const SystemRig& rig, Index count, const char* version,
+                 const std::function<void(std::span<float>)>& sum) {
+  Row row{.version = version, .stage = "host"};
+  if (count > std::numeric_limits<int>::max()) {
+    row.skipped = "MPI counts values in 31 bits";
+    return row;
+  }
+  return measure(rig, count, row, [&](std::span<float> values) {
+    rig.platform.world().barrier();
+    const Clock::time_point start = Clock::now();
+    sum(values);
+    return 1000 * ms_between(start, Clock::now());
+  });
+}
+
+}  // namespace
+
+Row time_exchange(const SystemRig& rig, Index bytes) {
+  const Index count = ceil_div(bytes, sizeof(float));
   Platform& platform = rig.platform;
   Stream& stream = platform.exchange();
   const Tensor on_device(platform.memory(), stream, DType::f32, 1, count);
@@ -60,23 +78,6 @@ Row time_on_device(const SystemRig& rig, Index count) {
   });
 }
 
-Row time_on_host(const SystemRig& rig, Index count, const char* version,
-                 const std::function<void(std::span<float>)>& sum) {
-  Row row{.version = version, .stage = "host"};
-  if (count > std::numeric_limits<int>::max()) {
-    row.skipped = "MPI counts values in 31 bits";
-    return row;
-  }
-  return measure(rig, count, row, [&](std::span<float> values) {
-    rig.platform.world().barrier();
-    const Clock::time_point start = Clock::now();
-    sum(values);
-    return 1000 * ms_between(start, Clock::now());
-  });
-}
-
-}  // namespace
-
 std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes) {
   const World& world = rig.platform.world();
   const Index count = ceil_div(bytes, sizeof(float));
@@ -85,7 +86,7 @@ std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes) {
     check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM, world.native()),
               "in an allreduce");
   };
-  std::vector rows{time_on_device(rig, count), time_on_host(rig, count, kLibrary, by_library),
+  std::vector rows{time_exchange(rig, bytes), time_on_host(rig, count, kLibrary, by_library),
                    time_on_host(rig, count, "ring", [&](std::span<float> values) { ring.sum(values); })};
   compare_with_library(rows, kLibrary);
   return rows;
