@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "apps/doctor/judge.hpp"
@@ -104,9 +105,9 @@ Check check_time_on_core(const CpuReadings& cpu, const Crowd& crowd) {
   const double fair =
       crowd.too_large() ? static_cast<double>(crowd.threads) / static_cast<double>(crowd.ranks.size()) : 1;
   Check check{.name = "time on a core",
-              .normal = fair < 1 ? fmt::format("{:.0f}% with that sharing", 100 * fair) : "over 90%"};
+              .normal = fair < 1 ? fmt::format("{:.0f}% with that sharing", 100 * fair) : "90% or more"};
   if (!cpu.time_on_core) return check;
-  check.measured = fmt::format("{:.0f}%", 100 * *cpu.time_on_core);
+  check.measured = fmt::format("{:.0f}%", 5 * std::round(20 * *cpu.time_on_core));  // so that like ranks share a line
   // Three ranks on two CPUs get a half, a half and a whole.
   return check.unless(*cpu.time_on_core >= (fair < 1 ? 0.65 * fair : 0.8), Status::problem,
                       "Another program, or a container's quota, takes the rest, and all ranks wait for the slowest. "

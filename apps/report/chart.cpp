@@ -30,9 +30,12 @@ bool is_whole(double value) { return value == std::round(value); }
 
 Axis across(const std::vector<double>& values, bool logarithmic) {
   const auto [low, high] = std::ranges::minmax(values);
-  if (!logarithmic)
-    return linear_axis(low <= 1 && high > 20 ? std::min(low, 0.0) : low, high,
-                       std::ranges::all_of(values, is_whole) ? 1 : 0);
+  if (!logarithmic) {
+    // A curve's first and last points are means, which fall just short of a round start and end.
+    const double margin = values.size() > 4 * kMostMarkers ? 0.004 * (high - low) : 0;
+    const bool from_zero = low > 0 && low < high / 20;
+    return linear_axis(from_zero ? 0 : low, high + margin, std::ranges::all_of(values, is_whole) ? 1 : 0);
+  }
   const bool doubling = low >= 1 && high < 1e6 && std::has_single_bit(static_cast<std::uint64_t>(low));
   return log_axis(low, high, doubling && is_whole(low) ? 2 : 10);
 }

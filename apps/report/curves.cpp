@@ -160,7 +160,7 @@ std::string run_curves(const Run& run, const Metrics& metrics) {
                                                         : fmt::format("metrics.jsonl is damaged: {} could not be read.",
                                                                       counted(metrics.damaged_lines, "line"));
   return element("p", damage, "missing") +
-         element("div", chart_html(loss) + chart_html(times) + chart_html(memory_chart(run)), "cards");
+         element("div", chart_html(loss) + chart_html(times) + chart_html(memory_chart(run)), "cards curves");
 }
 
 std::string loss_overlay(const std::vector<Run>& runs, const std::vector<Metrics>& metrics) {

@@ -77,15 +77,13 @@ std::string headline_figures(const Run& run) {
   std::string tiles;
   if (const double step_ms = run.mean_step_ms(); known(step_ms)) {
     const double rate = summary["tokens_per_second"].number();
-    tiles =
-        tile(
-            "Mean step" + how, step_ms, format_duration(step_ms),
-            joined({phrase("median ", summary["step_ms"]["median"], ""), phrase("p95 ", summary["step_ms"]["p95"], "")},
-                   ", ")) +
-        tile("Useful compute", step_ms, format_share(run.useful_ms(), step_ms),
-             format_duration(run.useful_ms()) + " a step") +
-        tile("Tokens/s" + how, rate, format_rate(rate),
-             phrase("on ", summary["ranks"], summary["ranks"].number() == 1 ? " rank" : " ranks"));
+    const double p95 = summary["step_ms"]["p95"].number();
+    tiles = tile("Mean step" + how, step_ms, format_duration(step_ms),
+                 known(p95) ? "95% within " + format_duration(p95) : "") +
+            tile("Useful compute", step_ms, format_share(run.useful_ms(), step_ms),
+                 format_duration(run.useful_ms()) + " a step") +
+            tile("Tokens/s" + how, rate, format_rate(rate),
+                 phrase("on ", summary["ranks"], summary["ranks"].number() == 1 ? " rank" : " ranks"));
   }
   const double loss = summary["final_loss"].number();
   const double accuracy = validation["accuracy"].number();
@@ -110,6 +108,7 @@ std::string setup_html(const Run& run) {
       {"Batch", phrase("", summary["batch"], " over all ranks")},
       {"Steps",
        joined({phrase("", summary["steps"], ""), phrase("", summary["warmup_steps"], " of them warm-up")}, ", ")},
+      {"Median step", phrase("", summary["step_ms"]["median"], " ms")},
       {"Parameters", phrase("", summary["parameters"], "")},
       {"Precision", summary["precision"].text()},
       {"Kernel", joined({kernel, summary["lstm_kernel_reason"].text()}, ": ")},

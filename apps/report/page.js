@@ -152,8 +152,9 @@ class Timeline {
       const covered = next?.top === span.top && next.start < span.start + 0.99 * span.length;
       const [left, right] = [span.start, span.start + span.length].map((ms) => clamp(this.percent(ms), 0, 100));
       const room = (((right - left) / 100) * pixels - 6) / 6.6;
-      // "backward lstm.l2" shrinks to "lstm.l2", since its colour says the rest.
-      const name = [span.name, span.name.replace(/^\S+ /, "")].find((text) => text.length <= room);
+      // "backward lstm.l2" shrinks to "lstm.l2" and then to "l2", since its colour says the rest.
+      const layer = /^(?:forward|backward|bucket|step) (.*)/.exec(span.name)?.[1] ?? span.name;
+      const name = [span.name, layer, layer.replace(/.*\./, "")].find((text) => text.length <= room);
       if (!name || covered || span.height < 16) return [];
       const place = { x: `${(left + right) / 2}%`, y: span.top + span.height / 2 };
       return [svgElement("text", { class: `inside ${span.colour}`, ...place }, name)];

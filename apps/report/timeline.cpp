@@ -36,7 +36,7 @@ class TimelineDrawing {
   }
 
   Figure draw() {
-    figure_.height = kStepRowHeight;
+    figure_.height = kStepRowHeight - (roomy() ? 6 : 0);
     for (auto first = stretch_.spans.begin(); first != stretch_.spans.end();) {
       const auto end = std::find_if(first, stretch_.spans.end(), [&](const TracedSpan& span) {
         return span.rank != first->rank || span.lane != first->lane;
@@ -70,7 +70,7 @@ class TimelineDrawing {
   void begin_rank(int rank) {
     const std::string name = rehearsed_ ? "played" : fmt::format("rank {}", rank);
     const std::string style = culprits_.contains(rank) ? "end blamed" : roomy() ? "end strong" : "end";
-    figure_.height = std::max(figure_.height + (roomy() ? 20 : 3), rank_top_ + kLeastRankPitch);
+    figure_.height = std::max(figure_.height + (roomy() ? 26 : 3), rank_top_ + kLeastRankPitch);
     rank_top_ = figure_.height;
     figure_.text(0, figure_.height + (roomy() ? -9 : 6), name, style, -8);
   }

@@ -2,10 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
-#include <map>
-#include <nlohmann/json.hpp>
-#include <optional>
 #include <tuple>
 
 namespace lockstep::report {
@@ -13,36 +9,6 @@ namespace {
 
 constexpr int kMostRanks = 128;
 constexpr std::size_t kStepsInView = 3;
-
-using SpansByStep = std::map<long, std::vector<TracedSpan>>;
-
-std::optional<TracedSpan> span_of(Field event) {
-  const auto within = [](double value, double limit) { return value >= 0 && value < limit; };
-  const double rank = event["pid"].number();
-  const double lane = event["tid"].number();
-  const double step = event["args"]["step"].number(0);
-  const double start_us = event["ts"].number();
-  const double us = event["dur"].number();
-  if (event["ph"].text() != "X" || !within(rank, 1e6) || !within(lane, kLaneNames.size()) || !within(step, 1e15) ||
-      !within(std::abs(start_us), 1e18) || !within(us, 1e18) || us == 0) {
-    return std::nullopt;
-  }
-  return TracedSpan{
-      static_cast<int>(rank),         static_cast<int>(lane), static_cast<long>(step), start_us / 1e3, us / 1e3,
-      find_part(event["cat"].text()), event["name"].text()};
-}
-
-// Each event is dropped as soon as it is read, so that the document is never held whole.
-std::optional<SpansByStep> parse_spans(const std::filesystem::path& path) {
-  SpansByStep steps;
-  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth != 2 || event != Json::parse_event_t::object_end) return true;
-    if (auto span = span_of(Field(parsed))) steps[span->step].push_back(std::move(*span));
-    return false;
-  };
-  const Json rest = Json::parse(std::ifstream(path), take, false);
-  return rest.contains("traceEvents") ? std::optional(std::move(steps)) : std::nullopt;
-}
 
 // As the first rank's compute stream saw it: the host runs ahead, and other ranks may lag.
 TracedStep bounds_of(const std::vector<TracedSpan>& spans) {
@@ -110,7 +76,7 @@ Trace read_trace(const Run& run, std::size_t most_spans) {
   std::error_code ignored;
   const std::filesystem::path path = run.folder / "trace.json";
   if (run.folder.empty() || !std::filesystem::is_regular_file(path, ignored)) return {};
-  std::optional<SpansByStep> spans = parse_spans(path);
+  std::optional<SpansByStep> spans = read_trace_events(path);
   if (!spans) return {.damaged = true};
 
   Trace trace;

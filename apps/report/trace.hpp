@@ -1,21 +1,10 @@
-// Reads trace.json, and picks what the timeline shows.
+// Picks what the timeline shows of trace.json.
 #pragma once
 
 #include "apps/report/run.hpp"
+#include "apps/report/trace_events.hpp"
 
 namespace lockstep::report {
-
-inline constexpr std::array kLaneNames{"compute", "exchange", "host"};
-
-struct TracedSpan {
-  int rank = 0;
-  int lane = 0;
-  long step = 0;
-  double start_ms = 0;
-  double ms = 0;
-  std::size_t part = 0;  // in kParts
-  std::string name;
-};
 
 struct TracedStep {
   long number = 0;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr double kBarHeight = 22;
 constexpr double kPitch = 30;
+constexpr double kLeastShare = 0.01;  // of the step, for a part to have a row of its own
 constexpr std::size_t kLongestLabel = 18;
 
 struct Stage {
@@ -130,7 +131,7 @@ std::string run_waterfall(const Run& run) {
   for (std::size_t index = 0; index + 1 < kParts.size(); ++index) {
     const PartLook& part = kParts.at(index);
     const double ms = run.mean_part_ms(part);
-    if (index >= kUsefulParts && ms < 0.002 * step_ms) continue;
+    if (index >= kUsefulParts && ms < kLeastShare * step_ms) continue;
     rest_ms -= ms;
     if (index < kUsefulParts) {
       repeated_ms += ms;
@@ -138,11 +139,11 @@ std::string run_waterfall(const Run& run) {
       stages.push_back({part.label, ms, part.meaning, part.name, run.rehearsed() && index == find_part("exchange")});
     }
   }
-  if (repeated_ms > 0.002 * step_ms)
+  if (repeated_ms > kLeastShare * step_ms)
     stages.push_back({"duplicated work", repeated_ms, "Compute on samples that another rank also had.", "loss"});
   std::stable_sort(stages.begin() + 1, stages.end(), [](const Stage& a, const Stage& b) { return a.ms > b.ms; });
   if (std::abs(rest_ms) > 0.0005 * step_ms)
-    stages.push_back({"the rest", rest_ms, "Gaps between the parts, and parts under 0.2% of the step.", "other"});
+    stages.push_back({"the rest", rest_ms, "Gaps between the parts, and parts under 1% of the step.", "other"});
   stages.push_back(
       {run.rehearsed() ? "rehearsed step" : "measured step", step_ms, "", "measured", run.rehearsed(), true});
   const std::string whose = run.accounts().size() > 1 ? ", on the average rank" : "";

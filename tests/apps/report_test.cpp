@@ -1,0 +1,195 @@
+// What the report says. tests/browser checks how it behaves.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "apps/report/axis.hpp"
+#include "apps/report/curves.hpp"
+#include "apps/report/page.hpp"
+#include "apps/report/text.hpp"
+#include "apps/report/trace.hpp"
+#include "engine/io/files.hpp"
+#include "tests/support/files.hpp"
+
+namespace lockstep::report {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+Json summary_of(int ranks) {
+  Json summary = Json::parse(R"({"verdict": "The link is slow.", "steps": 100, "warmup_steps": 10, "notes": ["A note."],
+      "link": null, "startup": {"total_ms": 900, "parts": {"mpi": 300}}, "bucket_detail": [{"bytes": 2097152, "transfer_ms": 4}],
+      "memory": {"peak_mib": 20, "curve": [{"step": 1, "live_mib": 20, "reserved_mib": 24}]},
+      "findings": [{"cause": "slow-link", "title": "A title", "rank": 1, "ms_per_step": 4, "evidence": "Seen.", "advice": "Do.",
+                    "flags": ["--link", "a b"], "launcher_flags": ["--bind-to", "none"], "predicted_step_ms": 8}]})");
+  const Json account =
+      Json::parse(R"({"step_ms": 10, "parts": {"forward": 2, "backward": 3, "optimizer": 1, "exchange": 4},
+      "hidden_exchange_ms": 1, "work": {"samples": 4, "tokens": 50, "longest": 20}, "machine": {"host": "desk", "host_ghz": 3},
+      "layers": [{"name": "lstm.l0", "forward_ms": 2, "backward_ms": 3}]})");
+  summary["ranks"] = ranks;
+  summary["account"] = std::vector(ranks, account);
+  return summary;
+}
+
+// Steps of 10 ms, but for every second in the last stretch up to step 90, which takes 30.
+std::string trace_of(int ranks) {
+  std::string events = R"({"ph": "M", "name": "process_name", "pid": 0, "args": {"name": "rank 0"}})";
+  for (int step = 11; step <= 100; step += step == 20 ? 61 : 1) {
+    for (int span = 0; span < 3 * ranks; ++span) {
+      events += fmt::format(
+          R"(,{{"ph":"X","pid":{},"tid":{},"name":"bucket 0","cat":"exchange","ts":{},"dur":{},"args":{{"step":{}}}}})",
+          span / 3, span % 3, step * 30000, step > 80 && step <= 90 && step % 2 == 0 ? 30000 : 10000, step);
+    }
+  }
+  return R"({"traceEvents": [)" + events + "]}";
+}
+
+class Report : public ::testing::Test {
+ protected:
+  // Without the styles and the script, which have words of their own.
+  static std::string body_of(const ReportPage& page) {
+    const std::string html = render_report(page);
+    const std::size_t begin = html.find("<main>");
+    return html.substr(begin, html.find("</main>") - begin);
+  }
+  std::string body_of_run(const Json& summary) const { return body_of({.runs = {{"run", summary, folder_.path()}}}); }
+
+  testing::TemporaryFolder folder_;
+};
+
+TEST_F(Report, GivesTheVerdictAndThenTheFindings) {
+  const std::string body = body_of_run(summary_of(2));
+  std::size_t place = 0;
+  for (const char* text : {"<h1>The link is slow.</h1>",
+                           "4.00 ms",
+                           "40% of the step",
+                           "A title",
+                           "culprit: rank 1",
+                           "Seen.",
+                           "Do.",
+                           "--link &#39;a b&#39;",
+                           "--bind-to none",
+                           "<b>8.00 ms</b> a step in place of 10.0 ms: 1.25×",
+                           "A note.",
+                           R"(class="exchange slice" x="60.00%" width="40.00%")",
+                           "useful compute: 6.00 ms",
+                           "exchange: +4.00 ms",
+                           "measured step: 10.0 ms",
+                           "lstm.l0",
+                           "2 MiB",
+                           "Work by rank",
+                           "starting MPI",
+                           "Device memory",
+                           "desk"}) {
+    place = body.find(text, place);
+    ASSERT_NE(place, std::string::npos) << text;
+  }
+  EXPECT_THAT(body, Not(HasSubstr("ehearsed")));
+}
+
+TEST_F(Report, LabelsWhatIsModelled) {
+  Json summary = summary_of(1);
+  summary.update(
+      {{"rehearsed", true}, {"ranks", 8}, {"link", {{"name", "pcie3x4"}, {"gb_per_s", 3.2}, {"latency_us", 10}}}});
+  EXPECT_THAT(body_of_run(summary),
+              AllOf(HasSubstr("Rehearsed, not measured"), HasSubstr("busiest of 8 ranks"), HasSubstr("pcie3x4"),
+                    HasSubstr("exchange (modelled)"), Not(HasSubstr("measured step"))));
+  EXPECT_THAT(render_chart_svg({.series = {{"eth10", {{1, 2}, {2, 3}}, true}}}),
+              AllOf(HasSubstr("eth10 (modelled)"), HasSubstr("series0 dashed")));
+}
+
+TEST_F(Report, DrawsAGainInAWaterfallBackwards) {
+  const Json comparison = Json::parse(R"({"verdict": "Not twice.", "ideal_ms": 5, "measured_ms": 8, "equal_work": false,
+      "losses": [{"cause": "exchange", "ms": 5}, {"cause": "launch", "ms": -2}]})");
+  EXPECT_THAT(body_of({.comparisons = std::vector(1, comparison)}),
+              AllOf(HasSubstr("<h1>Not twice."), HasSubstr(R"(class="exchange" x="50.00%" width="50.00%")"),
+                    HasSubstr(R"(class="launch gain" x="80.00%" width="20.00%")"), HasSubstr("unequal work")));
+}
+
+TEST_F(Report, ReadsAFormatOneRun) {
+  const std::filesystem::path old = testing::fixture("format-1");
+  EXPECT_THAT(body_of({.runs = {{"old", Json::parse(read_file(old / "summary.json")), old}}}),
+              AllOf(HasSubstr("A step takes 0.257 ms, and 96% of it is compute."), HasSubstr("without a diagnosis"),
+                    HasSubstr("Training loss")));
+}
+
+TEST_F(Report, SurvivesAnyValueInAnyField) {
+  const Json flat = summary_of(1).flatten();
+  const auto no_bad_number = Not(::testing::AnyOf(HasSubstr("nan"), HasSubstr("inf")));
+  for (const Json& odd :
+       {Json(), Json(0), Json(-1), Json(1e308), Json(1e-310), Json(std::nan("")), Json("<i>"), Json::array()}) {
+    for (const auto& field : flat.items()) {
+      Json summary = summary_of(1);
+      summary[Json::json_pointer(field.key())] = odd;
+      EXPECT_THAT(body_of_run(summary), AllOf(no_bad_number, Not(HasSubstr("<i>")))) << field.key() << " = " << odd;
+    }
+    EXPECT_THAT(body_of({.runs = {{"a", odd}, {"b", summary_of(2)}}, .comparisons = std::vector(1, odd)}),
+                no_bad_number);
+  }
+  EXPECT_THAT(body_of_run(Json::parse(R"({"steps": 0, "account": [{"step_ms": 0}]})")),
+              HasSubstr("No step was timed."));
+}
+
+TEST_F(Report, LosesOnlyTheSectionOfADamagedFile) {
+  folder_.write("trace.json", trace_of(2).substr(0, 900));
+  folder_.write(
+      "metrics.jsonl",
+      "{\"step\": 1, \"loss\": 2, \"ms\": 1}\n\xff\xfe\n{\"step\": 2, \"loss\": nan, \"ms\": 1}\n{\"step\": 3, \"lo");
+  EXPECT_THAT(body_of_run(summary_of(2)),
+              AllOf(HasSubstr("trace.json is damaged"), HasSubstr("2 lines could not be read"),
+                    HasSubstr("not finite from here"), HasSubstr("By layer")));
+}
+
+TEST_F(Report, ThinsMetricsAndKeepsTheirSpikes) {
+  std::string lines;
+  for (int step = 1; step <= 20000; ++step)
+    lines += fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": 1}}\n", step, step == 12345 ? 65 : 1);
+  folder_.write("metrics.jsonl", lines);
+  const Metrics metrics = read_metrics({.folder = folder_.path()});
+  ASSERT_EQ(metrics.steps_per_point, 64);
+  ASSERT_EQ(metrics.loss.points.size(), 313U);
+  EXPECT_EQ(metrics.loss.points[192], std::pair(192 * 64 + 32.5, 2.0));
+  EXPECT_EQ(metrics.loss.band[192][2], 65);
+}
+
+TEST_F(Report, OpensTheTimelineOnTypicalSteps) {
+  folder_.write("trace.json", trace_of(2));
+  const Trace trace = read_trace({.folder = folder_.path()}, 4000);
+  ASSERT_EQ(trace.stretches.size(), 2U);
+  const Stretch& last = trace.stretches.back();
+  EXPECT_EQ(last.steps.front().number, 81);
+  EXPECT_EQ(last.view_start_ms, last.steps[91 - 81].start_ms);
+  EXPECT_EQ(last.view_end_ms, last.steps[93 - 81].end_ms);
+}
+
+TEST_F(Report, StaysSmallAndShowsTheCulpritAmongManyRanks) {
+  folder_.write("trace.json", trace_of(300));
+  const std::string body = body_of_run(summary_of(300));
+  EXPECT_LT(body.size(), 1'000'000U);
+  EXPECT_THAT(body, AllOf(HasSubstr("129 of 300 ranks are drawn"), HasSubstr(R"(data-lane="rank 1, compute")")));
+}
+
+TEST(ReportText, KeepsTextAsText) {
+  EXPECT_EQ(escape("<a href=\"x\">&'é"), "&lt;a href=&quot;x&quot;&gt;&amp;&#39;é");
+  EXPECT_EQ(escape("a\x01\xff\xc0\xbc\xe2\x82"), "a\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd");
+  EXPECT_EQ(shorten("éééé", 3), "éé…");
+  EXPECT_EQ(format_number(9.996), "10.0");
+  EXPECT_EQ(format_number(-1234567), "−1,234,567");
+  EXPECT_EQ(format_duration(0.0123), "12.3 µs");
+}
+
+TEST(ReportAxis, HasAFewTicksInsideAnyRange) {
+  for (const auto& [low, high] :
+       {std::pair{1.0, 1.0}, {1.0, 1024.0}, {0.31, 0.32}, {1e-30, 1e38}, {3.0, 3.0000000001}}) {
+    for (const Axis& axis : {linear_axis(low, high), log_axis(low, high, 10), log_axis(low, high, 2)}) {
+      EXPECT_THAT(axis.ticks.size(), AllOf(::testing::Ge(2U), ::testing::Le(14U))) << low << " to " << high;
+      for (const Tick& tick : axis.ticks) EXPECT_NEAR(axis.percent(tick.value), 50, 50.001);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::report

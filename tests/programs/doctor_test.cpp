@@ -1,0 +1,43 @@
+#include <gmock/gmock.h>
+
+#include "comm/modelled_link.hpp"
+#include "tests/support/program.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using DoctorProgram = ProgramTest;
+using GpuDoctorProgram = ProgramTest;
+
+TEST_F(DoctorProgram, MeasuresALinkThatCanBeRehearsed) {
+  const nlohmann::json report = run_for_json("lockstep doctor --device cpu", 2);
+  ASSERT_EQ(report["ranks"].size(), 2U);
+  EXPECT_GT(report["ranks"][1]["cpu"]["clock_ghz"], 0);
+  const nlohmann::json& allreduce = report["allreduce"];
+  const double measured_ms = allreduce["bytes_ms"];
+  EXPECT_NEAR(parse_link(allreduce["link"]).allreduce_ms(allreduce["bytes"], 2), measured_ms, 0.01 * measured_ms);
+}
+
+TEST_F(DoctorProgram, RunsAloneAndRefusesBadFlags) {
+  const Outcome alone = run("lockstep doctor --device cpu");
+  EXPECT_EQ(alone.status, 0);
+  EXPECT_THAT(alone.out, ::testing::HasSubstr("mpirun -np 2 lockstep doctor"));
+  EXPECT_EQ(run("lockstep doctor --device cpu --comm nccl").status, 2);
+}
+
+TEST_F(GpuDoctorProgram, MeasuresEachGpuOnce) {
+  const auto gpus = static_cast<std::size_t>(count_gpus().count);
+  if (gpus == 0) GTEST_SKIP() << "no GPU";
+  const nlohmann::json ranks = run_for_json("lockstep doctor", 2)["ranks"];
+  ASSERT_EQ(ranks[0]["gpus"].size(), gpus);
+  EXPECT_EQ(ranks[0]["peers"].size(), gpus * (gpus - 1) / 2);
+  EXPECT_TRUE(ranks[1]["gpus"].empty());
+  const nlohmann::json& gpu = ranks[0]["gpus"][0];
+  EXPECT_EQ(gpu["failure"], "");
+  EXPECT_EQ(gpu["card"]["identity"], ranks[0]["own_gpu"]);
+  EXPECT_GT(gpu["pinned"]["to_gpu"], 0);
+  EXPECT_GT(gpu["round_trip_us"], 0);
+}
+
+}  // namespace
+}  // namespace lockstep::testing
