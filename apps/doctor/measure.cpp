@@ -102,7 +102,7 @@ ExchangeReadings measure_exchange(Platform& platform) {
   const Index most_bytes = (platform.device().info().kind == DeviceKind::cuda ? 64 : 16) * kMebibyte;
   bench::Stopwatch stopwatch(platform, std::nullopt);
   const auto time_ms = [&](Index bytes, int repeats) {
-    return bench::time_allreduces({platform, stopwatch, repeats}, bytes).front().timing.median_us / 1e3;
+    return bench::time_exchange({platform, stopwatch, repeats}, bytes).timing.median_us / 1e3;
   };
   ExchangeReadings exchange{.collective = platform.collective()->name(), .few_bytes_us = 1e3 * time_ms(kFewBytes, 21)};
   for (Index bytes = kMebibyte / 4;

@@ -48,7 +48,9 @@ function readCurves(plot, clientX) {
     if (lines.length === 0) {
       const label = plot.parentElement?.querySelector(".x-label")?.textContent ?? "";
       lines.push(`${label} ${Math.round(valueAt("data-x", x)).toLocaleString("en")}`);
-      plot.append(svgElement("line", { class: "edge cursor", x1: `${100 * x}%`, x2: `${100 * x}%`, y2: box.height - 22 }));
+      plot.append(
+        svgElement("line", { class: "edge cursor", x1: `${100 * x}%`, x2: `${100 * x}%`, y2: box.height - 22 }),
+      );
     }
     lines.push(`${curve.getAttribute("data-name")}: ${Number(valueAt("data-y", 1 - y).toPrecision(3))}`);
   }
@@ -61,7 +63,9 @@ function addTooltips() {
     title.parentElement?.setAttribute("data-tip", title.textContent ?? "");
     title.remove();
   }
-  const tip = document.body.appendChild(Object.assign(document.createElement("div"), { className: "tip", hidden: true }));
+  const tip = document.body.appendChild(
+    Object.assign(document.createElement("div"), { className: "tip", hidden: true }),
+  );
   const hide = () => {
     tip.hidden = true;
     document.querySelector(".cursor")?.remove();
@@ -170,7 +174,11 @@ class Timeline {
     const decimals = clamp(-Math.floor(Math.log10(step) + 1e-9), 0, 12);
     const y = numbers(this.plot, "height")[0] - 22;
     const marks = [];
-    for (let tick = Math.ceil(this.start / step); tick * step <= this.start + this.length && marks.length < 200; tick++) {
+    for (
+      let tick = Math.ceil(this.start / step);
+      tick * step <= this.start + this.length && marks.length < 200;
+      tick++
+    ) {
       const x = `${this.percent(tick * step)}%`;
       marks.push(svgElement("line", { class: "edge", x1: x, x2: x, y1: y - 4, y2: y + 1 }));
       marks.push(svgElement("text", { class: "muted middle", x, y: y + 12 }, (tick * step).toFixed(decimals)));
@@ -195,7 +203,9 @@ class Timeline {
     for (const button of controls.querySelectorAll("[data-do]")) {
       button.addEventListener("click", actions[button.getAttribute("data-do") ?? ""]);
     }
-    this.slider.addEventListener("input", () => this.show(this.slider.valueAsNumber * (this.total - this.length), this.length));
+    this.slider.addEventListener("input", () =>
+      this.show(this.slider.valueAsNumber * (this.total - this.length), this.length),
+    );
     this.plot.setAttribute("tabindex", "0");
     this.plot.addEventListener("keydown", (event) => {
       const action = keys[event.key];
