@@ -31,6 +31,12 @@ using Square = Tile<T, kTileSteps>;
 __device__ inline int moved_row() { return threadIdx.x / kRowThreads; }
 __device__ inline int place_in_row() { return threadIdx.x % kRowThreads; }
 
+template <int Cols>
+__device__ Quad quad_at(const Tile<float, Cols>& tile, int col) {
+  const float4 values = *reinterpret_cast<const float4*>(&tile.at[moved_row()][col]);
+  return {values.x, values.y, values.z, values.w};
+}
+
 template <class Combine>
 __device__ float over_row_threads(float value, Combine combine) {
 #pragma unroll
