@@ -21,8 +21,8 @@ Tensor Linear::forward(ConstMatrix x, const Context& context) const {
   return y;
 }
 
-Tensor Linear::backward(ConstMatrix x, ConstMatrix dy, const Context& context) const {
-  Tensor dx = context.tensor(x.dtype, x.rows, x.cols);
+Tensor Linear::backward(ConstMatrix x, ConstMatrix dy, const Context& context, bool wants_dx) const {
+  Tensor dx = wants_dx ? context.tensor(x.dtype, x.rows, x.cols) : Tensor();
   launch(LinearBackward{.x = x,
                         .weight = store_.operand(weight_),
                         .dy = dy,

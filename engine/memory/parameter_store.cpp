@@ -1,5 +1,7 @@
 #include "engine/memory/parameter_store.hpp"
 
+#include <numeric>
+
 #include "kernels/convert/convert.hpp"
 #include "kernels/runtime/random.hpp"
 
@@ -7,7 +9,7 @@ namespace lockstep {
 
 ParameterId ParameterStore::declare(ParameterSpec spec) {
   require(layers_ > 0 && layer_ranges_.empty(), "parameters are declared within a layer, before allocate()");
-  require(spec.shape.size() == 1 || spec.shape.size() == 2, "a parameter is a vector or a matrix");
+  require(!spec.shape.empty(), "a parameter has a shape");
   entries_.push_back({.spec = std::move(spec), .layer = layers_ - 1});
   return {entries_.size() - 1};
 }
@@ -66,9 +68,13 @@ void ParameterStore::upload(std::span<const float> flat, Stream& stream) {
   stream.synchronize();
 }
 
+Index ParameterStore::Entry::tensor_size() const {
+  return std::accumulate(spec.shape.begin(), spec.shape.end(), Index{1}, std::multiplies{});
+}
+
 Matrix ParameterStore::slice(const Tensor& flat, ParameterId id) const {
   const Entry& entry = entries_.at(id.index);
-  const Index cols = entry.spec.shape.size() == 1 ? entry.size() : entry.spec.shape[1];
+  const Index cols = entry.spec.shape.size() == 1 ? entry.size() : entry.tensor_size() / entry.spec.shape[0];
   return flat.view().col_range(entry.offset, entry.size()).reshaped(entry.size() / cols, cols);
 }
 

@@ -14,7 +14,7 @@ namespace lockstep {
 // One matrix as the kernels see it. It may stack several of PyTorch's tensors, such as an LSTM's two directions.
 struct ParameterSpec {
   std::vector<std::string> names;
-  std::vector<Index> shape;  // of each named tensor: {rows, cols}, or {size} for a bias
+  std::vector<Index> shape;  // of each named tensor, as in PyTorch. Kernels see the first size as the rows
   float initial_bound = 0;   // weights start uniform within plus and minus this
 };
 
@@ -45,6 +45,9 @@ class ParameterStore : public Immovable {
   ConstMatrix operand(ParameterId id) const { return slice(rounded_.view().present() ? rounded_ : weights_, id); }
   Matrix gradient(ParameterId id) const { return slice(gradients_, id); }
 
+  // Where the parameter begins in the flat rows.
+  Index offset(ParameterId id) const { return entries_.at(id.index).offset; }
+
   // The flat rows. The few elements of padding between parameters stay zero.
   Matrix weights() const { return weights_; }
   Matrix rounded_weights() const { return rounded_; }
@@ -64,7 +67,7 @@ class ParameterStore : public Immovable {
     int layer = 0;
     Index offset = 0;
 
-    Index tensor_size() const { return spec.shape.size() == 1 ? spec.shape[0] : spec.shape[0] * spec.shape[1]; }
+    Index tensor_size() const;
     Index size() const { return tensor_size() * std::ssize(spec.names); }
   };
 

@@ -17,6 +17,7 @@ class Tensor {
   Matrix view() const { return {buffer_.data(), shape_.dtype, shape_.rows, shape_.cols}; }
   operator Matrix() const { return view(); }
   operator ConstMatrix() const { return view(); }
+  void reshape(Index rows, Index cols) { shape_ = shape_.reshaped(rows, cols); }
 
  private:
   Buffer buffer_;

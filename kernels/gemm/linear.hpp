@@ -20,7 +20,7 @@ struct LinearBackward {
   ConstMatrix x;
   ConstMatrix weight;
   ConstMatrix dy;
-  Matrix dx;
+  Matrix dx;  // optional
   Matrix d_weight;
   Matrix d_bias;
   bool accumulate = false;  // add to d_weight and d_bias
@@ -41,7 +41,7 @@ inline void launch(const LinearBackward& op, Stream& stream) {
               .accumulate = op.accumulate,
               .precision = op.precision},
          stream);
-  launch(Gemm{.a = op.dy, .b = op.weight, .c = op.dx, .precision = op.precision}, stream);
+  if (op.dx.present()) launch(Gemm{.a = op.dy, .b = op.weight, .c = op.dx, .precision = op.precision}, stream);
 }
 
 }  // namespace lockstep

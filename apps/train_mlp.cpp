@@ -1,0 +1,113 @@
+// Trains a multilayer perceptron on rows. A small one does almost no arithmetic, so it shows what launches cost.
+#include <fmt/format.h>
+
+#include "apps/common/stack_flags.hpp"
+#include "apps/common/training_run.hpp"
+#include "models/mlp_ladder.hpp"
+#include "models/widths.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kDescription =
+    "Trains a multilayer perceptron on the rows of a table, with one MPI rank for each GPU.\n"
+    "The result is the same on any number of ranks. The precision is fp32 unless --precision is given.\n"
+    "Defaults are in parentheses.\n";
+
+constexpr const char* kExamples =
+    "Examples:\n"
+    "  train_mlp\n"
+    "  train_mlp --mlp-kernel launch --steps 3000\n"
+    "  train_mlp --train table.csv --target price --hidden 64 --activation relu --optimizer adam\n\n"
+    "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
+
+constexpr Index kBuiltInSteps = 30'001;
+
+void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpRung>& rung) {
+  Choices<Activation> activations;
+  for (const Activation each : kActivations) activations.emplace_back(name_of(each), each);
+  flags.choice("--activation", model.activation, activations, "Between layers (none; with --train, relu)");
+  flags.choice(
+      "--mlp-kernel", rung,
+      {{"auto", std::nullopt}, {"launch", MlpRung::launch}, {"graph", MlpRung::graph}, {"fused", MlpRung::fused}},
+      "The fastest that can serve the run (auto)");
+}
+
+SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
+  options.built_in = {widths.front(), widths.back(), LengthPattern::full, 1};
+  SequenceData data = load_sequence_data(options);
+  if (!options.train) {
+    data.descriptions = {
+        fmt::format("built-in workload: {} inputs, {} outputs, fresh at each step", widths.front(), widths.back())};
+  } else if (data.shape().longest > 1) {
+    throw InputError(fmt::format("{} gives sequences of up to {} steps, and an MLP takes single rows; use train_lstm",
+                                 options.train->string(), data.shape().longest));
+  }
+  return data;
+}
+
+MlpChoice choose_rung(std::optional<MlpRung> wanted, Platform& platform, MlpModel& model, const SequenceData& data,
+                      const TrainingOptions& options) {
+  StepperPlan plan{data.train.get(), platform.collective(), platform.loader_plan(0, options.micro_batches),
+                   options.trainer};
+  apply_diagnosis_options(options.diagnosis, platform, plan);
+  // A delay of any rank counts, so that all ranks take the same rung.
+  plan.loading.mistakes.delay_ms = options.diagnosis.slow_loader.ms;
+  plan.options.mistakes.delay_ms = options.diagnosis.slow_rank.ms;
+  return choose_mlp_rung(wanted, model, plan, platform.device().info(), options.platform.raw_allocation);
+}
+
+ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice) {
+  const MlpOptions& options = model.options();
+  const bool linear = options.activation == Activation::none;
+  ModelIntroduction introduction{.description = fmt::format("MLP {}, {}", format_widths(options.widths, "-"),
+                                                            linear ? "no activation" : name_of(options.activation)),
+                                 .sample_noun = "row",
+                                 .kernel = name_of(choice.rung),
+                                 .gpu_steps = kBuiltInSteps,
+                                 .cpu_steps = kBuiltInSteps,
+                                 .make_stepper = [&platform, &model, rung = choice.rung](const StepperPlan& plan) {
+                                   return make_mlp_stepper(rung, platform, model, plan);
+                                 }};
+  if (!choice.why_not_faster.empty()) {
+    introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.rung), choice.why_not_faster));
+  }
+  return introduction;
+}
+
+void train_mlp(const World& world, const Arguments& arguments) {
+  TrainingOptions options;
+  options.data.window = 1;
+  options.trainer.optimizer.kind = OptimizerKind::sgd;
+  options.platform.precision = Precision::fp32;
+  MlpOptions mlp;
+  std::optional<MlpRung> wanted;
+  Flags flags("train_mlp", kDescription, kExamples);
+  add_data_flags(flags, options.data);
+  flags.group("Model");
+  const StackFlags stack(flags, "--widths", "Units", mlp.widths);
+  add_model_flags(flags, mlp, wanted);
+  add_training_flags(flags, options);
+  if (!flags.parse(world, arguments)) return;
+
+  // The built-in workload is there to be cheap. People's tables are there to be learnt.
+  if (options.data.train && !flags.given("--activation")) mlp.activation = Activation::relu;
+  if (options.data.train && !flags.given("--optimizer")) options.trainer.optimizer.kind = OptimizerKind::adam;
+
+  SequenceData data;
+  world.agree([&] {
+    check_training_flags(flags, options);
+    data = load_rows(options.data, stack.sizes());
+    mlp.widths = stack.sizes_for(data.shape().inputs, data.shape().outputs);
+  });
+  Platform platform(world, options.platform);
+  std::optional<MlpModel> model;
+  MlpChoice choice;
+  world.agree([&] { choice = choose_rung(wanted, platform, model.emplace(mlp, platform), data, options); });
+  train_and_report(platform, *model, data, options, introduce(platform, *model, choice), arguments);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_mlp); }

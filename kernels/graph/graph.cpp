@@ -1,0 +1,61 @@
+#include "kernels/graph/graph.hpp"
+
+#include <cstring>
+#include <vector>
+
+#include "kernels/runtime/errors.hpp"
+
+namespace lockstep {
+namespace {
+
+class RecordingStream final : public Stream {
+ public:
+  explicit RecordingStream(const DeviceInfo& info) : info_(info) {}
+
+  const DeviceInfo& device() const override { return info_; }
+  void call(std::function<void()> work) override { calls_.push_back(std::move(work)); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    call([=] { std::memcpy(to, from, bytes); });
+  }
+  void zero(void* to, std::size_t bytes) override {
+    call([=] { std::memset(to, 0, bytes); });
+  }
+  void check() override {}
+  void record(Event& /*event*/) override { refuse(); }
+  void wait(const Event& /*event*/) override { refuse(); }
+  void synchronize() override { refuse(); }
+
+  void run() const {
+    for (const std::function<void()>& each : calls_) each();
+  }
+
+ private:
+  static void refuse() { require(false, "a graph's work neither waits nor uses events"); }
+
+  const DeviceInfo& info_;
+  std::vector<std::function<void()>> calls_;
+};
+
+class CpuGraph final : public Graph {
+ public:
+  CpuGraph(Stream& stream, const GraphWork& work) : stream_(stream), recording_(stream.device()) { work(recording_); }
+
+  void replay() override {
+    stream_.call([this] { recording_.run(); });
+  }
+
+ private:
+  Stream& stream_;
+  RecordingStream recording_;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> record_graph(Stream& stream, const GraphWork& work) {
+  if constexpr (kCudaBuilt) {
+    if (stream.device().kind == DeviceKind::cuda) return record_cuda_graph(as_cuda(stream), work);
+  }
+  return std::make_unique<CpuGraph>(stream, work);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "kernels/mlp/tiles.hpp"
+
+namespace lockstep::mlp {
+
+// One sample's outputs in the fused MLP. Each function returns the sample's loss, before scaling, and leaves its
+// gradient in the outputs' place, with zeros in the columns that pad the last Four.
+struct OutputRow {
+  Four* outputs;
+  const Four* targets;
+  int cols;
+  float scale;
+
+  LOCKSTEP_HOST_DEVICE float squared_error() const {
+    float loss = 0;
+    for (int col = 0; col < cols; col += kSide) {
+      Four values = outputs[col / kSide];
+      const Four wanted = targets[col / kSide];
+      for (int i = 0; i < kSide; ++i) {
+        const float error = col + i < cols ? values[i] - wanted[i] : 0;
+        loss += error * error;
+        values[i] = 2 * scale * error;
+      }
+      outputs[col / kSide] = values;
+    }
+    return loss;
+  }
+
+  LOCKSTEP_HOST_DEVICE float cross_entropy() const {
+    auto* logits = reinterpret_cast<float*>(outputs);
+    int label = 0;
+    memcpy(&label, targets, sizeof label);
+    float largest = logits[0];  // subtracted, so that exp cannot overflow
+    for (int col = 1; col < cols; ++col) largest = fmaxf(largest, logits[col]);
+    float total = 0;
+    for (int col = 0; col < cols; ++col) total += expf(logits[col] - largest);
+    const float loss = logf(total) + (largest - logits[label]);
+    for (int col = 0; col < round_up(cols, kSide); ++col) {
+      logits[col] = col < cols ? scale * (expf(logits[col] - largest) / total - (col == label ? 1.0F : 0.0F)) : 0;
+    }
+    return loss;
+  }
+
+  // For a row past the end of a short batch.
+  LOCKSTEP_HOST_DEVICE float clear() const {
+    for (int col = 0; col < cols; col += kSide) outputs[col / kSide] = {};
+    return 0;
+  }
+};
+
+}  // namespace lockstep::mlp
