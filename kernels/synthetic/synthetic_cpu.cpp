@@ -1,4 +1,5 @@
 #include "kernels/runtime/cpu_math.hpp"
+#include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
 
 namespace lockstep {
@@ -12,6 +13,16 @@ void run_on_cpu(const SyntheticBatch& op, int threads) {
     if (token.target_row() < 0) return;
     for (Index col = 0; col < op.targets.cols; ++col)
       *op.targets.at<float>(token.target_row(), col) = token.target(col);
+  });
+}
+
+void run_on_cpu(const NoisyImages& op, int threads) {
+  require_fp32(op.inputs, op.targets);
+  const Index pixels = op.size.pixels();
+  parallel_for(op.inputs.rows * pixels, 64, threads, [&](Index item) {
+    const Index row = item / pixels;
+    op.make_pixel(row, static_cast<int>(item % pixels),
+                  [row](Matrix to, Index col, float value) { *to.at<float>(row, col) = value; });
   });
 }
 

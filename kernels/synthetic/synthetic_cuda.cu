@@ -1,4 +1,5 @@
 #include "kernels/sequence/for_each_token.cuh"
+#include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
 
 namespace lockstep {
@@ -15,6 +16,13 @@ void run_on_cuda(const SyntheticBatch& op, CudaStream& stream) {
       store_quad(op.targets, token.target_row(), col,
                  {token.target(col), token.target(col + 1), token.target(col + 2), token.target(col + 3)});
     }
+  });
+}
+
+void run_on_cuda(const NoisyImages& op, CudaStream& stream) {
+  for_each_element(stream, "making images", op.inputs.rows, op.size.pixels(), [op] __device__(Index row, Index pixel) {
+    op.make_pixel(row, static_cast<int>(pixel),
+                  [row](Matrix to, Index col, float value) { store(to, row, col, value); });
   });
 }
 

@@ -1,0 +1,126 @@
+// Trains a convolutional network from images to images. Its activations are large and its weights are few.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "apps/common/stack_flags.hpp"
+#include "apps/common/training_run.hpp"
+#include "engine/data/image_data.hpp"
+#include "models/conv.hpp"
+#include "models/widths.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kDescription =
+    "Trains 3 x 3 convolutions from images to images, with one MPI rank for each GPU.\n"
+    "The result is the same on any number of ranks. Defaults are in parentheses.\n";
+
+constexpr const char* kExamples =
+    "Examples:\n"
+    "  mpirun -np 2 train_conv\n"
+    "  train_conv --size 64 --images 32 --epochs 10\n"
+    "  train_conv --train blurred.npy --train-targets sharp.npy --channels 3,64,64,3\n\n"
+    "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
+
+ImageSize parse_size(const std::string& text) {
+  constexpr Index kLongestSide = 1 << 16;
+  const std::size_t cross = text.find('x');
+  const auto side = [](const std::string& number) {
+    return static_cast<int>(Flags::parse_integer("each side in --size", number, 1, kLongestSide));
+  };
+  return {side(text.substr(0, cross)), side(cross == std::string::npos ? text : text.substr(cross + 1))};
+}
+
+void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images) {
+  constexpr Index kMostImages = 1 << 24;
+  flags.group("Your data");
+  flags.path("--train", data.train, "FILE", "Images in a .npy file (without it, the built-in workload)");
+  flags.path("--train-targets", images.train_targets, "FILE",
+             "What each should become (without it, they are denoised)");
+  flags.path("--valid", data.valid, "FILE", "Images to score after each epoch");
+  flags.path("--valid-targets", images.valid_targets, "FILE", "Their targets");
+  flags.choice("--layout", images.layout,
+               {{"auto", std::nullopt}, {"nchw", ImageLayout::nchw}, {"nhwc", ImageLayout::nhwc}},
+               "Of 4-D arrays: nchw, unless only the last axis is at most 4 (auto)");
+  flags.real("--noise", images.noise, {0, 100}, "For denoising, in standard deviations of the images (0.5)");
+  flags.toggle(
+      "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the images' order");
+  flags.toggle(
+      "--no-normalize", [&data] { data.normalize = false; }, "Do not standardise each channel");
+
+  flags.group("Built-in workload");
+  flags.integer("--images", images.images, 1, kMostImages, "Images an epoch (9)");
+  flags.add("--size", "N|HxW", "Pixels a side (512)",
+            [&images](const std::string& text) { images.size = parse_size(text); });
+}
+
+void check_image_flags(const Flags& flags, TrainingOptions options) {
+  const auto needs = [&](const char* flag, const char* other) {
+    if (flags.given(flag) && !flags.given(other)) throw InputError(fmt::format("{} needs {}", flag, other));
+  };
+  for (const char* flag : {"--train-targets", "--layout"}) needs(flag, "--train");
+  for (const char* other : {"--valid", "--train-targets"}) needs("--valid-targets", other);
+  if (flags.given("--train-targets")) needs("--valid", "--valid-targets");
+  if (flags.given("--train-targets") && flags.given("--noise"))
+    throw InputError("--noise is for images without --train-targets");
+  for (const char* flag : {"--images", "--size"}) {
+    if (!options.data.train || !flags.given(flag)) continue;
+    throw InputError(fmt::format("{} sizes the built-in workload, but with --train the file gives the sizes", flag));
+  }
+  options.epochs.reset();  // this built-in workload has epochs
+  check_training_flags(flags, options);
+}
+
+// Without this, data that has epochs would get the 20 of a file.
+void plan_built_in_steps(TrainingOptions& options, ModelIntroduction& model, DeviceKind device) {
+  if (options.data.train || options.steps || options.epochs) return;
+  options.steps = device == DeviceKind::cuda ? model.gpu_steps : model.cpu_steps;
+  if (device == DeviceKind::cuda) return;
+  model.notes.push_back(
+      fmt::format("On a CPU the built-in workload runs only {} steps, not {}. --steps sets another number.",
+                  model.cpu_steps, model.gpu_steps));
+}
+
+void train_conv(const World& world, const Arguments& arguments) {
+  TrainingOptions options;
+  options.data.batch = 4;
+  ImageOptions images;
+  ConvOptions conv;
+  Flags flags("train_conv", kDescription, kExamples);
+  add_image_flags(flags, options.data, images);
+  flags.group("Model");
+  const StackFlags stack(flags, "--channels", "Channels", conv.channels);
+  flags.choice("--conv-kernel", conv.only_cudnn, {{"auto", false}, {"cudnn", true}},
+               "cudnn also gives it the layers with one channel (auto)");
+  add_training_flags(flags, options);
+  if (!flags.parse(world, arguments)) return;
+
+  ImageData data;
+  world.agree([&] {
+    check_image_flags(flags, options);
+    images.inputs = stack.sizes().front();
+    images.outputs = stack.sizes().back();
+    data = load_image_data(options.data, images);
+    conv.channels = stack.sizes_for(data.inputs, data.outputs);
+    conv.size = data.size;
+    check_image_size(conv.size, std::ranges::max(conv.channels));
+  });
+  Platform platform(world, options.platform);
+  const DeviceKind device = platform.device().info().kind;
+  std::optional<ConvModel> model;
+  world.agree([&] {
+    if (conv.only_cudnn && device == DeviceKind::cpu) throw InputError("--conv-kernel cudnn needs a GPU; use auto");
+    model.emplace(conv, platform);
+  });
+  ModelIntroduction introduction{
+      .description = fmt::format("3 x 3 convolutions {}, ReLU between", format_widths(conv.channels, "-")),
+      .sample_noun = "image"};
+  plan_built_in_steps(options, introduction, device);
+  train_and_report(platform, *model, data.sources, options, introduction, arguments);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_conv); }
