@@ -94,8 +94,10 @@ void run_selection(const Selection& selection, const Options& options, Platform&
   for (const cases::Operation& operation : selection.operations) {
     std::set<std::string> done;  // a sweep over a size that this operation lacks is one case
     for (cases::Sizes sizes : options.sizes) {
-      if (!options.lengths_given && platform.device().info().kind == DeviceKind::cpu)
-        sizes.lengths = LengthPattern::ramp;
+      constexpr int kCpuImageSide = 64;
+      const bool on_cpu = platform.device().info().kind == DeviceKind::cpu;
+      if (on_cpu && !options.lengths_given) sizes.lengths = LengthPattern::ramp;
+      if (on_cpu && !options.size_given) sizes.height = sizes.width = kCpuImageSide;
       if (!done.insert(describe_shape(operation, sizes)).second) continue;
       report(time_operation(operation, operation.versions, sizes, platform, stopwatch, *ceilings));
     }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "models/widths.hpp"
+
 namespace lockstep::bench {
 namespace {
 
@@ -47,6 +49,11 @@ std::string describe_shape(const cases::Operation& operation, const cases::Sizes
     case cases::SizedBy::linear:
       return fmt::format("{} tokens, {} inputs, {} outputs", index.tokens, sizes.inputs, sizes.outputs);
     case cases::SizedBy::outputs: return fmt::format("{} tokens, {} outputs", index.tokens, sizes.outputs);
+    case cases::SizedBy::widths:
+      return fmt::format("{} steps of {} rows, widths {}, fp32", sizes.fused_steps, sizes.batch,
+                         format_widths(sizes.widths));
+    case cases::SizedBy::images:
+      return fmt::format("{} images of {} x {}, {} channels", sizes.images, sizes.height, sizes.width, sizes.channels);
     case cases::SizedBy::parameters: break;
   }
   return fmt::format("{} parameters", sizes.parameters);
@@ -69,8 +76,8 @@ std::vector<Row> time_operation(const cases::Operation& operation, const std::ve
     }
 
     cases::Case problem(operation, spec, platform.device(), platform.compute());
-    // An LSTM's versions all compute the same thing, and its reference is slow.
-    if (!expected || operation.sized_by != cases::SizedBy::lstm) expected = problem.expected();
+    // Versions that stand beside a library's all compute the same thing, and their references are slow.
+    if (!expected || operation.library_version.empty()) expected = problem.expected();
     row.error = checked_error(problem, *expected, row);
 
     std::vector<Action> actions;

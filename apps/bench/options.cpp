@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "apps/common/training_flags.hpp"
+#include "models/widths.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -37,6 +38,7 @@ struct Axis {
 
 std::vector<Axis> axes() {
   constexpr Index kMostElements = (Index{1} << 31) - 1;
+  constexpr Index kLongestImageSide = 1 << 14;
   const std::vector<Index> widths{64, 128, 256, 512, 1024};
   const std::vector<Index> large{1 << 12, 1 << 16, 1 << 20, 1 << 24};
   return {
@@ -53,6 +55,21 @@ std::vector<Axis> axes() {
       {"inputs", kLargestWidth, widths, "Values a token (512)", [](Point& at, Index n) { at.sizes.inputs = n; }},
       {"hidden", kLargestWidth, widths, "Units a direction (512)", [](Point& at, Index n) { at.sizes.hidden = n; }},
       {"outputs", kLargestWidth, widths, "Outputs or classes (512)", [](Point& at, Index n) { at.sizes.outputs = n; }},
+      {"images",
+       kLargestBatch,
+       {1, 2, 4, 8},
+       "For convolutions (4)",
+       [](Point& at, Index n) { at.sizes.images = static_cast<int>(n); }},
+      {"size",
+       kLongestImageSide,
+       {64, 128, 256, 512},
+       "Pixels a side (512; on a CPU, 64)",
+       [](Point& at, Index n) { at.sizes.height = at.sizes.width = static_cast<int>(n); }},
+      {"channels",
+       kLargestWidth,
+       {8, 16, 32, 64},
+       "Between convolutions (32)",
+       [](Point& at, Index n) { at.sizes.channels = static_cast<int>(n); }},
       {"parameters", kMostElements, large, "For optimizers, norm and convert (17326592)",
        [](Point& at, Index n) { at.sizes.parameters = n; }},
       {"bytes", kMostElements, large, "For allocator, copy and allreduce (several)",
@@ -104,6 +121,8 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
   }
   flags.toggle(
       "--unidirectional", [&] { base.sizes.directions = 1; }, "One direction");
+  flags.add("--widths", "N,N,...", "Of the fused MLP (3,128,3)",
+            [&](const std::string& text) { base.sizes.widths = parse_widths("--widths", text); });
   flags.add("--sweep", "SIZE[=N,N,...]", "Repeat over the values of one of the sizes above",
             [&](const std::string& text) { sweep = text; });
   add_hardware_flags(flags, options.platform);
@@ -111,6 +130,7 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
 
   options.lengths_given =
       flags.given("--lengths") || flags.given("--max-length") || sweep.value_or("").starts_with("max-length");
+  options.size_given = flags.given("--size") || sweep.value_or("").starts_with("size");
   world.agree([&] {
     if (flags.count("--sweep") > 1) throw InputError("--sweep takes one size at a time");
     for (const Point& point : sweep ? sweep_from(base, *sweep) : std::vector{base}) {

@@ -13,6 +13,7 @@ struct Options {
   std::optional<int> repeats;
   PlatformOptions platform;
   bool lengths_given = false;
+  bool size_given = false;
   std::vector<cases::Sizes> sizes;  // one, or a sweep
   std::vector<Index> bytes;         // empty: each benchmark's own
 };

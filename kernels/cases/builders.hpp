@@ -8,6 +8,11 @@ namespace lockstep::cases {
 // Rounding errors of fp32 arithmetic, over sums of some thousand terms.
 constexpr double kFp32Tolerance = 2e-5;
 
+template <class Op>
+std::function<void()> launcher(const Op& op, const Workbench& bench) {
+  return [op, &stream = bench.stream()] { launch(op, stream); };
+}
+
 void build_lstm(Workbench& bench);
 LstmShape lstm_shape_of(const CaseSpec& spec);
 LstmRung lstm_rung_of(const CaseSpec& spec);

@@ -40,6 +40,7 @@ std::vector<Operation> all_operations() {
 
 std::string refusal(const Operation& operation, const CaseSpec& spec) {
   if (!spec.limits.supports(spec.precision)) return std::string("needs a GPU with ") + name_of(spec.precision);
+  if (operation.refusal) return operation.refusal(spec);
   return operation.sized_by == SizedBy::lstm ? lstm_refusal(lstm_rung_of(spec), lstm_shape_of(spec), spec.limits) : "";
 }
 

@@ -24,6 +24,13 @@ struct Sizes {
   Index parameters = 17'326'592;
   bool accumulate = false;  // add to the gradients, as a step's later micro-batches do
   std::uint64_t seed = 0;
+  // The MLP's and the convolutions' own.
+  std::vector<Index> widths{3, 128, 3};
+  int fused_steps = 512;
+  int images = 4;
+  int height = 512;
+  int width = 512;
+  int channels = 32;
 };
 
 inline std::vector<Sample> samples_of(const Sizes& sizes) {
@@ -31,7 +38,7 @@ inline std::vector<Sample> samples_of(const Sizes& sizes) {
 }
 
 // Which of the sizes shape an operation.
-enum class SizedBy { linear, lstm, outputs, hidden, parameters };
+enum class SizedBy { linear, lstm, outputs, hidden, parameters, widths, images };
 
 struct Stage {
   std::string name;  // "forward", "backward", or empty if there is one
@@ -51,6 +58,7 @@ struct Discrepancy {
 
 class Workbench;
 struct Values;
+struct CaseSpec;
 
 struct Operation {
   std::string name;
@@ -58,7 +66,8 @@ struct Operation {
   SizedBy sized_by;
   std::function<void(Workbench&)> build;
   std::vector<std::string> versions{""};
-  std::string library_version;  // the version that is a library's, for comparison
+  std::string library_version;                          // the version that is a library's, for comparison
+  std::function<std::string(const CaseSpec&)> refusal;  // optional
 };
 
 std::vector<Operation> all_operations();

@@ -12,11 +12,6 @@
 namespace lockstep::cases {
 namespace {
 
-template <class Op>
-std::function<void()> launcher(const Op& op, const Workbench& bench) {
-  return [op, &stream = bench.stream()] { launch(op, stream); };
-}
-
 // Visits the tokens sequence by sequence, which is not how the kernels find them.
 template <class Visit>
 void for_each_token(const PackedIndex& index, const Visit& visit) {

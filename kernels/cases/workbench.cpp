@@ -60,6 +60,12 @@ Matrix Workbench::updated(const std::string& name, Index cols, double low, doubl
   return (results_[name] = {input(name, DType::f32, 1, cols, low, high)}).view;
 }
 
+const std::byte* Workbench::constant(std::span<const std::byte> bytes) {
+  Region& region = add_region(bytes.size());
+  region.start.assign(bytes.begin(), bytes.end());
+  return region.begin + kGuardBytes;
+}
+
 std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes).begin + kGuardBytes, bytes}; }
 
 double Workbench::tolerance_of(const std::string& result) const {

@@ -36,6 +36,8 @@ class Workbench : public Immovable {
   Matrix result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates = false);
   // An input that is also a result.
   Matrix updated(const std::string& name, Index cols, double low = -1, double high = 1);
+  // Device memory that starts as these bytes.
+  const std::byte* constant(std::span<const std::byte> bytes);
   std::span<std::byte> scratch(std::size_t bytes);
 
   // What a case's builder fills in.

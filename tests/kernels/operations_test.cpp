@@ -11,7 +11,7 @@ namespace {
 
 using cases::Sizes;
 
-std::vector<Sizes> test_sizes() {
+std::vector<Sizes> token_sizes() {
   const LengthPattern random = LengthPattern::random;
   return {
       {.batch = 1,
@@ -58,6 +58,30 @@ std::vector<Sizes> test_sizes() {
   };
 }
 
+// Single pixels and lines, sides that end within a strip, and channels that end within a Quad.
+std::vector<Sizes> image_sizes() {
+  return {{.images = 1, .height = 1, .width = 1, .channels = 4},
+          {.images = 2, .height = 1, .width = 70, .channels = 3},
+          {.accumulate = true, .images = 3, .height = 37, .width = 5, .channels = 12},
+          {.images = 2, .height = 33, .width = 35, .channels = 32},
+          {.images = 1, .height = 3, .width = 9, .channels = 128},
+          {.accumulate = true, .images = 1, .height = 4, .width = 2, .channels = 130}};
+}
+
+std::vector<Sizes> network_sizes() {
+  return {{.batch = 64, .fused_steps = 6},
+          {.batch = 1, .widths = {1, 2}, .fused_steps = 1},
+          {.batch = 33, .widths = {8, 16, 4, 12}, .fused_steps = 5},
+          {.batch = 7, .widths = {5, 67, 1, 9, 30, 2}, .fused_steps = 2},
+          {.batch = 601, .widths = {2, 6, 3}, .fused_steps = 3}};
+}
+
+std::vector<Sizes> test_sizes(cases::SizedBy sized_by) {
+  return sized_by == cases::SizedBy::images   ? image_sizes()
+         : sized_by == cases::SizedBy::widths ? network_sizes()
+                                              : token_sizes();
+}
+
 struct Subject {
   DeviceKind device;
   cases::Operation operation;
@@ -69,12 +93,13 @@ std::vector<Subject> subjects(DeviceKind device) {
   const DeviceInfo cpu;
   std::vector<Subject> all;
   for (const cases::Operation& operation : cases::all_operations()) {
-    const bool multiplies = operation.name == "lstm" || operation.name == "linear";
+    const bool multiplies = operation.name == "lstm" || operation.name == "linear" || operation.name == "conv";
     for (const std::string& version : operation.versions) {
       const bool fused = version == "persistent" || version == "cluster";
       for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
         if (device == DeviceKind::cpu && !cases::refusal(operation, {version, precision, {}, cpu}).empty()) continue;
         if ((precision == Precision::tf32 && !multiplies) || (fused && precision != Precision::bf16)) continue;
+        if (operation.sized_by == cases::SizedBy::widths && precision != Precision::fp32) continue;
         all.push_back({device, operation, version, precision});
       }
     }
@@ -98,8 +123,8 @@ TEST_P(Operations, MatchFloat64AndFiniteDifferences) {
   const Subject& subject = GetParam();
   std::string refusal;
   int served = 0;
-  for (const Sizes& sizes : test_sizes()) {
-    SCOPED_TRACE(fmt::format("batch {}, hidden {}", sizes.batch, sizes.hidden));
+  for (const Sizes& sizes : test_sizes(subject.operation.sized_by)) {
+    SCOPED_TRACE(fmt::format("batch {}, hidden {}, channels {}", sizes.batch, sizes.hidden, sizes.channels));
     const cases::CaseSpec spec{subject.version, subject.precision, sizes, device_->info()};
     refusal = cases::refusal(subject.operation, spec);
     if (!refusal.empty()) continue;
