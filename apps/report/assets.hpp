@@ -1,4 +1,4 @@
-// The text of figure.css, page.css and page.js. Assets.cmake defines them.
+// The text of the style sheets and scripts in this folder. Assets.cmake defines them.
 #pragma once
 
 namespace lockstep::report {

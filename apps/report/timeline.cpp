@@ -1,5 +1,5 @@
-// All spans of a stretch lie on one strip, which is wider than the plot and clipped by it. To zoom and pan, page.js has
-// only to resize and move that strip, and to write the labels and the axis anew.
+// All spans of a stretch lie on one strip, which is wider than the plot and clipped by it. To zoom and pan, timeline.js
+// has only to resize and move that strip, and to write the labels and the axis anew.
 #include "apps/report/timeline.hpp"
 
 #include <fmt/format.h>
@@ -56,6 +56,7 @@ class TimelineDrawing {
     for (std::size_t part = 0; part < kParts.size(); ++part) {
       if (used_.at(part)) figure_.legend.push_back(colour_key(kParts.at(part).label, kParts.at(part).name));
     }
+    if (shows_queueing_) figure_.legend.push_back(colour_key("queueing work", "neutral"));
     if (rehearsed_) figure_.legend.push_back(colour_key("modelled", "exchange", true));
     figure_.attributes =
         fmt::format(R"( data-ms="{}" data-view="{} {}" data-steps="Steps {}–{}")", stretch_.ms, view_.low, view_.high,
@@ -93,11 +94,13 @@ class TimelineDrawing {
     strip_ +=
         fmt::format(R"svg(<g data-lane="rank {}, {}" transform="translate(0 {:g})">)svg", spans.front().rank, lane, y);
     for (const TracedSpan& span : spans) {
-      const char* colour = kParts.at(span.part).name;
+      // On the host's lane, launching is its ordinary work, and no loss.
+      const bool queueing = std::string_view(lane) == "host" && span.part == find_part("launch");
+      const char* colour = queueing ? "neutral" : kParts.at(span.part).name;
       const std::string name = shorten(span.name, 60);
       const bool modelled = rehearsed_ && span.part == find_part("exchange");
       const std::string shape = fmt::format(R"({} height="{:g}")", place(span.start_ms, span.ms), lane_height_);
-      used_.at(span.part) = true;
+      (queueing ? shows_queueing_ : used_.at(span.part)) = true;
       strip_ += fmt::format(R"(<rect class="{}" {}><title>{}: {}{}</title></rect>)", colour, shape, escape(name),
                             format_duration(span.ms), modelled ? " (modelled)" : "");
       if (modelled) strip_ += fmt::format(R"(<rect class="hatch" {}/>)", shape);
@@ -134,6 +137,7 @@ class TimelineDrawing {
   Figure labels_ = figure_;
   std::string strip_;
   std::array<bool, kParts.size()> used_{};
+  bool shows_queueing_ = false;
 };
 
 }  // namespace

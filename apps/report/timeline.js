@@ -1,93 +1,4 @@
-// Tooltips, and zoom for the timeline. The page is whole without them.
-"use strict";
-
-/**
- * @template {keyof SVGElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Record<string, string | number>} attributes
- */
-function svgElement(tag, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  element.textContent = text;
-  return element;
-}
-
-/** @param {Element} parent @param {string} selector */
-function find(parent, selector) {
-  const found = parent.querySelector(selector);
-  if (!found) throw new Error(`the report has no ${selector}`);
-  return found;
-}
-
-/** @param {Element} element @param {string} name */
-function numbers(element, name) {
-  return (element.getAttribute(name) ?? "").split(" ").map(parseFloat);
-}
-
-/** @param {number} value @param {number} low @param {number} high */
-function clamp(value, low, high) {
-  return Math.min(Math.max(value, low), high);
-}
-
-/** The values of a chart's curves at the point nearest to the pointer. @param {Element} plot @param {number} clientX */
-function readCurves(plot, clientX) {
-  /** @param {string} axis @param {number} fraction */
-  const valueAt = (axis, fraction) => {
-    const [low, high, logarithmic] = numbers(plot, axis);
-    return logarithmic ? low * (high / low) ** fraction : low + (high - low) * fraction;
-  };
-  const box = plot.getBoundingClientRect();
-  const wanted = (clientX - box.left) / box.width;
-  const lines = [];
-  for (const curve of plot.querySelectorAll(".curve")) {
-    const pairs = (curve.getAttribute("d") ?? "").replaceAll("M", "").trim().split(" ");
-    const points = pairs.map((pair) => pair.split(",").map((place) => Number(place) / 10000));
-    const [x, y] = points.reduce((a, b) => (Math.abs(a[0] - wanted) <= Math.abs(b[0] - wanted) ? a : b));
-    if (Math.abs(x - wanted) > 0.05) continue;
-    if (lines.length === 0) {
-      const label = plot.parentElement?.querySelector(".x-label")?.textContent ?? "";
-      lines.push(`${label} ${Math.round(valueAt("data-x", x)).toLocaleString("en")}`);
-      plot.append(
-        svgElement("line", { class: "edge cursor", x1: `${100 * x}%`, x2: `${100 * x}%`, y2: box.height - 22 }),
-      );
-    }
-    lines.push(`${curve.getAttribute("data-name")}: ${Number(valueAt("data-y", 1 - y).toPrecision(3))}`);
-  }
-  return lines.join("\n");
-}
-
-function addTooltips() {
-  // The browser would show each <title> too, a second later.
-  for (const title of document.querySelectorAll("svg title")) {
-    title.parentElement?.setAttribute("data-tip", title.textContent ?? "");
-    title.remove();
-  }
-  const tip = document.body.appendChild(
-    Object.assign(document.createElement("div"), { className: "tip", hidden: true }),
-  );
-  const hide = () => {
-    tip.hidden = true;
-    document.querySelector(".cursor")?.remove();
-  };
-  /** @param {PointerEvent} event */
-  const show = (event) => {
-    hide();
-    if (!(event.target instanceof Element) || (event.type === "pointermove" && event.buttons)) return;
-    const chart = event.target.closest("[data-x]");
-    const lane = event.target.closest("[data-lane]")?.getAttribute("data-lane");
-    const text = event.target.getAttribute("data-tip") ?? (chart ? readCurves(chart, event.clientX) : "");
-    if (!text) return;
-    tip.textContent = lane ? `${text}\n${lane}` : text;
-    tip.hidden = false;
-    const above = event.clientY - tip.offsetHeight - 14;
-    tip.style.left = `${clamp(event.clientX + 12, 4, document.documentElement.clientWidth - tip.offsetWidth - 4)}px`;
-    tip.style.top = `${above > 0 ? above : event.clientY + 18}px`;
-  };
-  document.addEventListener("pointermove", show);
-  document.addEventListener("pointerdown", show);
-  document.addEventListener("scroll", hide);
-}
+// Zoom and pan. It runs after tooltips.js, which moves each <title> to a data-tip.
 
 /** A stretch of steps, of which the plot shows `length` ms from `start`. timeline.cpp draws the opening view. */
 class Timeline {
@@ -157,7 +68,7 @@ class Timeline {
       const [left, right] = [span.start, span.start + span.length].map((ms) => clamp(this.percent(ms), 0, 100));
       const room = (((right - left) / 100) * pixels - 6) / 6.6;
       // "backward lstm.l2" shrinks to "lstm.l2" and then to "l2", since its colour says the rest.
-      const layer = /^(?:forward|backward|bucket|step) (.*)/.exec(span.name)?.[1] ?? span.name;
+      const layer = /^(?:forward|backward|bucket|wait for|queue|step) (.*)/.exec(span.name)?.[1] ?? span.name;
       const name = [span.name, layer, layer.replace(/.*\./, "")].find((text) => text.length <= room);
       if (!name || covered || span.height < 16) return [];
       const place = { x: `${(left + right) / 2}%`, y: span.top + span.height / 2 };
@@ -260,7 +171,6 @@ function linkStretches(stretches) {
   }
 }
 
-addTooltips();
 for (const timeline of document.querySelectorAll(".timeline")) {
   const stretches = [...timeline.querySelectorAll(".stretch")];
   for (const stretch of stretches) new Timeline(stretch);
