@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <stdexcept>
+#include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "kernels/runtime/clock.hpp"
 
@@ -14,12 +15,15 @@ void poll_until(const std::function<bool()>& done, double timeout_seconds, const
   // long wait sleeps and leaves the core to the thread that has work.
   constexpr double kEagerMs = 2;
   constexpr std::chrono::microseconds kNap(50);
+  constexpr double kLongestNapMs = 500;
 
-  const Clock::time_point start = Clock::now();
+  Clock::time_point polled = Clock::now();
+  double waited_ms = 0;
   while (!done()) {
-    const double waited_ms = ms_between(start, Clock::now());
+    const Clock::time_point before = std::exchange(polled, Clock::now());
+    waited_ms += std::min(ms_between(before, polled), kLongestNapMs);
     if (waited_ms > timeout_seconds * 1000) {
-      throw std::runtime_error(fmt::format(
+      throw DeadlinePassed(fmt::format(
           "gave up after {:g} s of waiting for {}; a rank may have stopped. If it is only slow, raise --timeout",
           timeout_seconds, waiting_for));
     }

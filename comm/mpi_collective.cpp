@@ -42,7 +42,7 @@ struct Staging : Immovable {
 class MpiCollective final : public Collective {
  public:
   MpiCollective(const World& world, Device& device, double timeout_seconds)
-      : world_(world.native()), timeout_seconds_(timeout_seconds) {
+      : world_(world.native(), world.watchdog()), timeout_seconds_(timeout_seconds + kWatchdogsLeadSeconds) {
     if (device.info().kind != DeviceKind::cpu) {
       staging_.emplace(device.pinned_memory());
       staging_->progress.submit([&device] { device.attach_thread(); }).get();

@@ -8,6 +8,7 @@
 
 #include "comm/collective.hpp"
 #include "comm/cores.hpp"
+#include "comm/watchdog.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/launch.hpp"
 
@@ -50,6 +51,9 @@ class NcclCollective final : public Collective {
     blocks_ = std::max(1, static_cast<int>(smallest[0]) / 8);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.maxCTAs = blocks_;
+    // The communicator blocks. A non-blocking one could be aborted, but the watchdog ends the process instead, which
+    // also covers the calls into CUDA that wait behind a stuck allreduce.
+    const WaitingForRanks waiting(world.watchdog());
     check_nccl(ncclCommInitRankConfig(OutHandle(comm_), world.size(), id, world.rank(), &config),
                "connecting the ranks");
   }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "comm/cores.hpp"
+#include "comm/unlike_gpus.hpp"
 #include "kernels/runtime/build_config.hpp"
 
 namespace lockstep {
@@ -26,17 +27,33 @@ Placement place_on_cpus(const World& world, const PlacementOptions& options) {
   const CoreShare cores = find_core_share(world);
   Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
                       .device_opened = Clock::now()};
+  placement.devices.assign(world.size(), placement.device->info());
   if (world.size() > 1) placement.collective = make_mpi_collective(world, *placement.device, options.timeout_seconds);
   return placement;
+}
+
+std::vector<DeviceInfo> gather_gpus(const World& world, const DeviceInfo& own) {
+  const std::array own_limits{static_cast<double>(own.compute_capability), static_cast<double>(own.multiprocessors),
+                              static_cast<double>(own.shared_memory_per_block)};
+  const std::vector<double> limits = world.gather(own_limits);
+  std::vector<DeviceInfo> gpus;
+  for (const std::string& name : world.gather(own.name)) {
+    const double* its = &limits[gpus.size() * own_limits.size()];
+    gpus.push_back({.kind = DeviceKind::cuda,
+                    .name = name,
+                    .compute_capability = static_cast<int>(its[0]),
+                    .multiprocessors = static_cast<int>(its[1]),
+                    .shared_memory_per_block = static_cast<std::size_t>(its[2])});
+  }
+  return gpus;
 }
 
 Placement place_on_gpus(const World& world, const PlacementOptions& options, int visible_gpus) {
   Placement placement;
   world.agree([&] { placement.device = open_cuda_device(world.local_rank() % visible_gpus); });
   placement.device_opened = Clock::now();
-  std::array<double, 1> capability{static_cast<double>(placement.device->info().compute_capability)};
-  world.minimum(capability);
-  placement.lowest_compute_capability = static_cast<int>(capability[0]);
+  placement.devices = gather_gpus(world, placement.device->info());
+  if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
   if (world.size() == 1) return placement;
 
   // By identity, not by number: under Slurm every rank may see its own GPU as number 0.

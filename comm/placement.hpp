@@ -9,6 +9,8 @@
 
 namespace lockstep {
 
+constexpr double kDefaultTimeoutSeconds = 600;
+
 enum class CommKind { nccl, mpi };
 
 // An empty optional means "auto".
@@ -16,14 +18,14 @@ struct PlacementOptions {
   std::optional<DeviceKind> device;
   std::optional<int> threads;
   std::optional<CommKind> comm;
-  double timeout_seconds = 600;
+  double timeout_seconds = kDefaultTimeoutSeconds;
   std::optional<Rehearsal> rehearsal;
 };
 
 struct Placement {
   std::unique_ptr<Device> device;
   std::unique_ptr<Collective> collective;  // null on one rank
-  int lowest_compute_capability = 0;       // over all ranks
+  std::vector<DeviceInfo> devices;         // of every rank: kind, name and limits
   Clock::time_point device_opened;         // what follows is connecting the ranks
   std::vector<std::string> notes;          // what the user should know about the outcome
 };

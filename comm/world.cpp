@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 #include <numeric>
 
+#include "comm/deadline.hpp"
+#include "comm/watchdog.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/handle.hpp"
 
@@ -46,7 +47,8 @@ MpiSession::~MpiSession() {
   if (MPI_Finalize() != MPI_SUCCESS) std::fputs("lockstep: MPI did not shut down cleanly\n", stderr);
 }
 
-World::World(MPI_Comm parent) {
+World::World(MPI_Comm parent, Watchdog* watchdog) : watchdog_(watchdog) {
+  const WaitingForRanks waiting(watchdog_);
   check_mpi(MPI_Comm_dup(parent, &comm_), "copying a communicator");
   check_mpi(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "setting the error handler");
   check_mpi(MPI_Comm_rank(comm_, &rank_), "reading the rank");
@@ -65,6 +67,7 @@ World::World(MPI_Comm parent) {
 World::~World() { HandleDeleter<MPI_Comm_free>{}(&comm_); }
 
 std::vector<std::string> World::gather(const std::string& own) const {
+  const WaitingForRanks waiting(watchdog_);
   const auto own_size = static_cast<int>(own.size());
   std::vector<int> sizes(size_);
   check_mpi(MPI_Allgather(&own_size, 1, MPI_INT, sizes.data(), 1, MPI_INT, comm_), "gathering");
@@ -80,6 +83,7 @@ std::vector<std::string> World::gather(const std::string& own) const {
 }
 
 std::vector<double> World::gather(std::span<const double> own) const {
+  const WaitingForRanks waiting(watchdog_);
   std::vector<double> all(own.size() * size_);
   const auto count = static_cast<int>(own.size());
   check_mpi(MPI_Allgather(own.data(), count, MPI_DOUBLE, all.data(), count, MPI_DOUBLE, comm_), "gathering");
@@ -87,16 +91,34 @@ std::vector<double> World::gather(std::span<const double> own) const {
 }
 
 void World::sum(std::span<double> values) const {
+  const WaitingForRanks waiting(watchdog_);
   check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_SUM, comm_),
             "summing");
 }
 
 void World::minimum(std::span<double> values) const {
+  const WaitingForRanks waiting(watchdog_);
   check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_MIN, comm_),
             "taking a minimum");
 }
 
-void World::barrier() const { check_mpi(MPI_Barrier(comm_), "waiting for the other ranks"); }
+void World::broadcast(std::span<std::byte> roots) const {
+  constexpr std::size_t kPiece = 64 * kMebibyte;  // MPI counts in an int, and each piece has the whole timeout
+  for (std::size_t first = 0; first < roots.size(); first += kPiece) {
+    const WaitingForRanks waiting(watchdog_);
+    const auto count = static_cast<int>(std::min(kPiece, roots.size() - first));
+    check_mpi(MPI_Bcast(roots.data() + first, count, MPI_BYTE, 0, comm_), "broadcasting");
+  }
+}
+
+void World::barrier() const {
+  const WaitingForRanks waiting(watchdog_);
+  check_mpi(MPI_Barrier(comm_), "waiting for the other ranks");
+}
+
+void World::announce(const std::string& stage) const {
+  if (watchdog_ != nullptr) watchdog_->announce(stage);
+}
 
 void World::agree(const std::function<void()>& set_up) const {
   std::string outcome;  // empty, or the exit status as one character and then the message
@@ -121,7 +143,9 @@ void World::or_abort(const std::function<void()>& work) const {
     throw;
   } catch (const std::exception& error) {
     if (size_ == 1) throw SharedFailure(message_of(error), exit_status_of(error));
-    std::fprintf(stderr, "%s: rank %d: %s\n", program_invocation_short_name, rank_, message_of(error));
+    const Trouble trouble = dynamic_cast<const DeadlinePassed*>(&error) != nullptr ? Trouble::deadline : Trouble::error;
+    if (watchdog_ != nullptr) watchdog_->fail(trouble, message_of(error), exit_status_of(error));
+    print_error(fmt::format("rank {}: {}", rank_, message_of(error)));
     MPI_Abort(comm_, exit_status_of(error));
     std::_Exit(exit_status_of(error));
   }

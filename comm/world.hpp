@@ -9,13 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "comm/verdict.hpp"
 #include "kernels/runtime/clock.hpp"
 #include "kernels/runtime/device.hpp"
 
 namespace lockstep {
 
-constexpr int kExitFailure = 1;
-constexpr int kExitBadInput = 2;
+class Watchdog;
 
 void check_mpi(int status, const char* doing);
 
@@ -39,8 +39,9 @@ class MpiSession : public Immovable {
 // Every rank must call the methods that communicate, in the same order.
 class World : public Immovable {
  public:
-  // A private copy of a communicator, whose messages cannot mix with any other's.
-  explicit World(MPI_Comm parent = MPI_COMM_WORLD);
+  // A private copy of a communicator, whose messages cannot mix with any other's. The watchdog, if there is one,
+  // puts a deadline on every call that communicates.
+  explicit World(MPI_Comm parent = MPI_COMM_WORLD, Watchdog* watchdog = nullptr);
   ~World() override;
 
   int rank() const { return rank_; }
@@ -51,12 +52,16 @@ class World : public Immovable {
   int local_rank() const { return local_rank_; }
   MPI_Comm native() const { return comm_; }
   Clock::time_point created() const { return created_; }
+  Watchdog* watchdog() const { return watchdog_; }
+  // Says where this rank is, should the job get stuck there: "the checkpoint of step 40". Empty during the steps.
+  void announce(const std::string& stage) const;
 
   // Each rank's bytes, by rank.
   std::vector<std::string> gather(const std::string& own) const;
   std::vector<double> gather(std::span<const double> own) const;
   void sum(std::span<double> values) const;
   void minimum(std::span<double> values) const;
+  void broadcast(std::span<std::byte> roots) const;
   void barrier() const;
 
   // Runs a piece of set-up that does not communicate. If it throws on any rank, all throw one SharedFailure, so that no
@@ -64,10 +69,11 @@ class World : public Immovable {
   void agree(const std::function<void()>& set_up) const;
 
   // Runs work in which ranks wait for each other. One that fails alone cannot tell the others, nor safely run the
-  // destructors that wait for them, so it reports the error and has MPI end the job.
+  // destructors that wait for them, so it has the watchdog, or else MPI, end the job.
   void or_abort(const std::function<void()>& work) const;
 
  private:
+  Watchdog* watchdog_;
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;

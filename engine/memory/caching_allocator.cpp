@@ -26,7 +26,22 @@ bool all_done(const std::vector<std::unique_ptr<Event>>& events) {
   return std::ranges::all_of(events, [](const auto& event) { return event->done(); });
 }
 
+std::string shortfall_of(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes) {
+  const auto mib = [](std::size_t bytes) { return static_cast<double>(bytes) / kMebibyte; };
+  return fmt::format("out of {} memory{}: {:.1f} MiB more are needed, with {:.1f} MiB in use", allocator.name,
+                     allocator.limit_bytes ? fmt::format(" (--memory-limit {:g})", mib(*allocator.limit_bytes)) : "",
+                     mib(wanted_bytes), mib(then.live_bytes));
+}
+
 }  // namespace
+
+OutOfMemory::OutOfMemory(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes)
+    : std::runtime_error(shortfall_of(allocator, then, wanted_bytes) +
+                         ". Until the first batch that is all weights and gradients, so lower --hidden or --layers; "
+                         "after it, lower --batch"),
+      allocator_name(allocator.name),
+      shortfall(shortfall_of(allocator, then, wanted_bytes)),
+      statistics(then) {}
 
 Buffer::~Buffer() {
   if (allocator_ == nullptr) return;
@@ -117,13 +132,16 @@ CachingAllocator::Blocks::iterator CachingAllocator::take_best_fit(Pool pool, st
 }
 
 CachingAllocator::Blocks::iterator CachingAllocator::add_segment(Pool pool, std::size_t bytes) {
-  const auto ask_driver = [&](std::size_t size) {
+  const auto ask_driver = [&](std::size_t size) -> std::byte* {
+    if (statistics_.reserved_bytes + size > options_.limit_bytes.value_or(SIZE_MAX)) return nullptr;
     const Clock::time_point start = Clock::now();
     std::byte* memory = upstream_.allocate(size);
     if (options_.on_driver_call) options_.on_driver_call(start);
     return memory;
   };
-  std::size_t size = options_.raw ? bytes : segment_size(bytes);
+  // Under a small limit, one half-empty segment must not take it all.
+  const std::size_t most_spare = options_.limit_bytes.value_or(SIZE_MAX) / 32 / kGranule * kGranule;
+  std::size_t size = options_.raw ? bytes : std::min(segment_size(bytes), bytes + most_spare);
   std::byte* segment = ask_driver(size);
   if (segment == nullptr) {
     return_unused_segments();
@@ -131,13 +149,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(Pool pool, std:
     size = bytes;
     segment = ask_driver(size);
   }
-  if (segment == nullptr) {
-    throw std::runtime_error(fmt::format(
-        "out of {} memory: {} MiB more are needed, with {} MiB in use and {} MiB reserved; make the model smaller, "
-        "or if batches are what fills it, raise --accumulate, which gives the same result in less memory",
-        options_.name, ceil_div(bytes, kMebibyte), statistics_.live_bytes / kMebibyte,
-        statistics_.reserved_bytes / kMebibyte));
-  }
+  if (segment == nullptr) throw OutOfMemory(options_, statistics_, bytes);
   ++statistics_.driver_allocations;
   statistics_.reserved_bytes += size;
   statistics_.peak_reserved_bytes = std::max(statistics_.peak_reserved_bytes, statistics_.reserved_bytes);

@@ -9,8 +9,10 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
+#include <stdexcept>
 #include <tuple>
 #include <vector>
 
@@ -31,9 +33,19 @@ struct AllocatorStatistics {
 
 struct AllocatorOptions {
   const char* name = "device";
-  bool raw = false;  // go to the driver every time, to show what caching saves
+  bool raw = false;                        // go to the driver every time, to show what caching saves
+  std::optional<std::size_t> limit_bytes;  // the most to take from the driver
   // Called after each call into the driver, on its thread, with the time it began.
   std::function<void(Clock::time_point)> on_driver_call;
+};
+
+class OutOfMemory : public std::runtime_error {
+ public:
+  OutOfMemory(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes);
+
+  std::string allocator_name;
+  std::string shortfall;  // the message without its remedy
+  AllocatorStatistics statistics;
 };
 
 class CachingAllocator;
@@ -69,7 +81,7 @@ class CachingAllocator : public Immovable {
   CachingAllocator(Device& device, MemorySource& upstream, AllocatorOptions options = {});
   ~CachingAllocator() override;
 
-  // For work queued on `stream`. Aligned to 256 bytes. Throws if there is no room even after a flush.
+  // For work queued on `stream`. Aligned to 256 bytes. Throws OutOfMemory if a flush makes no room.
   Buffer allocate(std::size_t bytes, Stream& stream) { return allocate_for(bytes, &stream); }
   // For the host to write at once. Each stream that then reads it must be declared with used_on().
   Buffer allocate_for_host(std::size_t bytes) { return allocate_for(bytes, nullptr); }

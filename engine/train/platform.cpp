@@ -6,18 +6,16 @@
 #include <thread>
 
 #include "comm/deadline.hpp"
+#include "comm/unlike_gpus.hpp"
+#include "comm/watchdog.hpp"
 
 namespace lockstep {
 namespace {
 
-Precision agreed_precision(const Placement& placement, std::optional<Precision> wanted) {
-  const DeviceInfo weakest{.compute_capability = placement.lowest_compute_capability};
-  if (!wanted) return weakest.supports(Precision::bf16) ? Precision::bf16 : Precision::fp32;
-  if (weakest.supports(*wanted)) return *wanted;
-  throw SharedFailure(
-      fmt::format("--precision {} needs an Ampere GPU (sm_80) or later on every rank{}; use fp32", name_of(*wanted),
-                  placement.device->info().kind == DeviceKind::cpu ? ", and this run is on the CPU" : ""),
-      kExitBadInput);
+Precision agreed_precision(const World& world, const Placement& placement, std::optional<Precision> wanted) {
+  Precision precision{};
+  world.agree([&] { precision = choose_precision(placement.devices, wanted); });
+  return precision;
 }
 
 // A rank whose GPU is full fails here. It must not go on alone to close the collective, which all ranks do together.
@@ -42,21 +40,24 @@ Platform::Platform(const World& world, const PlatformOptions& options)
       rehearsal_(options.placement.rehearsal),
       timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
       placement_(timed_placement(world, options, times_)),
-      precision_(agreed_precision(placement_, options.precision)),
+      precision_(agreed_precision(world, placement_, options.precision)),
       compute_(agreed_stream(world, device(), StreamRole::compute)),
       copy_(agreed_stream(world, device(), StreamRole::copy)),
       exchange_(agreed_stream(world, device(), StreamRole::exchange)),
       spans_(device(), *compute_),
-      memory_(device(), device().memory(), allocator_options(name_of(device().info().kind), options.raw_allocation)),
+      memory_(device(), device().memory(),
+              allocator_options(name_of(device().info().kind), options.raw_allocation, options.memory_limit_mib)),
       pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {
   times_.ready = Clock::now();
 }
 
 // The streams finish their work as they are destroyed, and that has to come before its memory goes.
 Platform::~Platform() {
+  const WaitingForRanks waiting(world_.watchdog());
   exchange_.reset();
   copy_.reset();
   compute_.reset();
+  placement_.collective.reset();
 }
 
 LoaderPlan Platform::loader_plan(Index steps, int micro_batches) const {
@@ -72,8 +73,10 @@ Loader Platform::loader(SampleSource& source, const LoaderPlan& plan) {
 }
 
 DeviceInfo Platform::kernel_limits() const {
+  std::vector<DeviceInfo> devices = placement_.devices;
+  devices.insert(devices.begin(), device().info());
+  DeviceInfo limits = common_limits(devices);
   // A persistent kernel starts only when all its blocks fit, so one that filled the GPU could never run beside NCCL.
-  DeviceInfo limits = device().info();
   if (collective() != nullptr) limits.multiprocessors -= collective()->multiprocessors();
   return limits;
 }
@@ -85,13 +88,14 @@ void Platform::wait(const std::function<bool()>& done, const std::string& waitin
     if (collective() != nullptr) collective()->check();
     return finished;
   };
-  poll_until(done_and_sound, timeout_seconds_, waiting_for);
+  poll_until(done_and_sound, timeout_seconds_ + kWatchdogsLeadSeconds, waiting_for);
 }
 
 // The loader's thread calls the driver too, but that does not hold up the step, and the recorder is for one thread.
-AllocatorOptions Platform::allocator_options(const char* name, bool raw) {
+AllocatorOptions Platform::allocator_options(const char* name, bool raw, std::optional<double> limit_mib) {
   return {.name = name,
           .raw = raw,
+          .limit_bytes = limit_mib ? std::optional(static_cast<std::size_t>(*limit_mib * kMebibyte)) : std::nullopt,
           .on_driver_call = [this, trainer = std::this_thread::get_id()](Clock::time_point since) {
             if (std::this_thread::get_id() == trainer) spans_.add_host_span(Activity::allocator, since);
           }};

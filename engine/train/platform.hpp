@@ -10,6 +10,7 @@ struct PlatformOptions {
   PlacementOptions placement;
   std::optional<Precision> precision;  // by default bf16 where every rank's device has it, else fp32
   bool raw_allocation = false;
+  std::optional<double> memory_limit_mib;
   double slow_start_seconds = 0;  // added to connecting the ranks, as enabling peer access can be
 };
 
@@ -35,6 +36,8 @@ class Platform : public Immovable {
   const std::vector<std::string>& notes() const { return placement_.notes; }
   const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }
   const PlatformTimes& times() const { return times_; }
+  // Infinite on one rank.
+  double timeout_seconds() const { return timeout_seconds_; }
 
   Stream& compute() const { return *compute_; }
   Stream& exchange() const { return *exchange_; }
@@ -46,13 +49,13 @@ class Platform : public Immovable {
   // This rank's share of the steps from 0 up to `steps`.
   LoaderPlan loader_plan(Index steps, int micro_batches) const;
   Loader loader(SampleSource& source, const LoaderPlan& plan);
-  // The part of the device that a kernel may plan to fill.
+  // The part of the device that a kernel may plan to fill. It is the same on every rank, even if their GPUs differ.
   DeviceInfo kernel_limits() const;
   // Polls until `done`, watching for a failed link or a lost rank.
   void wait(const std::function<bool()>& done, const std::string& waiting_for) const;
 
  private:
-  AllocatorOptions allocator_options(const char* name, bool raw);
+  AllocatorOptions allocator_options(const char* name, bool raw, std::optional<double> limit_mib = {});
 
   const World& world_;
   PlatformTimes times_;

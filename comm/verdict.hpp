@@ -1,0 +1,45 @@
+// Says why a job must end, from what each rank answered to a roll call. A pure function, so it is tested without ranks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitBadInput = 2;
+
+// In rising order of how well it explains the end of a job.
+enum class Trouble : char {
+  none,
+  deadline,     // a wait ran out, which may be another rank's doing
+  unexplained,  // the rank failed, and is still finding out what to advise
+  error,
+};
+
+struct RankReport {
+  std::string where;     // "step 12, bucket 0 of 3"
+  bool waiting = false;  // for other ranks
+  Trouble trouble = Trouble::none;
+  int exit_status = kExitFailure;
+  std::string message;
+
+  std::string encode() const;
+  static RankReport decode(const std::string& bytes);
+};
+
+struct Verdict {
+  std::string message;
+  int exit_status = kExitFailure;
+};
+
+// By rank; empty for one that did not answer. At least one did.
+Verdict judge(const std::vector<std::optional<RankReport>>& reports, double timeout_seconds);
+
+std::string lost_ranks_message(const std::vector<int>& ranks, const std::string& where);
+
+// To stderr, after the program's name.
+void print_error(const std::string& message);
+
+}  // namespace lockstep
