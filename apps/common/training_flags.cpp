@@ -16,13 +16,21 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
   flags.integer("--batch", options.data.batch, 1, kLargestBatch,
                 fmt::format("Samples a step, over all ranks ({})", options.data.batch));
   flags.integer("--epochs", options.epochs, 0, kMostSteps, "Passes over --train (20, unless --steps is given)");
-  flags.integer("--steps", options.steps, 0, kMostSteps, "Steps (built-in workload: 800 on a GPU, 5 on a CPU)");
+  flags.integer("--steps", options.steps, 0, kMostSteps, "Steps, counted from the start of training");
   flags.choice("--optimizer", optimizer.kind,
                {{"sgd", OptimizerKind::sgd}, {"adam", OptimizerKind::adam}, {"adamw", OptimizerKind::adamw}},
                fmt::format("With PyTorch's formulas ({})", name_of(optimizer.kind)));
   flags.real("--lr", optimizer.learning_rate, {0, kHuge}, fmt::format("Learning rate ({:g})", optimizer.learning_rate));
+  flags.integer("--warmup", optimizer.schedule.warmup_steps, 0, kMostSteps,
+                "Steps over which the rate rises to --lr (0)");
+  flags.choice("--schedule", optimizer.schedule.kind,
+               {{"constant", ScheduleKind::constant}, {"cosine", ScheduleKind::cosine}},
+               "After the warm-up; cosine falls to 0 by the last step (constant)");
   flags.real("--weight-decay", optimizer.weight_decay, {0, kHuge}, "Weight decay (0.01 for adamw, else 0)");
   flags.real("--clip", optimizer.clip, {0, kHuge, true}, "Largest norm of the whole gradient (off)");
+  flags.integer("--patience", options.early_stopping.patience, 1, kMostSteps,
+                "Stop after N epochs with no lower validation loss; keep the best (off)");
+  flags.real("--min-delta", options.early_stopping.min_delta, {0, kHuge}, "The least fall that --patience counts (0)");
   flags.integer("--seed", options.data.seed, 0, std::numeric_limits<Index>::max(),
                 "For weights, order, dropout and built-in data (0)");
   flags.path("--init", options.init, "FILE", "Start from these .safetensors weights, ours or PyTorch's");
@@ -52,7 +60,9 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
   flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
                "NCCL if each rank has its own GPU, else MPI (auto)");
   flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true},
-             "Seconds to wait for another rank's gradients (600)");
+             "Seconds to wait for another rank before ending the job (600)");
+  flags.real("--memory-limit", options.memory_limit_mib, {0, 1e9, true},
+             "MiB that a rank's tensors may take (all there is)");
 }
 
 void add_training_flags(Flags& flags, TrainingOptions& options) {
@@ -63,7 +73,11 @@ void add_training_flags(Flags& flags, TrainingOptions& options) {
   flags.group("Output");
   flags.path("--out", options.out, "DIR", "The run's folder (a new one under runs/)");
   flags.toggle(
-      "--overwrite", [&options] { options.overwrite = true; }, "Replace a finished run in --out");
+      "--resume", [&options] { options.resume = true; }, "Continue the run in --out, if there is one");
+  flags.integer("--checkpoint-every", options.checkpoint_every, 0, kMostSteps,
+                "In steps; 0 for only when signalled (every 10 minutes)");
+  flags.toggle(
+      "--overwrite", [&options] { options.overwrite = true; }, "Replace the run in --out");
   flags.toggle(
       "--json", [&options] { options.json = true; }, "Print the summary as JSON, and nothing else");
   add_diagnosis_flags(flags, options.diagnosis, options.platform);
@@ -74,6 +88,11 @@ void check_training_flags(const Flags& flags, const TrainingOptions& options) {
   if (options.epochs && !options.data.train) {
     throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
   }
+  if (flags.given("--min-delta") && !options.early_stopping.on()) throw InputError("--min-delta needs --patience");
+  if (!options.resume) return;
+  if (!options.out) throw InputError("--resume needs --out, the folder of the run to continue");
+  if (options.overwrite) throw InputError("--resume continues the run in --out and --overwrite replaces it; give one");
+  if (options.platform.placement.rehearsal) throw InputError("--rehearse saves no checkpoint, so it cannot --resume");
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 
 #include "apps/common/data_flags.hpp"
 #include "apps/common/diagnosis_flags.hpp"
+#include "engine/train/early_stopping.hpp"
 
 namespace lockstep {
 
@@ -16,6 +17,9 @@ struct TrainingOptions {
   int micro_batches = 1;
   std::optional<std::filesystem::path> init;
   std::optional<std::filesystem::path> out;
+  EarlyStopping early_stopping;
+  std::optional<Index> checkpoint_every;
+  bool resume = false;
   bool overwrite = false;
   bool json = false;
 };

@@ -15,9 +15,12 @@ struct ModelIntroduction {
   Index gpu_steps = 800;              // of the built-in workload
   Index cpu_steps = 5;
   StepperFactory make_stepper;  // by default, a Trainer
+  // Every rank calls it with the final weights in the model, so it may communicate. Not if a signal stopped the run.
+  std::function<void()> after_training = [] {};
 };
 
-// All that follows once the model is built: first weights, the steps with their progress, the files, the closing table.
+// All that follows once the model is built: first weights or a checkpoint, the steps with their progress, the files,
+// the closing table.
 void train_and_report(Platform& platform, Model& model, SequenceData& data, const TrainingOptions& options,
                       const ModelIntroduction& introduction, const Arguments& arguments);
 

@@ -1,5 +1,6 @@
 #include "engine/io/files.hpp"
 
+#include <dirent.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -10,6 +11,17 @@
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
+namespace {
+
+// A new name outlasts a power cut only once its folder is on the disk. Not every file system can promise that.
+void sync_folder_of(const std::filesystem::path& path) {
+  const Handle<DIR*, closedir> folder(opendir(path.has_parent_path() ? path.parent_path().c_str() : "."));
+  if (folder && fsync(dirfd(folder.get())) != 0 && errno == EIO) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  }
+}
+
+}  // namespace
 
 std::string read_file(const std::filesystem::path& path) {
   const auto fail = [&] {
@@ -27,7 +39,8 @@ std::string read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb")) {
+OutputFile::OutputFile(std::filesystem::path path, Mode mode)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
   check(file_ != nullptr);
 }
 
@@ -37,9 +50,13 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::flush() { check(std::fflush(file_.get()) == 0); }
 
-void OutputFile::close() {
+void OutputFile::sync() {
   flush();
-  check(fsync(fileno(file_.get())) == 0);
+  check(fsync(fileno(file_.get())) == 0 || errno == EINVAL);  // a pipe or a terminal has no disk
+}
+
+void OutputFile::close() {
+  sync();
   check(std::fclose(file_.release()) == 0);
 }
 
@@ -54,6 +71,7 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
     file.write(bytes);
     file.close();
     std::filesystem::rename(partial, path);
+    sync_folder_of(path);
   } catch (const std::exception&) {
     std::error_code ignored;  // the first failure is the one to report
     std::filesystem::remove(partial, ignored);

@@ -15,11 +15,13 @@ std::string read_file(const std::filesystem::path& path);
 // Every failure throws, with the path and the system's reason.
 class OutputFile {
  public:
-  explicit OutputFile(std::filesystem::path path);
+  enum class Mode { replace, append };
+  explicit OutputFile(std::filesystem::path path, Mode mode = Mode::replace);
 
   void write(std::string_view bytes);
   void flush();
-  // Returns once the bytes are on the disk.
+  // Both return once the bytes are on the disk.
+  void sync();
   void close();
 
  private:

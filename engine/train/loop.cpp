@@ -4,51 +4,54 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <deque>
 
-#include "kernels/reduce/reduce.hpp"
+#include "engine/train/divergence.hpp"
+#include "engine/train/rank_poll.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr Index kMostWarmupSteps = 10;
-constexpr const char* kDivergenceRemedy = "lower --lr, or limit the gradient with --clip";
+constexpr std::chrono::minutes kTimeBetweenCheckpoints(10);
 
 class Loop {
  public:
-  Loop(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
-       const LoopOptions& options, const LoopObserver& observer)
+  Loop(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data, LoopOptions options,
+       const LoopObserver& observer)
       : platform_(platform),
         model_(model),
         stepper_(stepper),
         profiler_(profiler),
         data_(data),
-        options_(options),
+        options_(std::move(options)),
         observer_(observer),
         steps_ahead_(platform.device().info().kind == DeviceKind::cuda ? 2 : 0),
         losses_(
-            platform.pinned_memory().allocate_for_host((steps_ahead_ + 1) * stepper.most_at_once() * sizeof(float))) {
+            platform.pinned_memory().allocate_for_host((steps_ahead_ + 1) * stepper.most_at_once() * sizeof(float))),
+        divergence_(platform, stepper.optimizer()),
+        position_(options_.start),
+        best_weights_(std::move(options_.best_weights)),
+        poll_(platform.world(), position_.step),
+        queued_(position_.step),
+        saved_step_(position_.step),
+        epoch_(data.valid ? data.train->steps_per_epoch() : 0),
+        warm_from_(queued_ + std::min(kMostWarmupSteps, (options_.steps - queued_) / 2)) {
     losses_.used_on(platform.compute());
-    result_.warmup_steps = std::min(kMostWarmupSteps, options.steps / 2);
   }
 
   TrainingResult run() && {
-    const Index epoch = data_.valid ? data_.train->steps_per_epoch() : 0;
     platform_.world().barrier();  // so that no rank's first step includes another's start-up
-    profiler_.resume();
-    while (queued_ < options_.steps) {
-      queue_steps(steps_before_next_stop(epoch));
-      retire_down_to(steps_ahead_);
-      if (queued_ < options_.steps && epoch > 0 && queued_ % epoch == 0) {
-        validate();
-        profiler_.resume();
-      }
-    }
-    retire_down_to(0);
-    profiler_.pause();
-    check_final_weights();
-    if (data_.valid) validate();
+    do {
+      const bool checkpoint_due = run_to_next_pause();
+      if (position_.step > options_.start.step && is_multiple(epoch_)) end_epoch();
+      if (checkpoint_due && !is_over()) checkpoint();
+    } while (!is_over());
+
+    if (stopping_ || options_.checkpoint_every != 0) checkpoint();
+    divergence_.check_weights(model_.parameters(), position_.step);
+    observer_.on_last_step();
+    choose_final_weights();
     return finish();
   }
 
@@ -61,9 +64,39 @@ class Loop {
     PendingTimeline timeline;
   };
 
-  Index steps_before_next_stop(Index epoch) const {
-    Index stop = queued_ < result_.warmup_steps ? result_.warmup_steps : options_.steps;
-    if (epoch > 0) stop = std::min(stop, round_up(queued_ + 1, epoch));
+  bool is_multiple(Index period) const { return period > 0 && queued_ % period == 0; }
+  bool is_done() const { return queued_ == options_.steps || options_.early_stopping.has_run_out(position_); }
+  bool is_over() const { return stopping_ || is_done(); }
+
+  // What happens in a pause belongs to no step. Returns whether a checkpoint is due.
+  bool run_to_next_pause() {
+    platform_.world().announce("");
+    profiler_.resume();
+    bool checkpoint_due = false;
+    while (!is_over()) {
+      queue_steps(steps_to_queue());
+      retire_down_to(steps_ahead_);
+      const Wishes wishes = poll_.is_due(queued_) ? poll_.take(queued_, own_wishes()) : Wishes();
+      stopping_ = wishes.stop;
+      checkpoint_due =
+          observer_.on_checkpoint && (wishes.checkpoint || is_multiple(options_.checkpoint_every.value_or(0)));
+      if (checkpoint_due || is_multiple(epoch_)) break;
+    }
+    retire_down_to(0);
+    profiler_.pause();
+    return checkpoint_due;
+  }
+
+  Wishes own_wishes() const {
+    return {.stop = observer_.wants_to_stop(),
+            .checkpoint = !options_.checkpoint_every && Clock::now() - saved_at_ > kTimeBetweenCheckpoints};
+  }
+
+  Index steps_to_queue() const {
+    Index stop = queued_ < warm_from_ ? warm_from_ : options_.steps;
+    for (const Index period : {epoch_, options_.checkpoint_every.value_or(0)}) {
+      if (period > 0) stop = std::min(stop, round_up(queued_ + 1, period));
+    }
     return std::min(stop - queued_, stepper_.most_at_once());
   }
 
@@ -73,7 +106,8 @@ class Loop {
   }
 
   void queue_steps(Index count) {
-    if (queued_ == result_.warmup_steps) uncounted_allocations_ = driver_allocations();
+    observer_.on_queue(queued_ + 1);
+    if (queued_ == warm_from_) uncounted_allocations_ = driver_allocations();
     const std::size_t slot = launches_++ % (steps_ahead_ + 1) * stepper_.most_at_once();
     const Matrix losses{losses_.data() + slot * sizeof(float), DType::f32, 1, count};
     QueuedSteps steps = stepper_.queue(losses);
@@ -87,7 +121,7 @@ class Loop {
       const InFlight& oldest = in_flight_.front();
       wait_for(oldest);
       const StepTimeline timeline = oldest.timeline.read();
-      const bool timed = oldest.first_step > result_.warmup_steps;
+      const bool timed = oldest.first_step > warm_from_;
       profiler_.add(timeline, oldest.steps, oldest.first_step, timed);
 
       const double ms = timeline.step_ms / static_cast<double>(oldest.losses.cols);
@@ -98,10 +132,13 @@ class Loop {
   }
 
   void record(const StepReport& report, bool timed) {
-    if (!std::isfinite(report.loss)) stop_on(report);
-    result_.steps = report.step;
-    result_.tokens += report.tokens;
-    result_.final_loss = report.loss;
+    if (!divergence_.is_sound(report.step, report.loss)) {
+      wait_for(in_flight_.back());
+      throw divergence_.failure(report.step, report.loss);
+    }
+    position_.step = report.step;
+    position_.tokens += report.tokens;
+    position_.loss = report.loss;
     if (timed) {
       times_.add(report.ms);
       ++result_.timed_steps;
@@ -114,30 +151,47 @@ class Loop {
     platform_.wait([&] { return step.timeline.done(); }, fmt::format("step {}", step.first_step));
   }
 
-  [[noreturn]] void stop_on(const StepReport& report) const {
-    wait_for(in_flight_.back());
-    throw SharedFailure(fmt::format("the loss at step {} is {}; {}", report.step,
-                                    std::isnan(report.loss) ? "not a number" : "infinite", kDivergenceRemedy),
-                        kExitFailure);
-  }
-
-  // No loss follows the last update to show that it went wrong. All ranks have the same weights, so all agree.
-  void check_final_weights() const {
-    const Tensor squares = platform_.context().tensor(DType::f32, 1, 1);
-    launch(SumOfSquares{model_.parameters().weights(), squares.view().at<float>()}, platform_.compute());
-    if (std::isfinite(download<float>(squares, platform_.compute()).front())) return;
-    throw SharedFailure(fmt::format("the weights overflowed at step {}; {}", result_.steps, kDivergenceRemedy),
-                        kExitFailure);
-  }
-
-  // Neither its time nor its allocations count towards the steps'.
-  void validate() {
-    retire_down_to(0);
-    profiler_.pause();
+  // Its allocations do not count towards the steps'.
+  double validate() {
+    platform_.world().announce(fmt::format("the validation after step {}", position_.step));
     const Index before = driver_allocations();
-    result_.validation = evaluate(platform_, model_, *data_.valid, data_.normalization.targets, options_.micro_batches);
+    const Validation validation =
+        evaluate(platform_, model_, *data_.valid, data_.normalization.targets, options_.micro_batches);
     uncounted_allocations_ += driver_allocations() - before;
-    observer_.on_validation(result_.steps, *result_.validation);
+    result_.validation = validation;
+    validated_step_ = position_.step;
+    return validation.loss;
+  }
+
+  void end_epoch() {
+    const double loss = validate();
+    if (options_.early_stopping.on() && options_.early_stopping.judge(position_, loss)) {
+      best_weights_ = download<float>(model_.parameters().weights(), platform_.compute());
+    }
+    observer_.on_validation(position_.step, result_.validation.value_or(Validation()));
+  }
+
+  void checkpoint() {
+    if (!observer_.on_checkpoint || position_.step == saved_step_) return;
+    platform_.world().announce(fmt::format("the checkpoint of step {}", position_.step));
+    divergence_.check_weights(model_.parameters(), position_.step);
+    platform_.world().barrier();  // a sum that a dying rank took part in cannot be trusted
+    observer_.on_checkpoint(position_, best_weights_);
+    saved_step_ = position_.step;
+    saved_at_ = Clock::now();
+  }
+
+  // A run that ends within an epoch is judged there too, but only after its checkpoint: a longer one would not be.
+  void choose_final_weights() {
+    if (!data_.valid) return;
+    const double loss = validated_step_ == position_.step ? result_.validation.value_or(Validation()).loss : validate();
+    if (!options_.early_stopping.on()) return;
+    const bool last_is_best = position_.best_step == 0 || position_.best_step == position_.step ||
+                              options_.early_stopping.is_gain(position_, loss);
+    result_.best_step = last_is_best ? position_.step : position_.best_step;
+    if (last_is_best) return;
+    model_.parameters().upload(best_weights_, platform_.compute());
+    validate();
   }
 
   MemoryUse largest_memory_use() const {
@@ -145,7 +199,7 @@ class Loop {
     const auto mib = [&](std::size_t bytes) {
       return static_cast<double>(bytes + platform_.compute().workspace_bytes()) / kMebibyte;
     };
-    const Index late_allocations = result_.steps > 0 ? driver_allocations() - uncounted_allocations_ : 0;
+    const Index late_allocations = result_.timed_steps > 0 ? driver_allocations() - uncounted_allocations_ : 0;
     std::array negated{-mib(memory.peak_live_bytes), -mib(memory.peak_reserved_bytes),
                        -static_cast<double>(late_allocations)};
     platform_.world().minimum(negated);
@@ -153,8 +207,16 @@ class Loop {
   }
 
   TrainingResult finish() {
+    platform_.world().announce(fmt::format("the end of the run, after step {}", position_.step));
+    result_.steps = position_.step;
+    result_.tokens = position_.tokens;
+    if (position_.step > 0) result_.final_loss = position_.loss;
+    if (options_.start.step > 0) result_.resumed_from = options_.start.step;
+    result_.finished = is_done();
+    result_.stopped_early = result_.finished && position_.step < options_.steps;
+    result_.warmup_steps = position_.step - options_.start.step - result_.timed_steps;
     result_.step_ms = times_.statistics();
-    const double timed_ms = result_.step_ms.mean * static_cast<double>(result_.steps - result_.warmup_steps);
+    const double timed_ms = result_.step_ms.mean * static_cast<double>(result_.timed_steps);
     if (timed_ms > 0) result_.tokens_per_second = 1000 * static_cast<double>(timed_tokens_) / timed_ms;
     result_.memory = largest_memory_use();
     return std::move(result_);
@@ -169,9 +231,19 @@ class Loop {
   const LoopObserver& observer_;
   std::size_t steps_ahead_;
   Buffer losses_;  // a ring, one for each step in flight
+  DivergenceCheck divergence_;
+  RunPosition position_;  // of the steps that have ended
+  std::vector<float> best_weights_;
+  RankPoll poll_;
+  Index queued_;
+  Index saved_step_;
+  Index epoch_;      // in steps; 0 if there is nothing to validate
+  Index warm_from_;  // steps after this one are timed
+  Clock::time_point saved_at_ = Clock::now();
+  std::optional<Index> validated_step_;
+  bool stopping_ = false;
   std::deque<InFlight> in_flight_;
   StepTimes times_;
-  Index queued_ = 0;
   std::size_t launches_ = 0;
   Index timed_tokens_ = 0;
   Index uncounted_allocations_ = 0;
@@ -181,8 +253,8 @@ class Loop {
 }  // namespace
 
 TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
-                            const LoopOptions& options, const LoopObserver& observer) {
-  return Loop(platform, model, stepper, profiler, data, options, observer).run();
+                            LoopOptions options, const LoopObserver& observer) {
+  return Loop(platform, model, stepper, profiler, data, std::move(options), observer).run();
 }
 
 }  // namespace lockstep

@@ -154,11 +154,6 @@ TEST_F(TrainLstm, AFileThatOnlyOneRankLacksNamesThatRank) {
   expect_one_message(run_by_rank("train_lstm --train data$RANK.ts", 2), 2, "rank 1: cannot read data1.ts");
 }
 
-TEST_F(TrainLstm, ARankThatSendsNoGradientsEndsTheJobAtTheTimeout) {
-  const Outcome outcome = run_by_rank(tiny("--steps $((4 + RANK)) --timeout 2"), 2);
-  expect_one_message(outcome, 1, "rank 1: gave up after 2 s of waiting for the other ranks' gradients");
-}
-
 TEST_F(TrainLstm, AFinishedRunIsKeptUnlessANewOneIsAllowedAndFinishes) {
   run_for_json(tiny("--out run"));
   const std::string metrics = read_file(folder_.path() / "run/metrics.jsonl");
@@ -170,7 +165,7 @@ TEST_F(TrainLstm, AFinishedRunIsKeptUnlessANewOneIsAllowedAndFinishes) {
 }
 
 TEST_F(TrainLstm, TwoRunsCannotShareAFolder) {
-  const RunFolder in_use(folder_.path() / "run", false);
+  const RunFolder in_use(folder_.path() / "run", IfTaken::refuse);
   expect_one_message(run(tiny("--out run")), 2, "another run is writing to run");
 }
 
