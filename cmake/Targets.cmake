@@ -9,6 +9,10 @@ target_include_directories(lockstep_settings INTERFACE ${PROJECT_SOURCE_DIR} ${P
 # Operations are structs filled by designated initialisers, which leave optional fields out on purpose.
 target_compile_options(lockstep_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  # GCC 12 sees an overlap in "text" + std::string (its bug 105651).
+  target_compile_options(lockstep_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
+endif()
 
 if(LOCKSTEP_HAS_CUDA)
   # CMake before 3.25.2 does not know nvcc's flag for C++20.
