@@ -39,6 +39,7 @@ lockstep_add_tests(apps cpu lockstep_commands)
 lockstep_add_tests(programs mpi)
 add_dependencies(programs_tests ${LOCKSTEP_PROGRAMS})
 include(browser/Tests.cmake OPTIONAL)
+include(course/Tests.cmake)
 include(fuzz/Fuzzers.cmake OPTIONAL)
 
 # These run on three ranks, and train on one, two and three of them.
