@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "apps/common/training_run.hpp"
+#include "engine/train/trainer.hpp"
 #include "models/lstm.hpp"
 
 namespace lockstep {
@@ -52,6 +53,19 @@ ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options) 
   return introduction;
 }
 
+// The copy is made only if the diagnosis wants to time it.
+FasterKernel faster_kernel(LstmModel& model, LstmOptions options, const DataShape& shape, Platform& platform) {
+  if (!model.has_a_faster_kernel()) return {};
+  options.kernel.reset();
+  return {{"--lstm-kernel", "auto"},
+          [&model, &platform, options, shape, copy = std::shared_ptr<LstmModel>()](const StepperPlan& plan) mutable {
+            copy = std::make_shared<LstmModel>(options, shape, platform);
+            copy->parameters().upload(download<float>(model.parameters().weights(), platform.compute()),
+                                      platform.compute());
+            return std::make_unique<Trainer>(platform, *copy, plan);
+          }};
+}
+
 void train_lstm(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   LstmOptions lstm;
@@ -74,7 +88,9 @@ void train_lstm(const World& world, const Arguments& arguments) {
   Platform platform(world, options.platform);
   std::optional<LstmModel> model;
   world.agree([&] { model.emplace(lstm, data.shape(), platform); });
-  train_and_report(platform, *model, data, options, introduce(*model, lstm), arguments);
+  ModelIntroduction introduction = introduce(*model, lstm);
+  introduction.faster_kernel = faster_kernel(*model, lstm, data.shape(), platform);
+  train_and_report(platform, *model, data, options, introduction, arguments);
 }
 
 }  // namespace

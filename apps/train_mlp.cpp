@@ -57,18 +57,20 @@ MlpChoice choose_rung(std::optional<MlpRung> wanted, Platform& platform, MlpMode
   return choose_mlp_rung(wanted, model, plan, platform.device().info(), options.platform.raw_allocation);
 }
 
-ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice) {
+ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice, MlpRung fastest) {
   const MlpOptions& options = model.options();
   const bool linear = options.activation == Activation::none;
+  const auto stepper_on = [&platform, &model](MlpRung rung) {
+    return [&platform, &model, rung](const StepperPlan& plan) { return make_mlp_stepper(rung, platform, model, plan); };
+  };
   ModelIntroduction introduction{.description = fmt::format("MLP {}, {}", format_widths(options.widths, "-"),
                                                             linear ? "no activation" : name_of(options.activation)),
                                  .sample_noun = "row",
                                  .kernel = name_of(choice.rung),
                                  .gpu_steps = kBuiltInSteps,
                                  .cpu_steps = kBuiltInSteps,
-                                 .make_stepper = [&platform, &model, rung = choice.rung](const StepperPlan& plan) {
-                                   return make_mlp_stepper(rung, platform, model, plan);
-                                 }};
+                                 .make_stepper = stepper_on(choice.rung)};
+  if (fastest > choice.rung) introduction.faster_kernel = {{"--mlp-kernel", "auto"}, stepper_on(fastest)};
   if (!choice.why_not_faster.empty()) {
     introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.rung), choice.why_not_faster));
   }
@@ -103,8 +105,12 @@ void train_mlp(const World& world, const Arguments& arguments) {
   Platform platform(world, options.platform);
   std::optional<MlpModel> model;
   MlpChoice choice;
-  world.agree([&] { choice = choose_rung(wanted, platform, model.emplace(mlp, platform), data, options); });
-  train_and_report(platform, *model, data, options, introduce(platform, *model, choice), arguments);
+  MlpRung fastest{};
+  world.agree([&] {
+    choice = choose_rung(wanted, platform, model.emplace(mlp, platform), data, options);
+    fastest = choose_rung(std::nullopt, platform, *model, data, options).rung;
+  });
+  train_and_report(platform, *model, data, options, introduce(platform, *model, choice, fastest), arguments);
 }
 
 }  // namespace

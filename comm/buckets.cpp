@@ -25,4 +25,13 @@ std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers,
   return buckets;
 }
 
+std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, std::optional<double> mib,
+                                         DType type) {
+  constexpr Index kUsualMostMib = 25;
+  const Index per_mib = static_cast<Index>(kMebibyte) / size_of(type);
+  if (!mib) return plan_buckets(layers, per_mib, kUsualMostMib * per_mib);
+  const Index most = std::max<Index>(static_cast<Index>(*mib * static_cast<double>(per_mib)), 1);
+  return plan_buckets(layers, most, most);
+}
+
 }  // namespace lockstep

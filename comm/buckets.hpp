@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,5 +23,9 @@ struct ParameterRange {
 // ready at once, so a bucket ends with its layer unless it is still under `least` elements, and a layer over `most` is
 // cut into equal parts.
 std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, Index least, Index most);
+
+// With a size, as --bucket-mib gives it, a bucket takes as many whole layers as fit. Without one, it is a layer, but at
+// least 1 MiB and at most 25.
+std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, std::optional<double> mib, DType type);
 
 }  // namespace lockstep

@@ -30,19 +30,27 @@ CoreShare find_core_share(const World& world) {
     throw std::system_error(errno, std::generic_category(), "reading the CPU affinity");
   }
   const std::vector<std::string> masks = world.gather(std::string(reinterpret_cast<const char*>(&own), sizeof own));
-  const auto sharing = static_cast<int>(std::ranges::count_if(world.neighbours(), [&](int rank) {
+  std::vector<int> sharers;
+  cpu_set_t pool = own;
+  for (const int rank : world.neighbours()) {
+    cpu_set_t theirs;
     cpu_set_t common;
-    std::memcpy(&common, masks[rank].data(), sizeof common);
-    CPU_AND(&common, &common, &own);
-    return CPU_COUNT(&common) > 0;
-  }));
+    std::memcpy(&theirs, masks[rank].data(), sizeof theirs);
+    CPU_AND(&common, &theirs, &own);
+    if (CPU_COUNT(&common) == 0) continue;
+    sharers.push_back(rank);
+    CPU_OR(&pool, &pool, &theirs);
+  }
 
+  const auto sharing = static_cast<int>(sharers.size());
   const int allowed = CPU_COUNT(&own);
   const int quota = quota_in_cores();
   const auto local_ranks = static_cast<int>(world.neighbours().size());
   return {.allowed = allowed,
           .on_machine = std::min(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)), quota),
-          .threads = std::max(1, std::min(allowed / sharing, quota / local_ranks))};
+          .threads = std::max(1, std::min(allowed / sharing, quota / local_ranks)),
+          .sharers = sharers,
+          .shared_cores = std::min(CPU_COUNT(&pool), quota)};
 }
 
 void unbind_from_cores() {

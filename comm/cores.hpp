@@ -9,6 +9,9 @@ struct CoreShare {
   int allowed = 1;  // by this rank's affinity mask
   int on_machine = 1;
   int threads = 1;  // its fair part of those allowed, within the container's CPU quota
+  // The ranks of this job that may run on one of this rank's cores, itself included, and the cores they have together.
+  std::vector<int> sharers;
+  int shared_cores = 1;
 };
 
 // Communicates.

@@ -14,7 +14,9 @@ Reducer::Reducer(ReducerSetup setup, Device& device, Stream& exchange, SpanRecor
 void Reducer::sum_early(Matrix values, Stream& compute) {
   if (setup_.collective == nullptr) return;
   follow(compute);
+  spans_.begin(exchange_, Activity::exchange, kLossExchange);
   setup_.collective->sum(values, exchange_);
+  spans_.end(exchange_);
 }
 
 void Reducer::mark_ready(ParameterRange range, Stream& compute) {

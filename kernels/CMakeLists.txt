@@ -16,6 +16,12 @@ set_source_files_properties(optimizer/optimizer_cpu.cpp PROPERTIES COMPILE_OPTIO
 
 if(LOCKSTEP_HAS_CUDA)
   target_link_libraries(lockstep_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt lockstep::cudnn)
+  # CUPTI is loaded only when it is needed, so a machine without it still trains.
+  if(TARGET CUDA::cupti)
+    get_target_property(cupti_headers CUDA::cupti INTERFACE_INCLUDE_DIRECTORIES)
+    target_include_directories(lockstep_kernels SYSTEM PRIVATE ${cupti_headers})
+    set_source_files_properties(runtime/cuda_kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
+  endif()
 
   # Each fused rung is compiled only for the GPUs that have its instructions. The ladder keeps it from the others.
   function(lockstep_add_rung name)

@@ -17,6 +17,7 @@ LstmModel::LstmModel(const LstmOptions& options, const DataShape& data, Platform
   const DeviceInfo limits = platform.kernel_limits();
   LstmShape shape{data.inputs, options.hidden, options.directions, platform.precision(), data.longest};
   kernel_ = choose_lstm_rung(options.kernel, shape, limits);
+  has_a_faster_kernel_ = choose_lstm_rung(std::nullopt, shape, limits).rung > kernel_.rung;
   for (int depth = 0; depth < options.layers; ++depth) {
     layers_.emplace_back(store_, "lstm", depth, shape,
                          make_lstm_kernel(kernel_.rung, shape, limits, platform.compute()));

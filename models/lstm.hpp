@@ -37,6 +37,7 @@ class LstmModel : public Model {
   std::map<std::string, std::string> describe() const override;
 
   const LstmChoice& kernel() const { return kernel_; }
+  bool has_a_faster_kernel() const { return has_a_faster_kernel_; }
 
  private:
   struct Pass;
@@ -47,6 +48,7 @@ class LstmModel : public Model {
   LstmOptions options_;
   ParameterStore store_;
   LstmChoice kernel_;
+  bool has_a_faster_kernel_ = false;
   std::vector<LstmLayer> layers_;
   std::optional<Linear> head_;
 };

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-// What a run prints at its end: the result, the speed, and where each rank's step went.
-std::string closing_table(const TrainingResult& result, const std::vector<Account>& accounts);
+// What a run prints at its end: the result and the speed.
+std::string closing_table(const TrainingResult& result);
 
 }  // namespace lockstep

@@ -56,6 +56,12 @@ void Flags::toggle(const std::string& name, std::function<void()> when_given, co
   app_->add_flag_callback(name, std::move(when_given), help)->group(group_);
 }
 
+void Flags::repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
+                     const std::string& help) {
+  add(name, kind, help, [&target](const std::string& text) { target.push_back(text); });
+  app_->get_option(name)->trigger_on_parse();
+}
+
 void Flags::hidden_toggle(const std::string& name, std::function<void()> when_given) {
   app_->add_flag_callback(name, std::move(when_given))->group("");
 }
@@ -72,7 +78,10 @@ bool Flags::parse(const World& world, const Arguments& arguments) {
     } catch (const CLI::ParseError& error) {
       throw InputError(fmt::format("{}; see --help", error.what()));
     }
-    if (answer.empty() && app_->remaining_size() > 0) {
+    if (passed_on_ != nullptr) {
+      *passed_on_ = app_->remaining();
+      std::erase(*passed_on_, "--");
+    } else if (answer.empty() && app_->remaining_size() > 0) {
       throw InputError(fmt::format("unknown argument {}; see --help", app_->remaining().front()));
     }
   });

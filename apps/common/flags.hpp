@@ -59,6 +59,11 @@ class Flags {
   void path(const std::string& name, std::optional<std::filesystem::path>& target, const std::string& kind,
             const std::string& help);
   void toggle(const std::string& name, std::function<void()> when_given, const std::string& help);
+  // Each use adds a value.
+  void repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
+                const std::string& help);
+  // Takes every argument that is no flag of this program's, in order.
+  void pass_on(Arguments& target) { passed_on_ = &target; }
   // Accepted, but not listed in --help.
   void hidden_toggle(const std::string& name, std::function<void()> when_given);
   // A name without dashes is positional.
@@ -71,9 +76,9 @@ class Flags {
   bool given(const std::string& name) const { return count(name) > 0; }
 
   static Index parse_integer(const std::string& name, const std::string& text, Index least, Index most);
+  static double parse_real(const std::string& name, const std::string& text, Bounds bounds);
 
  private:
-  static double parse_real(const std::string& name, const std::string& text, Bounds bounds);
   void add_choice(const std::string& name, const std::vector<std::string>& words, const std::string& help,
                   const std::function<void(std::size_t)>& take);
 
@@ -88,6 +93,7 @@ class Flags {
 
   std::unique_ptr<CLI::App> app_;
   std::string group_ = "Options";
+  Arguments* passed_on_ = nullptr;
 };
 
 }  // namespace lockstep

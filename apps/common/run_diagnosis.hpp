@@ -1,34 +1,37 @@
 #pragma once
 
-#include "apps/common/closing_table.hpp"
 #include "apps/common/diagnosis_flags.hpp"
+#include "engine/profile/replay.hpp"
 #include "engine/train/summary.hpp"
 
 namespace lockstep {
 
+class SlowHost;
+
 // Profiles one run, and at its end says where the time went.
 class RunDiagnosis {
  public:
-  RunDiagnosis(const DiagnosisOptions& /*options*/, Platform& platform, Model& model, const StepperPlan& /*plan*/)
-      : profiler_(platform, model.parameters()) {}
+  // Communicates.
+  RunDiagnosis(const DiagnosisOptions& options, Platform& platform, Model& model, const StepperPlan& plan);
+  ~RunDiagnosis();
 
   Profiler& profiler() { return profiler_; }
   // Communicates. It may replay a few steps, which leaves the weights as they are.
-  void conclude(std::unique_ptr<Stepper> /*stepper*/, const StepperFactory& /*make_stepper*/, const RunDescription& run,
-                const TrainingResult& result) {
-    const std::vector<Account> accounts = profiler_.accounts();
-    summary_ = summary_json(run, result, accounts);
-    closing_text_ = closing_table(result, accounts);
-  }
+  void conclude(std::unique_ptr<Stepper> stepper, const StepperFactory& make_stepper, const RunDescription& run,
+                const TrainingResult& result);
 
   // On rank 0, after conclude().
-  const std::string& summary() const { return summary_; }
+  std::string summary() const;
   const std::string& closing_text() const { return closing_text_; }
-  void write_trace_and_report(const std::filesystem::path& /*folder*/) const {}
+  void write_trace_and_report(const std::filesystem::path& folder) const;
 
  private:
+  Platform& platform_;
+  ReplaySetup replay_;
   Profiler profiler_;
-  std::string summary_;
+  std::unique_ptr<SlowHost> slow_host_;
+  std::unique_ptr<Json> summary_;
+  std::string trace_;
   std::string closing_text_;
 };
 

@@ -37,7 +37,12 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
 }
 
 void add_exchange_flags(Flags& flags, TrainingOptions& options) {
-  flags.real("--bucket-mib", options.trainer.bucket_mib, {0, 1e6, true}, "Most that one allreduce carries (25)");
+  flags.add("--bucket-mib", "X|auto", "What one allreduce carries (auto: a layer, from 1 to 25 MiB)",
+            [&options](const std::string& text) {
+              options.trainer.bucket_mib = text == "auto"
+                                               ? std::nullopt
+                                               : std::optional(Flags::parse_real("--bucket-mib", text, {0, 1e6, true}));
+            });
   flags.choice("--grad-precision", options.trainer.gradient_type, {{"fp32", DType::f32}, {"bf16", DType::bf16}},
                "How gradients travel; bf16 halves the bytes (fp32)");
   flags.integer("--accumulate", options.micro_batches, 1, kLargestBatch,

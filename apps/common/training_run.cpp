@@ -162,7 +162,8 @@ class TrainingRun {
             .parameters = model_.parameters().count(),
             .lstm = introduction_.lstm,
             .kernel = introduction_.kernel,
-            .notes = notes};
+            .notes = notes,
+            .faster_kernel = introduction_.faster_kernel};
   }
 
   TrainingResult train(Profiler& profiler) {

@@ -15,6 +15,7 @@ struct ModelIntroduction {
   Index gpu_steps = 800;              // of the built-in workload
   Index cpu_steps = 5;
   StepperFactory make_stepper;  // by default, a Trainer
+  FasterKernel faster_kernel;
   // Every rank calls it with the final weights in the model, so it may communicate. Not if a signal stopped the run.
   std::function<void()> after_training = [] {};
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/data/sharding.hpp"
+#include "engine/profile/host.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/delay/delay.hpp"
 #include "kernels/runtime/carver.hpp"
@@ -84,7 +85,9 @@ Loader::Prepared Loader::take() {
   require(!ahead_.empty() || requested_ < plan_.steps, "a loader is asked for no more steps than planned");
   if (ahead_.empty()) {
     resources_.compute.synchronize();  // or the host, being steps ahead of a GPU, would prefetch after all
-    return prepare(requested_++);
+    Prepared prepared = prepare(requested_++);
+    prepared.batches.work.prefetched = false;
+    return prepared;
   }
   Prepared prepared = ahead_.front().get();
   ahead_.pop_front();
@@ -94,6 +97,7 @@ Loader::Prepared Loader::take() {
 
 Loader::Prepared Loader::prepare(Index step) {
   const Clock::time_point start = Clock::now();
+  const double cpu_ms_at_start = thread_cpu_ms();
   if (plan_.mistakes.delay_ms > 0) launch(Delay{plan_.mistakes.delay_ms}, *host_stream_);
   Prepared prepared{.batches = {.step = step}, .copied = resources_.device.make_event(EventUse::ordering)};
   StepBatches& batches = prepared.batches;
@@ -102,6 +106,7 @@ Loader::Prepared Loader::prepare(Index step) {
     if (!part.empty()) batches.micro_batches.push_back(upload(part, batches.work));
   }
   resources_.copy.record(*prepared.copied);
+  batches.work.fill_cpu_ms = thread_cpu_ms() - cpu_ms_at_start;
   batches.work.fill_ms = ms_between(start, Clock::now()) - batches.work.copy_call_ms;
   return prepared;
 }
@@ -119,13 +124,18 @@ std::vector<Sample> Loader::share_of(const std::vector<Sample>& samples, StepBat
   batches.sequences = std::ssize(samples);
   batches.tokens = tokens_in(samples);
   ShareWork& work = batches.work;
-  work = {.samples = std::ssize(own), .tokens = tokens_in(own), .fewest_peer_tokens = tokens_in(own)};
+  work = {.samples = std::ssize(own),
+          .tokens = tokens_in(own),
+          .drawn_on_host = fills_on_host_ && source_.fills_on_device()};
+  if (plan_.mistakes.no_shard || plan_.mistakes.unbalanced) {
+    const auto most_tokens = [](const auto& split) { return tokens_in(std::ranges::max(split, {}, tokens_in)); };
+    work.excess_tokens = most_tokens(shares) - most_tokens(split_by_work(samples, plan_.ranks));
+  }
   for (const Sample& sample : own) work.longest = std::max(work.longest, sample.length);
   for (const std::vector<Sample>& share : shares) {
     // A rehearsal's sums add nothing, so its loss is the mean over the played share.
     if (!plan_.plays_busiest || &share == &own) batches.targets += targets_in(share);
     if (!plan_.plays_busiest && &share != &own) continue;
-    work.fewest_peer_tokens = std::min(work.fewest_peer_tokens, tokens_in(share));
     for (const Sample& sample : share) work.ids.push_back(sample.id);
   }
   return own;

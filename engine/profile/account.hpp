@@ -4,7 +4,6 @@
 #include <array>
 #include <vector>
 
-#include "comm/world.hpp"
 #include "kernels/runtime/spans.hpp"
 
 namespace lockstep {
@@ -14,35 +13,30 @@ enum class Part { input, copy, forward, backward, exchange, peer_wait, optimizer
 inline constexpr std::array kPartNames{"input",     "copy",      "forward",   "backward", "exchange",
                                        "peer_wait", "optimizer", "allocator", "launch",   "other"};
 
+constexpr const char* name_of(Part part) { return kPartNames.at(static_cast<std::size_t>(part)); }
+
 struct Account {
   double step_ms = 0;
   std::array<double, kPartNames.size()> parts{};
 
   double& operator[](Part part) { return parts.at(static_cast<std::size_t>(part)); }
   double operator[](Part part) const { return parts.at(static_cast<std::size_t>(part)); }
+  double compute_ms() const { return (*this)[Part::forward] + (*this)[Part::backward] + (*this)[Part::optimizer]; }
+  void add(const Account& other, double weight = 1);
 };
 
-// One rank cannot tell a slow link from a late peer, so here `exchange` holds both.
+Part part_of(Activity activity);
+
+// Some of a step's time on the compute stream.
+struct Booking {
+  Part part = Part::other;
+  const Span* span = nullptr;  // whose own work it is; null for a gap, and for a stall of the host
+  double begin_ms = 0;
+  double ms = 0;
+};
+
+// The whole step, in order. One rank cannot tell a slow link from a late peer, so here `exchange` holds both.
+std::vector<Booking> book_step(const StepTimeline& timeline, DeviceKind device);
 Account account_for(const StepTimeline& timeline, DeviceKind device);
-
-// Averages accounts over a run, in bounded memory. Every rank adds the same steps.
-class Ledger {
- public:
-  explicit Ledger(const World& world) : world_(world) {}
-
-  // Communicates once in kStepsBetweenSettling calls.
-  void add(const Account& step);
-  // The mean step of each rank. Communicates.
-  std::vector<Account> means();
-
- private:
-  static constexpr std::size_t kStepsBetweenSettling = 1024;
-  void settle();
-
-  const World& world_;
-  Index steps_ = 0;
-  Account total_;
-  std::vector<double> exchange_ms_;  // of the steps since the last settling
-};
 
 }  // namespace lockstep

@@ -1,29 +1,79 @@
+// Adds up the timelines of a run's steps. It only reads events that are long done, and its memory is bounded.
 #pragma once
 
-#include "engine/profile/account.hpp"
+#include <map>
+
+#include "engine/profile/ledger.hpp"
+#include "engine/profile/trace.hpp"
 #include "engine/train/stepper.hpp"
 
 namespace lockstep {
 
 enum class ProfileDepth { off, on, deep };
 
-// Turns the timelines of a run's steps into its profile.
+// A phase and its layer.
+using SpanKey = std::pair<Activity, int>;
+
+struct SpanTotal {
+  double ms = 0;
+  double paced_ms = 0;  // of that, in steps that the device began before the host had queued all of them
+};
+
+// What one rank knows by itself once the steps are over.
+struct OwnProfile {
+  RunProfile run;  // with this rank alone
+  std::map<SpanKey, SpanTotal> spans;
+};
+
 class Profiler {
  public:
-  Profiler(Platform& platform, const ParameterStore& /*parameters*/) : platform_(platform), ledger_(platform.world()) {}
+  // Communicates.
+  Profiler(Platform& platform, const ParameterStore& parameters, ProfileDepth depth = ProfileDepth::on);
 
   // Steps are timed between these two. The device is idle at both, and what lies outside belongs to no step.
-  void resume() { platform_.spans().start(); }
-  void pause() { platform_.spans().stop(); }
+  void resume();
+  void pause();
   // Every rank adds the same steps, in order. Those of the warm-up are not `timed`.
-  void add(const StepTimeline& timeline, const QueuedSteps& /*steps*/, Index /*first_step*/, bool timed) {
-    if (timed) ledger_.add(account_for(timeline, platform_.device().info().kind));
-  }
-  std::vector<Account> accounts() { return ledger_.means(); }
+  void add(const StepTimeline& timeline, const QueuedSteps& steps, Index first_step, bool timed);
+
+  // Both communicate.
+  OwnProfile finish(const std::vector<ParameterRange>& buckets, DType gradient_type);
+  std::string trace_json() const;
 
  private:
+  // Counters that only grow, read where timing starts and stops.
+  struct Usage {
+    double thread_ms = 0;
+    double process_ms = 0;
+    double driver_calls = 0;
+    double allocations = 0;
+  };
+
+  Usage usage() const;
+  void add_spans(const StepTimeline& timeline, LedgerEntry& entry);
+  void add_work(const QueuedSteps& steps, LedgerEntry& entry);
+  void sample_memory(Index step);
+  double repeated_share() const;
+  std::vector<std::pair<std::string, double>> startup_ms() const;
+
   Platform& platform_;
+  DeviceKind device_;
   Ledger ledger_;
+  Trace trace_;
+  Index steps_ = 0;
+  double tokens_ = 0;
+  double excess_tokens_ = 0;
+  RankProfile sums_;
+  std::map<SpanKey, SpanTotal> spans_;
+  std::size_t buckets_in_group_ = 0;
+  std::vector<Index> ids_;  // of some steps: each one's count, and then its samples
+  std::vector<MemoryPoint> memory_;
+  Index memory_interval_ = 1;
+  std::optional<Clock::time_point> first_resumed_;
+  double warmup_ms_ = 0;
+  bool follows_ = false;
+  Usage since_;
+  Usage used_;
 };
 
 }  // namespace lockstep

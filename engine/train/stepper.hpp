@@ -17,7 +17,7 @@ struct TrainerMistakes {
 
 struct TrainerOptions {
   OptimizerOptions optimizer;
-  double bucket_mib = 25;  // the most that one allreduce carries
+  std::optional<double> bucket_mib;  // see plan_buckets
   DType gradient_type = DType::f32;
   TrainerMistakes mistakes;
 };
@@ -59,5 +59,11 @@ class Stepper : public Immovable {
 };
 
 using StepperFactory = std::function<std::unique_ptr<Stepper>(const StepperPlan&)>;
+
+// What a run that did not use its model's fastest kernel could have used. The diagnosis times it, and may advise it.
+struct FasterKernel {
+  std::vector<std::string> flags;
+  StepperFactory make_stepper;  // optional
+};
 
 }  // namespace lockstep

@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "engine/diagnosis/findings.hpp"
+#include "engine/io/json.hpp"
 #include "engine/train/loop.hpp"
 #include "kernels/lstm/ladder.hpp"
 
@@ -23,8 +25,10 @@ struct RunDescription {
   std::optional<LstmChoice> lstm;
   std::optional<std::string> kernel;
   std::vector<std::string> notes;
+  FasterKernel faster_kernel;
 };
 
-std::string summary_json(const RunDescription& run, const TrainingResult& result, const std::vector<Account>& accounts);
+Json summary_json(const RunDescription& run, const TrainingResult& result, const RunProfile& profile,
+                  const Diagnosis& diagnosis);
 
 }  // namespace lockstep

@@ -1,9 +1,10 @@
 // The CPU as a device. Compute and copies run at once on the calling thread; the exchange stream has its own thread,
 // which is what lets an MPI allreduce make progress during backward.
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <Eigen/Core>
-#include <cstdlib>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <future>
@@ -81,15 +82,26 @@ class CpuStream final : public Stream {
   std::optional<WorkerThread> worker_;
 };
 
-class HeapMemory final : public MemorySource {
+// The CPU's driver is the operating system. Pages are mapped at once, as cudaMalloc's are, so that their cost falls to
+// the allocation and not to the kernel that first touches them.
+class SystemMemory final : public MemorySource {
  public:
   std::byte* allocate(std::size_t bytes) override {
-    return static_cast<std::byte*>(std::aligned_alloc(kAlignment, round_up(bytes, kAlignment)));
+    const std::size_t mapped = kHeader + bytes;
+    void* memory = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    *static_cast<std::size_t*>(memory) = mapped;
+    return static_cast<std::byte*>(memory) + kHeader;
   }
-  void release(std::byte* memory) noexcept override { std::free(memory); }
+
+  void release(std::byte* memory) noexcept override {
+    if (memory == nullptr) return;
+    void* mapping = memory - kHeader;
+    if (munmap(mapping, *static_cast<std::size_t*>(mapping)) != 0) std::perror("lockstep: returning memory");
+  }
 
  private:
-  static constexpr std::size_t kAlignment = 256;
+  static constexpr std::size_t kHeader = 256;  // holds the size, and keeps the alignment
 };
 
 std::string processor_name() {
@@ -119,12 +131,12 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(info_, role == StreamRole::exchange);
   }
   std::unique_ptr<Event> make_event(EventUse /*use*/) override { return std::make_unique<CpuEvent>(); }
-  MemorySource& memory() override { return heap_; }
-  MemorySource& pinned_memory() override { return heap_; }
+  MemorySource& memory() override { return memory_; }
+  MemorySource& pinned_memory() override { return memory_; }
 
  private:
   DeviceInfo info_;
-  HeapMemory heap_;
+  SystemMemory memory_;
 };
 
 }  // namespace

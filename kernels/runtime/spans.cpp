@@ -3,17 +3,30 @@
 #include <utility>
 
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/nvtx.hpp"
 
 namespace lockstep {
 
+const char* name_of(Activity activity) {
+  constexpr std::array kNames{"input", "copy", "forward", "backward", "exchange", "optimizer", "allocator", "steps"};
+  return kNames.at(static_cast<std::size_t>(activity));
+}
+
 StepTimeline PendingTimeline::read() const {
-  StepTimeline timeline{.step_ms = end_->ms_since(*origin_)};
+  StepTimeline timeline{.step_ms = end_->ms_since(*origin_), .host_ahead = host_ahead_};
+  timeline.spans.reserve(entries_.size());
+  // Asking the driver takes a microsecond, and most spans begin at the event that ended the one before.
+  std::pair<const Event*, double> last{nullptr, 0};
+  const auto time_of = [&](const Event& event) {
+    if (last.first != &event) last = {&event, event.ms_since(*origin_)};
+    return last.second;
+  };
   for (const Entry& entry : entries_) {
     Span& span = timeline.spans.emplace_back(entry.span);
     if (span.track == Track::host) continue;
     require(entry.end != nullptr, "every span ends within its step");
-    span.begin_ms = entry.begin->ms_since(*origin_);
-    span.end_ms = entry.end->ms_since(*origin_);
+    span.begin_ms = time_of(*entry.begin);
+    span.end_ms = time_of(*entry.end);
   }
   return timeline;
 }
@@ -23,13 +36,18 @@ void SpanRecorder::start() {
   step_.origin_ = mark(compute_);
 }
 
-void SpanRecorder::stop() { step_ = {}; }
+void SpanRecorder::stop() {
+  step_ = {};
+  open_ = {};
+}
 
 void SpanRecorder::begin(Stream& stream, Activity activity, int detail) {
   if (!recording()) return;
   const Span span{.track = track_of(stream), .activity = activity, .detail = detail, .host_begin = Clock::now()};
   std::shared_ptr<Event> event = mark(stream);
-  step_.entries_.push_back({.span = span, .begin = std::move(event)});
+  open_.at(static_cast<std::size_t>(span.track)) = step_.entries_.size();
+  step_.entries_.push_back(
+      {.span = span, .begin = std::move(event), .nvtx_range = begin_nvtx_range(name_of(activity), detail)});
 }
 
 void SpanRecorder::end(Stream& stream) {
@@ -42,8 +60,9 @@ void SpanRecorder::add_host_span(Activity activity, Clock::time_point since, Clo
 }
 
 PendingTimeline SpanRecorder::finish_step() {
-  require(recording(), "start() comes before the first step");
+  require(step_.origin_ != nullptr, "start() comes before the first step");
   step_.end_ = mark(compute_);
+  step_.host_ahead_ = !step_.origin_->done();
   PendingTimeline finished = std::exchange(step_, {});
   step_.origin_ = finished.end_;
   return finished;
@@ -58,10 +77,12 @@ std::shared_ptr<Event> SpanRecorder::mark(Stream& stream) {
   std::shared_ptr<Event> event = events_[next_event_++];
   stream.record(*event);
 
-  for (PendingTimeline::Entry& entry : step_.entries_) {
-    if (entry.span.track != track_of(stream) || entry.end) continue;
+  if (const auto open = std::exchange(open_.at(static_cast<std::size_t>(track_of(stream))), std::nullopt)) {
+    PendingTimeline::Entry& entry = step_.entries_[*open];
     entry.end = event;
     entry.span.host_end = Clock::now();
+    end_nvtx_range(entry.nvtx_range);
+    if (observer_ && entry.span.track == Track::compute) observer_(entry.span);
   }
   return event;
 }

@@ -1,7 +1,11 @@
 // Records what each stream did and when. Nothing here interprets the times: engine/profile does.
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/runtime/clock.hpp"
@@ -11,6 +15,11 @@ namespace lockstep {
 
 // `whole_steps` is a graph or a fused kernel, inside which no event can be placed.
 enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator, whole_steps };
+
+const char* name_of(Activity activity);
+
+// The detail of the exchange that sums the loss, ahead of the buckets.
+constexpr int kLossExchange = -1;
 
 // The two streams of a step, and the host thread that feeds them.
 enum class Track { compute, exchange, host };
@@ -30,6 +39,8 @@ struct Span {
 struct StepTimeline {
   double step_ms = 0;  // from the end of the step before to the end of this one, on the device
   std::vector<Span> spans;
+  bool host_ahead =
+      false;  // the whole step was queued before the device began it, so the device never waited for the host
 };
 
 // A step's spans while the device may still be working on it.
@@ -44,11 +55,13 @@ class PendingTimeline {
     Span span;
     std::shared_ptr<Event> begin;
     std::shared_ptr<Event> end;
+    std::uint64_t nvtx_range = 0;
   };
 
   std::shared_ptr<Event> origin_;
   std::shared_ptr<Event> end_;
   std::vector<Entry> entries_;
+  bool host_ahead_ = false;
 };
 
 // Timing costs one event a span, since neighbours share theirs, and never waits for the device. For one thread.
@@ -59,6 +72,10 @@ class SpanRecorder {
   // The next step is timed from here. Until this is called, and after stop(), nothing is recorded.
   void start();
   void stop();
+  // Without spans, only whole steps are timed.
+  void record_spans(bool wanted) { spans_wanted_ = wanted; }
+  // Called as each span of the compute stream ends, once its work is queued.
+  void observe(std::function<void(const Span&)> observer) { observer_ = std::move(observer); }
 
   // Ends the span that is open on `stream`, if there is one, and begins another.
   void begin(Stream& stream, Activity activity, int detail = 0);
@@ -69,7 +86,7 @@ class SpanRecorder {
   PendingTimeline finish_step();
 
  private:
-  bool recording() const { return step_.origin_ != nullptr; }
+  bool recording() const { return spans_wanted_ && step_.origin_ != nullptr; }
   Track track_of(const Stream& stream) const { return &stream == &compute_ ? Track::compute : Track::exchange; }
   std::shared_ptr<Event> mark(Stream& stream);
 
@@ -78,6 +95,9 @@ class SpanRecorder {
   std::vector<std::shared_ptr<Event>> events_;  // one that only this list holds is free for reuse
   std::size_t next_event_ = 0;
   PendingTimeline step_;
+  bool spans_wanted_ = true;
+  std::function<void(const Span&)> observer_;
+  std::array<std::optional<std::size_t>, 2> open_;  // the entry of each stream's track that has not ended
 };
 
 }  // namespace lockstep

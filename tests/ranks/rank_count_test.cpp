@@ -1,6 +1,8 @@
 // The same training on one, two and three ranks.
 #include <gmock/gmock.h>
 
+#include <thread>
+
 #include "tests/ranks/rig.hpp"
 
 namespace lockstep::testing {
@@ -127,16 +129,18 @@ TEST_F(RankCount, ALossThatIsNotFiniteStopsEveryRankAtOneStep) {
 
 TEST_F(RankCount, TheWaitBeyondTheLatestRanksIsForAPeer) {
   const World& job = rig->job();
-  Ledger ledger(job);
+  Ledger ledger(job, [](const std::function<bool()>& done) {
+    while (!done()) std::this_thread::yield();
+  });
   for (int step = 0; step < 3000; ++step) {
     Account account{.step_ms = 10};
     account[Part::exchange] = step % job.size() == job.rank() ? 1 : 4;  // each is last in turn
-    ledger.add(account);
+    ledger.add({account});
   }
-  for (const Account& mean : ledger.means()) {
-    EXPECT_DOUBLE_EQ(mean[Part::exchange], 1);
-    EXPECT_DOUBLE_EQ(mean[Part::peer_wait], 2);
-  }
+  const LedgerTotals& totals = ledger.settle();
+  EXPECT_DOUBLE_EQ(totals.account[Part::exchange], 3000);
+  EXPECT_DOUBLE_EQ(totals.account[Part::peer_wait], 6000);
+  EXPECT_EQ(totals.steps_last, 1000);
 }
 
 }  // namespace

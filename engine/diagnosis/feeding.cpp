@@ -1,0 +1,231 @@
+// The device waits for its own host: for a batch, a copy, memory or a launch.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "engine/diagnosis/inquiry.hpp"
+#include "engine/io/units.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Suspect {
+  const RankProfile& rank;
+  std::optional<int> culprit;
+  std::string whose;  // "Rank 1's", or "The"
+};
+
+Suspect suspect_for(const Inquiry& inquiry, Part part) {
+  const std::optional<int> culprit = inquiry.culprit(part);
+  const int worst = inquiry.slowest_rank([&](const RankProfile& rank) { return rank.account[part]; });
+  return {inquiry.run.ranks[worst], culprit, culprit ? fmt::format("Rank {}'s", *culprit) : "The"};
+}
+
+std::string victims(const Inquiry& inquiry, const Suspect& suspect) {
+  if (!suspect.culprit) return "";
+  const int waiter = inquiry.slowest_rank([](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
+  return fmt::format(" Rank {} waits {} for it inside the allreduce; that is not the link's doing.", waiter,
+                     format_ms(inquiry.run.ranks[waiter].account[Part::peer_wait]));
+}
+
+// Once nothing stalls the host it runs ahead again, and launches show only where queueing a step outlasts the step.
+double launch_saved_ms(const RankProfile& rank) {
+  return std::min(rank.account[Part::launch],
+                  std::max(0.0, rank.account.compute_ms() + rank.account[Part::launch] - rank.host.queue_ms));
+}
+
+double feeding_ms(const RankProfile& rank) {
+  return rank.account[Part::input] + rank.account[Part::copy] + launch_saved_ms(rank);
+}
+
+double padding_share(const LoaderProfile& loader) {
+  return loader.copied_bytes > 0 ? loader.padding_bytes / loader.copied_bytes : 0;
+}
+
+// With no core to spare, a CPU rank's loader takes its time from compute.
+double loader_theft_ms(const Inquiry& inquiry, const RankProfile& rank) {
+  const bool competes = inquiry.run.device == DeviceKind::cpu && !has_spare_core(rank.machine);
+  return competes ? rank.loader.fill_cpu_ms : 0;
+}
+
+// A prefetching loader costs nothing until it is slower than the rest of the step.
+double prefetching_saves_ms(const Inquiry& inquiry, const RankProfile& rank, double loader_ms) {
+  const double own_ms = rank.account.step_ms - rank.account[Part::peer_wait];
+  return own_ms - std::max(own_ms - feeding_ms(rank) + loader_theft_ms(inquiry, rank), loader_ms);
+}
+
+}  // namespace
+
+void check_input(Inquiry& inquiry) {
+  double stolen_ms = 0;
+  for (std::size_t index = 0; index < inquiry.run.ranks.size(); ++index) {
+    const RankProfile& rank = inquiry.run.ranks[index];
+    if (!rank.loader.prefetched) continue;
+    const double ms = std::clamp(loader_theft_ms(inquiry, rank) - rank.account[Part::input], 0.0,
+                                 std::max(0.0, rank.host.off_core_ms - inquiry.lost_to_sharing[index]));
+    inquiry.lost_to_sharing[index] += ms;
+    stolen_ms = std::max(stolen_ms, ms);
+  }
+  const Suspect suspect = suspect_for(inquiry, Part::input);
+  const LoaderProfile& loader = suspect.rank.loader;
+  const double waited_ms = inquiry.take(Part::input, inquiry.step_ms);
+  const bool on_device = loader.fill_ms < waited_ms / 2 && stolen_ms < waited_ms;
+  Finding finding{.cause = "input-bound",
+                  .title = on_device ? "Making the batch is much of the step"
+                                     : fmt::format("{} loader holds up the step", suspect.whose),
+                  .rank = suspect.culprit,
+                  .ms_per_step = waited_ms + inquiry.take_compute(stolen_ms)};
+  finding.evidence = on_device
+                         ? fmt::format("The device spends {} a step making its own batch.", format_ms(waited_ms))
+                         : fmt::format("{} loader takes {} a batch, {}, and the device waits {}.", suspect.whose,
+                                       format_ms(loader.fill_ms),
+                                       loader.prefetched ? "on its own thread" : "and starts only when the step asks",
+                                       format_ms(suspect.rank.account[Part::input]));
+  if (stolen_ms > finding.ms_per_step / 10)
+    finding.evidence += fmt::format(" It also takes {} of the core from compute.", format_ms(stolen_ms));
+  if (padding_share(loader) > 0.1)
+    finding.evidence += fmt::format(" {} of each batch is padding.", format_share(padding_share(loader), 1));
+  finding.evidence += victims(inquiry, suspect);
+
+  std::function<double(const RankProfile&)> saved = [&](const RankProfile& rank) {
+    return rank.account[Part::input] + stolen_ms + launch_saved_ms(rank);
+  };
+  if (loader.drawn_on_host && !on_device) {
+    finding.advice = "Draw the data on the device, where it is used, and a step ahead.";
+    finding.flags = {"--device-data", "--prefetch"};
+    const double still_drawn = inquiry.run.device == DeviceKind::cpu ? 1 - padding_share(loader) : 0;
+    saved = [=](const RankProfile& rank) {
+      return feeding_ms(rank) + stolen_ms - still_drawn * rank.loader.fill_cpu_ms;
+    };
+  } else if (!loader.prefetched && !on_device) {
+    finding.advice = "Make the next batch while this step runs.";
+    finding.flags = {"--prefetch"};
+    saved = [&](const RankProfile& rank) {
+      return prefetching_saves_ms(inquiry, rank, rank.loader.fill_ms + rank.loader.copy_call_ms);
+    };
+  } else if (stolen_ms > waited_ms && is_bound(suspect.rank.machine)) {
+    finding.advice = "The rank is bound to too few cores for a loader beside it. Let it use the others.";
+    finding.launcher_flags = {"--bind-to", "none"};
+    finding.flags = {"--threads", std::to_string(suspect.rank.machine.threads)};
+  } else {
+    finding.advice = on_device ? "The model is so small that its data costs as much. The prediction is for free data."
+                               : "Look at what the loader waits for: a slow disk, a network mount, a busy core. The "
+                                 "prediction is for a loader that keeps up.";
+  }
+  finding.predicted_step_ms = inquiry.step_without(saved, std::max(finding.ms_per_step, saved(suspect.rank)));
+  inquiry.report(std::move(finding));
+}
+
+void check_copies(Inquiry& inquiry) {
+  const Suspect suspect = suspect_for(inquiry, Part::copy);
+  const LoaderProfile& loader = suspect.rank.loader;
+  const double copy_ms = std::max(suspect.rank.account[Part::copy], loader.copy_call_ms);
+  if (copy_ms <= 0) return;
+  const bool staged = inquiry.run.device == DeviceKind::cuda && loader.copy_call_ms > copy_ms / 2;
+  Finding finding{
+      .cause = "copy-bound",
+      .title = fmt::format("{} device waits for its batch to be copied", suspect.whose),
+      .rank = suspect.culprit,
+      .ms_per_step = inquiry.take(Part::copy, inquiry.step_ms),
+      .evidence = fmt::format("{} a step are copied in {}, at {}/s.{}", format_bytes(loader.copied_bytes),
+                              format_ms(copy_ms), format_bytes(1e3 * loader.copied_bytes / copy_ms),
+                              staged ? " The call blocks the host, so the driver is staging the copy." : "")};
+  const auto advise = [&](const std::string& advice, std::vector<std::string> flags) {
+    finding.advice += (finding.advice.empty() ? "" : " ") + advice;
+    finding.flags.insert(finding.flags.end(), flags.begin(), flags.end());
+  };
+  const double padding = padding_share(loader);
+  if (padding > 0.1)
+    advise(fmt::format("Send the sequences packed: {} of the bytes are padding.", format_share(padding, 1)),
+           {"--pad-to", "0"});
+  if (staged) advise("Copy from pinned memory.", {"--pinned-copies"});
+  if (!loader.prefetched) advise("Copy the next batch while this step runs.", {"--prefetch"});
+  if (finding.flags.empty())
+    advise(
+        "The bus is the limit; `lockstep doctor` says whether its rate is normal. The prediction is for a free copy.",
+        {});
+  finding.evidence += victims(inquiry, suspect);
+
+  const auto saved = [&](const RankProfile& rank) {
+    if (finding.flags.empty()) return rank.account[Part::copy];
+    const double fill_ms = rank.loader.fill_ms * (rank.loader.drawn_on_host ? 1 - padding : 1);
+    const double unpaid_ms = loader_theft_ms(inquiry, rank) * (rank.loader.drawn_on_host ? padding : 0);
+    const double call_ms = inquiry.run.device == DeviceKind::cpu ? rank.loader.copy_call_ms : 0;
+    return prefetching_saves_ms(inquiry, rank, fill_ms + call_ms * (1 - padding)) + unpaid_ms +
+           (loader_theft_ms(inquiry, rank) > 0 ? call_ms * padding : 0);
+  };
+  finding.predicted_step_ms = inquiry.step_without(saved, saved(suspect.rank));
+  inquiry.report(std::move(finding));
+}
+
+void check_allocator(Inquiry& inquiry) {
+  const Suspect suspect = suspect_for(inquiry, Part::allocator);
+  const HostProfile& host = suspect.rank.host;
+  Finding finding{.cause = "allocator-bound",
+                  .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
+                  .rank = suspect.culprit,
+                  .ms_per_step = inquiry.take(Part::allocator, inquiry.step_ms),
+                  .evidence = fmt::format(
+                      "Of {:.3g} allocations a step, {:.3g} go to the driver, and with their frees they take {}.{}",
+                      host.allocations, host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
+                      victims(inquiry, suspect))};
+  if (host.driver_calls > host.allocations / 2) {
+    finding.advice = "Keep freed memory in a cache and use it again.";
+    finding.flags = {"--cached-allocation"};
+  } else {
+    finding.advice =
+        "The cache is still growing, which ends once the largest batch has come by. If memory is nearly full, raise "
+        "--accumulate.";
+  }
+  const auto saved = [](const RankProfile& rank) { return rank.account[Part::allocator] + launch_saved_ms(rank); };
+  finding.predicted_step_ms = inquiry.step_without(saved, saved(suspect.rank));
+  inquiry.report(std::move(finding));
+}
+
+void check_launches(Inquiry& inquiry) {
+  const Suspect suspect = suspect_for(inquiry, Part::launch);
+  const RankProfile& rank = suspect.rank;
+  if (!rank.replay.why_no_kernels.empty()) {
+    inquiry.note(fmt::format(
+        "In {} of the time the GPU had caught up with the host, and may have waited for launches. Forward and backward "
+        "include that wait, as it cannot be measured here: {}.",
+        format_share(rank.host.paced_ms, inquiry.step_ms), rank.replay.why_no_kernels));
+  }
+  double launches = 0;
+  for (const KernelProfile& kernel : rank.replay.kernels) launches += kernel.launches;
+  Finding finding{
+      .cause = "launch-bound",
+      .title = fmt::format("{} GPU waits for the host to launch its work", suspect.whose),
+      .rank = suspect.culprit,
+      .ms_per_step = inquiry.take(Part::launch, inquiry.step_ms),
+      .evidence = fmt::format(
+          "The host, at a measured {:.2f} GHz, takes {} to queue a step{}, which keeps the GPU busy for only {}.{}",
+          rank.machine.host_ghz, format_ms(rank.host.queue_ms),
+          launches > 0 ? fmt::format(" of {:.3g} kernels", launches) : "", format_ms(rank.account.compute_ms()),
+          victims(inquiry, suspect))};
+  std::function<double(const RankProfile&)> saved = [](const RankProfile& each) { return each.account[Part::launch]; };
+  const bool stalled = rank.host.queue_ms < rank.account.compute_ms();
+  if (stalled) {
+    finding.advice =
+        "The host could keep ahead, but something holds it up or makes it wait for the GPU at each step. Mend that "
+        "first.";
+  } else if (!inquiry.run.faster_kernel_flags.empty()) {
+    finding.advice = "Use the fused kernel, which needs far fewer launches.";
+    finding.flags = inquiry.run.faster_kernel_flags;
+    if (rank.replay.faster_kernel_ms > 0) {
+      saved = [](const RankProfile& each) {
+        return each.account.step_ms - each.account[Part::peer_wait] - each.account[Part::exchange] -
+               each.replay.faster_kernel_ms;
+      };
+    }
+  } else {
+    finding.advice =
+        "A faster GPU would not help. A larger batch or model comes almost free until the GPU is busy; a faster CPU "
+        "shortens the step. "
+        "The prediction is for a host that keeps up.";
+  }
+  finding.predicted_step_ms = inquiry.step_without(saved, saved(rank));
+  inquiry.report(std::move(finding));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,110 @@
+#include "engine/diagnosis/findings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/diagnosis/inquiry.hpp"
+#include "engine/io/plural.hpp"
+#include "engine/io/units.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_startup(Inquiry& inquiry) {
+  constexpr double kLeastMs = 5000;
+  const RunProfile& run = inquiry.run;
+  const double startup_ms = run.total_startup_ms();
+  if (startup_ms <= kLeastMs || startup_ms <= run.training_ms) return;
+
+  auto parts = run.startup_ms;
+  std::ranges::sort(parts, std::greater{}, &std::pair<std::string, double>::second);
+  std::vector<std::string> items;
+  for (const auto& [name, ms] : parts) {
+    if (ms > startup_ms / 20) items.push_back(fmt::format("{} {}", name, format_ms(ms)));
+  }
+  const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / inquiry.step_ms));
+  inquiry.report(
+      {.cause = "startup-dominated",
+       .title = "Start-up took longer than the training",
+       .ms_per_step = startup_ms / static_cast<double>(run.timed_steps),
+       .evidence = fmt::format("Start-up took {} ({}), and the {} after it {}.", format_ms(startup_ms),
+                               fmt::join(items, ", "), counted(run.timed_steps, "step"), format_ms(run.training_ms)),
+       .advice = fmt::format("It is paid once, and is no part of the step. Compare runs by their step time, not by the "
+                             "wall clock; at {} steps it would be a third of the run.",
+                             steps),
+       .flags = {"--steps", steps},
+       .predicted_step_ms = inquiry.step_ms});
+}
+
+void add_lesser_notes(Inquiry& inquiry) {
+  constexpr double kSlowHostGhz = 1.2;
+  const RunProfile& run = inquiry.run;
+  const auto in_findings = [&](const char* flag) {
+    return std::ranges::any_of(inquiry.diagnosis.findings,
+                               [&](const Finding& each) { return std::ranges::count(each.launcher_flags, flag) > 0; });
+  };
+  const MachineProfile& first = run.ranks.front().machine;
+  if (run.ranks.size() > 1 && is_bound(first) && !in_findings("--bind-to")) {
+    inquiry.note(
+        fmt::format("Rank 0 is bound to {} of this machine's {}, for its steps, its loader and its exchange. "
+                    "`mpirun --bind-to none` lets ranks use all.",
+                    counted(first.cores, "core"), first.machine_cores));
+  }
+  const int slowest = inquiry.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
+  if (const double ghz = run.ranks[slowest].machine.host_ghz; ghz > 0 && ghz < kSlowHostGhz) {
+    inquiry.note(fmt::format(
+        "Rank {}'s thread got {:.2f} GHz of its CPU, where 2 to 5 is usual. `lockstep doctor` looks for the reason.",
+        slowest, ghz));
+  }
+  const Account path = run.critical_path();
+  if (path[Part::forward] > 0 && path[Part::backward] == 0 && path[Part::optimizer] == 0) {
+    inquiry.note("No backward pass ran: nothing was trained, and no gradient crossed the link.");
+  }
+}
+
+std::string verdict_of(const Inquiry& inquiry) {
+  const std::vector<Finding>& findings = inquiry.diagnosis.findings;
+  const Account path = inquiry.run.critical_path();
+  const char* modelled = inquiry.run.rehearsal ? "Modelled: " : "";
+  if (findings.empty()) {
+    return fmt::format("{}{}o cause costs a tenth of the {} step: {} of it is forward, backward and update.", modelled,
+                       *modelled ? "n" : "N", format_ms(inquiry.step_ms),
+                       format_share(path.compute_ms(), inquiry.step_ms));
+  }
+  const Finding& first = findings.front();
+  if (first.cause == "startup-dominated")
+    return fmt::format("{}{}: {}.", modelled, first.title, format_ms(inquiry.run.total_startup_ms()));
+  return fmt::format("{}{}, which costs {} of the {} step.", modelled, first.title, format_ms(first.ms_per_step),
+                     format_ms(inquiry.step_ms));
+}
+
+}  // namespace
+
+Diagnosis diagnose(const RunProfile& profile) {
+  if (profile.timed_steps == 0) return {"No step was timed."};
+  Inquiry inquiry(profile);
+  if (inquiry.unexplained.compute_ms() == 0) return {"The steps were not profiled."};
+
+  // Causes that distort every part come first, so that the later checks see only what is left.
+  for (const auto check :
+       {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
+        check_late_ranks, check_small_batch, check_exchange, check_startup, add_lesser_notes}) {
+    check(inquiry);
+  }
+  std::ranges::stable_sort(inquiry.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
+  inquiry.diagnosis.verdict = verdict_of(inquiry);
+  return std::move(inquiry.diagnosis);
+}
+
+std::optional<Link> measured_link(const RunProfile& profile) {
+  if (profile.buckets.empty() || profile.transfer_ms() <= 0) return std::nullopt;
+  if (profile.rehearsal) return profile.rehearsal->link;
+  const double buckets = profile.bucket_count();
+  return fit_link(profile.small_exchange_ms, profile.gradient_bytes() / buckets, profile.transfer_ms() / buckets,
+                  profile.rank_count());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,177 @@
+// A rank's compute takes longer than its share of the batch should.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/diagnosis/inquiry.hpp"
+#include "engine/io/units.hpp"
+
+namespace lockstep {
+namespace {
+
+double mean_over_ranks(const RunProfile& run, const std::function<double(const RankProfile&)>& of) {
+  double sum = 0;
+  for (const RankProfile& rank : run.ranks) sum += of(rank);
+  return sum / static_cast<double>(run.ranks.size());
+}
+
+// How many times the work of `other` this is. On a GPU a recurrence can be bound by its longest sequence alone.
+double work_ratio(const WorkProfile& work, const WorkProfile& other, DeviceKind device) {
+  if (other.tokens <= 0) return 1e9;
+  return std::max(work.tokens / other.tokens, device == DeviceKind::cuda ? work.longest / other.longest : 0);
+}
+
+std::string work_by_rank(const RunProfile& run, int busiest) {
+  constexpr int kMostListed = 4;
+  std::vector<std::string> items;
+  for (int index = 0; index < std::ssize(run.ranks); ++index) {
+    if (index >= kMostListed && index != busiest) continue;
+    const WorkProfile& work = run.ranks[index].work;
+    items.push_back(fmt::format("rank {} has {:.0f} tokens (longest {:.0f})", index, work.tokens, work.longest));
+  }
+  return fmt::format("In a mean step {}; an even share is {:.0f} tokens.", fmt::join(items, ", "),
+                     run.tokens / run.rank_count());
+}
+
+void check_imbalance(Inquiry& inquiry) {
+  const RunProfile& run = inquiry.run;
+  if (run.rank_count() == 1 || run.repeated_share > 0) return;
+  const int busiest = inquiry.slowest_rank([](const RankProfile& rank) { return rank.work.tokens; });
+  const ReplayProfile& replay = run.ranks[busiest].replay;
+  const WorkProfile even{.tokens = run.tokens / run.rank_count(),
+                         .longest = mean_over_ranks(run, [](const RankProfile& rank) { return rank.work.longest; })};
+  const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
+  const double by_count_ms = passes_ms * (1 - 1 / work_ratio(run.most_work, even, run.device));
+  const double by_replay_ms = replay.own_ms > 0 ? passes_ms * (1 - replay.fair_ms / replay.own_ms) : by_count_ms;
+  // What the ranks wait on average is how far the last one is behind an even share.
+  const double waited_ms = mean_over_ranks(run, [](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
+  const double cost_ms = inquiry.take_compute(std::min(by_count_ms, run.rehearsal ? by_replay_ms : waited_ms));
+  if (cost_ms <= 0) return;
+
+  const bool always_one = run.ranks[busiest].work.tokens - even.tokens > (run.most_work.tokens - even.tokens) / 2;
+  Finding finding{.cause = "length-imbalance",
+                  .title = always_one ? fmt::format("Rank {} has more work than the others", busiest)
+                                      : "The ranks' shares are unequal",
+                  .rank = always_one ? std::optional(busiest) : std::nullopt,
+                  .ms_per_step = cost_ms,
+                  .evidence = work_by_rank(run, busiest)};
+  double saved_ms = cost_ms;
+  if (run.fair_tokens < run.most_work.tokens * 0.98) {
+    finding.advice = "Deal the samples out by their lengths, not by their count.";
+    finding.flags = {"--balanced"};
+    if (replay.own_ms > 0) saved_ms = by_replay_ms;
+  } else {
+    finding.advice =
+        "These samples cannot be split more evenly. Choose a batch that is a multiple of the ranks, with several "
+        "samples for each. "
+        "The prediction is for even shares.";
+  }
+  finding.predicted_step_ms = inquiry.step_ms - saved_ms + inquiry.extra_exposure_ms(1 - saved_ms / passes_ms);
+  inquiry.report(std::move(finding));
+}
+
+std::string why_slower(const RankProfile& late, const RankProfile& usual, double outside_ms, double cost_ms) {
+  if (outside_ms > cost_ms / 2) {
+    return fmt::format(
+        " While it computes, it is off its core for {}: another process has the core, or the rank is made to sleep.",
+        format_ms(outside_ms));
+  }
+  if (late.machine.device != usual.machine.device)
+    return fmt::format(" It has a {}, not a {}.", late.machine.device, usual.machine.device);
+  if (late.machine.host_ghz < 0.8 * usual.machine.host_ghz) {
+    return fmt::format(" Its CPU gives {:.2f} GHz, not {:.2f}.", late.machine.host_ghz, usual.machine.host_ghz);
+  }
+  return "";
+}
+
+void check_straggler(Inquiry& inquiry) {
+  const RunProfile& run = inquiry.run;
+  const auto lost_ms = [&](const RankProfile& rank) { return inquiry.lost_to_sharing[&rank - run.ranks.data()]; };
+  const auto compute_ms = [&](const RankProfile& rank) { return rank.account.compute_ms() - lost_ms(rank); };
+  const auto outside_ms = [&](const RankProfile& rank) {
+    return std::max(0.0, rank.host.off_core_ms - lost_ms(rank) - rank.host.other_threads_ms);
+  };
+
+  const int index = inquiry.slowest_rank(compute_ms);
+  const RankProfile& late = run.ranks[index];
+  std::vector<const RankProfile*> others;
+  for (const RankProfile& rank : run.ranks) {
+    if (&rank != &late || run.ranks.size() == 1) others.push_back(&rank);
+  }
+  std::ranges::sort(others, {}, [&](const RankProfile* rank) { return compute_ms(*rank); });
+  const RankProfile& usual = *others[others.size() / 2];
+  const double behind_ms =
+      compute_ms(late) - compute_ms(usual) * std::max(1.0, work_ratio(late.work, usual.work, run.device));
+  const double cost_ms = inquiry.take_compute(std::max(behind_ms, outside_ms(late)));
+
+  const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2;
+  const bool outside = outside_ms(late) > cost_ms / 2;
+  Finding finding{
+      .cause = "straggler",
+      .title = !alone ? "Something outside the job holds up every rank"
+                      : fmt::format("Rank {} is {}", index,
+                                    run.ranks.size() > 1 ? "slower on equal work" : "held up from outside"),
+      .rank = alone ? std::optional(index) : std::nullopt,
+      .ms_per_step = cost_ms,
+      .evidence =
+          fmt::format("Rank {} computes {:.0f} tokens in {}", index, late.work.tokens, format_ms(compute_ms(late))),
+      .advice = fmt::format("Look on {} for {}. The prediction is for a rank at full speed.", late.machine.host,
+                            outside ? "other processes (top) and at the binding (lockstep doctor)"
+                                    : "a slower or throttled device, or another job on it (lockstep doctor)"),
+      .predicted_step_ms = inquiry.step_ms - cost_ms};
+  if (&usual != &late) {
+    finding.evidence += fmt::format(", and rank {} {:.0f} in {}", &usual - run.ranks.data(), usual.work.tokens,
+                                    format_ms(compute_ms(usual)));
+  }
+  finding.evidence += "." + why_slower(late, usual, outside_ms(late), cost_ms);
+  inquiry.report(std::move(finding));
+}
+
+}  // namespace
+
+void check_late_ranks(Inquiry& inquiry) {
+  check_imbalance(inquiry);
+  check_straggler(inquiry);
+  double least_wait_ms = inquiry.step_ms;
+  for (const RankProfile& rank : inquiry.run.ranks)
+    least_wait_ms = std::min(least_wait_ms, rank.account[Part::peer_wait]);
+  if (inquiry.significant(least_wait_ms) && inquiry.diagnosis.findings.empty()) {
+    inquiry.note(
+        fmt::format("The ranks take turns at being late, so each waits at least {} a step. Their speed varies, as on a "
+                    "busy machine.",
+                    format_ms(least_wait_ms)));
+  }
+}
+
+void check_small_batch(Inquiry& inquiry) {
+  constexpr double kMostlyFixed = 2.0 / 3;  // then half the share takes over three quarters of the time
+  const RunProfile& run = inquiry.run;
+  const RankProfile& rank = run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
+  const ReplayProfile& replay = rank.replay;
+  if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return;
+  const ComputeLine line = ComputeLine::through(replay.fair_ms, replay.larger_by, replay.larger_ms);
+  const double fixed_share = line.fixed_ms / replay.fair_ms;
+  const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
+  const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
+  const std::string evidence = fmt::format(
+      "Replayed, a rank's share of {:.0f} tokens takes {} forward and backward, and {:.2g} times as many take only {}.",
+      run.fair_tokens, format_ms(replay.fair_ms), replay.larger_by, format_ms(replay.larger_ms));
+  if (fixed_share < kMostlyFixed) {
+    if (inquiry.significant(cost_ms)) inquiry.note("Compute falls more slowly than a rank's share. " + evidence);
+    return;
+  }
+  const double growth = line.at(2) / line.at(1);
+  inquiry.report({.cause = "small-batch",
+                  .title = "A rank's share is too small to fill its device",
+                  .ms_per_step = inquiry.take_compute(cost_ms),
+                  .evidence = evidence,
+                  .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little "
+                            "longer and does twice the work. "
+                            "The learning rate may need to follow.",
+                  .flags = {"--batch", std::to_string(2 * run.batch)},
+                  .predicted_step_ms = inquiry.step_ms + passes_ms * (growth - 1) + inquiry.extra_exposure_ms(growth)});
+}
+
+}  // namespace lockstep

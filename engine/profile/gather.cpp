@@ -1,0 +1,99 @@
+#include "engine/profile/gather.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "comm/cores.hpp"
+#include "engine/profile/host.hpp"
+
+namespace lockstep {
+
+// How a profile travels between ranks. It is never stored in this form.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, step_ms, parts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerProfile, name, elements, forward_ms, backward_ms, lead_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkProfile, samples, tokens, longest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoaderProfile, prefetched, drawn_on_host, fill_ms, fill_cpu_ms, copy_call_ms,
+                                   copied_bytes, padding_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostProfile, queue_ms, paced_ms, on_core_ms, other_threads_ms, off_core_ms,
+                                   driver_calls, allocations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineProfile, host, device, gpu_identity, cpu, host_ghz, threads, cores,
+                                   machine_cores, machine_ranks, sharers, shared_cores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelProfile, name, phase, launches, ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, optimizer_ms, faster_kernel_ms,
+                                   kernels, why_no_kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, hidden_exchange_ms,
+                                   first_bucket_lead_ms, layers, work, loader, host, machine, replay)
+
+namespace {
+
+MachineProfile measure_machine(const Platform& platform) {
+  const DeviceInfo& device = platform.device().info();
+  const CoreShare cores = find_core_share(platform.world());
+  return {.host = host_name(),
+          .device = device.name,
+          .gpu_identity = device.identity,
+          .cpu = open_cpu_device(1)->info().name,
+          .host_ghz = measure_host_ghz(),
+          .threads = device.kind == DeviceKind::cpu ? device.multiprocessors : 1,
+          .cores = cores.allowed,
+          .machine_cores = cores.on_machine,
+          .machine_ranks = static_cast<int>(platform.world().neighbours().size()),
+          .sharers = cores.sharers,
+          .shared_cores = cores.shared_cores};
+}
+
+// Ranks that share a GPU take turns, so that each is timed alone.
+void replay_undisturbed(Platform& platform, ReplaySetup setup, OwnProfile& own) {
+  const World& world = platform.world();
+  const std::vector<std::string> identities = world.gather(platform.device().info().identity);
+  const auto gpus = static_cast<int>(std::set(identities.begin(), identities.end()).size());
+  const bool shared = own.run.device == DeviceKind::cuda && gpus < world.size();
+  setup.devices = shared ? gpus : 0;
+  for (int turn = 0; turn < (shared ? world.size() : 1); ++turn) {
+    if (!shared || turn == world.rank()) replay_steps(platform, setup, own);
+    world.barrier();
+  }
+}
+
+void divide_by_phase_and_layer(OwnProfile& own, const PhaseShares& shares) {
+  RankProfile& rank = own.run.ranks.front();
+  for (const auto& [key, total] : own.spans) {
+    const auto [activity, layer] = key;
+    if (activity == Activity::whole_steps) {
+      for (const auto& [account, weight] :
+           {std::pair{&rank.account, 1.0}, std::pair{&rank.when_last, rank.last_share}}) {
+        const double ms = std::min(weight * total.ms, (*account)[Part::forward]);
+        (*account)[Part::forward] -= ms * (1 - shares.forward);
+        (*account)[Part::input] += ms * shares.input;
+        (*account)[Part::backward] += ms * shares.backward;
+        (*account)[Part::optimizer] += ms * shares.optimizer;
+      }
+    } else if (layer >= 0 && layer < std::ssize(rank.layers)) {
+      if (activity == Activity::forward) rank.layers[layer].forward_ms = total.ms;
+      if (activity == Activity::backward) rank.layers[layer].backward_ms = total.ms;
+    }
+  }
+}
+
+}  // namespace
+
+RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_ptr<Stepper> stepper,
+                          ReplaySetup replay) {
+  OwnProfile own = profiler.finish(stepper->buckets(), replay.plan.options.gradient_type);
+  const PhaseShares shares = own.run.timed_steps > 0 ? stepper->phase_shares() : PhaseShares{};
+  stepper.reset();
+  own.run.ranks.front().machine = measure_machine(platform);
+  replay_undisturbed(platform, std::move(replay), own);
+  divide_by_phase_and_layer(own, shares);
+
+  RunProfile run = std::move(own.run);
+  const std::vector<std::uint8_t> packed = nlohmann::json::to_msgpack(run.ranks.front());
+  run.ranks.clear();
+  for (const std::string& bytes : platform.world().gather(std::string(packed.begin(), packed.end()))) {
+    run.ranks.push_back(nlohmann::json::from_msgpack(bytes).get<RankProfile>());
+  }
+  return run;
+}
+
+}  // namespace lockstep

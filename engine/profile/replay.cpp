@@ -1,0 +1,199 @@
+#include "engine/profile/replay.hpp"
+
+#include <algorithm>
+
+#include "engine/profile/step_times.hpp"
+#include "kernels/runtime/kernel_tracer.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Timing {
+  double compute_ms = 0;  // forward and backward
+  double optimizer_ms = 0;
+  double step_ms = 0;
+  double tokens = 0;
+};
+
+// Kernels on several streams may overlap.
+double busy_ms_of(std::vector<KernelRun> runs) {
+  std::ranges::sort(runs, {}, &KernelRun::begin_ms);
+  double busy_ms = 0;
+  for (double covered = runs.empty() ? 0 : runs.front().begin_ms; const KernelRun& run : runs) {
+    busy_ms += std::max(0.0, run.end_ms - std::max(run.begin_ms, covered));
+    covered = std::max(covered, run.end_ms);
+  }
+  return busy_ms;
+}
+
+class Replayer : public Immovable {
+ public:
+  Replayer(Platform& platform, StepperPlan plan, const StepperFactory& make_stepper, Index rounds)
+      : platform_(platform) {
+    constexpr Index kEndless = Index{1} << 40;
+    plan.collective = nullptr;
+    plan.options.optimizer.learning_rate = 0;
+    plan.loading.first_step = 0;
+    plan.loading.steps = kEndless;
+    plan.loading.mistakes = {.no_shard = plan.loading.mistakes.no_shard,
+                             .unbalanced = plan.loading.mistakes.unbalanced};
+    stepper_ = make_stepper(plan);
+    rounds_ = rounds;
+    losses_ = platform.pinned_memory().allocate_for_host(stepper_->most_at_once() * sizeof(float));
+    losses_.used_on(platform.compute());
+    stepper_->queue(losses());  // to warm up
+    platform.compute().synchronize();
+  }
+
+  ~Replayer() override {
+    platform_.spans().observe({});
+    platform_.spans().stop();
+  }
+
+  // The median round's times.
+  Timing time() {
+    std::vector<PendingTimeline> pending;
+    double tokens = 0;
+    platform_.spans().start();
+    for (Index round = 0; round < rounds_; ++round) {
+      tokens += static_cast<double>(stepper_->queue(losses()).work.tokens);
+      pending.push_back(platform_.spans().finish_step());
+    }
+    platform_.compute().synchronize();
+
+    std::vector<Account> accounts(pending.size());
+    std::ranges::transform(pending, accounts.begin(), [&](const PendingTimeline& each) {
+      return account_for(each.read(), platform_.device().info().kind);
+    });
+    const auto median = [&](const auto& measure) {
+      std::vector<double> values(accounts.size());
+      std::ranges::transform(accounts, values.begin(), measure);
+      std::ranges::sort(values);
+      return quantile(values, 0.5) / static_cast<double>(stepper_->most_at_once());
+    };
+    return {median([](const Account& each) { return each[Part::forward] + each[Part::backward]; }),
+            median([](const Account& each) { return each[Part::optimizer]; }), median(&Account::step_ms),
+            tokens / steps()};
+  }
+
+  // Waits at the end of each span, so that the kernels which have run since are that span's.
+  std::map<SpanKey, double> trace(KernelTracer& tracer, std::vector<KernelProfile>& kernels) {
+    std::map<SpanKey, double> busy_ms;
+    tracer.take();
+    platform_.spans().observe([&](const Span& span) {
+      platform_.compute().synchronize();
+      const std::vector<KernelRun> runs = tracer.take();
+      busy_ms[{span.activity, span.detail}] += busy_ms_of(runs) / steps();
+      for (const KernelRun& run : runs) {
+        auto kernel = std::ranges::find_if(kernels, [&](const KernelProfile& each) {
+          return each.name == run.name && each.phase == name_of(span.activity);
+        });
+        if (kernel == kernels.end()) kernel = kernels.insert(kernel, {run.name, name_of(span.activity)});
+        kernel->launches += 1 / steps();
+        kernel->ms += (run.end_ms - run.begin_ms) / steps();
+      }
+    });
+    time();
+    platform_.spans().observe({});
+    std::ranges::sort(kernels, std::greater{}, &KernelProfile::ms);
+    return busy_ms;
+  }
+
+ private:
+  Matrix losses() const { return {losses_.data(), DType::f32, 1, stepper_->most_at_once()}; }
+  double steps() const { return static_cast<double>(rounds_ * stepper_->most_at_once()); }
+
+  Platform& platform_;
+  Index rounds_ = 0;
+  Buffer losses_;
+  std::unique_ptr<Stepper> stepper_;
+};
+
+void if_it_fits(Platform& platform, const std::function<void()>& replay) {
+  try {
+    replay();
+  } catch (const std::runtime_error&) {
+    platform.compute().synchronize();  // throws if more has gone wrong than that memory ran out
+  }
+}
+
+void replay_shares(Platform& platform, const ReplaySetup& setup, Index rounds, OwnProfile& own) {
+  ReplayProfile& replay = own.run.ranks.front().replay;
+  StepperPlan plan = setup.plan;
+  plan.options.mistakes.delay_ms = 0;
+  const auto time = [&] { return Replayer(platform, plan, setup.make_stepper, rounds).time(); };
+  const Timing as_it_was = time();
+  const bool was_fair = !plan.loading.mistakes.no_shard && !plan.loading.mistakes.unbalanced;
+  plan.loading.mistakes = {};
+  const Timing fair = was_fair ? as_it_was : time();
+  replay.own_ms = as_it_was.compute_ms;
+  replay.fair_ms = fair.compute_ms;
+  replay.optimizer_ms = fair.optimizer_ms;
+
+  plan.loading.ranks = setup.devices > 0 ? setup.devices : plan.loading.ranks / 2;
+  plan.loading.plays_busiest = true;
+  if_it_fits(platform, [&] {
+    const Timing larger = time();
+    replay.larger_ms = larger.compute_ms;
+    replay.larger_by = fair.tokens > 0 ? larger.tokens / fair.tokens : 0;
+  });
+}
+
+void replay_kernels(Platform& platform, const ReplaySetup& setup, Index rounds, OwnProfile& own) {
+  ReplayProfile& replay = own.run.ranks.front().replay;
+  try {
+    const std::unique_ptr<KernelTracer> tracer = open_kernel_tracer();
+    const std::map<SpanKey, double> busy_ms =
+        Replayer(platform, setup.plan, setup.make_stepper, rounds).trace(*tracer, replay.kernels);
+    if (replay.kernels.empty()) throw std::runtime_error("CUPTI recorded nothing; another profiler may be attached");
+    separate_idle_time(own, busy_ms);
+  } catch (const std::runtime_error& error) {
+    platform.compute().synchronize();
+    replay.why_no_kernels = error.what();
+  }
+}
+
+}  // namespace
+
+void replay_steps(Platform& platform, const ReplaySetup& setup, OwnProfile& own) {
+  constexpr double kMostRounds = 9;
+  constexpr double kStepsOfARound = 4;  // the share as it was, a fair one, and one of twice the size
+  constexpr double kPacedShare = 0.1;
+  RankProfile& rank = own.run.ranks.front();
+  if (setup.depth == ProfileDepth::off || own.run.timed_steps == 0) return;
+  const double affordable =
+      std::max(1000.0, own.run.training_ms / 20) / (kStepsOfARound * rank.account.compute_ms()) - 1;
+  const bool deep = setup.depth == ProfileDepth::deep;
+  const auto rounds = static_cast<Index>(std::clamp(affordable, deep ? 3.0 : 1.0, kMostRounds));
+
+  if (setup.plan.loading.ranks > 1 && (deep || affordable >= 1)) replay_shares(platform, setup, rounds, own);
+  const bool paced = rank.host.paced_ms > kPacedShare * rank.account.step_ms;
+  if (own.run.device != DeviceKind::cuda || !(deep || paced)) return;
+  if (setup.make_faster_stepper) {
+    if_it_fits(platform, [&] {
+      rank.replay.faster_kernel_ms = Replayer(platform, setup.plan, setup.make_faster_stepper, rounds).time().step_ms;
+    });
+  }
+  replay_kernels(platform, setup, rounds, own);  // last, as launches stay slower once CUPTI has run
+}
+
+void separate_idle_time(OwnProfile& own, const std::map<SpanKey, double>& busy_ms) {
+  RankProfile& rank = own.run.ranks.front();
+  for (auto& [key, total] : own.spans) {
+    const auto busy = busy_ms.find(key);
+    if (busy == busy_ms.end() || key.first == Activity::copy || key.first == Activity::exchange) continue;
+    const Part part = part_of(key.first);
+    // The other way round, a GPU that was still working while the host was in the allocator lost nothing by it.
+    const double idle_ms =
+        std::clamp(total.ms - busy->second, total.paced_ms > 0 ? -rank.account[Part::allocator] : 0, total.paced_ms);
+    const Part stall = idle_ms > 0 ? Part::launch : Part::allocator;
+    total.ms -= idle_ms;
+    for (const auto& [account, share] : {std::pair{&rank.account, 1.0}, std::pair{&rank.when_last, rank.last_share}}) {
+      const double moved = std::clamp(idle_ms * share, -(*account)[stall], (*account)[part]);
+      (*account)[part] -= moved;
+      (*account)[stall] += moved;
+    }
+  }
+}
+
+}  // namespace lockstep
