@@ -30,7 +30,7 @@ void RunDiagnosis::conclude(std::unique_ptr<Stepper> stepper, const StepperFacto
 
   profile.batch = run.batch;
   profile.faster_kernel_flags = run.faster_kernel.flags;
-  Diagnosis diagnosis = diagnose(profile);
+  Diagnosis diagnosis = diagnose_run(profile);
   if (const std::optional<Rehearsal>& rehearsal = profile.rehearsal) {
     diagnosis.notes.insert(
         diagnosis.notes.begin(),

@@ -83,7 +83,7 @@ std::string verdict_of(const Inquiry& inquiry) {
 
 }  // namespace
 
-Diagnosis diagnose(const RunProfile& profile) {
+Diagnosis diagnose_run(const RunProfile& profile) {
   if (profile.timed_steps == 0) return {"No step was timed."};
   Inquiry inquiry(profile);
   if (inquiry.unexplained.compute_ms() == 0) return {"The steps were not profiled."};

@@ -23,7 +23,7 @@ struct Diagnosis {
   std::vector<std::string> notes;
 };
 
-Diagnosis diagnose(const RunProfile& profile);
+Diagnosis diagnose_run(const RunProfile& profile);
 
 // The link that the run's exchange behaved like. Empty if no gradients travelled.
 std::optional<Link> measured_link(const RunProfile& profile);
