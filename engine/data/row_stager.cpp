@@ -106,7 +106,6 @@ StagedRows RowStager::list_samples(Index count, const Block& block) {
     // A rehearsal's sums add nothing, so its loss is the mean over the played share.
     staged.steps.push_back({first, rows - first, plan_.plays_busiest ? rows - first : size});
     staged.tokens.push_back(size);
-    staged.work.fewest_peer_tokens += plan_.plays_busiest ? size / plan_.ranks : rows - first;
     if (step > 0) continue;
     staged.work.ids.assign(block.ids, block.ids + rows);
     if (!plan_.plays_busiest) continue;
