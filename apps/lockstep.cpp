@@ -4,6 +4,7 @@
 #include <array>
 
 #include "apps/bench/command.hpp"
+#include "apps/diagnose/commands.hpp"
 #include "apps/doctor/command.hpp"
 #include "apps/predict/command.hpp"
 
@@ -17,6 +18,11 @@ struct Command {
 };
 
 constexpr std::array kCommands{
+    Command{"explain", "Say where a run's time went, why, and what would help", diagnose::run_explain},
+    Command{"compare", "Say why one run is not as fast as another suggests", diagnose::run_compare},
+    Command{"report", "Draw one or more runs on a page", diagnose::run_report},
+    Command{"scale", "Run a job on more and more ranks, and compare them", diagnose::run_scale},
+    Command{"forecast", "Say, with one GPU, whether more would help", diagnose::run_forecast},
     Command{"doctor", "Measure this machine's GPUs, links and CPU beside what is normal", doctor::run_command},
     Command{"bench", "Check and time each kernel, the allocator, copies and the allreduce", bench::run_command},
     Command{"predict", "Apply a saved model to a file", predict::run_command},

@@ -1,0 +1,132 @@
+#include "apps/diagnose/launch.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <ctime>
+#include <iterator>
+#include <sstream>
+
+#include "apps/diagnose/child_process.hpp"
+
+namespace lockstep::diagnose {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string quoted_for_shell(const std::string& word) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./,:=+").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+Arguments words_of(const Launch& launch, const std::string& program, const Arguments& launcher) {
+  Arguments words;
+  if (launch.ranks > 1) {
+    words = launcher;
+    words.insert(words.end(), {"-np", std::to_string(launch.ranks)});
+    words.insert(words.end(), launch.launcher_flags.begin(), launch.launcher_flags.end());
+  }
+  words.push_back(program);
+  words.insert(words.end(), launch.flags.begin(), launch.flags.end());
+  return words;
+}
+
+// Ranks may outnumber the cores, as the diagnosis is there to say what that costs.
+Arguments launcher() {
+  const char* given = std::getenv("LOCKSTEP_MPIRUN");
+  if (given == nullptr) return {"mpirun", "--oversubscribe"};
+  std::istringstream words(given);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+}  // namespace
+
+bool is_trainer(const std::string& name) {
+  return name == "train_lstm" || name == "train_mlp" || name == "train_conv" || name == "train_attention";
+}
+
+std::string command_line(const Launch& launch) {
+  Arguments words = words_of(launch, launch.program, {"mpirun"});
+  std::ranges::transform(words, words.begin(), quoted_for_shell);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+StoredRun run_trainer(const Launch& launch, const fs::path& folder) {
+  const fs::path program = is_trainer(launch.program)
+                               ? fs::read_symlink("/proc/self/exe").parent_path() / launch.program
+                               : fs::absolute(launch.program);
+  if (!fs::is_regular_file(program)) throw InputError(fmt::format("there is no program {}", program.string()));
+  Arguments words = words_of(launch, program.string(), launcher());
+  words.insert(words.end(), {"--checkpoint-every", "0", "--out", fs::absolute(folder).string()});
+  const ChildOutcome outcome = run_child(words, launch.directory);
+  if (outcome.status == 0) {
+    StoredRun run = read_run(folder);
+    if (run.summary.value("finished", true)) return run;
+    throw std::runtime_error(fmt::format("`{}` was stopped by a signal", command_line(launch)));
+  }
+  const std::string message =
+      fmt::format("`{}` ended with status {}:\n{}", command_line(launch), outcome.status, outcome.errors);
+  if (outcome.status == kExitBadInput) throw InputError(message);
+  throw std::runtime_error(message);
+}
+
+Arguments without_outputs_and_length(const Arguments& flags) {
+  Arguments kept;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const std::string& word = flags[i];
+    const std::string name = word.substr(0, word.find('='));
+    if (name == "--resume" || name == "--overwrite" || name == "--json") continue;
+    if (name == "--out" || name == "--errors" || name == "--checkpoint-every" || name == "--steps" ||
+        name == "--epochs") {
+      i += name == word ? 1 : 0;
+      continue;
+    }
+    kept.push_back(word);
+  }
+  return kept;
+}
+
+Launch launch_of(const StoredRun& run) {
+  Launch launch{.program = run.program,
+                .ranks = run.rehearsed ? 1 : run.ranks,
+                .flags = without_outputs_and_length(run.arguments)};
+  std::error_code gone;
+  if (fs::is_directory(run.directory, gone)) launch.directory = run.directory;
+  const MachineProfile& machine = run.account.front().machine;
+  if (machine.cores > 1 && machine.cores == machine.machine_cores) launch.launcher_flags = {"--bind-to", "none"};
+  return launch;
+}
+
+void require_no_launcher(const std::string& command) {
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return;
+  throw InputError(fmt::format("`lockstep {}` starts its own ranks; run it without mpirun", command));
+}
+
+fs::path create_folder_for_runs(const std::optional<fs::path>& wanted, const std::string& purpose) {
+  try {
+    if (wanted) {
+      fs::create_directories(*wanted);
+      if (fs::is_empty(*wanted)) return *wanted;
+      throw InputError(fmt::format("{} is not empty; choose another --out", wanted->string()));
+    }
+    fs::create_directories("runs");
+    const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", purpose, fmt::localtime(std::time(nullptr)));
+    fs::path path = name;
+    for (int attempt = 2; !fs::create_directory(path); ++attempt) path = fmt::format("{}-{}", name, attempt);
+    return path;
+  } catch (const fs::filesystem_error& error) {
+    throw InputError(fmt::format("cannot write to the folder {}: {}; choose another with --out", error.path1().string(),
+                                 error.code().message()));
+  }
+}
+
+}  // namespace lockstep::diagnose

@@ -1,0 +1,37 @@
+// Runs a trainer as a child process, so that each measurement starts as a user's own run would.
+#pragma once
+
+#include "apps/common/program.hpp"
+#include "apps/diagnose/stored_run.hpp"
+
+namespace lockstep::diagnose {
+
+struct Launch {
+  std::string program = "train_lstm";  // one of the trainers, or a path
+  int ranks = 1;                       // more than one go through mpirun
+  Arguments flags;
+  Arguments launcher_flags;
+  std::filesystem::path directory;  // where it starts; by default, here
+};
+
+bool is_trainer(const std::string& name);
+
+// As a user would type it.
+std::string command_line(const Launch& launch);
+
+// Waits for the run, which goes into `folder` and writes no checkpoint. What the trainer refuses is an InputError.
+StoredRun run_trainer(const Launch& launch, const std::filesystem::path& folder);
+
+// Drops the flags that write files, and those that say how long to train.
+Arguments without_outputs_and_length(const Arguments& flags);
+// The launch that repeats a run, without those flags.
+Launch launch_of(const StoredRun& run);
+
+// Throws an InputError if this program was itself started by mpirun, which cannot be nested.
+void require_no_launcher(const std::string& command);
+
+// Creates `wanted`, which must hold nothing yet, or else a new folder under runs/ whose name begins with `purpose`.
+std::filesystem::path create_folder_for_runs(const std::optional<std::filesystem::path>& wanted,
+                                             const std::string& purpose);
+
+}  // namespace lockstep::diagnose

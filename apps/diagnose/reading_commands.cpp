@@ -1,0 +1,164 @@
+// explain, compare and report, which all begin with runs that are stored.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "apps/common/explanation.hpp"
+#include "apps/common/flags.hpp"
+#include "apps/diagnose/commands.hpp"
+#include "apps/diagnose/comparison.hpp"
+#include "apps/diagnose/verification.hpp"
+#include "engine/io/files.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep::diagnose {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where folders have the same name, the path tells them apart.
+std::vector<StoredRun> read_runs(const Arguments& paths, std::size_t least, std::size_t most, const char* usage) {
+  for (const std::string& path : paths) {
+    if (path.starts_with("-")) throw InputError(fmt::format("unknown argument {}; see --help", path));
+  }
+  if (paths.size() < least || paths.size() > most) {
+    throw InputError(fmt::format("{} given; use: lockstep {}", counted(paths.size(), "run"), usage));
+  }
+  std::vector<StoredRun> runs(paths.size());
+  std::ranges::transform(paths, runs.begin(), [](const std::string& path) { return read_run(path); });
+  const auto has_a_namesake = [&](const StoredRun& run) {
+    return std::ranges::count(runs, run.name, &StoredRun::name) > 1;
+  };
+  if (std::ranges::any_of(runs, has_a_namesake)) {
+    for (std::size_t i = 0; i < runs.size(); ++i) runs[i].name = paths[i];
+  }
+  return runs;
+}
+
+// A report replaces only a report.
+void write_report(const fs::path& path, const ReportPage& page) {
+  if (fs::exists(path) && path.extension() != ".html" && path.extension() != ".htm") {
+    throw InputError(fmt::format("{} exists and is no .html file; choose another --out", path.string()));
+  }
+  try {
+    write_file_atomically(path, render_report(page));
+  } catch (const std::system_error& error) {
+    throw InputError(fmt::format("cannot write {}: {}; choose another --out", path.string(), error.code().message()));
+  }
+}
+
+// Each run is set against the one with the fewest ranks.
+ReportPage page_of(const std::vector<StoredRun>& runs) {
+  ReportPage page{.title = runs.size() > 2 ? counted(runs.size(), "run") : runs.front().name,
+                  .runs = {runs.begin(), runs.end()}};
+  if (runs.size() == 2) page.title += " and " + runs.back().name;
+  const StoredRun& baseline = *std::ranges::min_element(runs, {}, &StoredRun::ranks);
+  ChartSeries measured{.name = "measured", .points = {{baseline.ranks, 1}}};
+  ChartSeries rehearsed{.name = "rehearsed", .points = measured.points, .modelled = true};
+  ChartSeries ideal{.name = "ideal", .points = measured.points, .reference = true};
+  for (const StoredRun& run : runs) {
+    if (&run == &baseline || run.step_ms == 0 || baseline.step_ms == 0) continue;
+    const Json& comparison = page.comparisons.emplace_back(compare_runs(baseline, run));
+    if (run.ranks == baseline.ranks) continue;
+    (comparison.at("modelled") ? rehearsed : measured).points.emplace_back(run.ranks, comparison.at("speedup"));
+    ideal.points.emplace_back(run.ranks, comparison.at("ideal_speedup"));
+  }
+  if (ideal.points.size() < 3) return page;
+  Chart& chart =
+      page.charts.emplace_back(Chart{.title = "Scaling", .x_label = "ranks", .y_label = "speed-up", .log_x = true});
+  for (ChartSeries* series : {&measured, &rehearsed, &ideal}) {
+    std::ranges::sort(series->points);
+    if (series->points.size() > 1) chart.series.push_back(*series);
+  }
+  return page;
+}
+
+Json explanation_json(const StoredRun& run) {
+  Json json{{"run", run.folder.string()}};
+  for (const char* field :
+       {"verdict", "rehearsed", "step_ms", "account", "bucket_detail", "startup", "findings", "notes"}) {
+    json[field] = run.summary.value(field, Json());
+  }
+  return json;
+}
+
+}  // namespace
+
+void run_explain(const World& world, const Arguments& arguments) {
+  Arguments paths;
+  bool json = false;
+  bool verify = false;
+  VerifyOptions options;
+  Flags flags("lockstep explain RUN", "Says where a run's time went, why, and what would help.",
+              "RUN is a run's folder, or its summary.json.\n  lockstep explain runs/20260101-120000 --verify");
+  flags.pass_on(paths);
+  flags.toggle(
+      "--verify", [&] { verify = true; }, "Run each finding's advice, and set predicted beside measured");
+  flags.integer("--steps", options.steps, 2, 1'000'000'000, "Steps of each such run (as many as take 5 seconds)");
+  flags.path("--program", options.program, "FILE", "The trainer to run, if it is not one of Lockstep's");
+  flags.path("--out", options.out, "DIR", "Where those runs go (a new folder under runs/)");
+  flags.toggle(
+      "--json", [&] { json = true; }, "Print one JSON document");
+  if (!flags.parse(world, arguments)) return;
+  world.agree([&] {
+    if (!verify && (options.steps || options.program || options.out))
+      throw InputError("--steps, --program and --out need --verify");
+    const StoredRun run = read_runs(paths, 1, 1, "explain RUN").front();
+    if (!world.is_root()) return;
+    if (!json) {
+      print_now(fmt::format("{}: {} on {}, {}\n", run.name, run.program,
+                            counted(run.ranks, run.rehearsed ? "rehearsed rank" : "rank"), run.device_name));
+      print_now(run.step_ms > 0 ? explanation(run.summary, {.detail = true}) : "No step was timed.\n");
+    }
+    Json document = explanation_json(run);
+    if (verify) document["verification"] = verify_advice(run, options);
+    if (json || verify) print_now(json ? json_text(document) : verification_text(document["verification"]));
+  });
+}
+
+void run_compare(const World& world, const Arguments& arguments) {
+  Arguments paths;
+  bool json = false;
+  std::optional<fs::path> out;
+  Flags flags("lockstep compare RUN RUN",
+              "Says why one run is not as fast as the other suggests: the ideal step, then each loss.",
+              "The run with fewer ranks is the baseline; if they have as many, the first.");
+  flags.pass_on(paths);
+  flags.path("--out", out, "FILE", "Also write the comparison as an .html page");
+  flags.toggle(
+      "--json", [&] { json = true; }, "Print one JSON document");
+  if (!flags.parse(world, arguments)) return;
+  world.agree([&] {
+    std::vector<StoredRun> runs = read_runs(paths, 2, 2, "compare RUN RUN");
+    std::ranges::stable_sort(runs, {}, &StoredRun::ranks);
+    const Json comparison = compare_runs(runs.front(), runs.back());
+    if (!world.is_root()) return;
+    if (out) write_report(*out, page_of(runs));
+    print_now(json ? json_text(comparison) : comparison_text(comparison));
+  });
+}
+
+void run_report(const World& world, const Arguments& arguments) {
+  constexpr std::size_t kMostRuns = 256;
+  Arguments paths;
+  bool json = false;
+  std::optional<fs::path> out;
+  Flags flags("lockstep report RUN...", "Draws one run, or compares several, on a page that needs no network.",
+              "Several runs are each set against the one with the fewest ranks.");
+  flags.pass_on(paths);
+  flags.path("--out", out, "FILE", "The page (report.html in the run's folder; for several runs, here)");
+  flags.toggle(
+      "--json", [&] { json = true; }, "Print the page's path and the comparisons as JSON");
+  if (!flags.parse(world, arguments)) return;
+  world.agree([&] {
+    const std::vector<StoredRun> runs = read_runs(paths, 1, kMostRuns, "report RUN...");
+    if (!world.is_root()) return;
+    const fs::path path = out.value_or(runs.size() == 1 ? runs.front().folder / "report.html" : "report.html");
+    const ReportPage page = page_of(runs);
+    write_report(path, page);
+    print_now(json ? json_text({{"report", path.string()}, {"comparisons", page.comparisons}})
+                   : fmt::format("Wrote {}\n", path.string()));
+  });
+}
+
+}  // namespace lockstep::diagnose

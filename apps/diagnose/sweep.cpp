@@ -1,0 +1,154 @@
+#include "apps/diagnose/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <sstream>
+
+#include "apps/common/settings.hpp"
+#include "engine/io/plural.hpp"
+#include "engine/io/units.hpp"
+
+namespace lockstep::diagnose {
+namespace {
+
+constexpr const char* kFirstName = "1-rank";
+
+void erase_flag(Arguments& flags, const std::string& name) {
+  std::erase_if(flags, [&](const std::string& word) { return word.starts_with(name + "="); });
+  for (auto word = flags.begin(); (word = std::find(word, flags.end(), name)) != flags.end();) {
+    word = flags.erase(word, word + std::min<std::ptrdiff_t>(2, flags.end() - word));
+  }
+}
+
+}  // namespace
+
+void add_sweep_flags(Flags& flags, SweepOptions& options) {
+  flags.pass_on(options.job);
+  flags.integer("--steps", options.steps, 2, 1'000'000'000, "Steps of each run (as many as take a second on one rank)");
+  flags.path("--out", options.out, "DIR", "Where the runs and report.html go (a new folder under runs/)");
+  flags.toggle(
+      "--json", [&options] { options.json = true; }, "Print one JSON document");
+}
+
+void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& target, int least, int most,
+                   const std::string& help) {
+  flags.add(name, "N,N,...", help, [=, &target](const std::string& text) {
+    std::set<int> numbers;
+    std::istringstream items(text + ",");
+    for (std::string item; std::getline(items, item, ',');)
+      numbers.insert(static_cast<int>(Flags::parse_integer(name, item, least, most)));
+    target.assign(numbers.begin(), numbers.end());
+  });
+}
+
+Sweep::Sweep(const SweepOptions& options, const std::string& command) : steps_(options.steps), quiet_(options.json) {
+  require_no_launcher(command);
+  choose_job(options.job);
+  hold_lengths_fixed();
+  // Or one rank would take all the cores, and a second could add nothing.
+  if (!flag("--threads") && (count_gpus().count == 0 || flag("--device") == "cpu"))
+    job_.flags.insert(job_.flags.end(), {"--threads", "1"});
+  folder_ = create_folder_for_runs(options.out, command);
+  if (!quiet_) print_now(fmt::format("Running {}\n", command_line(job_)));
+  try {
+    choose_steps();
+  } catch (const InputError&) {
+    std::error_code not_empty;
+    std::filesystem::remove(folder_, not_empty);
+    throw;
+  }
+}
+
+void Sweep::choose_job(const Arguments& words) {
+  const bool named = !words.empty() && !words.front().starts_with("-");
+  const Arguments given(words.begin() + (named ? 1 : 0), words.end());
+  for (const auto& [name, value] : spelled_flags(given)) {
+    if (name == "--rehearse" || name == "--resume" || name == "--epochs" || name == "--errors" ||
+        name == "--overwrite") {
+      throw InputError(fmt::format("{} has no place in a sweep; see --help", name));
+    }
+  }
+  std::error_code absent;
+  if (named && (is_trainer(words.front()) ||
+                (std::filesystem::is_regular_file(words.front(), absent) && !words.front().ends_with(".json")))) {
+    job_.program = words.front();
+  } else if (named) {
+    origin_ = read_run(words.front());
+    if (!is_trainer(origin_->program)) {
+      throw InputError(
+          fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path and flags instead",
+                      origin_->name, origin_->program));
+    }
+    job_ = launch_of(*origin_);
+    job_.ranks = 1;
+    for (const char* name : {"--rehearse", "--link"}) erase_flag(job_.flags, name);
+  }
+  job_.flags.insert(job_.flags.end(), given.begin(), given.end());
+}
+
+// With `ramp`, twice the batch has sequences twice as long, and so four times the work.
+void Sweep::hold_lengths_fixed() {
+  if (flag("--train") || job_.program != "train_lstm" || flag("--lengths").value_or("ramp") != "ramp") return;
+  if (origin_ || flag("--lengths"))
+    notes_.emplace_back("The lengths are mixed, not ramp, whose sequences grow with the batch.");
+  erase_flag(job_.flags, "--lengths");
+  job_.flags.insert(job_.flags.end(), {"--lengths", "mixed"});
+}
+
+// A few steps show how long one takes.
+void Sweep::choose_steps() {
+  constexpr Index kFewSteps = 4;
+  constexpr double kTimedMs = 1000;
+  constexpr double kMostSteps = 20'000;
+  const bool probing = !steps_;
+  steps_ = steps_.value_or(kFewSteps);
+  StoredRun first = measure(1, {}, {}, kFirstName);
+  if (const auto wanted = static_cast<Index>(std::min(kTimedMs / first.step_ms, kMostSteps)); probing && wanted > 1) {
+    steps_ = wanted + std::min<Index>(wanted + 1, 10);  // with the warm-up
+    std::filesystem::remove_all(folder_ / kFirstName);
+    first = measure(1, {}, {}, kFirstName);
+  }
+  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", first.name, format_ms(first.step_ms)));
+  runs_.push_back(std::move(first));
+}
+
+StoredRun Sweep::measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
+                         const std::string& name) const {
+  Launch launch = job_;
+  launch.ranks = link ? 1 : ranks;
+  if (batch) launch.flags.insert(launch.flags.end(), {"--batch", std::to_string(*batch)});
+  if (link) launch.flags.insert(launch.flags.end(), {"--rehearse", std::to_string(ranks), "--link", *link});
+  launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(steps_.value_or(0))});
+  StoredRun run = run_trainer(launch, folder_ / name);
+  require_timed_steps(run);
+  return run;
+}
+
+const StoredRun& Sweep::run(int ranks, std::optional<int> batch, const std::optional<std::string>& link) {
+  const int size = batch.value_or(runs_.front().batch);
+  if (ranks == 1 && size == runs_.front().batch) return runs_.front();
+  const std::string name =
+      fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", size, link ? "-rehearsed" : "");
+  if (const auto done = std::ranges::find(runs_, name, &StoredRun::name); done != runs_.end()) return *done;
+  const StoredRun& run = runs_.emplace_back(measure(ranks, size, link, name));
+  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", name, format_ms(run.step_ms)));
+  return run;
+}
+
+int Sweep::devices() const {
+  const MachineProfile& machine = runs_.front().account.front().machine;
+  return runs_.front().on_gpu ? count_gpus().count : std::max(1, machine.machine_cores / std::max(1, machine.threads));
+}
+
+std::optional<std::string> Sweep::flag(const std::string& name) const {
+  std::optional<std::string> last;
+  for (const auto& [each, value] : spelled_flags(job_.flags)) {
+    if (each == name) last = value;
+  }
+  return last;
+}
+
+}  // namespace lockstep::diagnose
