@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -40,9 +41,11 @@ Arguments words_of(const Launch& launch, const std::string& program, const Argum
   return words;
 }
 
-// Ranks may outnumber the cores, as the diagnosis is there to say what that costs.
+// Ranks may outnumber the cores, as the diagnosis is there to say what that costs. Whoever started this program as
+// root, as in a container, meant the ranks to run so too.
 Arguments launcher() {
   const char* given = std::getenv("LOCKSTEP_MPIRUN");
+  if (given == nullptr && geteuid() == 0) return {"mpirun", "--oversubscribe", "--allow-run-as-root"};
   if (given == nullptr) return {"mpirun", "--oversubscribe"};
   std::istringstream words(given);
   return {std::istream_iterator<std::string>(words), {}};

@@ -1,0 +1,239 @@
+// The rules of the diagnosis, on profiles whose every millisecond is known.
+#include "engine/diagnosis/findings.hpp"
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "engine/diagnosis/projection.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+// Four layers of 4 MB, each with 1 ms of forward and 2 of backward.
+std::vector<LayerProfile> four_layers() {
+  std::vector<LayerProfile> layers(4);
+  for (int i = 0; i < 4; ++i) layers[i] = {"layer", 1'000'000, 1, 2, 2.0 * i};
+  return layers;
+}
+
+// Two ranks with a GPU each, and a 13 ms step in which nothing is wrong until a test says so.
+class Findings : public ::testing::Test {
+ protected:
+  Findings() {
+    for (const char* gpu : {"first", "second"}) {
+      RankProfile& rank = run_.ranks.emplace_back(
+          RankProfile{.first_bucket_lead_ms = 6,
+                      .layers = four_layers(),
+                      .work = {32, 1000, 50},
+                      .host = {.queue_ms = 1},
+                      .machine = {.gpu_identity = gpu,
+                                  .host_ghz = 3,
+                                  .cores = 8,
+                                  .machine_cores = 8,
+                                  .machine_ranks = 2,
+                                  .sharers = {0, 1},
+                                  .shared_cores = 8},
+                      .replay = {.own_ms = 12, .fair_ms = 12, .larger_ms = 24, .larger_by = 2, .optimizer_ms = 1}});
+      rank.account[Part::forward] = 4;
+      rank.account[Part::backward] = 8;
+      rank.account[Part::optimizer] = 1;
+    }
+  }
+
+  RankProfile& rank(int number) { return run_.ranks.at(number); }
+  void set_link(double bucket_ms, double exposed_ms) {
+    run_.buckets.assign(4, {4e6, bucket_ms});
+    for (RankProfile& each : run_.ranks) each.account[Part::exchange] = exposed_ms;
+  }
+
+  // The faster rank waits for the slower.
+  Diagnosis judge() {
+    const auto own_ms = [](const RankProfile& each) {
+      return std::accumulate(each.account.parts.begin(), each.account.parts.end(), 0.0);
+    };
+    const double step_ms = std::max(own_ms(rank(0)), own_ms(rank(1)));
+    RunProfile run = run_;
+    for (RankProfile& each : run.ranks) {
+      each.account[Part::peer_wait] = step_ms - own_ms(each);
+      each.account.step_ms = step_ms;
+      each.last_share = each.account[Part::peer_wait] == 0 ? 1 : 0;
+      each.when_last.add(each.account, each.last_share);
+    }
+    return diagnose_run(run);
+  }
+
+  Finding only(const std::string& cause, std::optional<int> culprit, double cost_ms) {
+    const std::vector<Finding> findings = judge().findings;
+    EXPECT_EQ(findings.size(), 1);
+    Finding finding = findings.empty() ? Finding() : findings.front();
+    EXPECT_EQ(finding.cause, cause);
+    EXPECT_EQ(finding.rank, culprit);
+    EXPECT_NEAR(finding.ms_per_step, cost_ms, 0.05);
+    return finding;
+  }
+
+  RunProfile run_{.device = DeviceKind::cuda,
+                  .timed_steps = 1000,
+                  .batch = 64,
+                  .tokens = 2000,
+                  .most_work = {32, 1000, 50},
+                  .fair_tokens = 1000,
+                  .buckets = std::vector<BucketProfile>(4, {4e6, 0.1}),
+                  .small_exchange_ms = 0.01,
+                  .startup_ms = {{"mpi", 500}},
+                  .training_ms = 13'000};
+};
+
+TEST_F(Findings, AHealthyRunHasNoneAndACostUnderATenthIsANote) {
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes, IsEmpty());
+  rank(1).account[Part::allocator] = 1;
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("Rank 1's step waits for the driver's allocator")));
+}
+
+TEST_F(Findings, AStalledLoaderIsBlamedAndNotTheLink) {
+  rank(1).account[Part::input] = 7;
+  rank(1).loader = {.prefetched = false, .fill_ms = 7};
+  const Finding finding = only("input-bound", 1, 7);
+  EXPECT_THAT(finding.flags, ElementsAre("--prefetch"));
+  EXPECT_EQ(finding.predicted_step_ms, 13);
+}
+
+TEST_F(Findings, PrefetchingCannotBeatTheLoadersOwnPace) {
+  rank(0).account[Part::input] = 20;
+  rank(0).loader = {.prefetched = false, .fill_ms = 20};
+  EXPECT_EQ(only("input-bound", 0, 20).predicted_step_ms, 20);
+}
+
+TEST_F(Findings, ACopyThatBlocksTheHostWantsPinnedMemory) {
+  for (RankProfile& each : run_.ranks) {
+    each.account[Part::copy] = 5;
+    each.loader = {.copy_call_ms = 18, .copied_bytes = 1e8, .padding_bytes = 8.7e7};
+  }
+  const Finding finding = only("copy-bound", std::nullopt, 5);
+  EXPECT_THAT(finding.flags, ElementsAre("--pad-to", "0", "--pinned-copies"));
+  EXPECT_THAT(finding.advice, HasSubstr("87%"));
+}
+
+TEST_F(Findings, ALateRankIsAStragglerOnlyIfItsWorkIsEqual) {
+  rank(1).account[Part::forward] = 6;
+  rank(1).account[Part::backward] = 12;
+  EXPECT_EQ(only("straggler", 1, 6).predicted_step_ms, 13);
+
+  rank(1).work = run_.most_work = {32, 1500, 75};
+  rank(1).replay = {.own_ms = 18, .fair_ms = 15, .larger_ms = 30, .larger_by = 2};
+  run_.tokens = 2500;
+  run_.fair_tokens = 1250;
+  const Finding finding = only("length-imbalance", 1, 3);
+  EXPECT_THAT(finding.evidence, HasSubstr("rank 0 has 1000 tokens (longest 50), rank 1 has 1500 tokens (longest 75)"));
+  EXPECT_THAT(finding.flags, ElementsAre("--balanced"));
+}
+
+TEST_F(Findings, DuplicatedWorkCostsWhatASmallerShareWouldSave) {
+  run_.repeated_share = 0.5;
+  for (RankProfile& each : run_.ranks) each.replay = {.own_ms = 12, .fair_ms = 7, .larger_ms = 12, .larger_by = 2};
+  EXPECT_THAT(only("duplicated-work", std::nullopt, 5).flags, ElementsAre("--shard"));
+}
+
+TEST_F(Findings, ComputeThatDoesNotFallWithTheShareIsASmallBatch) {
+  for (RankProfile& each : run_.ranks) each.replay.larger_ms = 13;
+  const Finding finding = only("small-batch", std::nullopt, 5.5);
+  EXPECT_THAT(finding.flags, ElementsAre("--batch", "128"));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 14, 0.01);
+}
+
+TEST_F(Findings, ALinkTooSlowToPaySaysAtWhichBatchItWould) {
+  set_link(10, 34);
+  const Finding finding = only("slow-link", std::nullopt, 34);
+  // Two ranks win once 12 s + 40 - 6 s < 24 s, so from s = 2.2 times the batch.
+  EXPECT_THAT(finding.evidence, ::testing::ContainsRegex("one rank alone would be faster.* a batch of about 14[2-9]"));
+  EXPECT_THAT(finding.flags, ElementsAre("--grad-precision", "bf16"));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 14, 0.1);
+}
+
+TEST_F(Findings, TransferThatCouldHaveBeenHiddenIsPoorOverlap) {
+  set_link(1.5, 6);
+  for (RankProfile& each : run_.ranks) each.first_bucket_lead_ms = 0;
+  EXPECT_THAT(only("poor-overlap", std::nullopt, 4.5).flags, Contains("--overlap"));
+}
+
+TEST_F(Findings, RanksOnOneGpuAreNotBlamedForTheLinkToo) {
+  set_link(10, 34);
+  rank(1).machine.gpu_identity = rank(0).machine.gpu_identity;
+  EXPECT_THAT(only("shared-device", std::nullopt, 34).launcher_flags, ElementsAre("-np", "1"));
+}
+
+TEST_F(Findings, ABindingThatCostsNothingIsANote) {
+  for (RankProfile& each : run_.ranks) {
+    each.machine.cores = each.machine.shared_cores = 1;
+    each.machine.sharers = {0};
+  }
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("--bind-to none")));
+}
+
+TEST_F(Findings, StartUpMustBeOverHalfTheRunAndOverFiveSeconds) {
+  run_.startup_ms = {{"connect", 6000}};
+  EXPECT_THAT(judge().findings, IsEmpty());
+  run_.training_ms = 1000;
+  EXPECT_THAT(only("startup-dominated", std::nullopt, 6).evidence, HasSubstr("connect 6.00 s"));
+  run_.startup_ms = {{"connect", 4000}};
+  EXPECT_THAT(judge().findings, IsEmpty());
+}
+
+TEST_F(Findings, SeveralAreSortedByCostAndShareNoMillisecond) {
+  for (RankProfile& each : run_.ranks) {
+    each.account[Part::allocator] = 5;
+    each.account[Part::launch] = 9;
+    each.host.queue_ms = 22;
+  }
+  const std::vector<Finding> findings = judge().findings;
+  ASSERT_EQ(findings.size(), 2);
+  EXPECT_EQ(findings[0].cause, "launch-bound");
+  EXPECT_EQ(findings[1].cause, "allocator-bound");
+  EXPECT_DOUBLE_EQ(findings[0].ms_per_step + findings[1].ms_per_step, 14);
+}
+
+TEST(Link, FollowsTheRingsFormulaAndIsFoundAgainFromItsTimes) {
+  const Link link = parse_link("3.2GB/s,10us");
+  EXPECT_DOUBLE_EQ(link.allreduce_ms(64e6, 4), 6 * (0.01 + 5));
+  EXPECT_DOUBLE_EQ(parse_link("PCIe3x4").gb_per_s, 3.2);
+  EXPECT_DOUBLE_EQ(parse_link("400Mbit/s").gb_per_s, 0.05);
+  EXPECT_EQ(fit_link(link.allreduce_ms(0, 4), 64e6, link.allreduce_ms(64e6, 4), 4).name, "3.2GB/s,10us");
+  for (const char* bad : {"", "fast", "3.2", "0GB/s", "-1GB/s", "1GB/s,10", "nanGB/s"})
+    EXPECT_THROW(parse_link(bad), InputError) << bad;
+}
+
+TEST(Link, ARingThatLeavesTheNodeHasTheSlowerHopsPace) {
+  const Link nvlink = parse_link("nvlink");
+  EXPECT_EQ(link_of_ring(nvlink, parse_link("eth10"), 8, 8).name, "nvlink4");
+  EXPECT_EQ(link_of_ring(nvlink, parse_link("eth10"), 16, 8).name, "1.1GB/s,50us");
+}
+
+TEST(Projection, BackwardHidesAllButTheLastBucketUntilTheLinkFallsBehind) {
+  const RehearsedShare share{32, {.step_ms = 13}, four_layers()};
+  EXPECT_NEAR(project(share, {.link = parse_link("4GB/s")}).step_ms, 14, 1e-4);
+  EXPECT_NEAR(project(share, {.link = parse_link("1GB/s")}).step_ms, 13 + 16 - 6, 1e-4);
+  const Projection laggard = project(share, {.link = parse_link("100GB/s,5ms")});
+  EXPECT_GE(laggard.best_bucket_mib, 16) << "one bucket pays the latency once";
+  EXPECT_LT(laggard.best_step_ms, laggard.step_ms / 1.5);
+}
+
+TEST(Projection, TwoRanksBreakEvenWhereHalfTheComputeOutweighsTheExposedExchange) {
+  const auto share = [](double samples, double ms) {
+    return RehearsedShare{samples, {.step_ms = ms}, {{"layer", 1'000'000}}};
+  };
+  const ExchangeModel exchange{.link = parse_link("0.1GB/s")};  // 40 ms
+  EXPECT_NEAR(break_even_batch({share(8, 8), share(16, 16)}, 16, 16, exchange).value_or(0), 82, 3);
+  EXPECT_EQ(break_even_batch({share(8, 16), share(16, 16)}, 16, 16, exchange), std::nullopt);
+}
+
+}  // namespace
+}  // namespace lockstep::testing
