@@ -1,5 +1,7 @@
 #include <cuda_pipeline_primitives.h>
 
+#include "kernels/mlp/fused_narrow.cuh"
+#include "kernels/mlp/fused_passes.hpp"
 #include "kernels/mlp/fused_steps.hpp"
 #include "kernels/runtime/carver.hpp"
 #include "kernels/runtime/elementwise.cuh"
@@ -11,11 +13,11 @@ using mlp::Four;
 using mlp::kSide;
 
 struct Block {
+  static constexpr int kSize = mlp::kBlockSize;
+  static constexpr int kLanes = mlp::kLanes;
   static constexpr unsigned kAllLanes = 0xffffffffU;
 
   __device__ static int thread() { return threadIdx.x; }
-  __device__ static int size() { return mlp::kBlockSize; }
-  __device__ static bool in_last_warp() { return thread() >= size() - kWarpThreads; }
   __device__ static unsigned now() { return static_cast<unsigned>(clock()); }
   __device__ static void sync() { __syncthreads(); }
   // From Ampere on, the copy goes on by itself while the thread computes.
@@ -27,36 +29,38 @@ struct Block {
 
   __device__ static float sum(const float* values, int count) {
     float total = 0;
+    LOCKSTEP_ROLLED
     for (int at = thread() % kWarpThreads; at < count; at += kWarpThreads) total += values[at];
     for (int apart = 1; apart < kWarpThreads; apart *= 2) total += __shfl_xor_sync(kAllLanes, total, apart);
     return total;
   }
 
-  // Adds the tiles of `sharers` neighbours among the first `threads`, and returns row thread % 4 of the sum. In the
+  // Adds the tiles of `sharers` neighbours, and returns row thread % 4 of the sum. In the
   // first two rounds a thread gives away half of its rows, which takes far fewer shuffles than adding all of them.
-  __device__ static Four add_shares(const mlp::Tile& sums, int sharers, int threads) {
-    const int in_this_warp = threads - thread() / kWarpThreads * kWarpThreads;
-    const unsigned lanes = in_this_warp >= kWarpThreads ? kAllLanes : (1U << in_this_warp) - 1;
+  __device__ static Four add_shares(const mlp::Tile& sums, int sharers) {
     const auto trade = [&](const Four& low, const Four& high, int apart) {
       const bool keeps_high = (thread() & apart) != 0;
       Four kept;
       for (int i = 0; i < kSide; ++i) {
-        kept[i] = (keeps_high ? high[i] : low[i]) + __shfl_xor_sync(lanes, keeps_high ? low[i] : high[i], apart);
+        kept[i] = (keeps_high ? high[i] : low[i]) + __shfl_xor_sync(kAllLanes, keeps_high ? low[i] : high[i], apart);
       }
       return kept;
     };
     Four row = trade(trade(sums.rows[0], sums.rows[1], 1), trade(sums.rows[2], sums.rows[3], 1), 2);
-    for (int apart = kSide; apart < sharers; apart *= 2) {
-      for (int i = 0; i < kSide; ++i) row[i] += __shfl_xor_sync(lanes, row[i], apart);
+#pragma unroll
+    for (int apart = kSide; apart < kLanes; apart *= 2) {
+      if (apart >= sharers) break;
+      for (int i = 0; i < kSide; ++i) row[i] += __shfl_xor_sync(kAllLanes, row[i], apart);
     }
     return row;
   }
 };
 
+template <class Passes>
 __global__ void __launch_bounds__(mlp::kBlockSize, 1)
     fused_mlp_kernel(const FusedMlpSteps op, const mlp::FusedPlan plan, const mlp::UpdateRule* rules) {
   extern __shared__ Four memory[];
-  mlp::FusedSteps<Block>(op, plan, memory).run(rules);
+  mlp::FusedSteps<Block, Passes>(op, plan, memory).run(rules);
 }
 
 }  // namespace
@@ -70,9 +74,11 @@ void run_on_cuda(const FusedMlpSteps& op, CudaStream& stream) {
 
   const mlp::FusedPlan plan(op.shape, mlp::kBlockSize);
   const auto bytes = static_cast<int>(plan.bytes());
-  check_cuda(cudaFuncSetAttribute(fused_mlp_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+  const auto kernel =
+      plan.narrow ? fused_mlp_kernel<mlp::NarrowPasses<Block>> : fused_mlp_kernel<mlp::TiledPasses<Block>>;
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
              "reserving the fused MLP's shared memory");
-  fused_mlp_kernel<<<1, mlp::kBlockSize, bytes, stream.native()>>>(op, plan, rules);
+  kernel<<<1, mlp::kBlockSize, bytes, stream.native()>>>(op, plan, rules);
   check_cuda(cudaGetLastError(), "launching the fused MLP");
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/mlp/tiles.hpp"
+#include "kernels/mlp/fused_plan.hpp"
 
 namespace lockstep::mlp {
 
@@ -17,6 +17,7 @@ struct OutputRow {
 
   LOCKSTEP_HOST_DEVICE float squared_error() const {
     float loss = 0;
+    LOCKSTEP_ROLLED
     for (int col = 0; col < cols; col += kSide) {
       Four values = outputs[col / kSide];
       const Four wanted = targets[col / kSide];
@@ -35,10 +36,13 @@ struct OutputRow {
     int label = 0;
     memcpy(&label, targets, sizeof label);
     float largest = logits[0];  // subtracted, so that exp cannot overflow
+    LOCKSTEP_ROLLED
     for (int col = 1; col < cols; ++col) largest = fmaxf(largest, logits[col]);
     float total = 0;
+    LOCKSTEP_ROLLED
     for (int col = 0; col < cols; ++col) total += expf(logits[col] - largest);
     const float loss = logf(total) + (largest - logits[label]);
+    LOCKSTEP_ROLLED
     for (int col = 0; col < round_up(cols, kSide); ++col) {
       logits[col] = col < cols ? scale * (expf(logits[col] - largest) / total - (col == label ? 1.0F : 0.0F)) : 0;
     }
@@ -47,9 +51,20 @@ struct OutputRow {
 
   // For a row past the end of a short batch.
   LOCKSTEP_HOST_DEVICE float clear() const {
+    LOCKSTEP_ROLLED
     for (int col = 0; col < cols; col += kSide) outputs[col / kSide] = {};
     return 0;
   }
 };
+
+// Turns one row of the network's outputs into their gradient, and notes its loss.
+LOCKSTEP_HOST_DEVICE inline void apply_loss(const FusedMlpShape& shape, const FusedPlan& plan, Four* memory, int depth,
+                                            StepView step, int row) {
+  const OutputRow output{memory + plan.layers[depth].forward.c.four(row, 0),
+                         memory + step.half + plan.targets.four(row, 0), shape.layers[depth].outputs, step.scale};
+  reinterpret_cast<float*>(memory + plan.row_losses)[row] = row >= step.rows ? output.clear()
+                                                            : shape.labels   ? output.cross_entropy()
+                                                                             : output.squared_error();
+}
 
 }  // namespace lockstep::mlp

@@ -6,7 +6,10 @@
 
 namespace lockstep {
 
-mlp::FusedPlan::FusedPlan(const FusedMlpShape& shape, int threads) {
+mlp::FusedPlan::FusedPlan(const FusedMlpShape& shape, int threads)
+    : narrow(threads == kBlockSize && shape.depth == 2 && shape.layers[0].inputs < kSide &&
+             shape.layers[1].outputs <= kSide && shape.layers[1].inputs % kSide == 0 &&
+             shape.layers[1].inputs <= kLanes * kSide) {
   Tiled weights[FusedMlpShape::kMostLayers];
   for (int depth = 0; depth < shape.depth; ++depth) {
     weights[depth] = Tiled::place(shape.layers[depth].outputs, shape.layers[depth].inputs + 1, parameters);
@@ -23,7 +26,8 @@ mlp::FusedPlan::FusedPlan(const FusedMlpShape& shape, int threads) {
   Tiled input = inputs;
   for (int depth = 0; depth < shape.depth; ++depth) {
     const FusedLayer& layer = shape.layers[depth];
-    const Tiled output = Tiled::place(shape.batch, layer.outputs + (depth + 1 < shape.depth ? 1 : 0), size);
+    const bool hidden = depth + 1 < shape.depth;
+    const Tiled output = Tiled::place(hidden && narrow ? 0 : shape.batch, layer.outputs + (hidden ? 1 : 0), size);
     Tiled gradient = weights[depth];
     gradient.begin += parameters;
     layers[depth] = {
@@ -32,7 +36,8 @@ mlp::FusedPlan::FusedPlan(const FusedMlpShape& shape, int threads) {
         Product::plan(output, weights[depth], input, shape.batch, layer.inputs, layer.outputs, threads)};
     input = output;
   }
-  row_losses = size;
+  warp_gradients = size;
+  row_losses = warp_gradients + (narrow ? kWarps * parameters : 0);
   squares = row_losses + ceil_div(shape.batch, kSide);
   size = squares + ceil_div(threads, kSide);
 }
@@ -52,7 +57,7 @@ std::string fused_mlp_refusal(std::span<const Index> widths, Index batch, bool a
   }
   const bool on_gpu = device.kind == DeviceKind::cuda;
   const std::size_t room = on_gpu ? device.shared_memory_per_block : kCpuCacheBytes;
-  const std::size_t needed = mlp::FusedPlan(shape, mlp::kBlockSize).bytes();
+  const std::size_t needed = mlp::FusedPlan(shape, on_gpu ? mlp::kBlockSize : 1).bytes();
   if (needed <= room) return "";
   return fmt::format("the network and its batch take {} KiB, and it has {} KiB of {}", ceil_div(needed, 1024),
                      room / 1024, on_gpu ? "shared memory" : "cache");

@@ -6,7 +6,9 @@
 
 namespace lockstep::mlp {
 
-constexpr int kBlockSize = 512;
+constexpr int kLanes = 32;
+constexpr int kWarps = 8;
+constexpr int kBlockSize = kWarps * kLanes;
 
 // A layer's input has one more column, of ones, and its weights have the bias as one more column. Then the bias needs
 // no code: the forward product adds it, and the product for the weights' gradient gives its gradient too.
@@ -21,6 +23,7 @@ struct FusedPlan {
 
   std::size_t bytes() const { return size * sizeof(Four); }
 
+  bool narrow = false;  // whether NarrowPasses serves it
   LayerPlan layers[FusedMlpShape::kMostLayers];
   // The weights come first. The gradients and Adam's two moments follow, each laid out alike and this much further on.
   int parameters = 0;
@@ -30,9 +33,17 @@ struct FusedPlan {
   Tiled targets;
   Divisor input_cols;
   Divisor target_cols;
+  int warp_gradients = 0;  // if narrow: each warp's part of the gradients, laid out like the weights
   int row_losses = 0;
   int squares = 0;  // of the gradient, a sum a thread
   int size = 0;
+};
+
+// What forward and backward need to know of a step.
+struct StepView {
+  int rows = 0;
+  float scale = 0;  // of the loss
+  int half = 0;     // 0 or the plan's batch_pitch: where this step's batch lies
 };
 
 // One update's scalars.

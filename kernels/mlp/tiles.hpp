@@ -6,6 +6,13 @@
 
 #include "kernels/runtime/numeric.hpp"
 
+// For loops that mostly run once or twice. Unrolled, they would cost more in set-up and in the instruction cache.
+#ifdef __CUDA_ARCH__
+#define LOCKSTEP_ROLLED _Pragma("unroll 1")
+#else
+#define LOCKSTEP_ROLLED
+#endif
+
 namespace lockstep::mlp {
 
 constexpr int kSide = 4;
@@ -19,6 +26,21 @@ struct alignas(16) Four {
 
 struct Tile {
   Four rows[kSide];
+
+  // On a GPU this only renames registers.
+  LOCKSTEP_HOST_DEVICE Tile transposed() const {
+    Tile turned;
+    for (int row = 0; row < kSide; ++row) turned.rows[row] = {{rows[0][row], rows[1][row], rows[2][row], rows[3][row]}};
+    return turned;
+  }
+
+  LOCKSTEP_HOST_DEVICE void add_product(const Tile& a, const Tile& b) {
+    for (int k = 0; k < kSide; ++k) {
+      for (int row = 0; row < kSide; ++row) {
+        for (int col = 0; col < kSide; ++col) rows[row][col] += a.rows[row][k] * b.rows[k][col];
+      }
+    }
+  }
 };
 
 // Where a matrix lies in the block's memory, counted in Fours. The first rows of all its tiles come first, then all
@@ -42,6 +64,10 @@ struct Tiled {
   }
   LOCKSTEP_HOST_DEVICE float& element(Four* memory, int row, unsigned col) const {
     return memory[four(row, col / kSide)][col % kSide];
+  }
+  LOCKSTEP_HOST_DEVICE Tile load(const Four* memory, int tile_row, int tile_col) const {
+    const Four* first = memory + begin + tile_row * stride + tile_col;
+    return {{first[0], first[plane], first[2 * plane], first[3 * plane]}};
   }
 };
 
@@ -81,47 +107,31 @@ struct Product {
   }
 };
 
-template <bool Transpose>
-LOCKSTEP_HOST_DEVICE Tile load_tile(const Four* memory, const Tiled& matrix, int tile_row, int tile_col) {
-  const Four* first =
-      memory + matrix.begin + (Transpose ? tile_col : tile_row) * matrix.stride + (Transpose ? tile_row : tile_col);
-  Tile tile;
-  for (int row = 0; row < kSide; ++row) {
-    const Four values = first[row * matrix.plane];
-    // On a GPU, turning a tile only renames registers.
-    for (int col = 0; col < kSide; ++col) (Transpose ? tile.rows[col][row] : tile.rows[row][col]) = values[col];
-  }
-  return tile;
-}
-
 // Calls finish(place in c, first column, sums) for each Four of the result.
 template <bool TransposeA, bool TransposeB, class Team, class Finish>
-LOCKSTEP_HOST_DEVICE void multiply(const Team& team, Four* memory, const Product product, const Finish& finish) {
+LOCKSTEP_HOST_DEVICE void multiply(Four* memory, const Product product, const Finish& finish) {
   const int sharers = 1 << product.split;
-  for (int item = team.thread(); item < product.tiles * sharers; item += team.size()) {
+  const int items = product.tiles * sharers;
+  LOCKSTEP_ROLLED
+  for (int item = Team::thread(); item < round_up(items, Team::kLanes); item += Team::kSize) {
     const int tile = item >> product.split;
-    const int part = item & (sharers - 1);
+    const int part = item < items ? item & (sharers - 1) : product.depth + kSide;  // else it only fills its warp
     const int tile_row = product.across.quotient(tile);
     const int tile_col = tile - tile_row * product.across.divisor;
     Tile sums{};
-    for (int inner = part; inner < product.depth; inner += sharers) {
-      const Tile a = load_tile<TransposeA>(memory, product.a, tile_row, inner);
-      const Tile b = load_tile<TransposeB>(memory, product.b, inner, tile_col);
-      for (int k = 0; k < kSide; ++k) {
-        for (int row = 0; row < kSide; ++row) {
-          for (int col = 0; col < kSide; ++col) sums.rows[row][col] += a.rows[row][k] * b.rows[k][col];
-        }
-      }
+    LOCKSTEP_ROLLED
+    for (int k = part; k < product.depth; k += sharers) {
+      sums.add_product(
+          TransposeA ? product.a.load(memory, k, tile_row).transposed() : product.a.load(memory, tile_row, k),
+          TransposeB ? product.b.load(memory, tile_col, k).transposed() : product.b.load(memory, k, tile_col));
     }
 
-    const auto finish_row = [&](int row, Four values) {
-      finish(memory[product.c.four(tile_row * kSide + row, tile_col)], tile_col * kSide, values);
-    };
-    if (sharers == 1) {
-      for (int row = 0; row < kSide; ++row) finish_row(row, sums.rows[row]);
-    } else {
-      const Four values = team.add_shares(sums, sharers, product.tiles * sharers);
-      if (part < kSide) finish_row(part, values);
+    Four* const first = memory + product.c.begin + tile_row * product.c.stride + tile_col;
+    if (sharers > 1) {
+      const Four values = Team::add_shares(sums, sharers);
+      if (part < kSide) finish(first[part * product.c.plane], tile_col * kSide, values);
+    } else if (item < items) {
+      for (int row = 0; row < kSide; ++row) finish(first[row * product.c.plane], tile_col * kSide, sums.rows[row]);
     }
   }
 }

@@ -73,6 +73,9 @@ std::vector<Sizes> network_sizes() {
           {.batch = 1, .widths = {1, 2}, .fused_steps = 1},
           {.batch = 33, .widths = {8, 16, 4, 12}, .fused_steps = 5},
           {.batch = 7, .widths = {5, 67, 1, 9, 30, 2}, .fused_steps = 2},
+          {.batch = 75, .widths = {1, 20, 4}, .fused_steps = 4},
+          {.batch = 3, .widths = {2, 4, 2}, .fused_steps = 3},
+          {.batch = 64, .widths = {4, 128, 3}, .fused_steps = 3},
           {.batch = 601, .widths = {2, 6, 3}, .fused_steps = 3}};
 }
 
