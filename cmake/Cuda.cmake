@@ -20,28 +20,28 @@ if(NOT DEFINED ENV{CUDACXX})
   endif()
 endif()
 
-# Code for sm_80 also runs on 86 and 89; later cards compile the sm_90 PTX.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "CUDA architectures")
-endif()
+set(architectures_chosen "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 if(CUDAToolkit_VERSION VERSION_LESS 12)
   lockstep_give_up_on_cuda("the CUDA toolkit is ${CUDAToolkit_VERSION} and 12 or later is needed")
 endif()
 
-foreach(library cudnn nccl)
-  string(TOUPPER ${library} name)
-  set(hints ${${name}_ROOT} $ENV{${name}_ROOT} ${CUDAToolkit_LIBRARY_DIR}/.. ${CUDAToolkit_BIN_DIR}/..)
-  find_path(${name}_INCLUDE_DIR ${library}.h HINTS ${hints} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY ${library} HINTS ${hints} PATH_SUFFIXES lib lib64)
-  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
-    lockstep_give_up_on_cuda("${library} was not found (install it, or set ${name}_ROOT)")
+# Every GPU that the toolkit serves, from Pascal on. Code for sm_60 also runs on 61, that for 70 on 75, and that for 80
+# on 86 and 89. Later cards compile the sm_90 PTX.
+if(NOT architectures_chosen)
+  set(oldest 75-real)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)
+    set(oldest 60-real 70-real)
   endif()
-  add_library(lockstep::${library} UNKNOWN IMPORTED)
-  set_target_properties(lockstep::${library} PROPERTIES
-    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
-endforeach()
+  set(CMAKE_CUDA_ARCHITECTURES ${oldest} 80-real 90 CACHE STRING "CUDA architectures" FORCE)
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/NvidiaLibraries.cmake)
+lockstep_find_nvidia_libraries(problem)
+if(problem)
+  lockstep_give_up_on_cuda("${problem}")
+endif()
 
 set(LOCKSTEP_HAS_CUDA ON)
 message(STATUS "Lockstep: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")

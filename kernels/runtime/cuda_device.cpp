@@ -5,6 +5,7 @@
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/device.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 namespace {
@@ -84,6 +85,11 @@ GpuCensus count_gpus() {
 
 std::unique_ptr<Device> open_cuda_device(int ordinal) {
   auto device = std::make_unique<CudaDevice>(ordinal);
+  // Otherwise cuBLAS would be the first to fail, with a message that does not name the cause.
+  if (const DeviceInfo& gpu = device->info(); CUDART_VERSION >= 13000 && gpu.compute_capability < 75) {
+    throw InputError(fmt::format("{} (sm_{}) is too old for CUDA 13; build with a CUDA 12 toolkit, or use --device cpu",
+                                 gpu.name, gpu.compute_capability));
+  }
   device->attach_thread();
   return device;
 }

@@ -8,6 +8,11 @@
 namespace lockstep {
 
 void check_cuda(cudaError_t status, const char* doing) {
+  if (status == cudaErrorNoKernelImageForDevice) {
+    throw std::runtime_error(
+        "this build has no code for this GPU; build again with -DCMAKE_CUDA_ARCHITECTURES=native, and for a card older "
+        "than Turing with a CUDA 12 toolkit");
+  }
   if (status != cudaSuccess) throw std::runtime_error(fmt::format("CUDA, {}: {}", doing, cudaGetErrorString(status)));
 }
 

@@ -1,0 +1,20 @@
+# Defines lockstep::cudnn and lockstep::nccl, for the build and for the installed package. Sets `problem` to why it
+# could not, or to nothing. Further arguments are folders to look under.
+function(lockstep_find_nvidia_libraries problem)
+  set(${problem} "" PARENT_SCOPE)
+  foreach(library cudnn nccl)
+    string(TOUPPER ${library} name)
+    set(hints ${${name}_ROOT} $ENV{${name}_ROOT} ${ARGN} ${CUDAToolkit_LIBRARY_DIR}/.. ${CUDAToolkit_BIN_DIR}/..)
+    find_path(${name}_INCLUDE_DIR ${library}.h HINTS ${hints} PATH_SUFFIXES include)
+    find_library(${name}_LIBRARY ${library} HINTS ${hints} PATH_SUFFIXES lib lib64)
+    if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+      set(${problem} "${library} was not found (install it, or set ${name}_ROOT)" PARENT_SCOPE)
+      return()
+    endif()
+    if(NOT TARGET lockstep::${library})
+      add_library(lockstep::${library} UNKNOWN IMPORTED)
+      set_target_properties(lockstep::${library} PROPERTIES
+        IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+    endif()
+  endforeach()
+endfunction()
