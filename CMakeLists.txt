@@ -1,18 +1,29 @@
 cmake_minimum_required(VERSION 3.22)
-project(lockstep VERSION 0.1.0 LANGUAGES CXX)
+project(lockstep VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Trains neural networks on one GPU or several, and says where the time went")
 
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (where a toolkit is found)")
 set(LOCKSTEP_CPU_ARCH native CACHE STRING "-march for the CPU kernels; empty for the compiler's default")
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Passed to -fsanitize=, such as address,undefined")
 set(LOCKSTEP_DATA_DIR "" CACHE PATH "Folder of public .ts data sets; adds the tests that train on them")
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
-option(BUILD_TESTING "Build the tests" ON)
+# A compiler cache does best on single files.
+string(COMPARE EQUAL "${CMAKE_CXX_COMPILER_LAUNCHER}" "" no_launcher)
+option(LOCKSTEP_UNITY "Compile several C++ files at a time" ${no_launcher})
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  else()
+    add_compile_options(-O3 -DNDEBUG)  # the build type is the other project's to choose
+  endif()
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # installed programs find a cuDNN or an MPI from outside the usual places
 
 include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
@@ -32,8 +43,18 @@ add_subdirectory(comm)
 add_subdirectory(engine)
 add_subdirectory(models)
 add_subdirectory(apps)
+add_subdirectory(api)
 
-if(BUILD_TESTING)
+include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Package.cmake)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(LOCKSTEP_UNITY)
+  include(cmake/Unity.cmake)
 endif()

@@ -1,6 +1,6 @@
 lockstep_find_sources(sources common/*.cpp report/*.cpp)
 add_library(lockstep_apps STATIC ${sources})
-target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE CLI11::CLI11)
+target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 include(report/Assets.cmake OPTIONAL)
 
 lockstep_find_sources(trainers train_*.cpp)

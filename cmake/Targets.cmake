@@ -5,7 +5,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 add_library(lockstep_settings INTERFACE)
-target_include_directories(lockstep_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(lockstep_settings INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_BINARY_DIR}/generated>")
 # Operations are structs filled by designated initialisers, which leave optional fields out on purpose.
 target_compile_options(lockstep_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>)
@@ -42,7 +43,7 @@ target_compile_definitions(lockstep_eigen INTERFACE EIGEN_DONT_PARALLELIZE)
 target_compile_options(lockstep_eigen INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_CPU_ARCH}>>:-march=${LOCKSTEP_CPU_ARCH}>)
-target_link_libraries(lockstep_eigen INTERFACE Eigen3::Eigen OpenMP::OpenMP_CXX)
+target_link_libraries(lockstep_eigen INTERFACE $<BUILD_INTERFACE:Eigen3::Eigen> OpenMP::OpenMP_CXX)
 
 # Sets `variable` to the sources that match the patterns, in this folder and below. Those whose names end in _cuda.cpp
 # or .cu are left out of a build without CUDA.

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install_packages.sh g++ cmake make libopenmpi-dev openmpi-bin libeigen3-dev libfmt-dev libcli11-dev \
+scripts/install_packages.sh g++ cmake ninja-build libopenmpi-dev openmpi-bin libeigen3-dev libfmt-dev libcli11-dev \
   nlohmann-json3-dev libgtest-dev libgmock-dev
 
 # cuDNN and NCCL come from the same NVIDIA repository as the toolkit. Without them CMake builds for the CPU, and says so.
@@ -21,5 +21,8 @@ fi
 
 # A compiler job takes up to 1 GiB.
 jobs=$(awk -v cores="$(nproc)" '/^MemTotal/ { fit = int($2 / 1048576); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' /proc/meminfo)
+if command -v ninja >/dev/null; then
+  export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}  # only a new folder heeds it
+fi
 cmake -S . -B build "$@"
 cmake --build build --parallel "$jobs"

@@ -8,6 +8,8 @@ add_compile_options(-O0)
 set(mpirun env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OPTIONS=detect_leaks=0
   ${MPIEXEC_EXECUTABLE} --oversubscribe)
 list(JOIN mpirun " " mpirun_line)
+# Status 77 shows a test as skipped.
+set(python sh -c "command -v python3 >/dev/null || exit 77 && exec python3 -B \"$@\"" python3)
 
 lockstep_find_sources(sources support/*.cpp)
 add_library(lockstep_test_support STATIC ${sources})
@@ -26,9 +28,11 @@ function(lockstep_add_tests folder label)
   endif()
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE lockstep_test_support GTest::gtest_main ${ARGN})
-  set(how NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600 LABELS)
-  gtest_discover_tests(${folder}_tests TEST_FILTER "-Gpu*" ${how} ${label})
-  gtest_discover_tests(${folder}_tests TEST_FILTER "Gpu*" ${how} gpu)
+  # Programs bind themselves to cores and measure them, so their tests run alone, as do those that take the GPU.
+  string(COMPARE NOTEQUAL ${label} cpu alone)
+  set(how NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${folder}_tests TEST_FILTER "-Gpu*" ${how} LABELS ${label} RUN_SERIAL ${alone})
+  gtest_discover_tests(${folder}_tests TEST_FILTER "Gpu*" ${how} LABELS gpu RUN_SERIAL ON)
 endfunction()
 lockstep_add_tests(kernels cpu lockstep_cases)
 lockstep_add_tests(comm cpu)
@@ -48,12 +52,17 @@ add_executable(rank_tests ${sources})
 target_link_libraries(rank_tests PRIVATE lockstep_test_support)
 function(lockstep_add_rank_test setup label)
   add_test(NAME ranks.${setup} COMMAND ${mpirun} -np 3 $<TARGET_FILE:rank_tests> ${setup})
-  set_tests_properties(ranks.${setup} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 900 PROCESSORS 3)
+  set_tests_properties(ranks.${setup} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 900 RUN_SERIAL ON)
 endfunction()
 lockstep_add_rank_test(cpu mpi)
 lockstep_add_rank_test(gpu-nccl gpu)
 lockstep_add_rank_test(gpu-mpi gpu)
 lockstep_add_rank_test(multi-gpu multi_gpu)
+
+add_test(NAME package COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/package/package_test.py
+  ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${mpirun_line})
+set_tests_properties(package PROPERTIES LABELS package SKIP_RETURN_CODE 77 TIMEOUT 600
+  ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
 set_tests_properties(layering PROPERTIES LABELS cpu)

@@ -1,7 +1,7 @@
 # Checks that a layer includes only from itself and those below it, and that CUDA's headers stay at the bottom.
 
 set(above tests)
-foreach(layer apps models engine comm kernels)
+foreach(layer api apps models engine comm kernels)
   list(JOIN above "|" forbidden)
   file(GLOB_RECURSE sources ${ROOT}/${layer}/*.cpp ${ROOT}/${layer}/*.hpp ${ROOT}/${layer}/*.cu ${ROOT}/${layer}/*.cuh)
   if(NOT sources)
