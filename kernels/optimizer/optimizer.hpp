@@ -17,6 +17,7 @@ struct Clipping {
 
   LOCKSTEP_HOST_DEVICE float factor() const {
     if (squared_norm == nullptr) return 1;
+    if (*squared_norm == INFINITY) return NAN;  // raises the alarm, where 0 would silently skip the step
     const float wanted = max_norm / (sqrtf(*squared_norm) + 1e-6F);
     return wanted > 1 ? 1 : wanted;
   }
