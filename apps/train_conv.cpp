@@ -72,16 +72,6 @@ void check_image_flags(const Flags& flags, TrainingOptions options) {
   check_training_flags(flags, options);
 }
 
-// Without this, data that has epochs would get the 20 of a file.
-void plan_built_in_steps(TrainingOptions& options, ModelIntroduction& model, DeviceKind device) {
-  if (options.data.train || options.steps || options.epochs) return;
-  options.steps = device == DeviceKind::cuda ? model.gpu_steps : model.cpu_steps;
-  if (device == DeviceKind::cuda) return;
-  model.notes.push_back(
-      fmt::format("On a CPU the built-in workload runs only {} steps, not {}. --steps sets another number.",
-                  model.cpu_steps, model.gpu_steps));
-}
-
 void train_conv(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   options.data.batch = 4;
@@ -113,10 +103,9 @@ void train_conv(const World& world, const Arguments& arguments) {
     if (conv.only_cudnn && device == DeviceKind::cpu) throw InputError("--conv-kernel cudnn needs a GPU; use auto");
     model.emplace(conv, platform);
   });
-  ModelIntroduction introduction{
+  const ModelIntroduction introduction{
       .description = fmt::format("3 x 3 convolutions {}, ReLU between", format_widths(conv.channels, "-")),
       .sample_noun = "image"};
-  plan_built_in_steps(options, introduction, device);
   train_and_report(platform, *model, data.sources, options, introduction, arguments);
 }
 

@@ -23,7 +23,7 @@ Index planned_steps(const TrainingOptions& options, const ModelIntroduction& mod
   constexpr Index kDefaultEpochs = 20;
   if (options.epochs) return std::min(*options.epochs * steps_per_epoch, options.steps.value_or(INT64_MAX));
   if (options.steps) return *options.steps;
-  if (steps_per_epoch > 0) return kDefaultEpochs * steps_per_epoch;
+  if (options.data.train) return kDefaultEpochs * steps_per_epoch;
   if (device == DeviceKind::cuda || model.cpu_steps == model.gpu_steps) return model.gpu_steps;
   notes.push_back(fmt::format("On a CPU the built-in workload runs only {} steps, not {}. --steps sets another number.",
                               model.cpu_steps, model.gpu_steps));
