@@ -53,7 +53,8 @@ class NcclCollective final : public Collective {
     config.maxCTAs = blocks_;
     // The communicator blocks. A non-blocking one could be aborted, but the watchdog ends the process instead, which
     // also covers the calls into CUDA that wait behind a stuck allreduce.
-    const WaitingForRanks waiting(world.watchdog());
+    constexpr int kSecondsToConnect = 60;
+    const WaitingForRanks waiting(world.watchdog(), kSecondsToConnect);
     check_nccl(ncclCommInitRankConfig(OutHandle(comm_), world.size(), id, world.rank(), &config),
                "connecting the ranks");
   }

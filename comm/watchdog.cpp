@@ -113,6 +113,8 @@ bool Watchdog::has_failed() {
   return failure_.trouble != Trouble::none;
 }
 
+double Watchdog::longest_wait_seconds() const { return std::max<double>(timeout_seconds_, least_wait_seconds_); }
+
 // The host waits in a marked call, or the device waits in one allreduce while the host is stuck anywhere behind it.
 bool Watchdog::has_waited_too_long() {
   if (const Index changes = waits_changed_; changes != changes_seen_) {
@@ -120,7 +122,7 @@ bool Watchdog::has_waited_too_long() {
     active_at_ = now_;
     stuck_where_.clear();
   }
-  if (waits_open_ > 0) return now_ - active_at_ > timeout_seconds_;
+  if (waits_open_ > 0) return now_ - active_at_ > longest_wait_seconds();
   if (now_ - active_at_ < kQuietSeconds) return false;
   const std::optional<ExchangePosition> position = ask_probe();
   const std::string where = position && position->waiting ? position->where : "";
@@ -164,7 +166,7 @@ void Watchdog::call_the_roll() {
   const auto lower_ranks =
       static_cast<double>(std::count_if(reports_.begin(), reports_.begin() + channel_.rank(), answered));
   listen_until([&](double waited) { return waited >= lower_ranks * kAnswerSeconds; });
-  const Verdict verdict = judge(reports_, timeout_seconds_);
+  const Verdict verdict = judge(reports_, longest_wait_seconds());
   if (verdict_given_) {
     std::this_thread::sleep_for(2 * kTick);  // the speaker's status is the job's
     std::_Exit(verdict.exit_status);

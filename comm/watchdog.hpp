@@ -48,6 +48,7 @@ class Watchdog : public Immovable {
   void watch();
   void rest();
   void read_messages();
+  double longest_wait_seconds() const;
   bool has_waited_too_long();
   bool has_failed();
   std::optional<ExchangePosition> ask_probe();
@@ -58,6 +59,7 @@ class Watchdog : public Immovable {
   double timeout_seconds_;
   StopSignals& signals_;
   std::atomic<int> waits_open_ = 0;
+  std::atomic<int> least_wait_seconds_ = 0;
   std::atomic<Index> waits_changed_ = 0;
 
   std::mutex mutex_;
@@ -88,20 +90,26 @@ class Watchdog : public Immovable {
   std::thread thread_;
 };
 
-// Marks a call that blocks until other ranks take part. It costs four atomic additions.
+// Marks a call that blocks until other ranks take part. One that is slow by itself may have `least_seconds`, even if
+// the timeout is shorter; a rank that falls silent meanwhile is noticed as soon as ever.
 class WaitingForRanks : public Immovable {
  public:
-  explicit WaitingForRanks(Watchdog* watchdog) : watchdog_(watchdog) { count(1); }
+  explicit WaitingForRanks(Watchdog* watchdog, int least_seconds = 0)
+      : watchdog_(watchdog), least_seconds_(least_seconds) {
+    count(1);
+  }
   ~WaitingForRanks() override { count(-1); }
 
  private:
   void count(int change) {
     if (watchdog_ == nullptr) return;
+    watchdog_->least_wait_seconds_ += change * least_seconds_;
     watchdog_->waits_open_ += change;
     ++watchdog_->waits_changed_;
   }
 
   Watchdog* watchdog_;
+  int least_seconds_;
 };
 
 }  // namespace lockstep
