@@ -110,20 +110,6 @@ Checkpoint unpack(TensorFile file) {
   return checkpoint;
 }
 
-Checkpoint checkpoint_in(const std::filesystem::path& path, TensorFile file) {
-  const auto format = file.metadata.find(kFormatKey);
-  if (format == file.metadata.end()) throw InputError(fmt::format("{} is not a checkpoint", path.string()));
-  if (parse_number<int>(format->second) > kCheckpointFormat) {
-    throw InputError(fmt::format("{}: its format is {}, and this Lockstep reads format {}; upgrade it", path.string(),
-                                 format->second, kCheckpointFormat));
-  }
-  try {
-    return unpack(std::move(file));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{} is damaged: {}", path.string(), error.what()));
-  }
-}
-
 }  // namespace
 
 std::string checksum_of(const TensorFile& file) {
@@ -157,12 +143,27 @@ void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) 
   write_safetensors(path, file);
 }
 
-Checkpoint read_checkpoint(const std::filesystem::path& path) { return checkpoint_in(path, read_safetensors(path)); }
+Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
+  if (!file.metadata.contains(kFormatKey)) throw InputError(fmt::format("{} is not a checkpoint", name));
+  const int format = parse_number<int>(file.metadata[kFormatKey]).value_or(0);
+  if (format > kCheckpointFormat) {
+    throw InputError(fmt::format("{}: its format is {}, and this Lockstep reads format {}; upgrade it", name, format,
+                                 kCheckpointFormat));
+  }
+  try {
+    if (format < 1) throw InputError("it has no valid format");
+    return unpack(std::move(file));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} is damaged: {}", name, error.what()));
+  }
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path) { return checkpoint_in(read_safetensors(path), path); }
 
 void verify_if_checkpoint(const std::filesystem::path& path) {
   if (!std::filesystem::is_regular_file(path)) return;  // a pipe can be read only once
   TensorFile file = read_safetensors(path);
-  if (file.metadata.contains(kFormatKey)) checkpoint_in(path, std::move(file));
+  if (file.metadata.contains(kFormatKey)) checkpoint_in(std::move(file), path);
 }
 
 }  // namespace lockstep

@@ -29,6 +29,8 @@ void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint);
 
 // A file that is damaged, of a later format, or no checkpoint, is an InputError.
 Checkpoint read_checkpoint(const std::filesystem::path& path);
+// The same, of a file that has been read. Messages call it `name`.
+Checkpoint checkpoint_in(TensorFile file, const std::string& name);
 
 // Does nothing for a plain model. A checkpoint that is damaged is an InputError.
 void verify_if_checkpoint(const std::filesystem::path& path);

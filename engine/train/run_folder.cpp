@@ -10,14 +10,29 @@
 #include <ctime>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace std::chrono_literals;
 constexpr const char* kSummaryName = "summary.json";
 constexpr const char* kMetricsName = "metrics.jsonl";
 constexpr const char* kCheckpointName = "checkpoint.safetensors";
+
+// A killed run holds its folder until the driver has let go of it, and the ranks of a killed mpirun live on a little.
+constexpr auto kTimeToDie = 5s;
+
+// Some network file systems have no locks, and that is no reason to refuse them.
+bool take_lock(DIR* folder, std::chrono::seconds patience) {
+  const Clock::time_point deadline = Clock::now() + patience;
+  while (flock(dirfd(folder), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(20ms);
+  }
+  return true;
+}
 
 fs::path beside(const fs::path& path) { return path.string() + ".next"; }
 
@@ -61,8 +76,7 @@ RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
     fs::create_directories(path_);
     lock_.reset(opendir(path_.c_str()));
     if (!lock_) throw std::system_error(errno, std::generic_category());
-    // Some network file systems have no locks, and that is no reason to refuse them.
-    if (flock(dirfd(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (!take_lock(lock_.get(), if_taken == IfTaken::resume ? kTimeToDie : 0s)) {
       throw InputError(fmt::format("another run is writing to {}; choose another --out", path_.string()));
     }
     if (if_taken == IfTaken::refuse) refuse_if_taken();

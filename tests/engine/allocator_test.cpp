@@ -63,7 +63,7 @@ TEST_F(Allocator, FlushesItsCacheAndRetriesWhenTheDriverIsFull) {
   EXPECT_TRUE(finished) << "memory went back to the driver while its stream could still use it";
   EXPECT_EQ(allocator_.statistics().flushes, 1);
   EXPECT_THAT([&] { allocator_.allocate(2 * kMebibyte, first_); },
-              ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("49 MiB in use")));
+              ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("49.0 MiB in use")));
 }
 
 TEST_F(Allocator, RawModeKeepsNothing) {

@@ -1,0 +1,168 @@
+// Lost ranks, unlike ranks, numbers that overflow, full disks and full GPUs.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <thread>
+
+#include "kernels/runtime/clock.hpp"
+#include "tests/long_runs/long_run.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kTimeoutSeconds = 4;
+
+class LostRank : public LongRunOn {
+ protected:
+  static std::string endless() {
+    return fmt::format(
+        "train_lstm --inputs 4 --outputs 3 --hidden 16 --layers 2 --batch 6 --threads 1 --out run "
+        "--timeout {} {}{}",
+        kTimeoutSeconds, GetParam(), kForEver);
+  }
+
+  void expect_to_be_named(int rank, int ranks, int signal) {
+    Job job(folder_, endless(), ranks);
+    job.wait_until([&] { return has_taken_a_step(); });
+    job.signal_rank(rank, signal);
+    const Clock::time_point lost = Clock::now();
+    const int status = job.wait_for_end();
+    RecordProperty("seconds_to_end", fmt::format("{:.1f}", ms_between(lost, Clock::now()) / 1000));
+    expect_one_message({status, "", job.errors()}, signal == SIGKILL ? 128 + SIGKILL : 1,
+                       fmt::format(": rank {} stopped answering at step [1-9][0-9]*, bucket 0 of 1", rank));
+  }
+};
+
+TEST_P(LostRank, OneThatIsKilledIsNamed) { expect_to_be_named(1, 2, SIGKILL); }
+TEST_P(LostRank, OneThatIsStoppedIsNamed) { expect_to_be_named(1, 2, SIGSTOP); }
+TEST_P(LostRank, SoIsTheFirstOfThreeWhichWouldHavePrinted) { expect_to_be_named(0, 3, SIGSTOP); }
+
+TEST_P(LostRank, OneThatIsAliveButStuckIsNamed) {
+  expect_one_message(run(endless() + " --slow-loader 1:3600000", 2), 1,
+                     "rank 1 kept the others waiting for 4 s at step 1, bucket 0 of 1");
+}
+
+TEST_P(LostRank, NoneIsLostWhenTheWholeJobIsSuspended) {
+  Job job(folder_, endless(), 2);
+  job.wait_until([&] { return has_taken_a_step(); });
+  for (const int rank : {0, 1}) job.signal_rank(rank, SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::seconds(kTimeoutSeconds + 1));
+  for (const int rank : {0, 1}) job.signal_rank(rank, SIGCONT);
+  job.signal_job(SIGUSR1);
+  EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, LostRank, ::testing::Values("--device cpu --comm mpi"), LongRunOn::last_word);
+INSTANTIATE_TEST_SUITE_P(Gpu, LostRank, ::testing::Values("--device cuda --comm mpi", "--device cuda --comm nccl"),
+                         LongRunOn::last_word);
+
+class BadStep : public LongRunOn {};
+
+TEST_P(BadStep, ALossThatOverflowsOnOneRankNamesItsSampleAndTheCheckpointStands) {
+  std::string text = "@targetLabel true\n@data\n";
+  for (int sequence = 1; sequence <= 24; ++sequence) text += sequence == 14 ? "1,2:1e30\n" : "1,2:0.5\n";
+  folder_.write("spike.ts", text);
+  const std::string command =
+      "train_lstm --train spike.ts --hidden 8 --batch 4 --no-shuffle --no-normalize --checkpoint-every 2 --out run ";
+  expect_one_message(run(command + GetParam(), 2), 1,
+                     "the loss at step 4 is not finite.* It comes from (sample|sequence) 14[^0-9].* The checkpoint of "
+                     "step 2 stands");
+  EXPECT_EQ(checkpoint_step(), 2);
+  EXPECT_EQ(metric("run", "step").size(), 3U);
+}
+
+// Cross-entropy grows only as fast as the input, so it stays finite where the square of the gradient does not.
+TEST_P(BadStep, SoDoesAGradientWhoseLossIsFinite) {
+  std::string text = "@classLabel true a b\n@data\n";
+  for (int row = 1; row <= 24; ++row) text += fmt::format("{}:{}\n", row == 13 || row == 14 ? 1e25 : 1, "ab"[row % 2]);
+  folder_.write("spike.ts", text);
+  const std::string command =
+      "train_mlp --train spike.ts --hidden 8 --batch 4 --no-shuffle --no-normalize --checkpoint-every 2 --overwrite "
+      "--out run " +
+      GetParam();
+  for (const auto& [flags, ranks] : {std::pair{" --mlp-kernel fused", 0}, {" --optimizer sgd --clip 1", 2}}) {
+    expect_one_message(run(command + flags, ranks), 1,
+                       "gradient at step 4 is not finite.* (sample|sequence) 1[34][^0-9].* step 2 stands");
+    EXPECT_EQ(checkpoint_step(), 2);
+  }
+}
+
+TEST_P(BadStep, OutOfMemoryItSaysWhatHoldsItAndAFlagThatFits) {
+  const std::string command =
+      "train_lstm --inputs 8 --outputs 8 --hidden 16 --layers 2 --lengths full --max-length 64 --batch 128 --steps 1 "
+      "--memory-limit 6 " +
+      GetParam();
+  const Outcome outcome = run(command, 2);
+  expect_one_message(outcome, 1,
+                     "out of [a-z]+ memory .* by weights, .* by gradients, .* by the optimizer and .* by batches and "
+                     "activations. --accumulate [0-9]+ fitted");
+  const std::size_t advice = outcome.err.find("--accumulate");
+  ASSERT_NE(advice, std::string::npos);
+  run_for_json(command + " " + outcome.err.substr(advice, outcome.err.find(" fitted") - advice), 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, BadStep, ::testing::Values("--device cpu"), LongRunOn::last_word);
+INSTANTIATE_TEST_SUITE_P(Gpu, BadStep, ::testing::Values("--device cuda --comm nccl"), LongRunOn::last_word);
+
+class Failure : public LongRun {
+ protected:
+  static std::string lstm(const std::string& flags) { return kLstmOnFiles + ("--device cpu " + flags); }
+
+  void expect_to_resume_from_step_7() const {
+    EXPECT_EQ(run_for_json(lstm("--steps 20 --out run --resume"))["resumed_from"], 7);
+    run_for_json(lstm("--steps 20 --out unbroken"));
+    expect_same_bits("run", "unbroken");
+  }
+};
+
+TEST_F(Failure, RanksWithDifferentFlagsAreRefusedAtTheStart) {
+  expect_one_message(run_by_rank(lstm("--seed $RANK"), 2), 2, "--seed is 1 on rank 1 but 0 on rank 0");
+  expect_one_message(run_by_rank(lstm("$(test $RANK = 2 && echo --no-shuffle)"), 3), 2,
+                     "--no-shuffle is on on rank 2 but not given on rank 0");
+  EXPECT_FALSE(fs::exists(path("runs")));
+}
+
+TEST_F(Failure, RanksMayHaveTheirOwnCopiesOfAFileButNotDifferentOnes) {
+  std::string text = sorted_ts_text(20);
+  folder_.write("copy0.ts", text);
+  folder_.write("copy1.ts", text);
+  EXPECT_EQ(run_by_rank(lstm("--train copy$RANK.ts --steps 1"), 2).status, 0);
+  folder_.write("copy1.ts", text.insert(text.find(","), "1"));
+  for (const char* flags : {"--train copy$RANK.ts"})
+    expect_one_message(run_by_rank(lstm(flags), 2), 2, "different files: .* on rank 1 is not that on rank 0");
+}
+
+TEST_F(Failure, OnAFullDiskThePreviousCheckpointStands) {
+  run_without_finishing(lstm("--steps 7"));
+  fs::create_symlink("/dev/full", path("run/checkpoint.safetensors.partial"));
+  expect_one_message(run(lstm("--steps 20 --checkpoint-every 5 --out run --resume"), 2), 1,
+                     "no checkpoint of step 10: .*No space left on device. The checkpoint of step 7 stands");
+  expect_to_resume_from_step_7();
+}
+
+// A pipe in the place of the new file holds the writer up halfway.
+TEST_F(Failure, KilledDuringACheckpointThePreviousOneStands) {
+  run_without_finishing(lstm("--steps 7"));
+  const fs::path partial = path("run/checkpoint.safetensors.partial");
+  ASSERT_EQ(mkfifo(partial.c_str(), S_IRUSR | S_IWUSR), 0);
+  const Handle<std::FILE*, std::fclose> pipe(std::fopen(partial.c_str(), "r+e"));
+  ASSERT_TRUE(pipe && fcntl(fileno(pipe.get()), F_SETFL, O_NONBLOCK) == 0);
+  ASSERT_GT(fcntl(fileno(pipe.get()), F_SETPIPE_SZ, 1), 0);
+
+  Job job(folder_, lstm("--steps 20 --checkpoint-every 5 --out run --resume"), 0);
+  std::string written(1000, '\0');
+  job.wait_until([&] { return read(fileno(pipe.get()), written.data(), written.size()) > 0; });
+  job.signal_job(SIGKILL);
+  EXPECT_EQ(job.wait_for_end(), 128 + SIGKILL);
+  fs::remove(partial);
+  folder_.write("run/checkpoint.safetensors.partial", written);
+
+  expect_to_resume_from_step_7();
+  EXPECT_FALSE(fs::exists(partial));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
