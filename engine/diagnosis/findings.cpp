@@ -25,13 +25,14 @@ void check_startup(Inquiry& inquiry) {
   for (const auto& [name, ms] : parts) {
     if (ms > startup_ms / 20) items.push_back(fmt::format("{} {}", name, format_ms(ms)));
   }
+  const Index steps_run = std::llround(run.training_ms / inquiry.step_ms);
   const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / inquiry.step_ms));
   inquiry.report(
       {.cause = "startup-dominated",
        .title = "Start-up took longer than the training",
-       .ms_per_step = startup_ms / static_cast<double>(run.timed_steps),
+       .ms_per_step = startup_ms / static_cast<double>(steps_run),
        .evidence = fmt::format("Start-up took {} ({}), and the {} after it {}.", format_ms(startup_ms),
-                               fmt::join(items, ", "), counted(run.timed_steps, "step"), format_ms(run.training_ms)),
+                               fmt::join(items, ", "), counted(steps_run, "step"), format_ms(run.training_ms)),
        .advice = fmt::format("It is paid once, and is no part of the step. Compare runs by their step time, not by the "
                              "wall clock; at {} steps it would be a third of the run.",
                              steps),

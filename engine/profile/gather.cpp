@@ -27,6 +27,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, 
 
 namespace {
 
+// The median, as one interruption would spoil a single reading.
+double usual_host_ghz() {
+  constexpr double kReadingMs = 4;
+  std::array<double, 5> readings{};
+  for (double& ghz : readings) ghz = measure_host_ghz(kReadingMs);
+  std::ranges::sort(readings);
+  return readings[readings.size() / 2];
+}
+
 MachineProfile measure_machine(const Platform& platform) {
   const DeviceInfo& device = platform.device().info();
   const CoreShare cores = find_core_share(platform.world());
@@ -34,7 +43,7 @@ MachineProfile measure_machine(const Platform& platform) {
           .device = device.name,
           .gpu_identity = device.identity,
           .cpu = open_cpu_device(1)->info().name,
-          .host_ghz = measure_host_ghz(),
+          .host_ghz = usual_host_ghz(),
           .threads = device.kind == DeviceKind::cpu ? device.multiprocessors : 1,
           .cores = cores.allowed,
           .machine_cores = cores.on_machine,

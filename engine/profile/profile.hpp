@@ -123,7 +123,7 @@ struct RunProfile {
   double small_exchange_ms = 0;  // a sum of one number
 
   std::vector<std::pair<std::string, double>> startup_ms;
-  double training_ms = 0;  // all steps after the warm-up
+  double training_ms = 0;  // all steps, with those of the warm-up at the pace of the rest
   std::vector<MemoryPoint> memory;
   std::vector<std::string> faster_kernel_flags;
 

@@ -71,6 +71,7 @@ void Profiler::add(const StepTimeline& timeline, const QueuedSteps& steps, Index
   sample_memory(first_step);
   if (!timed) {
     warmup_ms_ += timeline.step_ms;
+    warmup_steps_ += std::ssize(steps.tokens);
     since_ = usage();
     return;
   }
@@ -184,7 +185,8 @@ double Profiler::repeated_share() const {
   return all > 0 ? 1 - static_cast<double>(distinct.size()) / all : 0;
 }
 
-std::vector<std::pair<std::string, double>> Profiler::startup_ms() const {
+// The steps of the warm-up train too, so only what they take beyond a usual step is start-up.
+std::vector<std::pair<std::string, double>> Profiler::startup_ms(double step_ms) const {
   const PlatformTimes& times = platform_.times();
   const Clock::time_point mpi_started = platform_.world().created();
   return {{"mpi", std::max(0.0, process_age_ms() - ms_between(mpi_started, Clock::now()))},
@@ -192,7 +194,7 @@ std::vector<std::pair<std::string, double>> Profiler::startup_ms() const {
           {"context", ms_between(times.began, times.device_opened) + ms_between(times.connected, times.ready)},
           {"connect", ms_between(times.device_opened, times.connected)},
           {"model", ms_between(times.ready, first_resumed_.value_or(Clock::now()))},
-          {"warmup", warmup_ms_}};
+          {"warmup", std::max(0.0, warmup_ms_ - step_ms * static_cast<double>(warmup_steps_))}};
 }
 
 OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gradient_type) {
@@ -210,8 +212,8 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
                          .fair_tokens = (totals.most_work.tokens - excess_tokens_) * per_step,
                          .repeated_share = repeated_share(),
                          .gradient_type = gradient_type,
-                         .startup_ms = startup_ms(),
-                         .training_ms = totals.account.step_ms,
+                         .startup_ms = startup_ms(totals.account.step_ms * per_step),
+                         .training_ms = totals.account.step_ms * per_step * static_cast<double>(warmup_steps_ + steps_),
                          .memory = memory_}};
   for (const auto& [key, total] : spans_) own.spans[key] = {total.ms * per_step, total.paced_ms * per_step};
 
@@ -237,7 +239,7 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
   host.other_threads_ms = std::max(0.0, used_.process_ms - threads * used_.thread_ms);
   // The sum so far is minus the time that the thread chose to wait.
   host.off_core_ms =
-      device_ == DeviceKind::cpu ? std::max(0.0, host.off_core_ms + run.training_ms - used_.thread_ms) : 0;
+      device_ == DeviceKind::cpu ? std::max(0.0, host.off_core_ms + totals.account.step_ms - used_.thread_ms) : 0;
   host.driver_calls = used_.driver_calls;
   host.allocations = used_.allocations;
   LoaderProfile& loader = rank.loader;

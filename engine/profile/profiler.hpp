@@ -54,7 +54,7 @@ class Profiler {
   void add_work(const QueuedSteps& steps, LedgerEntry& entry);
   void sample_memory(Index step);
   double repeated_share() const;
-  std::vector<std::pair<std::string, double>> startup_ms() const;
+  std::vector<std::pair<std::string, double>> startup_ms(double step_ms) const;
 
   Platform& platform_;
   DeviceKind device_;
@@ -71,6 +71,7 @@ class Profiler {
   Index memory_interval_ = 1;
   std::optional<Clock::time_point> first_resumed_;
   double warmup_ms_ = 0;
+  Index warmup_steps_ = 0;
   bool follows_ = false;
   Usage since_;
   Usage used_;

@@ -182,8 +182,8 @@ TEST_F(Findings, ABindingThatCostsNothingIsANote) {
 TEST_F(Findings, StartUpMustBeOverHalfTheRunAndOverFiveSeconds) {
   run_.startup_ms = {{"connect", 6000}};
   EXPECT_THAT(judge().findings, IsEmpty());
-  run_.training_ms = 1000;
-  EXPECT_THAT(only("startup-dominated", std::nullopt, 6).evidence, HasSubstr("connect 6.00 s"));
+  run_.training_ms = 1300;
+  EXPECT_THAT(only("startup-dominated", std::nullopt, 60).evidence, HasSubstr("connect 6.00 s"));
   run_.startup_ms = {{"connect", 4000}};
   EXPECT_THAT(judge().findings, IsEmpty());
 }
