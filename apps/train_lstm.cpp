@@ -16,6 +16,7 @@ constexpr const char* kExamples =
     "Examples:\n"
     "  mpirun -np 2 train_lstm\n"
     "  mpirun -np 2 train_lstm --train TRAIN.ts --valid TEST.ts --epochs 30 --lr 0.003\n"
+    "  train_lstm --train log.csv --id unit --time cycle --target wear --window 30 --pool last --holdout 0.2\n"
     "  train_lstm --lengths mixed --steps 200 --lstm-kernel cudnn\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
 
@@ -31,22 +32,26 @@ void add_model_flags(Flags& flags, LstmOptions& model) {
       "--unidirectional", [&model] { model.directions = 1; }, "Read forwards only");
   flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
   flags.choice("--pool", model.pooling, {{"mean", Pooling::mean}, {"last", Pooling::last}, {"none", Pooling::none}},
-               "How steps become one output (none; with --train, mean)");
+               "How steps become one output (none; for a target a sequence, mean)");
   flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and the model (auto)");
 }
 
-// People's files are far smaller than the built-in workload, and have one target a sequence.
-void suit_defaults_to_files(const Flags& flags, LstmOptions& model) {
+// People's files are far smaller than the built-in workload, and say for themselves whether each step has a target.
+void suit_defaults_to_files(const Flags& flags, LstmOptions& model, DataOptions& data) {
   if (!flags.given("--hidden")) model.hidden = 64;
   if (!flags.given("--layers")) model.layers = 2;
-  if (!flags.given("--pool")) model.pooling = Pooling::mean;
+  if (model.pooling == Pooling::last) data.changing_targets = ChangingTargets::take_last;
+  if (flags.given("--pool")) return;
+  model.pooling = Pooling::mean;
+  data.changing_targets = ChangingTargets::per_step;
 }
 
-ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options) {
+ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options, const DataOptions& data) {
   ModelIntroduction introduction{
       .description = fmt::format("{} LSTM, {} x {}, pool {}", options.directions == 2 ? "bidirectional" : "forward",
                                  options.layers, options.hidden, name_of(options.pooling)),
       .lstm = model.kernel()};
+  if (data.window > 0) introduction.sample_noun = "window";
   if (options.dropout > 0 && options.layers == 1) {
     introduction.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
   }
@@ -76,7 +81,7 @@ void train_lstm(const World& world, const Arguments& arguments) {
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
 
-  if (options.data.train) suit_defaults_to_files(flags, lstm);
+  if (options.data.train) suit_defaults_to_files(flags, lstm, options.data);
   options.data.target_per_step = lstm.pooling == Pooling::none;
   lstm.seed = options.data.seed;
 
@@ -85,10 +90,11 @@ void train_lstm(const World& world, const Arguments& arguments) {
     check_training_flags(flags, options);
     data = load_sequence_data(options.data);
   });
+  if (data.shape().target_per_step) lstm.pooling = Pooling::none;
   Platform platform(world, options.platform);
   std::optional<LstmModel> model;
   world.agree([&] { model.emplace(lstm, data.shape(), platform); });
-  ModelIntroduction introduction = introduce(*model, lstm);
+  ModelIntroduction introduction = introduce(*model, lstm, options.data);
   introduction.faster_kernel = faster_kernel(*model, lstm, data.shape(), platform);
   train_and_report(platform, *model, data, options, introduction, arguments);
 }

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/data/sequence_set.hpp"
+#include "kernels/runtime/numeric.hpp"
 
 namespace lockstep {
 
@@ -13,19 +13,44 @@ struct ColumnScaling {
   std::vector<float> deviation;
 
   static ColumnScaling identity(Index cols);
-  // The population's standard deviation. A constant column gets 1, so it becomes zeros.
-  static ColumnScaling measure(std::span<const float> rows, Index cols);
-  void apply(std::span<float> rows) const;
 };
 
 struct Normalization {
   ColumnScaling inputs;
   ColumnScaling targets;  // no columns for classification
+};
 
-  static Normalization identity(const SequenceSet& set);
-  // Over all steps of all sequences.
-  static Normalization measure(const SequenceSet& training_set);
-  void apply(SequenceSet& set) const;
+// Measures columns whose rows come a piece at a time.
+class ColumnSurvey {
+ public:
+  explicit ColumnSurvey(Index cols) : sums_(cols), squares_(cols) {}
+
+  Index cols() const { return std::ssize(sums_); }
+  void add(std::span<const float> rows);
+  // With the population's standard deviation. A constant column gets 1, so it becomes zeros.
+  ColumnScaling scaling() const;
+  bool is_constant(Index col) const { return squares_[col] == 0; }
+
+ private:
+  // Sums are of differences from the first row. A constant column then has exactly zero variance, and a large offset,
+  // such as a timestamp's, does not swallow a small one.
+  std::vector<double> first_;
+  std::vector<double> sums_;
+  std::vector<double> squares_;
+  Index rows_ = 0;
+};
+
+// A ColumnScaling in the form that is quickest to apply, as batches are filled.
+class Standardizer {
+ public:
+  explicit Standardizer(const ColumnScaling& scaling);
+
+  void apply(const float* row, float* to) const;
+  void apply(const float* row, BFloat16* to) const;
+
+ private:
+  std::vector<double> mean_;
+  std::vector<double> factor_;
 };
 
 }  // namespace lockstep

@@ -1,66 +1,69 @@
 #include "engine/data/stored_source.hpp"
 
-#include <algorithm>
-#include <numeric>
-
 namespace lockstep {
 
-StoredSource::StoredSource(SequenceSet set, int batch, bool target_per_step, std::optional<RandomKey> shuffle)
-    : set_(std::move(set)), batch_(batch), target_per_step_(target_per_step), shuffle_(shuffle), order_(set_.size()) {
-  require(set_.size() > 0 && batch > 0, "a source has samples, and so has a batch");
-  longest_ = set_.length_range().second;
-}
-
-DataShape StoredSource::shape() const {
-  const Index outputs = set_.task == Task::classify ? std::ssize(set_.classes) : set_.target_cols;
-  return {set_.task, set_.channels, outputs, target_per_step_, longest_};
+StoredSource::StoredSource(SampleList samples, DataShape shape, BatchTargets targets,
+                           const Normalization& normalization, int batch, std::optional<RandomKey> shuffle)
+    : samples_(std::move(samples)),
+      shape_(shape),
+      targets_(targets),
+      input_scaling_(normalization.inputs),
+      target_scaling_(normalization.targets),
+      batch_(batch),
+      shuffle_(shuffle) {
+  require(batch > 0, "a batch has samples");
+  require(shape.inputs == samples_.set().inputs.cols && shape.inputs == std::ssize(normalization.inputs.mean),
+          "the samples, their shape and their scaling have the same channels");
+  shape_.longest = samples_.longest();
 }
 
 std::vector<Sample> StoredSource::draw(Index step) {
-  order_for(step / steps_per_epoch());
-  const Index first = step % steps_per_epoch() * batch_;
-  std::vector<Sample> samples;
-  for (Index place = first; place < std::min(first + batch_, set_.size()); ++place) {
-    samples.push_back({order_[place], set_.length(order_[place])});
+  if (!order_) order_.emplace(samples_.size(), batch_, shuffle_);
+  std::vector<Sample> drawn;
+  for (const Index id : order_->at(step)) {
+    drawn.push_back({id, samples_.window() > 0 ? samples_.window() : static_cast<int>(samples_[id].length)});
   }
-  return samples;
-}
-
-// Fisher-Yates by hand, because std::shuffle may differ between the libraries of two machines in one job.
-void StoredSource::order_for(Index epoch) {
-  if (epoch == ordered_epoch_) return;
-  ordered_epoch_ = epoch;
-  std::iota(order_.begin(), order_.end(), 0);
-  if (!shuffle_) return;
-  const RandomKey key = shuffle_->child(epoch);
-  for (std::size_t last = order_.size() - 1; last > 0; --last) {
-    std::swap(order_[last], order_[key.child(last).below(last + 1)]);
-  }
+  return drawn;
 }
 
 void StoredSource::fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const {
   stream.call([this, index = layout.host, inputs, targets] {
+    std::vector<float> scratch;
     for (int slot = 0; slot < index.sequences; ++slot) {
-      const Index sequence = index.ids[slot];
-      if (!target_per_step_) write_target(sequence, targets, slot);
-      for (int step = 0; step < index.lengths[slot]; ++step) {
-        const int row = index.row(slot, step);
-        if (inputs.dtype == DType::bf16) {
-          std::ranges::transform(set_.step(sequence, step), inputs.at<BFloat16>(row), BFloat16::from);
-        } else {
-          std::ranges::copy(set_.step(sequence, step), inputs.at<float>(row));
-        }
-        if (target_per_step_) write_target(sequence, targets, row);
-      }
+      const Stretch sample = samples_[index.ids[slot]];
+      write_inputs(index, slot, sample, inputs, scratch);
+      if (targets_ == BatchTargets::inputs) write_inputs(index, slot, sample, targets, scratch);
+      if (targets_ == BatchTargets::from_set) write_targets(index, slot, sample, targets, scratch);
     }
   });
 }
 
-void StoredSource::write_target(Index sequence, Matrix targets, Index row) const {
-  if (set_.task == Task::classify) {
-    *targets.at<int>(row) = set_.labels[sequence];
-  } else {
-    std::copy_n(&set_.targets[sequence * set_.target_cols], set_.target_cols, targets.at<float>(row));
+void StoredSource::write_inputs(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                                std::vector<float>& scratch) const {
+  const float* row = samples_.set().inputs.read(sample.first, sample.length, scratch).data();
+  for (int step = 0; step < sample.length; ++step, row += shape_.inputs) {
+    if (to.dtype == DType::bf16) {
+      input_scaling_.apply(row, to.at<BFloat16>(index.row(slot, step)));
+    } else {
+      input_scaling_.apply(row, to.at<float>(index.row(slot, step)));
+    }
+  }
+}
+
+void StoredSource::write_targets(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                                 std::vector<float>& scratch) const {
+  const SequenceSet& set = samples_.set();
+  const bool each_its_own = shape_.target_per_step && set.targets_by_step;
+  const float* row = each_its_own ? set.targets.read(sample.first, sample.length, scratch).data()
+                                  : set.targets.read(set.target_row(sample), 1, scratch).data();
+  // A slot is also the row of its sequence's first step.
+  for (int step = 0; step < (shape_.target_per_step ? sample.length : 1); ++step) {
+    if (shape_.task == Task::classify) {
+      *to.at<int>(index.row(slot, step)) = static_cast<int>(*row);
+    } else {
+      target_scaling_.apply(row, to.at<float>(index.row(slot, step)));
+    }
+    if (each_its_own) row += set.targets.cols;
   }
 }
 

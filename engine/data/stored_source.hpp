@@ -1,35 +1,47 @@
 #pragma once
 
-#include <optional>
-
-#include "engine/data/sequence_set.hpp"
-#include "kernels/runtime/random.hpp"
+#include "engine/data/epoch_order.hpp"
+#include "engine/data/normalization.hpp"
+#include "engine/data/samples.hpp"
 
 namespace lockstep {
 
-// Goes through a data set epoch by epoch. The last batch of an epoch is short if the set does not divide.
+enum class BatchTargets {
+  from_set,  // with a target a step and only one a sequence in the set, every step has its sequence's
+  inputs,    // for an autoencoder
+  none,      // for a prediction; they are left undefined
+};
+
+// Goes through samples epoch by epoch, and standardises them as it fills a batch.
 class StoredSource final : public SampleSource {
  public:
-  // With `target_per_step`, every step has its sequence's target. Without a `shuffle` key the order is the file's.
-  StoredSource(SequenceSet set, int batch, bool target_per_step, std::optional<RandomKey> shuffle);
+  // `shape` need not have its `longest`. Without a `shuffle` key the order is the list's.
+  StoredSource(SampleList samples, DataShape shape, BatchTargets targets, const Normalization& normalization, int batch,
+               std::optional<RandomKey> shuffle);
 
-  DataShape shape() const override;
-  Index steps_per_epoch() const override { return ceil_div(set_.size(), batch_); }
+  const SampleList& samples() const { return samples_; }
+
+  DataShape shape() const override { return shape_; }
+  Index steps_per_epoch() const override { return ceil_div(samples_.size(), batch_); }
   std::vector<Sample> draw(Index step) override;
+  SampleOrigin origin_of(Index id) const override { return samples_.origin_of(id); }
   bool fills_on_device() const override { return false; }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
 
  private:
-  void order_for(Index epoch);
-  void write_target(Index sequence, Matrix targets, Index row) const;
+  void write_inputs(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                    std::vector<float>& scratch) const;
+  void write_targets(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                     std::vector<float>& scratch) const;
 
-  SequenceSet set_;
+  SampleList samples_;
+  DataShape shape_;
+  BatchTargets targets_;
+  Standardizer input_scaling_;
+  Standardizer target_scaling_;
   int batch_;
-  bool target_per_step_;
   std::optional<RandomKey> shuffle_;
-  int longest_ = 0;
-  Index ordered_epoch_ = -1;
-  std::vector<Index> order_;
+  std::optional<EpochOrder> order_;  // made at the first draw: it is 8 bytes a sample
 };
 
 }  // namespace lockstep

@@ -3,13 +3,13 @@
 #include <vector>
 
 #include "engine/data/source.hpp"
-#include "engine/data/text_lines.hpp"
+#include "engine/data/text/lines.hpp"
 
 namespace lockstep {
 
 // What the lines of a .ts file before @data say. Lengths are taken from the data itself, so their keys are skipped.
 struct TsHeader {
-  Task task = Task::classify;
+  std::optional<Task> task;  // none if the sequences are unlabelled
   std::vector<std::string> classes;
   bool time_stamps = false;
   Index channels = 0;  // 0 if the header does not say

@@ -2,181 +2,129 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
-#include <limits>
 #include <map>
+#include <numeric>
 
+#include "engine/data/class_names.hpp"
+#include "engine/data/limits.hpp"
 #include "engine/data/ts_header.hpp"
-#include "engine/io/parse_number.hpp"
+#include "engine/data/ts_steps.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
-
-// A time stamp has separators of its own, so those within parentheses do not count.
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> fields;
-  std::size_t start = 0;
-  bool within = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '(' || text[at] == ')') within = text[at] == '(';
-    if (text[at] != separator || within) continue;
-    fields.push_back(trimmed(text.substr(start, at - start)));
-    start = at + 1;
-  }
-  fields.push_back(trimmed(text.substr(start)));
-  return fields;
-}
-
-std::optional<double> parse_decimal(std::string_view text) {
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  return parse_number<double>(text);
-}
-
-// NaN for a missing value; nothing for text that is no number within fp32's range.
-std::optional<float> parse_value(std::string_view text) {
-  if (text.empty() || text == "?") return kMissing;
-  const std::optional<double> number = parse_decimal(text);
-  if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
-  return static_cast<float>(*number);
-}
-
-// Known only for numbers and for dates that start with the year.
-bool is_earlier(std::string_view stamp, std::string_view other) {
-  const std::optional<double> number = parse_decimal(stamp);
-  const std::optional<double> other_number = parse_decimal(other);
-  if (number && other_number) return *number < *other_number;
-  constexpr std::size_t kYearDigits = 4;
-  return stamp.size() == other.size() && stamp.find('-') == kYearDigits && other.find('-') == kYearDigits &&
-         stamp < other;
-}
-
 class TsReader {
  public:
-  TsReader(const std::filesystem::path& path, MissingPolicy missing)
-      : lines_(path), header_(read_ts_header(lines_)), missing_(missing) {
-    SequenceSet& set = contents_.set;
-    set.task = header_.task;
-    set.channels = header_.channels;
-    set.classes = header_.classes;
-    set.target_cols = header_.task == Task::regress ? 1 : 0;
-    for (const std::string& name : header_.classes) labels_.emplace(name, static_cast<int>(labels_.size()));
+  TsReader(TextLines& lines, const ReadOptions& options)
+      : lines_(lines), options_(options), header_(read_ts_header(lines)), set_(file_.set) {
+    if (!header_.task && options.targets == TargetUse::required) {
+      lines.fail(
+          "the header needs either \"@classLabel true\" with the classes, or \"@targetLabel true\", to train on");
+    }
+    set_.path = lines.path();
+    set_.inputs.cols = header_.channels;
+    if (!header_.task || options.targets == TargetUse::ignored) return;
+    set_.task = *header_.task;
+    set_.targets.cols = 1;
+    set_.classes = header_.classes;
+    for (int label = 0; label < std::ssize(set_.classes); ++label) labels_.emplace(set_.classes[label], label);
+    // aeon reads labels without regard to case.
+    for (int label = 0; label < std::ssize(set_.classes); ++label) {
+      labels_.emplace(class_key(set_.classes[label], options.exact_labels), label);
+    }
   }
 
-  TsContents read() && {
-    while (const std::optional<std::string_view> line = lines_.next()) {
-      if (!is_ts_comment(*line)) add_sequence(*line);
+  DataFile read() && {
+    for (Index number = 0; const std::optional<std::string_view> line = lines_.next();) {
+      if (!is_ts_comment(trimmed(*line))) add_sequence(number++, trimmed(*line));
     }
-    if (contents_.set.size() == 0) lines_.fail("the file has no usable sequence after @data");
-    return std::move(contents_);
+    if (set_.sequences.empty()) lines_.fail("the file has no usable sequence after @data");
+    return std::move(file_);
   }
 
  private:
-  void add_sequence(std::string_view line) {
-    SequenceSet& set = contents_.set;
-    std::vector<std::string_view> channels = split(line, ':');
-    if (channels.size() < 2) lines_.fail("expected values, then \":\" and the label or target");
-    const std::string_view target = channels.back();
-    channels.pop_back();
-    if (set.channels == 0) set.channels = std::ssize(channels);
-    if (std::ssize(channels) != set.channels) {
-      lines_.fail(fmt::format("the file has {}, but this sequence has {} before its last \":\"",
-                              counted(set.channels, "channel"), channels.size()));
+  void add_sequence(Index number, std::string_view line) {
+    std::vector<std::string_view> channels = split_ts_fields(line, ':', kMostColumns + 1);
+    std::string_view target;
+    if (header_.task) {
+      if (channels.size() < 2) lines_.fail("expected values, then \":\" and the label or target");
+      target = channels.back();
+      channels.pop_back();
+    } else if (channels.size() > 1 && channels.back().empty() && std::ssize(channels) != set_.inputs.cols) {
+      channels.pop_back();  // sktime ends an unlabelled line with ":"
     }
+    check_channels(std::ssize(channels));
 
-    std::vector<float> sequence = read_steps(channels);
+    const std::vector<float> steps = read_ts_steps(channels, header_.time_stamps, lines_);
+    Stretch sequence{number, set_.inputs.count(), length_without_padding(steps, set_.inputs.cols)};
+    set_.lines.push_back(lines_.line());
+    set_.inputs.held.append(std::span(steps).first(sequence.length * set_.inputs.cols));
     const bool had_gaps = mend(sequence);
-    if (sequence.empty()) return skip("this sequence has no time step");
-    if (!add_target(target)) return skip("this sequence has no label or target");
-    contents_.mended += had_gaps ? 1 : 0;
-    set.values.insert(set.values.end(), sequence.begin(), sequence.end());
-    set.starts.push_back(std::ssize(set.values) / set.channels);
+    if (set_.targets.cols > 0) set_.targets.held.push_back(sequence.length > 0 ? target_in(target) : kMissing);
+
+    if (sequence.length == 0) return skip("this sequence has no time step");
+    if (options_.targets == TargetUse::required && std::isnan(set_.targets.held[number])) {
+      return skip("this sequence has no label or target");
+    }
+    file_.mended += had_gaps ? 1 : 0;
+    set_.sequences.push_back(sequence);
   }
 
-  // [steps, channels]. A channel that ends before the others is missing from there on.
-  std::vector<float> read_steps(const std::vector<std::string_view>& channels) const {
-    std::vector<float> sequence;
-    std::map<std::size_t, std::string_view> stamps;
-    for (std::size_t channel = 0; channel < channels.size(); ++channel) {
-      const std::vector<std::string_view> cells = split(channels[channel], ',');
-      sequence.resize(std::max(sequence.size(), cells.size() * channels.size()), kMissing);
-      for (std::size_t step = 0; step < cells.size(); ++step) {
-        const auto fail = [&](const char* problem) {
-          lines_.fail(
-              fmt::format("channel {}, step {} holds {}, {}", channel + 1, step + 1, excerpt(cells[step]), problem));
-        };
-        std::string_view text = cells[step];
-        if (header_.time_stamps && !text.empty()) {
-          const std::size_t comma = text.rfind(',');
-          if (!text.starts_with('(') || !text.ends_with(')') || comma == std::string_view::npos) {
-            fail("but with @timeStamps true it must be (time,value)");
-          }
-          const std::string_view stamp = trimmed(text.substr(1, comma - 1));
-          if (stamps.emplace(step, stamp).first->second != stamp) fail("but the channels must share their time stamps");
-          if (stamps.contains(step - 1) && is_earlier(stamp, stamps[step - 1]))
-            fail("which is earlier than the step before; sort each sequence by time");
-          text = trimmed(text.substr(comma + 1, text.size() - comma - 2));
-        }
-        if (text.starts_with('(')) fail("but the header has no @timeStamps true");
-        const std::optional<float> value = parse_value(text);
-        if (!value) fail("which is not a finite number; write ? for a missing value");
-        sequence[step * channels.size() + channel] = *value;
-      }
-    }
-    return sequence;
+  void check_channels(Index count) {
+    if (count > kMostColumns) lines_.fail(fmt::format("this sequence is over the limit of {} channels", kMostColumns));
+    if (set_.inputs.cols == 0) set_.inputs.cols = count;
+    if (count == set_.inputs.cols) return;
+    lines_.fail(fmt::format("the file has {}, but this sequence has {}{}", counted(set_.inputs.cols, "channel"), count,
+                            header_.task ? " before its last \":\"" : ""));
   }
 
   // Whether there was anything to mend.
-  bool mend(std::vector<float>& sequence) const {
-    trim_padding(sequence, contents_.set.channels);
-    const std::optional<Gap> gap = first_gap(sequence, contents_.set.channels);
-    if (!gap) return false;
-    if (missing_ == MissingPolicy::error) {
-      lines_.fail(
-          fmt::format("channel {} has no value at step {}; fill it in, or pass --missing drop, previous or zero",
-                      gap->channel + 1, gap->step + 1));
+  bool mend(Stretch& sequence) {
+    if (options_.missing == MissingPolicy::drop) {
+      std::uint32_t* const places = set_.places.grow(sequence.length);
+      std::iota(places, places + sequence.length, 0U);
     }
-    mend_gaps(sequence, contents_.set.channels, missing_);
+    const std::optional<Gap> gap = first_gap(set_.inputs.held_rows(sequence.first, sequence.length), set_.inputs.cols);
+    if (!gap) return false;
+    if (options_.missing == MissingPolicy::error) {
+      lines_.fail(
+          fmt::format("channel {} has no value at step {}; {}", gap->channel + 1, gap->step + 1, kMissingRemedy));
+    }
+    mend_gaps(set_, sequence, options_.missing, false);
     return true;
   }
 
-  // False if the target is missing.
-  bool add_target(std::string_view text) {
-    if (header_.task == Task::regress) {
-      const std::optional<float> value = parse_value(text);
+  float target_in(std::string_view text) const {
+    if (set_.task == Task::regress) {
+      const std::optional<float> value = parse_ts_value(text);
       if (!value) lines_.fail(fmt::format("the target {} is not a finite number", excerpt(text)));
-      if (!std::isnan(*value)) contents_.set.targets.push_back(*value);
-      return !std::isnan(*value);
+      return *value;
     }
     auto label = labels_.find(text);
-    if (label == labels_.end()) {
-      if (text.empty() || text == "?") return false;
-      // aeon reads labels without regard to case.
-      label =
-          std::ranges::find_if(labels_, [&](const auto& each) { return lower_case(each.first) == lower_case(text); });
-    }
-    if (label == labels_.end()) lines_.fail(fmt::format("the label {} is not listed after @classLabel", excerpt(text)));
-    contents_.set.labels.push_back(label->second);
-    return true;
+    if (label == labels_.end()) label = labels_.find(class_key(text, options_.exact_labels));
+    if (label != labels_.end()) return static_cast<float>(label->second);
+    if (text.empty() || text == "?") return kMissing;
+    lines_.fail(fmt::format("the label {} is not listed after @classLabel", excerpt(text)));
   }
 
   void skip(const char* reason) {
-    if (missing_ == MissingPolicy::error) lines_.fail(fmt::format("{}; remove it, or pass --missing drop", reason));
-    ++contents_.skipped;
+    if (options_.missing == MissingPolicy::error)
+      lines_.fail(fmt::format("{}; remove it, or pass --missing drop", reason));
+    ++file_.skipped;
   }
 
-  TextLines lines_;
+  TextLines& lines_;
+  const ReadOptions& options_;
   TsHeader header_;
-  MissingPolicy missing_;
   std::map<std::string, int, std::less<>> labels_;
-  TsContents contents_;
+  DataFile file_;
+  SequenceSet& set_;
 };
 
 }  // namespace
 
-TsContents read_ts(const std::filesystem::path& path, MissingPolicy missing) { return TsReader(path, missing).read(); }
+DataFile read_ts(TextLines& lines, const ReadOptions& options) { return TsReader(lines, options).read(); }
 
 }  // namespace lockstep

@@ -2,20 +2,11 @@
 // split by ",", and the label or target last. docs/data.md has the details.
 #pragma once
 
-#include <filesystem>
-
-#include "engine/data/missing.hpp"
-#include "engine/data/sequence_set.hpp"
+#include "engine/data/data_file.hpp"
+#include "engine/data/text/lines.hpp"
 
 namespace lockstep {
 
-struct TsContents {
-  SequenceSet set;
-  Index mended = 0;   // sequences that had missing values
-  Index skipped = 0;  // sequences left without a step or a target
-};
-
-// Anything wrong with the file is an InputError with its line.
-TsContents read_ts(const std::filesystem::path& path, MissingPolicy missing);
+DataFile read_ts(TextLines& lines, const ReadOptions& options);
 
 }  // namespace lockstep

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "engine/io/files.hpp"
+#include "engine/io/half.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
@@ -17,15 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 constexpr const char* kMetadataKey = "__metadata__";
-
-float from_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  const float magnitude = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                          : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                          : std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
+constexpr std::uint64_t kLargestHeader = 100'000'000;  // the format's own limit
 
 template <class Stored, class Widen>
 std::vector<float> decode_as(std::string_view bytes, const Widen& widen) {
@@ -42,7 +34,7 @@ std::vector<float> decode_as(std::string_view bytes, const Widen& widen) {
 std::vector<float> decode(const std::string& dtype, std::string_view bytes) {
   if (dtype == "F32") return decode_as<float>(bytes, std::identity{});
   if (dtype == "F64") return decode_as<double>(bytes, std::identity{});
-  if (dtype == "F16") return decode_as<std::uint16_t>(bytes, from_half);
+  if (dtype == "F16") return decode_as<Half>(bytes, std::identity{});
   if (dtype == "BF16")
     return decode_as<std::uint16_t>(bytes, [](std::uint16_t bits) { return BFloat16{bits}.to_float(); });
   throw InputError(fmt::format("its type is {}, not F32, F64, F16 or BF16", dtype));
@@ -88,6 +80,7 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   if (bytes.size() >= sizeof header_bytes) std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
   const std::string_view rest = std::string_view(bytes).substr(std::min(bytes.size(), sizeof header_bytes));
   if (header_bytes > rest.size()) fail("this is not a safetensors file, or it was cut short");
+  if (header_bytes > kLargestHeader) fail("its header is over the limit of 100 MB");
   const auto header = nlohmann::json::parse(rest.substr(0, header_bytes), nullptr, false);
   if (!header.is_object()) fail("this is not a safetensors file: its header is not a JSON object");
 

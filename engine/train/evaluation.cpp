@@ -19,13 +19,13 @@ double count_correct(const std::vector<float>& logits, const std::vector<int>& l
   return correct;
 }
 
-// Each row adds the mean over its columns.
-double squared_error(const std::vector<float>& outputs, const std::vector<float>& targets,
+// Each row adds the mean over its `cols`. For an image, the scaling has a column a channel, and repeats.
+double squared_error(const std::vector<float>& outputs, const std::vector<float>& targets, Index cols,
                      const ColumnScaling& scaling) {
-  const std::size_t cols = scaling.deviation.size();
   double sum = 0;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    sum += std::pow((static_cast<double>(outputs[i]) - targets[i]) * scaling.deviation[i % cols], 2);
+    sum +=
+        std::pow((static_cast<double>(outputs[i]) - targets[i]) * scaling.deviation[i % scaling.deviation.size()], 2);
   }
   return sum / static_cast<double>(cols);
 }
@@ -54,8 +54,9 @@ Validation evaluate(Platform& platform, Model& model, SampleSource& source, cons
       sequences += batch.layout.host.sequences;
       targets += static_cast<double>(batch.targets.rows);
       loss += download<float>(batch_loss, stream).front();
-      score += classify ? count_correct(outputs, download<int>(batch.targets, stream))
-                        : squared_error(outputs, download<float>(batch.targets, stream), target_scaling);
+      score += classify
+                   ? count_correct(outputs, download<int>(batch.targets, stream))
+                   : squared_error(outputs, download<float>(batch.targets, stream), batch.targets.cols, target_scaling);
     }
   }
   platform.world().sum(sums);

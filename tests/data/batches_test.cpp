@@ -1,10 +1,12 @@
 // From a file to each rank's share of a step.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "engine/data/sequence_data.hpp"
 #include "engine/data/sharding.hpp"
+#include "engine/data/stored_source.hpp"
 #include "tests/support/files.hpp"
 
 namespace lockstep::testing {
@@ -56,7 +58,9 @@ TEST(Batches, ASortedFileIsShuffledGloballyAndEachEpochHasEverySampleOnce) {
 
 TEST(Normalization, AConstantColumnBecomesZerosAndAnOffsetDoesNotHideVariance) {
   std::vector<float> rows{0.1F, 1e7F, 0.1F, 1e7F + 2, 0.1F, 1e7F, 0.1F, 1e7F + 2};
-  ColumnScaling::measure(rows, 2).apply(rows);
+  ColumnSurvey survey(2);
+  survey.add(rows);
+  for (std::size_t at = 0; at < rows.size(); at += 2) Standardizer(survey.scaling()).apply(&rows[at], &rows[at]);
   EXPECT_THAT(rows, ElementsAre(0, -1, 0, 1, 0, -1, 0, 1));
 }
 
@@ -75,9 +79,80 @@ TEST(Batches, ValidationUsesTheTrainingSetsScalingAndClassNumbers) {
   EXPECT_EQ(label, 1);
 }
 
+// The input of id i at time t is 100 i + t, and the target is its negative.
+DataOptions counting_table(const TemporaryFolder& folder, int ids, int steps, bool backwards = false) {
+  std::string text = "id,time,x,y\n";
+  for (int count = 0; count < ids * steps; ++count) {
+    const int row = backwards ? ids * steps - 1 - count : count;
+    text += fmt::format("{0},{1},{2},-{2}\n", row % ids, row / ids, 100 * (row % ids) + row / ids);
+  }
+  return {.train = folder.write("t.csv", text), .normalize = false, .table = {{"id"}, {"time"}, {"y"}}};
+}
+
+// Each sample's inputs, then its target.
+std::set<std::vector<float>> samples_in(SampleSource& source) {
+  std::set<std::vector<float>> samples;
+  const auto device = open_cpu_device(1);
+  for (Index step = 0; step < source.steps_per_epoch(); ++step) {
+    for (const Sample& sample : source.draw(step)) {
+      const Packing packing(std::vector{sample});
+      std::vector<float> values(sample.length + 1);
+      source.fill({packing.index(), packing.index()},
+                  {reinterpret_cast<std::byte*>(values.data()), DType::f32, sample.length, 1},
+                  {reinterpret_cast<std::byte*>(&values.back()), DType::f32, 1, 1},
+                  *device->make_stream(StreamRole::compute));
+      EXPECT_TRUE(samples.insert(values).second);
+    }
+  }
+  return samples;
+}
+
+TEST(Windows, AreEveryRunOfOneIdsRowsWithTheLastOnesTarget) {
+  const TemporaryFolder folder;
+  DataOptions options = counting_table(folder, 2, 4);
+  options.window = 3;
+  const SequenceData data = load_sequence_data(options);
+  EXPECT_THAT(samples_in(*data.train), ElementsAre(ElementsAre(0, 1, 2, -2), ElementsAre(1, 2, 3, -3),
+                                                   ElementsAre(100, 101, 102, -102), ElementsAre(101, 102, 103, -103)));
+  EXPECT_EQ(dynamic_cast<const StoredSource&>(*data.train).samples().set().inputs.count(), 8) << "no row is copied";
+  EXPECT_EQ(data.train->origin_of(3).name, "id 1 (t.csv:9)");
+  EXPECT_EQ(data.descriptions[0], "t.csv: 2 sequences of 4 steps, 4 windows of 3, 1 channel, regression");
+  options.window = 5;
+  EXPECT_THAT(input_error_of([&] { load_sequence_data(options); }), HasSubstr("the longest sequence has 4"));
+}
+
+TEST(Holdout, TakesWholeIdsWhateverTheOrderOfTheRows) {
+  const TemporaryFolder folder;
+  const auto held_out = [&](bool backwards, std::uint64_t seed) {
+    DataOptions options = counting_table(folder, 20, 4, backwards);
+    options.window = 2;
+    options.holdout = 0.25;
+    options.seed = seed;
+    const SequenceData data = load_sequence_data(options);
+    std::set<int> ids;
+    for (const auto& sample : samples_in(*data.valid)) ids.insert(static_cast<int>(sample[0]) / 100);
+    EXPECT_EQ(ids.size(), 5U);
+    EXPECT_EQ(samples_in(*data.train).size(), 15U * 3);
+    for (const auto& sample : samples_in(*data.train)) EXPECT_FALSE(ids.contains(static_cast<int>(sample[0]) / 100));
+    return std::pair(ids, data.fingerprint);
+  };
+  EXPECT_EQ(held_out(false, 0), held_out(true, 0));
+  EXPECT_NE(held_out(false, 0).first, held_out(false, 1).first);
+}
+
+TEST(Holdout, OfOneSequenceIsItsEndAndPlaysNoPartInTheScaling) {
+  const TemporaryFolder folder;
+  DataOptions options = counting_table(folder, 1, 10);
+  options.window = 3;
+  options.holdout = 0.3;
+  EXPECT_THAT(samples_in(*load_sequence_data(options).valid), ElementsAre(ElementsAre(7, 8, 9, -9)));
+  options.normalize = true;
+  EXPECT_THAT(load_sequence_data(options).normalization.inputs.mean, ElementsAre(3));
+}
+
 TEST(Batches, AChannelThatFp32MakesConstantIsPointedOut) {
   const TemporaryFolder folder;
-  const auto train = folder.write("a.ts", "@classLabel true x\n@data\n1,2:1700000001,1700000002:x\n");
+  const auto train = folder.write("a.ts", "@classLabel true x y\n@data\n1,2:1700000001,1700000002:x\n");
   EXPECT_THAT(load_sequence_data({.train = train}).notes, ElementsAre(HasSubstr("channel 2.")));
 }
 

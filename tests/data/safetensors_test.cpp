@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "engine/io/files.hpp"
-#include "tests/support/files.hpp"
+#include "tests/data/reader_trials.hpp"
+#include "tests/data/reading.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -64,6 +65,36 @@ TEST(Safetensors, EveryTruncationIsRefused) {
     ASSERT_THAT(input_error_of([&] { read_safetensors(folder.write("w", whole.substr(0, size))); }),
                 HasSubstr("cut short"));
   }
+}
+
+TEST(Safetensors, RandomTensorsAreReadBack) {
+  const TemporaryFolder folder;
+  for (int seed = 0; seed < 40; ++seed) {
+    Dice dice(seed);
+    TensorFile file;
+    for (int left = dice.below(5); left > 0; --left) {
+      StoredTensor tensor{.values = {0}};
+      for (int axes = dice.below(4); axes > 0; --axes) {
+        tensor.values.resize(tensor.values.size() * tensor.shape.emplace_back(dice.below(5)));
+      }
+      for (float& value : tensor.values) value = static_cast<float>(dice.below(1 << 24)) / 7;
+      file.tensors[dice.among({"a", "a.b", "\"", "caf\u00e9", ""})] = tensor;
+    }
+    write_safetensors(folder.path() / "w", file);
+    const TensorFile read = read_safetensors(folder.path() / "w");
+    ASSERT_EQ(read.tensors.size(), file.tensors.size());
+    for (const auto& [name, tensor] : file.tensors) {
+      EXPECT_EQ(read.tensors.at(name).shape, tensor.shape);
+      EXPECT_EQ(read.tensors.at(name).values, tensor.values);
+    }
+  }
+}
+
+TEST(Safetensors, ADamagedFileIsRefusedOrGivesSoundTensors) {
+  const ReaderTrials trials;
+  try_damaged({read_file(fixture("format-1/model.safetensors")),
+               file_of(R"({"h":{"dtype":"F16","shape":[2,2],"data_offsets":[0,8]}})", "12345678")},
+              2000, std::bind_front(&ReaderTrials::safetensors, &trials));
 }
 
 TEST(Files, AFailedAtomicWriteLeavesTheOldFile) {

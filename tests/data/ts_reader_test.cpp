@@ -1,12 +1,10 @@
-#include "engine/data/ts_reader.hpp"
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <gmock/gmock.h>
-
-#include <algorithm>
 #include <cmath>
 
-#include "kernels/runtime/random.hpp"
-#include "tests/support/files.hpp"
+#include "tests/data/reader_trials.hpp"
+#include "tests/data/reading.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -18,10 +16,10 @@ constexpr const char* kHeader = "@problemName Toy\n@classLabel true up down\n@da
 
 class TsReader : public ::testing::Test {
  protected:
-  TsContents read(const std::string& text, MissingPolicy missing = MissingPolicy::error) const {
-    return read_ts(folder_.write("toy.ts", text), missing);
+  DataFile read(const std::string& text, MissingPolicy missing = MissingPolicy::error) const {
+    return read_data_file(folder_.write("toy.ts", text), {.missing = missing});
   }
-  TsContents read_rows(const std::string& rows, MissingPolicy missing = MissingPolicy::error) const {
+  DataFile read_rows(const std::string& rows, MissingPolicy missing = MissingPolicy::error) const {
     return read(kHeader + rows, missing);
   }
   std::string error_of(const std::string& text) const {
@@ -30,12 +28,6 @@ class TsReader : public ::testing::Test {
 
   TemporaryFolder folder_;
 };
-
-std::string as_utf16(const std::string& ascii, bool big_endian) {
-  std::string bytes = big_endian ? "\xfe\xff" : "\xff\xfe";
-  for (const char c : ascii) bytes += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
-  return bytes;
-}
 
 TEST_F(TsReader, EveryWayOfSavingAFileGivesTheSameSet) {
   const std::string clean = std::string(kHeader) + "1,2,3:4,5,6:down\n-7.5:8:up\n";
@@ -53,9 +45,7 @@ TEST_F(TsReader, EveryWayOfSavingAFileGivesTheSameSet) {
                "(2007-01-01 00:00:00,4),(2007-01-01 00:01:00,5),(2007-01-01 00:02:00,6):down\n(0,-7.5):(0,8):up\n",
        }) {
     const SequenceSet set = read(text).set;
-    EXPECT_THAT(set.values, ElementsAre(1, 4, 2, 5, 3, 6, -7.5, 8)) << text;
-    EXPECT_THAT(set.starts, ElementsAre(0, 3, 4));
-    EXPECT_THAT(set.labels, ElementsAre(1, 0));
+    EXPECT_EQ(shown(set), "1[1 4,2 5,3 6]=down 2[-7.5 8]=up") << text;
     EXPECT_THAT(set.classes, ElementsAre("up", "down"));
   }
 }
@@ -63,7 +53,17 @@ TEST_F(TsReader, EveryWayOfSavingAFileGivesTheSameSet) {
 TEST_F(TsReader, ReadsRegressionTargets) {
   const SequenceSet set = read("@classlabel false\n@targetlabel true\n@data\n1,2:0.25\n3:-4\n").set;
   EXPECT_EQ(set.task, Task::regress);
-  EXPECT_THAT(set.targets, ElementsAre(0.25, -4));
+  EXPECT_EQ(shown(set), "1[1,2]=0.25 2[3]=-4");
+}
+
+TEST_F(TsReader, ChannelsWithOtherTimeStampsAreAligned) {
+  const std::string text = "@timeStamps true\n" + std::string(kHeader) + "(0,1),(5,2):(2,3),(5,4):up\n";
+  EXPECT_EQ(shown(read(text, MissingPolicy::zero).set), "1[1 0,0 3,2 4]=up");
+}
+
+TEST_F(TsReader, AFileWithoutLabelsServesAPrediction) {
+  const auto path = folder_.write("new.txt", "@classLabel false\n@data\n1,2:3,4\n5:6:\n");
+  EXPECT_EQ(shown(read_data_file(path, {.targets = TargetUse::optional}).set), "1[1 3,2 4] 2[5 6]");
 }
 
 TEST_F(TsReader, AGapIsNamedByFilePlaceAndFlag) {
@@ -78,11 +78,10 @@ TEST_F(TsReader, AGapIsNamedByFilePlaceAndFlag) {
 
 TEST_F(TsReader, EachMissingPolicyMendsAsItSays) {
   const std::string rows = "?,2,?,4:5,6,7,8:up\n?:?:down\n";
-  EXPECT_THAT(read_rows(rows, MissingPolicy::drop).set.values, ElementsAre(2, 6, 4, 8));
-  EXPECT_THAT(read_rows(rows, MissingPolicy::previous).set.values, ElementsAre(2, 5, 2, 6, 2, 7, 4, 8));
-  const TsContents zeroed = read_rows(rows, MissingPolicy::zero);
-  EXPECT_THAT(zeroed.set.values, ElementsAre(0, 5, 2, 6, 0, 7, 4, 8));
-  EXPECT_THAT(zeroed.set.labels, ElementsAre(0));
+  EXPECT_EQ(shown(read_rows(rows, MissingPolicy::drop).set), "1[2 6,4 8]=up");
+  EXPECT_EQ(shown(read_rows(rows, MissingPolicy::previous).set), "1[2 5,2 6,2 7,4 8]=up");
+  const DataFile zeroed = read_rows(rows, MissingPolicy::zero);
+  EXPECT_EQ(shown(zeroed.set), "1[0 5,2 6,0 7,4 8]=up");
   EXPECT_EQ(zeroed.mended, 1);
   EXPECT_EQ(zeroed.skipped, 1);
 }
@@ -106,7 +105,7 @@ TEST_F(TsReader, MalformedFilesAreRefusedWithTheirCause) {
       {header + "1:2:up\n1:up\n", "toy.ts:5: the file has 2 channels"},
       {"@dimensions 3\n" + header + "1:2:up\n", "the file has 3 channels"},
       {"@timeStamps true\n" + header + "1,2:up\n", "(time,value)"},
-      {"@timeStamps true\n" + header + "(0,1):(5,2):up\n", "share their time stamps"},
+      {"@timeStamps true\n" + header + "(a,1):(b,2):up\n", "share their time stamps"},
       {"@timeStamps true\n" + header + "(9,1),(10,1),(2,1):up\n", "step 3 holds \"(2,1)\", which is earlier"},
       {"@timeStamps true\n" + header + "(2007-02-01,1),(2007-01-31,1):up\n", "which is earlier"},
       {header + "(0,1):up\n", "no @timeStamps true"},
@@ -114,25 +113,39 @@ TEST_F(TsReader, MalformedFilesAreRefusedWithTheirCause) {
       {"@targetLabel true\n@data\n1:high\n", "the target \"high\""},
   };
   for (const auto& [text, cause] : files) EXPECT_THAT(error_of(text), HasSubstr(cause));
-  EXPECT_THAT(input_error_of([&] { read_ts(folder_.path(), MissingPolicy::error); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(input_error_of([&] { read_data_file(folder_.path(), {}); }), HasSubstr("Is a directory"));
+}
+
+TEST_F(TsReader, RandomSequencesAreReadBack) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Dice dice(seed);
+    const bool stamped = dice.one_in(2);
+    const int channels = 1 + dice.below(4);
+    std::string text = fmt::format("@timeStamps {}\n{}", stamped, kHeader);
+    std::vector<std::string> expected;
+    for (int number = 1, count = 1 + dice.below(5); number <= count; ++number) {
+      std::vector<std::string> steps(1 + dice.below(9));
+      for (int channel = 0; channel < channels; ++channel) {
+        for (std::size_t step = 0; step < steps.size(); ++step) {
+          const float value = std::ldexp(static_cast<float>(dice.below(1 << 24) - (1 << 23)), dice.below(200) - 120);
+          steps[step] += fmt::format("{}{}", channel > 0 ? " " : "", value);
+          text += stamped ? fmt::format("({},{:.9e})", step, value) : fmt::to_string(value);
+          text += step + 1 < steps.size() ? dice.among({",", ", "}) : ":";
+        }
+      }
+      const std::string label = dice.among({"up", "down"});
+      text += label + dice.among({"\n", "\r\n", "\n\n", "\n# note\n"});
+      expected.push_back(fmt::format("{}[{}]={}", number, fmt::join(steps, ","), label));
+    }
+    ASSERT_EQ(shown(read(text).set), fmt::to_string(fmt::join(expected, " "))) << text;
+  }
 }
 
 TEST_F(TsReader, ADamagedFileIsRefusedOrGivesASoundSet) {
-  const std::string clean = sorted_ts_text(4);
-  for (std::uint64_t seed = 0; seed < 1500; ++seed) {
-    const RandomKey key = RandomKey().child(seed);
-    std::string text = clean;
-    text[key.child(0).below(text.size())] = ":,?()\n@\xff 0"[key.child(1).below(10)];
-    if (seed % 5 == 0) text.resize(key.child(2).below(text.size()));
-    try {
-      const SequenceSet set = read(text, static_cast<MissingPolicy>(seed % 4)).set;
-      ASSERT_EQ(std::ssize(set.labels), set.size());
-      ASSERT_EQ(std::ssize(set.values), set.starts.back() * set.channels);
-      ASSERT_TRUE(std::ranges::all_of(set.values, [](float value) { return std::isfinite(value); }));
-    } catch (const InputError& error) {
-      ASSERT_THAT(error.what(), HasSubstr("toy.ts:"));
-    }
-  }
+  const ReaderTrials trials;
+  try_damaged(
+      {sorted_ts_text(4), "@timeStamps true\n@targetLabel true\n@data\n(0,1),(5,2):(0,3),(5,4):7\n(1,1):(2,2):8\n"},
+      3000, std::bind_front(&ReaderTrials::ts, &trials));
 }
 
 }  // namespace

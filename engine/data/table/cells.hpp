@@ -1,0 +1,66 @@
+// The cells of one row of a table.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/data/text/numbers.hpp"
+
+namespace lockstep {
+
+struct Dialect {
+  char separator = ',';      // ' ' for runs of spaces and tabs
+  bool wide_gaps = false;    // with ' ': one space alone is part of a cell
+  bool joins_clock = false;  // with ' ': a time of day belongs to the date before it
+};
+
+// Takes cells from left to right. In memory the row must be followed by "\n".
+class Cells {
+ public:
+  Cells(std::string_view row, Dialect dialect) : at_(row.data()), end_(at_ + row.size()), dialect_(dialect) {
+    if (dialect.separator == ' ') pass_gap(at_);
+  }
+
+  bool done() const { return at_ > end_; }
+
+  // Takes the cell only if it is a plain number. One pass finds both its value and its end, which makes a table fast.
+  bool take_number(char mark, double& value) {
+    if (done()) return false;
+    const char* at = at_;
+    while (*at == ' ') ++at;
+    const bool quoted = *at == '"';
+    at = scan_plain_number(at + (quoted ? 1 : 0), quoted || mark != dialect_.separator ? mark : '\0', value);
+    if (at == nullptr || (quoted && *at++ != '"')) return false;
+    if (*at == dialect_.separator && *at != ' ') {
+      at_ = at + 1;
+      return true;
+    }
+    if (!ends_cell(at)) return false;
+    pass_separator(at);
+    return true;
+  }
+
+  // Without quotes and the spaces round it; empty once done(). Valid until the next call.
+  std::string_view take();
+
+  // Whether a cell that was taken began with a quote that the row never closes.
+  bool open_quote() const { return open_quote_; }
+
+ private:
+  bool ends_cell(const char* at) const;
+  void pass_separator(const char* at);
+  void pass_gap(const char* at);
+  std::string_view take_quoted(const char* at);
+  const char* end_of_word(const char* at) const;
+
+  const char* at_;
+  const char* end_;
+  Dialect dialect_;
+  std::string unquoted_;
+  bool open_quote_ = false;
+};
+
+// Whether the row goes on in the next line.
+bool ends_within_quotes(std::string_view row, Dialect dialect);
+
+}  // namespace lockstep
