@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "apps/common/faster_lstm.hpp"
 #include "apps/common/training_run.hpp"
 #include "engine/data/wave_source.hpp"
 #include "engine/io/files.hpp"
@@ -110,7 +111,8 @@ void train_attention(const World& world, const Arguments& arguments) {
   });
 
   ModelIntroduction introduction = introduce(*model, attention);
-  const auto write_errors = [&] {
+  introduction.faster_kernel = faster_lstm_kernel(*model, attention, data.shape(), platform);
+  introduction.after_training = [&] {
     if (!errors) return;
     std::string text;
     world.or_abort([&] { text = reconstruction_errors(platform, *model, data, options.micro_batches); });
@@ -119,7 +121,6 @@ void train_attention(const World& world, const Arguments& arguments) {
     });
   };
   train_and_report(platform, *model, data, options, introduction, arguments);
-  write_errors();
 }
 
 }  // namespace

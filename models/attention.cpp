@@ -42,7 +42,8 @@ AttentionModel::Recurrence AttentionModel::make_recurrence(const std::string& na
     if (shape.hidden == options_.hidden) throw;
     throw InputError(fmt::format("the {} has twice --hidden units, and {}", name, refusal.what()));
   }
-  return {kernel, LstmLayer(store_, name, 0, shape, make_lstm_kernel(kernel.rung, shape, limits, platform.compute()))};
+  return {kernel, choose_lstm_rung(std::nullopt, shape, limits).rung > kernel.rung,
+          LstmLayer(store_, name, 0, shape, make_lstm_kernel(kernel.rung, shape, limits, platform.compute()))};
 }
 
 std::unique_ptr<ForwardPass> AttentionModel::forward(const Batch& batch, const Context& context) {

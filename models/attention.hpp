@@ -39,11 +39,13 @@ class AttentionModel : public Model {
   // The decoder is twice as wide, so it outgrows a kernel first.
   const LstmChoice& encoder_kernel() const { return encoder_.kernel; }
   const LstmChoice& decoder_kernel() const { return decoder_.kernel; }
+  bool has_a_faster_kernel() const { return encoder_.could_be_faster || decoder_.could_be_faster; }
 
  private:
   struct Pass;
   struct Recurrence {
     LstmChoice kernel;
+    bool could_be_faster = false;
     LstmLayer layer;
   };
 
