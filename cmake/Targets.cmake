@@ -23,6 +23,10 @@ if(LOCKSTEP_HAS_CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   target_compile_options(lockstep_settings INTERFACE
     $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr -lineinfo -Xcompiler=-Wall>)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)
+    # Old cards are the reason to use CUDA 12.
+    target_compile_options(lockstep_settings INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
+  endif()
 endif()
 
 if(LOCKSTEP_WERROR)
