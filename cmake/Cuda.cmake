@@ -38,7 +38,8 @@ if(NOT architectures_chosen)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/NvidiaLibraries.cmake)
-lockstep_find_nvidia_libraries(problem)
+cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
+lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's own
 if(problem)
   lockstep_give_up_on_cuda("${problem}")
 endif()
