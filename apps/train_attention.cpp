@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "apps/common/faster_lstm.hpp"
 #include "apps/common/training_run.hpp"
 #include "engine/data/wave_source.hpp"
@@ -74,6 +76,15 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (access((folder / "").c_str(), W_OK) != 0) fail(fmt::format("cannot write in {}", folder.string()));
 }
 
+// For a run that only scores. Scaled by its own mean and spread, a file of anomalies would look normal.
+void follow_saved_model(const Flags& flags, const fs::path& path, AttentionOptions& model, DataOptions& data) {
+  const TensorFile saved = read_safetensors(path);
+  if (data.train) data.recipe = data_recipe_in(saved, path);
+  const auto weights = saved.tensors.find("encoder.weight_hh_l0");
+  if (flags.given("--hidden") || weights == saved.tensors.end() || weights->second.shape.size() != 2) return;
+  model.hidden = std::clamp<Index>(weights->second.shape[1], 1, kLargestWidth / 2);
+}
+
 ModelIntroduction introduce(const AttentionModel& model, const AttentionOptions& options) {
   ModelIntroduction introduction{.description = fmt::format("attention autoencoder, encoder 2 x {}, decoder {}",
                                                             options.hidden, 2 * options.hidden),
@@ -101,6 +112,7 @@ void train_attention(const World& world, const Arguments& arguments) {
   SequenceData data;
   world.agree([&] {
     check_training_flags(flags, options);
+    if (options.init && options.steps == 0) follow_saved_model(flags, *options.init, attention, options.data);
     data = options.data.train ? load_sequence_data(options.data) : built_in_waves(options.data);
   });
   Platform platform(world, options.platform);

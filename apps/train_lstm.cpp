@@ -1,8 +1,8 @@
 // Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/design.md walks down from here.
 #include <fmt/format.h>
 
+#include "apps/common/faster_lstm.hpp"
 #include "apps/common/training_run.hpp"
-#include "engine/train/trainer.hpp"
 #include "models/lstm.hpp"
 
 namespace lockstep {
@@ -58,19 +58,6 @@ ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options, 
   return introduction;
 }
 
-// The copy is made only if the diagnosis wants to time it.
-FasterKernel faster_kernel(LstmModel& model, LstmOptions options, const DataShape& shape, Platform& platform) {
-  if (!model.has_a_faster_kernel()) return {};
-  options.kernel.reset();
-  return {{"--lstm-kernel", "auto"},
-          [&model, &platform, options, shape, copy = std::shared_ptr<LstmModel>()](const StepperPlan& plan) mutable {
-            copy = std::make_shared<LstmModel>(options, shape, platform);
-            copy->parameters().upload(download<float>(model.parameters().weights(), platform.compute()),
-                                      platform.compute());
-            return std::make_unique<Trainer>(platform, *copy, plan);
-          }};
-}
-
 void train_lstm(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   LstmOptions lstm;
@@ -95,7 +82,7 @@ void train_lstm(const World& world, const Arguments& arguments) {
   std::optional<LstmModel> model;
   world.agree([&] { model.emplace(lstm, data.shape(), platform); });
   ModelIntroduction introduction = introduce(*model, lstm, options.data);
-  introduction.faster_kernel = faster_kernel(*model, lstm, data.shape(), platform);
+  introduction.faster_kernel = faster_lstm_kernel(*model, lstm, data.shape(), platform);
   train_and_report(platform, *model, data, options, introduction, arguments);
 }
 
