@@ -19,11 +19,16 @@ void run_on_cpu(const Activate& op, int threads) {
 
 void run_on_cpu(const ActivateBackward& op, int threads) {
   require_fp32(op.y, op.dy, op.dx);
-  parallel_for(op.y.rows, op.y.cols, threads, [&](Index row) {
+  parallel_for(op.y.rows, op.y.cols, threads, [&, activation = op.activation](Index row) {
     const float* y = op.y.at<float>(row);
     const float* dy = op.dy.at<float>(row);
     float* dx = op.dx.at<float>(row);
-    for (Index col = 0; col < op.y.cols; ++col) dx[col] = dy[col] * slope_at(op.activation, y[col]);
+    for (Index col = 0; col < op.y.cols; ++col) {
+      // A ReLU selects. As a product with 0 or 1 it compiles to a branch, which is mispredicted half the time.
+      const float passed = dy[col];
+      const float selected = y[col] > 0 ? passed : 0;
+      dx[col] = activation == Activation::relu ? selected : passed * slope_at(activation, y[col]);
+    }
   });
 }
 
