@@ -105,7 +105,8 @@ MlpChoice choose_mlp_rung(std::optional<MlpRung> wanted, MlpModel& model, const 
     throw InputError(
         fmt::format("--mlp-kernel {} cannot serve this run: {}; use --mlp-kernel auto", name_of(*wanted), reason));
   }
-  const std::string not_fused = refusal_of(MlpRung::fused);
+  std::string not_fused = refusal_of(MlpRung::fused);
+  if (not_fused.empty() && device.kind == DeviceKind::cpu) not_fused = "a CPU has no launches to save";
   if (not_fused.empty()) return {MlpRung::fused};
   std::string not_graph = refusal_of(MlpRung::graph);
   // With a mebibyte of gradients and more, hiding their exchange saves more than the launches cost.

@@ -4,7 +4,8 @@
 // keeps the weights, gradients, optimizer state and activations in shared memory from the first step to the last, and a
 // barrier takes the place of each launch. That uses one multiprocessor of the GPU, and is bound by its latencies.
 //
-// The steps are written once, in fused_steps.hpp. On a CPU one thread runs them.
+// The steps are written once, in fused_steps.hpp. On a CPU one thread runs them, more slowly than Eigen's products do,
+// so that a machine with no GPU can test them.
 #pragma once
 
 #include <span>
