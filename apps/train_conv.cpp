@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "apps/common/stack_flags.hpp"
 #include "apps/common/training_run.hpp"
 #include "engine/data/image_data.hpp"
+#include "engine/data/resident_images.hpp"
 #include "models/conv.hpp"
 #include "models/widths.hpp"
 
@@ -32,7 +34,7 @@ ImageSize parse_size(const std::string& text) {
   return {side(text.substr(0, cross)), side(cross == std::string::npos ? text : text.substr(cross + 1))};
 }
 
-void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images) {
+void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, double& resident_mib) {
   constexpr Index kMostImages = 1 << 24;
   flags.group("Your data");
   flags.path("--train", data.train, "FILE", "Images in a .npy file (without it, the built-in workload)");
@@ -44,6 +46,8 @@ void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images) {
                {{"auto", std::nullopt}, {"nchw", ImageLayout::nchw}, {"nhwc", ImageLayout::nhwc}},
                "Of 4-D arrays: nchw, unless only the last axis is at most 4 (auto)");
   flags.real("--noise", images.noise, {0, 100}, "For denoising, in standard deviations of the images (0.5)");
+  flags.real("--resident-mib", resident_mib, {0, 1e9},
+             "Keep the images on the device if they fit in this (1024; with --memory-limit, 0)");
   flags.toggle(
       "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the images' order");
   flags.toggle(
@@ -59,7 +63,7 @@ void check_image_flags(const Flags& flags, TrainingOptions options) {
   const auto needs = [&](const char* flag, const char* other) {
     if (flags.given(flag) && !flags.given(other)) throw InputError(fmt::format("{} needs {}", flag, other));
   };
-  for (const char* flag : {"--train-targets", "--layout"}) needs(flag, "--train");
+  for (const char* flag : {"--train-targets", "--layout", "--resident-mib"}) needs(flag, "--train");
   for (const char* other : {"--valid", "--train-targets"}) needs("--valid-targets", other);
   if (flags.given("--train-targets")) needs("--valid", "--valid-targets");
   if (flags.given("--train-targets") && flags.given("--noise"))
@@ -72,19 +76,42 @@ void check_image_flags(const Flags& flags, TrainingOptions options) {
   check_training_flags(flags, options);
 }
 
+// The training images have the first claim on the room.
+SequenceData keep_on_device(ImageData data, double room_mib, Platform& platform) {
+  const DType type = operand_type(platform.precision());
+  const auto keep = [&](std::unique_ptr<SampleSource>& source, Index count, const char* flag) {
+    if (count == 0) return;
+    const double mib = static_cast<double>(ResidentImages::bytes_for(source->shape(), count, type)) / kMebibyte;
+    if (mib <= room_mib) {
+      source = std::make_unique<ResidentImages>(std::move(source), count, type, platform.memory(), platform.compute());
+      room_mib -= mib;
+    } else {
+      data.sources.notes.push_back(
+          fmt::format("The images of {} are read anew for each batch. They would take {:.0f} MiB of the device; "
+                      "--resident-mib allows that.",
+                      flag, std::ceil(mib)));
+    }
+  };
+  keep(data.sources.train, data.train_count, "--train");
+  keep(data.sources.valid, data.valid_count, "--valid");
+  return std::move(data.sources);
+}
+
 void train_conv(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   options.data.batch = 4;
   ImageOptions images;
   ConvOptions conv;
+  double resident_mib = 1024;
   Flags flags("train_conv", kDescription, kExamples);
-  add_image_flags(flags, options.data, images);
+  add_image_flags(flags, options.data, images, resident_mib);
   flags.group("Model");
   const StackFlags stack(flags, "--channels", "Channels", conv.channels);
   flags.choice("--conv-kernel", conv.only_cudnn, {{"auto", false}, {"cudnn", true}},
                "cudnn also gives it the layers with one channel (auto)");
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
+  if (options.platform.memory_limit_mib && !flags.given("--resident-mib")) resident_mib = 0;
 
   ImageData data;
   world.agree([&] {
@@ -99,14 +126,16 @@ void train_conv(const World& world, const Arguments& arguments) {
   Platform platform(world, options.platform);
   const DeviceKind device = platform.device().info().kind;
   std::optional<ConvModel> model;
+  SequenceData sources;  // declared after the platform, whose memory it may hold
   world.agree([&] {
     if (conv.only_cudnn && device == DeviceKind::cpu) throw InputError("--conv-kernel cudnn needs a GPU; use auto");
     model.emplace(conv, platform);
+    sources = keep_on_device(std::move(data), resident_mib, platform);
   });
   const ModelIntroduction introduction{
       .description = fmt::format("3 x 3 convolutions {}, ReLU between", format_widths(conv.channels, "-")),
       .sample_noun = "image"};
-  train_and_report(platform, *model, data.sources, options, introduction, arguments);
+  train_and_report(platform, *model, sources, options, introduction, arguments);
 }
 
 }  // namespace

@@ -30,10 +30,11 @@ bool names_a_file(const std::string& name) {
 
 // They change neither the result nor what a rank says to the others.
 bool is_a_ranks_own(const std::string& name) {
-  return is_among(name,
-                  "--out --overwrite --json --threads --memory-limit --timeout --accumulate --slow-rank --slow-loader "
-                  "--slow-host --slow-start --no-prefetch --prefetch --host-data --device-data --pageable-copies "
-                  "--pinned-copies --pad-to --raw-allocation --cached-allocation ");
+  return is_among(
+      name,
+      "--out --overwrite --json --threads --memory-limit --timeout --accumulate --slow-rank --slow-loader "
+      "--slow-host --slow-start --resident-mib --no-prefetch --prefetch --host-data --device-data --pageable-copies "
+      "--pinned-copies --pad-to --raw-allocation --cached-allocation ");
 }
 
 // They change how far a run goes, or its result only by rounding.

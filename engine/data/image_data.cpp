@@ -149,6 +149,7 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
   sources.train = std::make_unique<StoredImages>(training_order(train.inputs.count(), data), train,
                                                  sources.normalization, noise, key.child(0));
   sources.descriptions = {train.describe()};
+  loaded.train_count = train.inputs.count();
 
   if (data.valid) {
     const ImagePairs valid(*data.valid, options.valid_targets, options.layout);
@@ -161,6 +162,7 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
     sources.valid = std::make_unique<StoredImages>(EpochOrder(valid.inputs.count(), data.batch, std::nullopt), valid,
                                                    sources.normalization, noise, key.child(1));
     sources.descriptions.push_back(valid.describe());
+    loaded.valid_count = valid.inputs.count();
   }
   sources.fingerprint = fingerprint.value();
   return loaded;

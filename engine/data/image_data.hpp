@@ -25,6 +25,8 @@ struct ImageData {
   ImageSize size;
   Index inputs = 0;  // channels
   Index outputs = 0;
+  Index train_count = 0;  // of the images in files
+  Index valid_count = 0;
 };
 
 ImageData load_image_data(const DataOptions& data, const ImageOptions& options);

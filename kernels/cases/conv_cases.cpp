@@ -2,6 +2,7 @@
 
 #include "kernels/cases/builders.hpp"
 #include "kernels/conv/conv.hpp"
+#include "kernels/gather/gather.hpp"
 #include "kernels/synthetic/images.hpp"
 
 namespace lockstep::cases {
@@ -128,6 +129,22 @@ void build_noisy_images(Workbench& bench) {
   };
 }
 
+void build_gather(Workbench& bench) {
+  const Sizes& sizes = bench.sizes();
+  const Index pixels = Index{sizes.height} * sizes.width;
+  std::vector<Index> ids;
+  for (Index row = sizes.images; row > 0; --row) ids.push_back(2 * row - 1);
+  const GatherRows op{reinterpret_cast<const Index*>(bench.constant(std::as_bytes(std::span(ids)))),
+                      bench.input("images", bench.operand(), Index{2} * sizes.images, pixels),
+                      bench.result("batch", bench.operand(), sizes.images, pixels)};
+  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.to, op.to})}};
+  bench.reference = [ids](const Values& in) {
+    Reals batch(ids.size(), in.at("images").cols());
+    for (Index row = 0; row < batch.rows(); ++row) batch.row(row) = in.at("images").row(ids[row]);
+    return Values{{"batch", batch}};
+  };
+}
+
 std::string needs_cudnn(const CaseSpec& spec) {
   return spec.version == "cudnn" && spec.limits.kind == DeviceKind::cpu ? "needs a GPU" : "";
 }
@@ -144,7 +161,8 @@ std::vector<Operation> conv_operations() {
       {"conv-last", "the same to one channel, without the ReLU", SizedBy::images,
        [](Workbench& bench) { build_conv(bench, bench.sizes().channels, 1, false); }, versions, "cudnn", needs_cudnn},
       {"conv-bias-relu", "a ReLU's backward with the bias's gradient", SizedBy::images, build_bias_relu_backward},
-      {"conv-images", "a batch of the built-in denoising workload", SizedBy::images, build_noisy_images}};
+      {"conv-images", "a batch of the built-in denoising workload", SizedBy::images, build_noisy_images},
+      {"conv-gather", "a batch of images that are kept on the device", SizedBy::images, build_gather}};
 }
 
 }  // namespace lockstep::cases
