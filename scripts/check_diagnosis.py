@@ -129,12 +129,14 @@ def check_account(trials: Trials, gpu: bool, _: str) -> Iterator[Row]:
 
 def check_kernels(trials: Trials, *_: object) -> Iterator[Row]:
     phases = ("forward", "backward", "optimizer")
-    yield ["Run", *(f"`{phase}`, against CUPTI" for phase in phases)]
+    yield ["Run", "Part", "In the account", "Against CUPTI's clock", "Against its kernels alone"]
     for command in (GPU, f"{GPU} --lengths mixed", "train_conv --batch 3"):
         parts = trials.run(Job(f"{command} --steps 200"))["account"][0]["parts"]
-        kernels = trials.run(Job(f"{command} --steps 50 --profile deep"))["account"][0]["kernels"]
-        busy = {phase: sum(kernel["ms"] for kernel in kernels if kernel["phase"] == phase) for phase in phases}
-        yield [command, *(f"{parts[phase]:.4g} ms, {error(parts[phase], busy[phase])}" for phase in phases)]
+        deep = trials.run(Job(f"{command} --steps 50 --profile deep"))["account"][0]
+        for phase in phases:
+            busy = sum(kernel["ms"] for kernel in deep["kernels"] if kernel["phase"] == phase)
+            ms = parts[phase]
+            yield [command, phase, f"{ms:.3g} ms", error(ms, deep["by_cupti"][phase]), error(ms, busy)]
 
 
 def check_overhead(trials: Trials, *_: object) -> Iterator[Row]:
@@ -178,7 +180,7 @@ def check_causes(trials: Trials, gpu: bool, only: str) -> Iterator[Row]:
         if only not in f"{case.name} {case.cause}":
             continue
         summary = trials.run(case.job)
-        first = summary["findings"][0] if summary["findings"] else {"cause": None, "rank": None}
+        first: Summary = summary["findings"][0] if summary["findings"] else {"cause": None, "rank": None}
         found = (first["cause"] or "none") + ("" if first["rank"] is None else f", rank {first['rank']}")
         if (first["cause"], first["rank"]) != (case.cause, case.rank):
             found += f" (WRONG: not {case.cause}, rank {case.rank}; see {summary['folder']})"

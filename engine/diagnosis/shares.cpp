@@ -151,13 +151,16 @@ void check_small_batch(Inquiry& inquiry) {
   const RankProfile& rank = run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
   const ReplayProfile& replay = rank.replay;
   if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return;
-  const ComputeLine line = ComputeLine::through(replay.fair_ms, replay.larger_by, replay.larger_ms);
-  const double fixed_share = line.fixed_ms / replay.fair_ms;
+  // A replay that was slower than the steps themselves was disturbed, and would make compute look flat.
+  const double fair_ms =
+      std::min(replay.fair_ms, rank.account[Part::forward] + rank.account[Part::backward] + rank.account[Part::launch]);
+  const ComputeLine line = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms);
+  const double fixed_share = line.fixed_ms / fair_ms;
   const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
   const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
   const std::string evidence = fmt::format(
       "Replayed, a rank's share of {:.0f} tokens takes {} forward and backward, and {:.2g} times as many take only {}.",
-      run.fair_tokens, format_ms(replay.fair_ms), replay.larger_by, format_ms(replay.larger_ms));
+      run.fair_tokens, format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
   if (fixed_share < kMostlyFixed) {
     if (inquiry.significant(cost_ms)) inquiry.note("Compute falls more slowly than a rank's share. " + evidence);
     return;

@@ -21,7 +21,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineProfile, host, device, gpu_identity, c
                                    machine_cores, machine_ranks, sharers, shared_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelProfile, name, phase, launches, ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, optimizer_ms, faster_kernel_ms,
-                                   kernels, why_no_kernels)
+                                   kernels, why_no_kernels, by_cupti)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, hidden_exchange_ms,
                                    first_bucket_lead_ms, layers, work, loader, host, machine, replay)
 

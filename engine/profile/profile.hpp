@@ -77,6 +77,7 @@ struct ReplayProfile {
   double faster_kernel_ms = 0;  // a whole step on the fastest kernel, if this run used a slower one
   std::vector<KernelProfile> kernels;
   std::string why_no_kernels;
+  Account by_cupti;  // with a deep profile, each phase by CUPTI's clock: a check on the events
 };
 
 struct RankProfile {

@@ -50,7 +50,7 @@ class Replayer : public Immovable {
     platform_.spans().stop();
   }
 
-  // The median round's times.
+  // The lower quartile of the rounds' times, as a disturbance only ever adds.
   Timing time() {
     std::vector<PendingTimeline> pending;
     double tokens = 0;
@@ -65,14 +65,14 @@ class Replayer : public Immovable {
     std::ranges::transform(pending, accounts.begin(), [&](const PendingTimeline& each) {
       return account_for(each.read(), platform_.device().info().kind);
     });
-    const auto median = [&](const auto& measure) {
+    const auto typical = [&](const auto& measure) {
       std::vector<double> values(accounts.size());
       std::ranges::transform(accounts, values.begin(), measure);
       std::ranges::sort(values);
-      return quantile(values, 0.5) / static_cast<double>(stepper_->most_at_once());
+      return quantile(values, 0.25) / static_cast<double>(stepper_->most_at_once());
     };
-    return {median([](const Account& each) { return each[Part::forward] + each[Part::backward]; }),
-            median([](const Account& each) { return each[Part::optimizer]; }), median(&Account::step_ms),
+    return {typical([](const Account& each) { return each[Part::forward] + each[Part::backward]; }),
+            typical([](const Account& each) { return each[Part::optimizer]; }), typical(&Account::step_ms),
             tokens / steps()};
   }
 
@@ -83,6 +83,7 @@ class Replayer : public Immovable {
     platform_.spans().observe([&](const Span& span) {
       platform_.compute().synchronize();
       const std::vector<KernelRun> runs = tracer.take();
+      kernels_of_spans_.emplace_back(part_of(span.activity), runs.size());
       busy_ms[{span.activity, span.detail}] += busy_ms_of(runs) / steps();
       for (const KernelRun& run : runs) {
         auto kernel = std::ranges::find_if(kernels, [&](const KernelProfile& each) {
@@ -99,6 +100,33 @@ class Replayer : public Immovable {
     return busy_ms;
   }
 
+  // Runs the steps without waiting, and knows from trace() how many kernels each span has. A span lasts from the end of
+  // the one before to the end of its last kernel. All zero if these steps launch other kernels than those did.
+  Account time_with(KernelTracer& tracer) {
+    time();
+    std::vector<KernelRun> runs = tracer.take();
+    std::ranges::sort(runs, {}, &KernelRun::begin_ms);
+    std::size_t expected = 0;
+    for (const auto& [part, count] : kernels_of_spans_) expected += count;
+    if (runs.size() != expected || runs.empty() || kernels_of_spans_.size() % rounds_ != 0) return {};
+
+    std::vector<Account> accounts(rounds_);
+    double ended_ms = runs.front().begin_ms;
+    auto run = runs.begin();
+    for (std::size_t span = 0; span < kernels_of_spans_.size(); ++span) {
+      const auto [part, count] = kernels_of_spans_[span];
+      const double began_ms = ended_ms;
+      for (std::size_t i = 0; i < count; ++i) ended_ms = std::max(ended_ms, run++->end_ms);
+      Account& account = accounts[span * rounds_ / kernels_of_spans_.size()];
+      account[part] += ended_ms - began_ms;
+      account.step_ms += ended_ms - began_ms;
+    }
+    std::ranges::sort(accounts, {}, &Account::step_ms);
+    Account median;
+    median.add(accounts[accounts.size() / 2], 1 / static_cast<double>(stepper_->most_at_once()));
+    return median;
+  }
+
  private:
   Matrix losses() const { return {losses_.data(), DType::f32, 1, stepper_->most_at_once()}; }
   double steps() const { return static_cast<double>(rounds_ * stepper_->most_at_once()); }
@@ -107,6 +135,7 @@ class Replayer : public Immovable {
   Index rounds_ = 0;
   Buffer losses_;
   std::unique_ptr<Stepper> stepper_;
+  std::vector<std::pair<Part, std::size_t>> kernels_of_spans_;
 };
 
 void if_it_fits(Platform& platform, const std::function<void()>& replay) {
@@ -118,6 +147,7 @@ void if_it_fits(Platform& platform, const std::function<void()>& replay) {
 }
 
 void replay_shares(Platform& platform, const ReplaySetup& setup, Index rounds, OwnProfile& own) {
+  constexpr double kPlausible = 0.9;
   ReplayProfile& replay = own.run.ranks.front().replay;
   StepperPlan plan = setup.plan;
   plan.options.mistakes.delay_ms = 0;
@@ -134,6 +164,7 @@ void replay_shares(Platform& platform, const ReplaySetup& setup, Index rounds, O
   plan.loading.plays_busiest = true;
   if_it_fits(platform, [&] {
     const Timing larger = time();
+    if (larger.compute_ms < kPlausible * fair.compute_ms) return;  // more work in less time: the machine was disturbed
     replay.larger_ms = larger.compute_ms;
     replay.larger_by = fair.tokens > 0 ? larger.tokens / fair.tokens : 0;
   });
@@ -143,8 +174,10 @@ void replay_kernels(Platform& platform, const ReplaySetup& setup, Index rounds, 
   ReplayProfile& replay = own.run.ranks.front().replay;
   try {
     const std::unique_ptr<KernelTracer> tracer = open_kernel_tracer();
-    const std::map<SpanKey, double> busy_ms =
-        Replayer(platform, setup.plan, setup.make_stepper, rounds).trace(*tracer, replay.kernels);
+    Replayer replayer(platform, setup.plan, setup.make_stepper, rounds);
+    const std::map<SpanKey, double> busy_ms = replayer.trace(*tracer, replay.kernels);
+    if (setup.depth == ProfileDepth::deep && !own.spans.contains({Activity::whole_steps, 0}))
+      replay.by_cupti = replayer.time_with(*tracer);
     if (replay.kernels.empty()) throw std::runtime_error("CUPTI recorded nothing; another profiler may be attached");
     separate_idle_time(own, busy_ms);
   } catch (const std::runtime_error& error) {

@@ -44,6 +44,10 @@ Json rank_json(const RankProfile& rank, std::size_t number) {
   const auto kernel_json = [](const KernelProfile& kernel) {
     return Json{{"name", kernel.name}, {"phase", kernel.phase}, {"launches", kernel.launches}, {"ms", kernel.ms}};
   };
+  Json by_cupti;
+  for (const Part part : {Part::forward, Part::backward, Part::optimizer}) {
+    if (rank.replay.by_cupti.step_ms > 0) by_cupti[name_of(part)] = rank.replay.by_cupti[part];
+  }
   const MachineProfile& machine = rank.machine;
   return {{"rank", number},
           {"step_ms", rank.account.step_ms},
@@ -52,6 +56,7 @@ Json rank_json(const RankProfile& rank, std::size_t number) {
           {"work", {{"samples", rank.work.samples}, {"tokens", rank.work.tokens}, {"longest", rank.work.longest}}},
           {"layers", array_of(rank.layers, layer_json)},
           {"kernels", array_of(rank.replay.kernels, kernel_json)},
+          {"by_cupti", by_cupti},
           {"host",
            {{"queue_ms", rank.host.queue_ms},
             {"loader_ms", rank.loader.fill_ms + rank.loader.copy_call_ms},
