@@ -47,6 +47,10 @@ target_compile_definitions(lockstep_eigen INTERFACE EIGEN_DONT_PARALLELIZE)
 target_compile_options(lockstep_eigen INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_CPU_ARCH}>>:-march=${LOCKSTEP_CPU_ARCH}>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12"
+    AND NOT LOCKSTEP_CPU_ARCH STREQUAL x86-64-v3)
+  target_compile_options(lockstep_eigen INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-uninitialized>)
+endif()
 target_link_libraries(lockstep_eigen INTERFACE $<BUILD_INTERFACE:Eigen3::Eigen> OpenMP::OpenMP_CXX)
 
 # Sets `variable` to the sources that match the patterns, in this folder and below. Those whose names end in _cuda.cpp
