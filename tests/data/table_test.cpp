@@ -56,16 +56,36 @@ TEST_F(Table, WhatOtherProgramsWriteAroundTheDataIsPassedOver) {
        "# logger 3\n# id time x y\na 1 5 7\n# paused\na 2 6 7\n", "id,time,x,y\na,1,5,7\nid,time,x,y\na,2,6,7\n",
        "id,time,x,y\na,1,5,7\na,2,6,7\nTotal,,11,14\n", "id,time,x,y\na,1,5,7\na,2,6,7\n\nExported on Monday\n",
        "| id | time | x | y |\n|---|---|---|---|\n| a | 1 | 5 | 7 |\n| a | 2 | 6 | 7 |\n",
+       "id,time,x,y,log\na,1,5,7,code 40412 at 51200 rpm\na,2,6,7,code 40413 at 51300 rpm\n",
        "id,time,x,y\na,1,5,\na,2,6,7\n", "id,time,x,y\na,2,6,7\na,1,5,7"},
       "a[5,6]=7");
 }
 
 TEST_F(Table, NumbersAreReadAsPeopleWriteThem) {
   for (const char* cell : {"-1234.5", "\"-1,234.5\"", "\"-1.234,5\"", "-1 234.5", "\u22121234.5", "(1234.5)",
-                           "-1.2345E+03", "-1.2345D+03", "-$1234.5", "-123450%", " -1234.50000000000000000000001 "}) {
+                           "-\uff11\uff12\uff13\uff14\uff0e\uff15", "-1.2345E+03", "-1.2345D+03", "-$1234.5",
+                           "-123450%", " -1234.50000000000000000000001 "}) {
     EXPECT_EQ(contents(fmt::format("id,time,x,y\na,1,{},7\n", cell)), "a[-1234.5]=7") << cell;
   }
   EXPECT_EQ(contents("id,time,x,y\na,1,TRUE,7\na,2,no,7\n"), "a[1,0]=7");
+}
+
+TEST_F(Table, TheFastWayGivesTheNearestFloat) {
+  Dice dice(0);
+  std::string text = "id,time,u,v,w,y";
+  std::vector<float> expected;
+  for (int cell = 0; cell < 30000; ++cell) {
+    std::string number = dice.among({"", "-"});
+    for (int left = 1 + dice.below(dice.one_in(2) ? 4 : 12); left > 0; --left)
+      number += static_cast<char>('0' + dice.below(10));
+    number += '.';
+    for (int left = dice.below(dice.one_in(2) ? 6 : 18); left > 0; --left)
+      number += static_cast<char>('0' + dice.below(10));
+    number += dice.among({"", "", "e-7", "E+012"});
+    expected.push_back(static_cast<float>(std::stod(number)));
+    text += (cell % 3 == 0 ? "\na,1," : ",") + number + (cell % 3 == 2 ? ",7" : "");
+  }
+  EXPECT_TRUE(std::ranges::equal(read(text).set.inputs.held, expected));
 }
 
 TEST_F(Table, DatesPutRowsInOrder) {
@@ -76,10 +96,12 @@ TEST_F(Table, DatesPutRowsInOrder) {
       {"02/01/2024", "13/01/2024", "01/02/2024"},
       {"1/2/2024 12:30 AM", "1/2/2024 12:10 PM", "1/13/2024 1:00 AM"},
       {"02.01.2024", "01.02.2024", "01.01.2025"},
+      {"2024-10-27 02:30:00 CEST", "2024-10-27 02:10:00 CET", "2024-10-27 02:30:00 CET"},
       {"31 Jan 2024", "1 Feb 2024", "2 April 2024"}};
   for (const auto& [first, second, third] : rising) {
     EXPECT_EQ(contents(fmt::format("id,time,x,y\na,{},3,7\na,{},1,7\na,{},2,7\n", third, first, second)), "a[1,2,3]=7");
   }
+  EXPECT_EQ(contents("id,time,x,y\na,1 days 00:00:01,2,7\na,0 days 10:00:00,1,7\n"), "a[1,2]=7");
   options_.table.time = {"day,clock"};
   EXPECT_EQ(contents("id,day,clock,x,y\na,2024-01-02,00:10,2,7\na,2024-01-01,23:50,1,7\n"), "a[1,2]=7");
 }

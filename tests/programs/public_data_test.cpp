@@ -6,17 +6,36 @@
 namespace lockstep::testing {
 namespace {
 
-class PublicData : public ProgramTest, public ::testing::WithParamInterface<DeviceKind> {};
+class PublicData : public ProgramTest, public ::testing::WithParamInterface<DeviceKind> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == DeviceKind::cuda && count_gpus().count == 0) GTEST_SKIP() << count_gpus().why_none;
+  }
+
+  // Trains on two ranks, and expects predict to reproduce the `score` on the test file's `count` samples.
+  double score_of(const char* train, const char* test, const char* flags, const char* score, int count) const {
+    const std::string folder = public_data_folder().string();
+    const nlohmann::json validation =
+        run_for_json(fmt::format("train_lstm --device {0} --train '{1}/{2}' --valid '{1}/{3}' --out run {4}",
+                                 name_of(GetParam()), folder, train, test, flags), 2)["validation"];
+    const nlohmann::json predicted = run_for_json(fmt::format(
+        "lockstep predict --device {} --model run --data '{}/{}' --out out.csv", name_of(GetParam()), folder, test));
+    EXPECT_EQ(validation["count"], count);
+    EXPECT_EQ(predicted["scored"], count);
+    EXPECT_NEAR(predicted[score], validation[score], 0.01 * validation[score].get<double>());
+    return validation[score];
+  }
+};
 
 TEST_P(PublicData, JapaneseVowelsReaches95Percent) {
-  if (GetParam() == DeviceKind::cuda && count_gpus().count == 0) GTEST_SKIP() << count_gpus().why_none;
-  const nlohmann::json summary = run_for_json(
-      fmt::format("train_lstm --device {1} --train '{0}/JapaneseVowels_TRAIN.ts' "
-                  "--valid '{0}/JapaneseVowels_TEST.ts' --layers 1 --hidden 64 --batch 32 --epochs 30 --lr 0.003",
-                  public_data_folder().string(), name_of(GetParam())),
-      2);
-  EXPECT_EQ(summary["validation"]["count"], 370);
-  EXPECT_GE(summary["validation"]["accuracy"], 0.95);
+  EXPECT_GE(score_of("JapaneseVowels_TRAIN.ts", "JapaneseVowels_TEST.ts",
+                     "--layers 1 --hidden 64 --batch 32 --epochs 30 --lr 0.003", "accuracy", 370), 0.95);
+}
+
+TEST_P(PublicData, TurbofanLifeIsPredictedToFifteenAndAHalfCycles) {
+  EXPECT_LE(score_of("turbofan_train.csv", "turbofan_test.csv",
+                     "--id unit --time cycle --target rul --window 30 --pool last --layers 1 --hidden 32 --batch 256 "
+                     "--epochs 5 --lr 0.003", "rmse", 100), 15.5);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, PublicData, ::testing::Values(DeviceKind::cpu));

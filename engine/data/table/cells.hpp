@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "engine/data/text/numbers.hpp"
+#include "kernels/runtime/numeric.hpp"
 
 namespace lockstep {
 
@@ -23,7 +24,24 @@ class Cells {
 
   bool done() const { return at_ > end_; }
 
-  // Takes the cell only if it is a plain number. One pass finds both its value and its end, which makes a table fast.
+  // Takes cells for as long as they are short numbers, and returns how many. Most of a table goes through here.
+  Index take_short_numbers(char mark, std::span<float> values) {
+    const char separator = dialect_.separator;
+    if (mark == separator || dialect_.wide_gaps) return 0;
+    const char* at = at_;
+    Index count = 0;
+    for (; count < std::ssize(values) && end_ - at >= kShortNumberBytes; ++count) {
+      const char* next = scan_short_number(at, mark, values[count]);
+      if (next == nullptr || *next != separator) break;
+      at = next + 1;
+      while (*at == ' ') ++at;
+    }
+    at_ = at;
+    if (count > 0 && separator == ' ') pass_gap(at);
+    return count;
+  }
+
+  // Takes the cell only if it is a plain number. One pass finds both its value and its end.
   bool take_number(char mark, double& value) {
     if (done()) return false;
     const char* at = at_;

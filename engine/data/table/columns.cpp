@@ -177,21 +177,21 @@ class Chooser {
 
 }  // namespace
 
-std::vector<std::string> expected_names(const ReadOptions& options) {
-  std::vector<std::string> names;
+NameSet expected_names(const ReadOptions& options) {
+  NameSet names;
   for (const auto* entries : {&options.table.id, &options.table.time, &options.table.target, &options.table.drop}) {
     for (const std::string& entry : *entries) {
-      names.push_back(entry);
-      std::ranges::move(split_list(entry), std::back_inserter(names));
+      names.insert(folded(entry));
+      for (const std::string& name : split_list(entry)) names.insert(folded(name));
     }
   }
   if (options.like && options.like->has_header) {
     for (const auto* columns :
          {&options.like->id, &options.like->time, &options.like->targets, &options.like->inputs}) {
-      std::ranges::move(names_of(*columns), std::back_inserter(names));
+      for (const Column& column : *columns) names.insert(folded(column.name));
     }
   }
-  std::erase(names, "");
+  names.erase("");
   return names;
 }
 

@@ -13,7 +13,7 @@ struct ColumnChoice {
 };
 
 // The names that the header should have.
-std::vector<std::string> expected_names(const ReadOptions& options);
+NameSet expected_names(const ReadOptions& options);
 
 // By the user's flags, with every other column of numbers as an input; or to match `options.like`, by name where both
 // tables have a header, and else by position.

@@ -26,14 +26,20 @@ void group_by_id(SequenceSet& set, const GrowingArray<std::uint32_t>& row_ids) {
   for (Index row = 0; row < row_ids.size(); ++row) set.places[next[row_ids[row]]++] = row;
 }
 
-// A strip of columns at a time, so that the copy is a fraction of the whole.
+// Half of the columns at a time, so that the copy is half of the whole.
 void gather(Rows& rows, const GrowingArray<std::uint32_t>& places) {
-  const Index strip = std::max<Index>(rows.cols / 3, 1);
+  constexpr Index kRowsAhead = 16;  // each row is a cache miss
+  const Index strip = ceil_div(rows.cols, Index{2});
   GrowingArray<float> copy;
   if (rows.cols > 0) copy.grow(places.size() * strip);
   for (Index first = 0; first < rows.cols; first += strip) {
     const Index width = std::min(strip, rows.cols - first);
     for (Index row = 0; row < places.size(); ++row) {
+      if (row + kRowsAhead < places.size()) {
+        const float* ahead = &rows.held[places[row + kRowsAhead] * rows.cols + first];
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + width - 1);
+      }
       for (Index col = 0; col < width; ++col)
         copy[row * width + col] = rows.held[places[row] * rows.cols + first + col];
     }

@@ -41,6 +41,12 @@ std::optional<char> declared_separator(std::string_view text) {
                                                                                         : std::nullopt;
 }
 
+Index count_names(const Head& head, const NameSet& names) {
+  Index most = 0;
+  for (const HeadRow& row : head.rows) most = std::max(most, row.count_of(names));
+  return most;
+}
+
 }  // namespace
 
 CellKind kind_of(std::string_view cell) {
@@ -54,6 +60,11 @@ CellKind kind_of(std::string_view cell) {
 
 Index HeadRow::filled() const {
   return std::ranges::count_if(cells, [](const HeadCell& cell) { return cell.kind != CellKind::empty; });
+}
+
+Index HeadRow::count_of(const NameSet& names) const {
+  return std::ranges::count_if(
+      cells, [&](const HeadCell& cell) { return !cell.is_value() && names.contains(folded(cell.text)); });
 }
 
 Index HeadRow::extent() const {
@@ -113,18 +124,19 @@ Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
   return head;
 }
 
-Head split_head(std::string_view text, std::optional<char> separator) {
+Head split_head(std::string_view text, std::optional<char> separator, const NameSet& expected) {
   if (!separator) separator = declared_separator(text);
   if (separator) return split_head(text, Dialect{*separator}, kMostTitleLines);
 
   // Where a file has one column, no separator splits it; a semicolon leaves decimal commas whole.
   char best = ';';
-  double best_score = 0;
+  std::pair<Index, double> best_score;
   for (const char candidate : {'\t', ';', '|', ',', ' '}) {
     if (text.find(candidate) == std::string_view::npos) continue;
     const Head head = split_head(text, Dialect{candidate}, kRowsToJudge);
+    if (head.usual_cells < 2) continue;
     // Spaces also find the digits in "Unit 7", so they must win clearly.
-    const double score = head.usual_cells < 2 ? 0 : static_cast<double>(head.digits) * (candidate == ' ' ? 0.6 : 1);
+    const std::pair score{count_names(head, expected), static_cast<double>(head.digits) * (candidate == ' ' ? 0.6 : 1)};
     if (score > best_score) std::tie(best, best_score) = std::pair(candidate, score);
   }
   return split_head(text, Dialect{best}, kMostTitleLines);

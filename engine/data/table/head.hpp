@@ -1,12 +1,14 @@
 // The first rows of a table, from which its separator, its header and the kinds of its columns are worked out.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "engine/data/table/cells.hpp"
-#include "kernels/runtime/numeric.hpp"
 
 namespace lockstep {
+
+using NameSet = std::set<std::string>;  // each folded
 
 enum class CellKind { empty, missing, number, truth, moment, text };
 
@@ -27,6 +29,7 @@ struct HeadRow {
   std::vector<HeadCell> cells;
 
   Index filled() const;
+  Index count_of(const NameSet& names) const;
   Index extent() const;  // up to its last cell that is not empty
 };
 
@@ -44,9 +47,9 @@ bool is_empty_row(std::string_view row);
 // "#" begins a comment, but also a spreadsheet's error, or the name of a column.
 bool is_comment_row(std::string_view row, char separator);
 
-// `text` is whole lines. The separator, unless it is given, is the one that leaves most digits in whole numbers and
-// dates.
-Head split_head(std::string_view text, std::optional<char> separator);
+// `text` is whole lines. The separator, unless it is given, is the one that shows most of the `expected` names in a
+// row, and then leaves most digits in whole numbers and dates.
+Head split_head(std::string_view text, std::optional<char> separator, const NameSet& expected);
 Head split_head(std::string_view text, Dialect dialect, Index most_rows);
 
 }  // namespace lockstep

@@ -80,16 +80,11 @@ class RowJudge {
   Index filled_ = 0;
 };
 
-const HeadRow* row_with_names(const Head& head, const RowJudge& judge, const std::vector<std::string>& expected) {
-  std::set<std::string> names;
-  for (const std::string& name : expected) names.insert(folded(name));
+const HeadRow* row_with_names(const Head& head, const RowJudge& judge, const NameSet& expected) {
   const HeadRow* best = nullptr;
   std::pair<Index, Index> best_score;
   for (const HeadRow& row : head.rows) {
-    const auto is_expected = [&](const HeadCell& cell) {
-      return !cell.is_value() && names.contains(folded(cell.text));
-    };
-    const std::pair score{std::ranges::count_if(row.cells, is_expected), row.filled()};
+    const std::pair score{row.count_of(expected), row.filled()};
     if (score.first > 0 && judge.is_wide(row) && score > best_score)
       std::tie(best, best_score) = std::pair(&row, score);
     if (score.first == 0 && judge.is_full_data(row) && best != nullptr) break;
@@ -103,7 +98,8 @@ const HeadRow* row_like_names(const Head& head, const RowJudge& judge) {
   std::tuple<bool, bool, std::size_t> best_score;
   for (const HeadRow& row : head.rows) {
     if (judge.is_full_data(row)) break;
-    const bool is_title = std::ssize(row.cells) < head.usual_cells && !row.cells.empty() && row.cells[0].kind == CellKind::text &&
+    const bool is_title = std::ssize(row.cells) < head.usual_cells && !row.cells.empty() &&
+                          row.cells[0].kind == CellKind::text &&
                           std::ranges::any_of(row.cells, &HeadCell::is_value);  // "Test rig 4", split at its spaces
     if (!judge.is_names(row) || is_title) continue;
     std::set<std::string_view> words;
@@ -143,7 +139,7 @@ void settle_width(TableLayout& layout, Index usual_cells) {
   if (!layout.names.empty()) layout.names.resize(layout.width);
 }
 
-TableLayout layout_of(Head head, const TableOptions& options, const std::vector<std::string>& expected) {
+TableLayout layout_of(Head head, const TableOptions& options, const NameSet& expected) {
   const RowJudge judge(head);
   const HeadRow* header = nullptr;
   if (options.header_line) {
@@ -189,13 +185,13 @@ bool is_even(const TableLayout& layout) {
 
 }  // namespace
 
-TableLayout find_layout(TextLines& lines, const TableOptions& options, const std::vector<std::string>& expected) {
+TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected) {
   constexpr Index kEnoughLines = 16;
   std::string_view text = lines.ahead(kMebibyte / 4);
   while (!lines.all_ahead() && text.size() < kLongestLine / 8 && std::ranges::count(text, '\n') < kEnoughLines) {
     text = lines.ahead(2 * text.size());
   }
-  Head head = split_head(text, options.separator);
+  Head head = split_head(text, options.separator, expected);
   if (head.rows.empty()) lines.fail("the file is empty");
   for (const HeadRow& row : head.rows) {
     if (std::ssize(row.cells) <= kMostColumns + 1 && row.extent() <= kMostColumns) continue;

@@ -21,6 +21,6 @@ struct TableLayout {
 };
 
 // Takes no line from `lines`. A row that holds the `expected` names is the header.
-TableLayout find_layout(TextLines& lines, const TableOptions& options, const std::vector<std::string>& expected);
+TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected);
 
 }  // namespace lockstep

@@ -17,6 +17,7 @@ struct Slot {
   Role role = Role::unused;
   int index = 0;  // among the columns of that role
   const Column* column = nullptr;
+  int inputs_ahead = 0;  // how many columns in a row, from this one, are inputs in the order of their indices
 };
 
 class Scanner {
@@ -41,6 +42,11 @@ class Scanner {
     assign(Role::id, columns.id);
     assign(Role::time, columns.time);
     if (!targets_.empty()) assign(task == Task::classify ? Role::label : Role::target, columns.targets);
+    for (Index col = layout.width; col-- > 0;) {
+      if (slots_[col].role != Role::input) continue;
+      const bool joins = col + 1 < layout.width && slots_[col + 1].index == slots_[col].index + 1;
+      slots_[col].inputs_ahead = 1 + (joins ? slots_[col + 1].inputs_ahead : 0);
+    }
     table_.set.inputs.cols = std::ssize(inputs_);
     table_.set.targets.cols = std::ssize(targets_);
   }
@@ -83,8 +89,8 @@ class Scanner {
     while (first.empty() && !cells.done()) first = cells.take();
     bool alone = layout_.width > 2;
     while (alone && !cells.done()) alone = cells.take().empty();
-    const std::string word = folded(first);
-    const bool is_total = word == "total" || word == "totals" || word == "grand total" || word == "sum";
+    constexpr std::array<std::string_view, 6> kSummaries{"total", "totals", "grand total", "sum", "mean", "average"};
+    const bool is_total = std::ranges::count(kSummaries, folded(first)) > 0;
     if (!(alone || is_total) || kind_of(first) != CellKind::text || ids_.find(first) || labels_.find(first))
       return false;
     if (table_.footer_line == 0) table_.footer_line = lines_.line();
@@ -95,7 +101,12 @@ class Scanner {
     Cells cells(row, layout_.dialect);
     placed_ = true;
     time_is_number_ = false;
-    for (const Slot& slot : slots_) {
+    for (Index col = 0; col < layout_.width; ++col) {
+      if (const Slot& first = slots_[col]; first.inputs_ahead > 0) {
+        col += cells.take_short_numbers(numbers_.mark(), std::span(inputs_).subspan(first.index, first.inputs_ahead));
+        if (col == layout_.width) break;
+      }
+      const Slot& slot = slots_[col];
       const bool is_value = slot.role == Role::input || slot.role == Role::target;
       double number = 0;
       if (is_value && cells.take_number(numbers_.mark(), number)) {

@@ -20,6 +20,12 @@ constexpr std::array<std::string_view, 14> kFillers{"monday",   "tuesday", "wedn
                                                     "saturday", "sunday",  "st",        "nd",       "rd",
                                                     "th",       "at",      "utc",       "gmt"};
 
+// Hours east of UTC. Where a name has two meanings, either gives the rows of one place the same order.
+constexpr std::array<std::pair<std::string_view, int>, 22> kZones{
+    {{"wet", 0},  {"west", 1}, {"bst", 1},  {"cet", 1},  {"cest", 2},  {"eet", 2},   {"eest", 3}, {"msk", 3},
+     {"ist", 1},  {"sgt", 8},  {"jst", 9},  {"kst", 9},  {"aest", 10}, {"aedt", 11}, {"est", -5}, {"edt", -4},
+     {"cst", -6}, {"cdt", -5}, {"mst", -7}, {"mdt", -6}, {"pst", -8},  {"pdt", -7}}};
+
 struct Field {
   int value = 0;
   int digits = 0;
@@ -33,6 +39,7 @@ struct Parts {
   bool dotted = false;
   std::optional<double> clock;
   int zone = 0;
+  double days = 0;  // of a duration, as in "2 days 10:15:00"
 };
 
 bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
@@ -101,6 +108,15 @@ class Scanner {
       parts_.clock = std::fmod(*parts_.clock, kDay / 2) + (name == "pm" ? kDay / 2 : 0);
       return true;
     }
+    for (const auto& [zone, hours] : kZones) {
+      if (zone != name) continue;
+      parts_.zone = hours * kHour;
+      return parts_.clock.has_value();
+    }
+    if ((name == "day" || name == "days") && parts_.count == 1 && !parts_.clock) {
+      parts_.days = parts_.fields[--parts_.count].value;
+      return true;
+    }
     const auto is_meant = [&](std::string_view full) {
       return name.size() >= 3 ? full.starts_with(name) : full == name;
     };
@@ -161,7 +177,8 @@ std::optional<double> date_in(const Parts& parts, std::optional<DateOrder> order
 std::optional<Moment> parse_moment(std::string_view text, std::optional<DateOrder> order) {
   const std::optional<Parts> parts = Scanner(text).scan();
   if (!parts) return std::nullopt;
-  Moment moment{.seconds = parts->clock.value_or(0), .has_date = parts->count > 0 || parts->named_month != 0};
+  Moment moment{.seconds = parts->days * kDay + parts->clock.value_or(0),
+                .has_date = parts->count > 0 || parts->named_month != 0};
   if (!moment.has_date) return parts->clock ? std::optional(moment) : std::nullopt;
   const std::optional<double> midnight = date_in(*parts, order, moment);
   if (!midnight || moment.seconds > kDay) return std::nullopt;

@@ -43,6 +43,8 @@ bool take_whole_part(std::string_view& text, char mark, std::string& plain) {
 }  // namespace
 
 std::optional<double> parse_written_number(std::string_view text, char mark) {
+  std::string narrow;
+  if (text.find("\xef\xbc") != std::string_view::npos) text = narrow = folded(text);  // full-width digits
   const bool bracketed = text.size() > 2 && text.front() == '(' && text.back() == ')';
   if (bracketed) text = text.substr(1, text.size() - 2);
   const Words currencies{"$", "\u20ac", "\u00a3", "\u00a5"};
