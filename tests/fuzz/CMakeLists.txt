@@ -1,0 +1,33 @@
+# A libFuzzer program for each reader. It is a project of its own, as it needs Clang and nothing of MPI or CUDA.
+# scripts/fuzz.sh builds and runs it.
+cmake_minimum_required(VERSION 3.22)
+project(lockstep_fuzz LANGUAGES CXX)
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  message(FATAL_ERROR "libFuzzer comes with Clang; configure with -DCMAKE_CXX_COMPILER=clang++")
+endif()
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+set(patterns
+  engine/data/table/* engine/data/text/* engine/data/array_* engine/data/ts_* engine/data/class_names
+  engine/data/data_file engine/data/description engine/data/missing engine/data/normalization engine/data/recipe
+  engine/data/samples engine/data/sequence_set engine/data/survey
+  engine/io/files engine/io/mapped_file engine/io/npy* engine/io/safetensors engine/train/checkpoint
+  tests/data/reader_trials tests/support/files)
+list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+add_library(readers STATIC ${sources})
+target_include_directories(readers PUBLIC ${root})
+target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+
+foreach(reader table ts npy safetensors checkpoint)
+  add_executable(fuzz_${reader} fuzzer.cpp)
+  target_compile_definitions(fuzz_${reader} PRIVATE LOCKSTEP_READER=${reader})
+  target_link_libraries(fuzz_${reader} PRIVATE readers)
+endforeach()
