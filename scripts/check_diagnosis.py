@@ -8,7 +8,9 @@ It needs an otherwise idle machine with two cores or more.
 
 import argparse
 import random
+import re
 import statistics
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -17,9 +19,16 @@ from pathlib import Path
 from trial import Job, Summary, Trials
 
 CPU = "train_lstm --device cpu --threads 1 --inputs 64 --outputs 64 --hidden 128 --layers 2 --batch 32 --lengths mixed"
-CPU_JOB = f"{CPU} --max-length 60"
+CPU_JOB = f"{CPU} --max-length 30"
 GPU = "train_lstm --device cuda"
 Row = list[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    gpu: bool
+    only: str
+    repeats: int
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,11 @@ class Case:
 
 
 def cpu_cases() -> list[Case]:
-    one, two = Job(f"{CPU_JOB} --steps 40"), Job(f"{CPU_JOB} --steps 60", 2)
+    one, two = Job(f"{CPU_JOB} --steps 30"), Job(f"{CPU_JOB} --steps 40", 2)
     thin = "train_lstm --device cpu --threads 1 --hidden 16 --layers 1"
-    tiny = "train_mlp --device cpu --threads 1 --mlp-kernel launch"
-    deep = f"{CPU_JOB} --layers 6 --steps 30"
-    long = Job(f"{CPU} --max-length 200 --steps 30", 2)
+    images = "train_conv --device cpu --threads 1 --size 128 --channels 1,16,1"
+    deep = f"{CPU_JOB} --layers 5 --steps 16"
+    long = Job(f"{CPU} --max-length 150 --batch 12 --steps 24", 2)
 
     def having(job: Job, flags: str) -> Job:
         return replace(job, command=f"{job.command} {flags}")
@@ -52,19 +61,19 @@ def cpu_cases() -> list[Case]:
         Case("--slow-loader 1:90", having(two, "--slow-loader 1:90"), "input-bound", 1, mended=two),
         Case(
             "padded host data",
-            Job(f"{thin} --outputs 8 --host-data --no-prefetch --pad-to 1000 --steps 40"),
+            Job(f"{thin} --outputs 8 --host-data --no-prefetch --pad-to 500 --steps 20"),
             "input-bound",
         ),
-        Case("padded copies", Job(f"{thin} --train waves.ts --pad-to 8000 --no-prefetch --steps 200"), "copy-bound"),
-        Case("--raw-allocation", Job(f"{tiny} --raw-allocation --steps 10000"), "allocator-bound"),
+        Case("padded copies", Job(f"{thin} --train waves.ts --pad-to 8000 --no-prefetch --steps 100"), "copy-bound"),
+        Case("--raw-allocation", Job(f"{images} --raw-allocation --steps 30"), "allocator-bound"),
         Case(
             "a sequence a rank",
-            Job(f"{CPU_JOB} --hidden 512 --batch 2 --lengths full --steps 20 --rehearse 2 --link free"),
+            Job(f"{CPU_JOB} --hidden 256 --batch 2 --lengths full --steps 20 --rehearse 2 --link free"),
             "small-batch",
         ),
         Case("--slow-start 6", having(one, "--slow-start 6 --steps 10"), "startup-dominated"),
-        Case("400 Mbit/s link", replace(having(two, "--steps 30"), mbit=400), "slow-link"),
-        Case("--no-overlap, 2 Gbit/s link", Job(f"{deep} --no-overlap", 2, mbit=2000), "poor-overlap"),
+        Case("400 Mbit/s link", replace(having(two, "--steps 16"), mbit=400), "slow-link"),
+        Case("--no-overlap, 4 Gbit/s link", Job(f"{deep} --no-overlap", 2, mbit=4000), "poor-overlap"),
         Case("a process on rank 1's core", replace(two, neighbour_on_core=1), "straggler", 1, mended=two),
         Case("both ranks on one core", replace(two, one_core=True), "shared-device"),
     ]
@@ -116,10 +125,10 @@ def step_ms(summary: Summary) -> float:
     return float(summary["step_ms"]["mean"])
 
 
-def check_account(trials: Trials, gpu: bool, _: str) -> Iterator[Row]:
+def check_account(trials: Trials, options: Options) -> Iterator[Row]:
     yield ["Run", "Ranks", "Step, timed from outside", "Sum of the parts, worst rank", "`other`"]
-    jobs = [Job(f"{CPU_JOB} --steps {steps}", ranks) for ranks, steps in ((1, 150), (2, 300), (3, 200))]
-    for job in [Job(f"{GPU} --steps 2500"), Job("train_conv --steps 1500")] if gpu else jobs:
+    jobs = [Job(f"{CPU_JOB} --steps {steps}", ranks) for ranks, steps in ((1, 160), (2, 300), (3, 200))]
+    for job in [Job(f"{GPU} --steps 2500"), Job("train_conv --steps 1500")] if options.gpu else jobs:
         summary, outside_ms = trials.run_watched(job)
         sums = [sum(rank["parts"].values()) for rank in summary["account"]]
         worst = max(sums, key=lambda ms: abs(ms - outside_ms))
@@ -127,7 +136,7 @@ def check_account(trials: Trials, gpu: bool, _: str) -> Iterator[Row]:
         yield [summary["program"], str(job.ranks), f"{outside_ms:.4g} ms", error(worst, outside_ms), f"{other:.2%}"]
 
 
-def check_kernels(trials: Trials, *_: object) -> Iterator[Row]:
+def check_kernels(trials: Trials, _options: Options) -> Iterator[Row]:
     phases = ("forward", "backward", "optimizer")
     yield ["Run", "Part", "In the account", "Against CUPTI's clock", "Against its kernels alone"]
     for command in (GPU, f"{GPU} --lengths mixed", "train_conv --batch 3"):
@@ -139,7 +148,7 @@ def check_kernels(trials: Trials, *_: object) -> Iterator[Row]:
             yield [command, phase, f"{ms:.3g} ms", error(ms, deep["by_cupti"][phase]), error(ms, busy)]
 
 
-def check_overhead(trials: Trials, *_: object) -> Iterator[Row]:
+def check_overhead(trials: Trials, _options: Options) -> Iterator[Row]:
     yield ["Run", "`--profile off`", "`--profile on`", "Overhead"]
     times: dict[str, list[float]] = {"off": [], "on": []}
     for depth in ("off", "on") * 3:
@@ -148,7 +157,7 @@ def check_overhead(trials: Trials, *_: object) -> Iterator[Row]:
     yield [GPU, f"{off:.4f} ms", f"{on:.4f} ms", error(on, off)]
 
 
-def check_bounds(trials: Trials, *_: object) -> Iterator[Row]:
+def check_bounds(trials: Trials, _options: Options) -> Iterator[Row]:
     yield ["Steps", "Peak resident memory", "trace.json", "summary.json", "report.html"]
     for steps in (100_000, 1_000_000):
         job = Job(f"train_mlp --device cpu --threads 1 --mlp-kernel launch --hidden 8 --batch 4 --steps {steps}")
@@ -157,54 +166,70 @@ def check_bounds(trials: Trials, *_: object) -> Iterator[Row]:
         yield [f"{steps:,}", f"{mib:.1f} MiB", *(f"{size / 1e3:.0f} kB" for size in sizes)]
 
 
-def gains(trials: Trials, case: Case, summary: Summary) -> Row:
+def gains(trials: Trials, case: Case, summary: Summary) -> tuple[float, float] | None:
+    """Predicted and measured."""
     finding = summary["findings"][0]
-    if finding["predicted_step_ms"] is None or finding["cause"] == "startup-dominated":
-        return ["", "", ""]
-    predicted = step_ms(summary) - finding["predicted_step_ms"]
     if case.mended:
         measured = step_ms(summary) - step_ms(trials.run(case.mended))
-    elif finding["flags"] or finding["launcher_flags"]:
-        steps = summary["steps"]
-        verified = trials.tool(f"explain {summary['folder']} --verify --steps {steps}", case.job.mbit)
+    elif finding["cause"] != "startup-dominated":
+        verified = trials.tool(f"explain {summary['folder']} --verify --steps {summary['steps']}", case.job.mbit)
         measured = verified["verification"]["checks"][0]["measured_gain_ms"]
     else:
-        return ["", "", ""]
-    return [f"{predicted:.3g}", f"{measured:.3g}", error(predicted, measured)]
+        return None
+    return step_ms(summary) - finding["predicted_step_ms"], measured
 
 
-def check_causes(trials: Trials, gpu: bool, only: str) -> Iterator[Row]:
-    yield ["Run", "Ranks", "Step, ms", "First finding", "Cost, ms", "Predicted gain", "Measured gain", "Error"]
-    write_waves(trials.folder / "waves.ts")
-    for case in gpu_cases() if gpu else cpu_cases():
-        if only not in f"{case.name} {case.cause}":
-            continue
+def first_finding(summary: Summary) -> tuple[str | None, int | None]:
+    findings = summary["findings"]
+    return (findings[0]["cause"], findings[0]["rank"]) if findings else (None, None)
+
+
+def case_row(trials: Trials, case: Case, repeats: int) -> Row:
+    right: list[Summary] = []
+    pairs: list[tuple[float, float]] = []
+    for _ in range(repeats):
         summary = trials.run(case.job)
-        first: Summary = summary["findings"][0] if summary["findings"] else {"cause": None, "rank": None}
-        found = (first["cause"] or "none") + ("" if first["rank"] is None else f", rank {first['rank']}")
-        if (first["cause"], first["rank"]) != (case.cause, case.rank):
-            found += f" (WRONG: not {case.cause}, rank {case.rank}; see {summary['folder']})"
-        row = [case.name, str(summary["ranks"]), f"{step_ms(summary):.3g}", found]
-        if first["cause"] is None:
-            yield [*row, "", "", "", ""]
+        if first_finding(summary) != (case.cause, case.rank):
+            print(f"{case.name}: {summary['folder']} says: {summary['verdict']}", file=sys.stderr)
             continue
-        cost = first["ms_per_step"]
-        known = f" ({error(cost, case.delay_ms)})" if case.delay_ms else ""
-        yield [*row, f"{cost:.3g}{known}", *gains(trials, case, summary)]
+        right.append(summary)
+        if case.cause and (pair := gains(trials, case, summary)):
+            pairs.append(pair)
+    expected = (case.cause or "none") + ("" if case.rank is None else f", rank {case.rank}")
+    row = [case.name, str(case.job.ranks), expected, f"{len(right)} of {repeats}", "", "", "", ""]
+    if right:
+        row[4] = f"{statistics.median(map(step_ms, right)):.3g}"
+    if right and case.cause:
+        cost = statistics.median(summary["findings"][0]["ms_per_step"] for summary in right)
+        row[5] = f"{cost:.3g}" + (f" ({error(cost, case.delay_ms)})" if case.delay_ms else "")
+    if pairs:
+        predicted, measured = (statistics.median(column) for column in zip(*pairs, strict=True))
+        row[6:] = [f"{predicted:.3g}", f"{measured:.3g} ({error(predicted, measured)})"]
+    return row
 
 
-def check_rehearsal(trials: Trials, *_: object) -> Iterator[Row]:
+def check_causes(trials: Trials, options: Options) -> Iterator[Row]:
+    yield ["Run", "Ranks", "First finding", "Right", "Step, ms", "Cost", "Predicted gain", "Measured gain"]
+    write_waves(trials.folder / "waves.ts")
+    for case in gpu_cases() if options.gpu else cpu_cases():
+        if re.search(options.only, f"{case.name} {case.cause}"):
+            yield case_row(trials, case, options.repeats)
+
+
+def check_rehearsal(trials: Trials, options: Options) -> Iterator[Row]:
     yield ["Link", "Two real ranks", "`--rehearse 2`", "`lockstep forecast`"]
-    model = f"{CPU_JOB} --hidden 256 --steps 16"
+    model = f"{CPU_JOB} --hidden 256 --batch 8 --steps 10"
     links = {mbit: f"{mbit / 2:g}Mbit/s,20us" for mbit in (400, 800, 1600)}  # both directions share the rate
     forecast = trials.tool(f"forecast {model} --ranks 2 " + " ".join(f"--link {link}" for link in links.values()))
     for (mbit, link), row in zip(links.items(), forecast["links"], strict=True):
-        real = step_ms(trials.run(Job(model, 2, mbit)))
-        modelled = (step_ms(trials.run(Job(f"{model} --rehearse 2 --link {link}"))), row["two_ranks"]["step_ms"])
-        yield [f"{mbit} Mbit/s", f"{real:.0f} ms", *(f"{ms:.0f} ms, {error(ms, real)}" for ms in modelled)]
+        jobs = (Job(model, 2, mbit), Job(f"{model} --rehearse 2 --link {link}"))
+        times = [[step_ms(trials.run(job)) for job in jobs] for _ in range(options.repeats)]
+        real, rehearsed = (statistics.median(column) for column in zip(*times, strict=True))
+        modelled = (rehearsed, row["two_ranks"]["step_ms"])
+        yield [f"{mbit} Mbit/s", f"{real:.0f} ms", *(f"{ms:.0f} ms ({error(ms, real)})" for ms in modelled)]
 
 
-Check = Callable[[Trials, bool, str], Iterator[Row]]
+Check = Callable[[Trials, Options], Iterator[Row]]
 CHECKS: dict[str, dict[str, Check]] = {
     "cpu": {"account": check_account, "bounds": check_bounds, "causes": check_causes, "rehearsal": check_rehearsal},
     "cuda": {"account": check_account, "kernels": check_kernels, "overhead": check_overhead, "causes": check_causes},
@@ -215,19 +240,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="*", help="account, bounds, causes, rehearsal; on a GPU, kernels and overhead")
     parser.add_argument("--device", choices=CHECKS, default="cpu")
-    parser.add_argument("--only", default="", help="of the causes, those whose name has this text")
+    parser.add_argument("--only", default="", help="of the causes, those that match this pattern")
+    parser.add_argument("--repeats", type=int, default=3, help="of each cause and link; figures are medians")
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the runs")
     arguments = parser.parse_args()
     checks = CHECKS[arguments.device]
     if unknown := set(arguments.checks) - set(checks):
         parser.error(f"--device {arguments.device} has no check {unknown.pop()}")
+    options = Options(arguments.device == "cuda", arguments.only, arguments.repeats)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(tempfile.mkdtemp(dir=arguments.keep or scratch))
         trials = Trials(arguments.build.resolve(), folder.resolve())
         for name in arguments.checks or checks:
             print()
-            for number, row in enumerate(checks[name](trials, arguments.device == "cuda", arguments.only)):
+            for number, row in enumerate(checks[name](trials, options)):
                 print(f"| {' | '.join(row)} |" + ("" if number else "\n" + "|---" * len(row) + "|"), flush=True)
 
 
