@@ -28,7 +28,8 @@ std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers,
 std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, std::optional<double> mib,
                                          DType type) {
   constexpr Index kUsualMostMib = 25;
-  const Index per_mib = static_cast<Index>(kMebibyte) / size_of(type);
+  // Left to itself it cuts bf16 gradients where it would fp32 ones, so that halving the bytes never costs overlap.
+  const Index per_mib = static_cast<Index>(kMebibyte) / size_of(mib ? type : DType::f32);
   if (!mib) return plan_buckets(layers, per_mib, kUsualMostMib * per_mib);
   const Index most = std::max<Index>(static_cast<Index>(*mib * static_cast<double>(per_mib)), 1);
   return plan_buckets(layers, most, most);

@@ -67,13 +67,13 @@ def cpu_cases() -> list[Case]:
         Case("padded copies", Job(f"{thin} --train waves.ts --pad-to 8000 --no-prefetch --steps 100"), "copy-bound"),
         Case("--raw-allocation", Job(f"{images} --raw-allocation --steps 30"), "allocator-bound"),
         Case(
-            "a sequence a rank",
-            Job(f"{CPU_JOB} --hidden 256 --batch 2 --lengths full --steps 20 --rehearse 2 --link free"),
+            "rehearsed, batch 4",
+            Job(f"{CPU_JOB} --hidden 384 --layers 1 --batch 4 --max-length 20 --lengths full --steps 20 --rehearse 2 --link free"),
             "small-batch",
         ),
         Case("--slow-start 6", having(one, "--slow-start 6 --steps 10"), "startup-dominated"),
         Case("400 Mbit/s link", replace(having(two, "--steps 16"), mbit=400), "slow-link"),
-        Case("--no-overlap, 4 Gbit/s link", Job(f"{deep} --no-overlap", 2, mbit=4000), "poor-overlap"),
+        Case("--no-overlap, 3 Gbit/s link", Job(f"{deep} --no-overlap", 2, mbit=3000), "poor-overlap"),
         Case("a process on rank 1's core", replace(two, neighbour_on_core=1), "straggler", 1, mended=two),
         Case("both ranks on one core", replace(two, one_core=True), "shared-device"),
     ]

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-std::string closing_table(const TrainingResult& result) {
+std::string closing_table(const TrainingResult& result, const char* unit) {
   std::string text = "\n";
   if (result.final_loss) text += fmt::format("Loss        {:.4f} at step {}\n", *result.final_loss, result.steps);
   if (result.validation) {
@@ -17,9 +17,9 @@ std::string closing_table(const TrainingResult& result) {
   }
   if (result.timed_steps == 0) return text;
 
-  text += fmt::format("Step        {} median, {} mean, {} p95; {} tokens/s\n", format_ms(result.step_ms.median),
+  text += fmt::format("Step        {} median, {} mean, {} p95; {} {}/s\n", format_ms(result.step_ms.median),
                       format_ms(result.step_ms.mean), format_ms(result.step_ms.p95),
-                      format_count(result.tokens_per_second));
+                      format_count(result.tokens_per_second), unit);
   text += fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
                       counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
   return text;

@@ -7,6 +7,6 @@
 namespace lockstep {
 
 // What a run prints at its end: the result and the speed.
-std::string closing_table(const TrainingResult& result);
+std::string closing_table(const TrainingResult& result, const char* unit);
 
 }  // namespace lockstep

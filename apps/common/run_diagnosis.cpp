@@ -40,8 +40,8 @@ void RunDiagnosis::conclude(std::unique_ptr<Stepper> stepper, const StepperFacto
             rehearsal->ranks, rehearsal->link.name));
   }
   summary_ = std::make_unique<Json>(summary_json(run, result, profile, diagnosis));
-  closing_text_ =
-      closing_table(result) + (result.timed_steps > 0 ? explanation(*summary_, {.first_note = run.notes.size()}) : "");
+  closing_text_ = closing_table(result, profile.most_work.longest > 1 ? "tokens" : "samples") +
+                  (result.timed_steps > 0 ? explanation(*summary_, {.first_note = run.notes.size()}) : "");
 }
 
 std::string RunDiagnosis::summary() const { return json_text(*summary_); }

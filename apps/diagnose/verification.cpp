@@ -50,7 +50,7 @@ void follow(const StoredFinding& finding, Launch& launch) {
 }  // namespace
 
 Json verify_advice(const StoredRun& run, const VerifyOptions& options) {
-  constexpr double kDrift = 0.25;
+  constexpr double kDrift = 0.1;
   Json verification{{"step_ms", run.step_ms},
                     {"repeated_step_ms", nullptr},
                     {"modelled", run.rehearsed},
@@ -63,14 +63,17 @@ Json verify_advice(const StoredRun& run, const VerifyOptions& options) {
   const std::filesystem::path folder = create_folder_for_runs(options.out, "verify");
   verification["folder"] = folder.string();
 
-  const double repeated_ms = run_trainer(as_it_was, folder / "as-it-was").step_ms;
+  const StoredRun repeated = run_trainer(as_it_was, folder / "as-it-was");
+  const double repeated_ms = repeated.step_ms;
   verification["repeated_step_ms"] = repeated_ms;
-  const bool recurs = std::abs(repeated_ms - run.step_ms) <= kDrift * run.step_ms;
+  const bool recurs = repeated.finding(std::ranges::find_if(run.findings, can_be_tried)->cause) != nullptr;
   if (!recurs) {
-    verification["notes"].push_back(fmt::format(
-        "Run again unchanged, the step takes {}, not {}: the machine, or the way the ranks were started, "
-        "is not as it was. Gains are counted from the stored run, and not all of them need be the advice's.",
-        format_ms(repeated_ms), format_ms(run.step_ms)));
+    verification["notes"].push_back(
+        "Run again unchanged, the job did not have the same finding: the machine, or the way the ranks were started, "
+        "is not as it was. Gains are counted from the stored run, and not all of them need be the advice's.");
+  } else if (std::abs(repeated_ms - run.step_ms) > kDrift * run.step_ms) {
+    verification["notes"].push_back(
+        "The machine's speed is not what it was, so compare the gains rather than the steps.");
   }
   const double before_ms = recurs ? repeated_ms : run.step_ms;
 

@@ -75,12 +75,12 @@ void check_input(Inquiry& inquiry) {
                                      : fmt::format("{} loader holds up the step", suspect.whose),
                   .rank = suspect.culprit,
                   .ms_per_step = waited_ms + inquiry.take_compute(stolen_ms)};
-  finding.evidence = on_device
-                         ? fmt::format("The device spends {} a step making its own batch.", format_ms(waited_ms))
-                         : fmt::format("{} loader takes {} a batch, {}, and the device waits {}.", suspect.whose,
-                                       format_ms(loader.fill_ms),
-                                       loader.prefetched ? "on its own thread" : "and starts only when the step asks",
-                                       format_ms(suspect.rank.account[Part::input]));
+  finding.evidence =
+      on_device ? fmt::format("The device spends {} a step making its own batch.", format_ms(waited_ms))
+                : fmt::format("{} loader takes {} a batch, {}, and the device waits {}.", suspect.whose,
+                              format_ms(loader.fill_ms),
+                              loader.prefetched ? "although it works ahead" : "and starts only when the step asks",
+                              format_ms(suspect.rank.account[Part::input]));
   if (stolen_ms > finding.ms_per_step / 10)
     finding.evidence += fmt::format(" It also takes {} of the core from compute.", format_ms(stolen_ms));
   if (padding_share(loader) > 0.1)

@@ -58,16 +58,21 @@ void report_poor_overlap(Inquiry& inquiry, ExchangeModel model, double exposed_m
                                               ? format_ms(rank.first_bucket_lead_ms) + " before"
                                               : "only then")};
   if (buckets > 1 && rank.first_bucket_lead_ms <= inquiry.step_ms / 100) finding.flags = {"--overlap"};
+  const bool competes =
+      !has_spare_core(rank.machine) && inquiry.run.device == DeviceKind::cpu && !inquiry.run.rehearsal;
   model.bucket_mib = model.best_bucket_mib();
   if (const double planned_ms = model.exposed_ms(); planned_ms < exposed_ms - cost_ms / 2) {
     finding.advice = "Send each layer's gradients as soon as they are ready.";
     if (model.bucket_mib || finding.flags.empty())
       std::ranges::copy(bucket_flags(model.bucket_mib), std::back_inserter(finding.flags));
-    finding.predicted_step_ms = inquiry.step_ms - exposed_ms + planned_ms;
+    // With no core of its own, the exchange's thread takes its time from backward.
+    const double stolen_ms =
+        competes ? std::min(rank.host.other_threads_ms, exposed_ms) * (1 - planned_ms / exposed_ms) : 0;
+    finding.predicted_step_ms = inquiry.step_ms - exposed_ms + planned_ms + stolen_ms;
   } else {
     finding.advice = "Smaller buckets would leave sooner, but lose as much to the link's latency.";
   }
-  if (!has_spare_core(rank.machine) && inquiry.run.device == DeviceKind::cpu && !inquiry.run.rehearsal) {
+  if (competes) {
     finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
   }
   inquiry.report(std::move(finding));
@@ -83,6 +88,7 @@ void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
                       format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
                       format_ms(run.transfer_ms()), model.link.name,
                       format_ms(std::max(0.0, run.transfer_ms() - cost_ms)), does_it_pay(inquiry, model, cost_ms))};
+  const double modelled_ms = model.exposed_ms();
   const double latency_ms = run.bucket_count() * model.link.allreduce_ms(0, model.ranks);
   if (model.type == DType::f32 && latency_ms < 0.8 * run.transfer_ms()) {
     finding.advice = "Send the gradients in bf16, which halves the bytes. ";
@@ -101,7 +107,7 @@ void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
   const double hideable_ms = inquiry.run.critical_path()[Part::exchange] - cost_ms;
   const double shrink = model.type == run.gradient_type ? 1 : 0.5;
   if (!finding.flags.empty()) {
-    finding.predicted_step_ms = inquiry.step_ms - cost_ms + model.exposed_ms();
+    finding.predicted_step_ms = inquiry.step_ms - std::min(modelled_ms - model.exposed_ms(), cost_ms + hideable_ms);
     if (run.ranks.front().first_bucket_lead_ms <= 0)
       *finding.predicted_step_ms = inquiry.step_ms - (cost_ms + hideable_ms) * (1 - shrink);
   }

@@ -17,6 +17,9 @@ double mean_over_ranks(const RunProfile& run, const std::function<double(const R
   return sum / static_cast<double>(run.ranks.size());
 }
 
+std::string amount(double count) { return fmt::format("{:.{}f}", count, count < 10 ? 1 : 0); }
+const char* unit_of(const RunProfile& run) { return run.most_work.longest > 1 ? "tokens" : "samples"; }
+
 // How many times the work of `other` this is. On a GPU a recurrence can be bound by its longest sequence alone.
 double work_ratio(const WorkProfile& work, const WorkProfile& other, DeviceKind device) {
   if (other.tokens <= 0) return 1e9;
@@ -29,10 +32,11 @@ std::string work_by_rank(const RunProfile& run, int busiest) {
   for (int index = 0; index < std::ssize(run.ranks); ++index) {
     if (index >= kMostListed && index != busiest) continue;
     const WorkProfile& work = run.ranks[index].work;
-    items.push_back(fmt::format("rank {} has {:.0f} tokens (longest {:.0f})", index, work.tokens, work.longest));
+    items.push_back(fmt::format("rank {} has {} {}{}", index, amount(work.tokens), unit_of(run),
+                                work.longest > 1 ? fmt::format(" (longest {:.0f})", work.longest) : ""));
   }
-  return fmt::format("In a mean step {}; an even share is {:.0f} tokens.", fmt::join(items, ", "),
-                     run.tokens / run.rank_count());
+  return fmt::format("In a mean step {}; an even share is {}.", fmt::join(items, ", "),
+                     amount(run.tokens / run.rank_count()));
 }
 
 void check_imbalance(Inquiry& inquiry) {
@@ -115,14 +119,14 @@ void check_straggler(Inquiry& inquiry) {
                                     run.ranks.size() > 1 ? "slower on equal work" : "held up from outside"),
       .rank = alone ? std::optional(index) : std::nullopt,
       .ms_per_step = cost_ms,
-      .evidence =
-          fmt::format("Rank {} computes {:.0f} tokens in {}", index, late.work.tokens, format_ms(compute_ms(late))),
+      .evidence = fmt::format("Rank {} computes {} {} in {}", index, amount(late.work.tokens), unit_of(run),
+                              format_ms(compute_ms(late))),
       .advice = fmt::format("Look on {} for {}. The prediction is for a rank at full speed.", late.machine.host,
                             outside ? "other processes (top) and at the binding (lockstep doctor)"
                                     : "a slower or throttled device, or another job on it (lockstep doctor)"),
       .predicted_step_ms = inquiry.step_ms - cost_ms};
   if (&usual != &late) {
-    finding.evidence += fmt::format(", and rank {} {:.0f} in {}", &usual - run.ranks.data(), usual.work.tokens,
+    finding.evidence += fmt::format(", and rank {} does {} in {}", &usual - run.ranks.data(), amount(usual.work.tokens),
                                     format_ms(compute_ms(usual)));
   }
   finding.evidence += "." + why_slower(late, usual, outside_ms(late), cost_ms);
@@ -159,8 +163,8 @@ void check_small_batch(Inquiry& inquiry) {
   const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
   const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
   const std::string evidence = fmt::format(
-      "Replayed, a rank's share of {:.0f} tokens takes {} forward and backward, and {:.2g} times as many take only {}.",
-      run.fair_tokens, format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
+      "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
+      amount(run.fair_tokens), unit_of(run), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
   if (fixed_share < kMostlyFixed) {
     if (inquiry.significant(cost_ms)) inquiry.note("Compute falls more slowly than a rank's share. " + evidence);
     return;

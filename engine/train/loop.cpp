@@ -76,7 +76,7 @@ class Loop {
     while (!is_over()) {
       queue_steps(steps_to_queue());
       retire_down_to(steps_ahead_);
-      const Wishes wishes = poll_.is_due(queued_) ? poll_.take(queued_, own_wishes()) : Wishes();
+      const Wishes wishes = poll_.is_due(queued_) ? take_poll() : Wishes();
       stopping_ = wishes.stop;
       checkpoint_due =
           observer_.on_checkpoint && (wishes.checkpoint || is_multiple(options_.checkpoint_every.value_or(0)));
@@ -85,6 +85,14 @@ class Loop {
     retire_down_to(0);
     profiler_.pause();
     return checkpoint_due;
+  }
+
+  // On a slow link one rank ends an allreduce well before another, and it waits out the difference here.
+  Wishes take_poll() {
+    const Clock::time_point start = Clock::now();
+    const Wishes wishes = poll_.take(queued_, own_wishes());
+    if (platform_.world().size() > 1) platform_.spans().add_host_span(Activity::exchange, start);
+    return wishes;
   }
 
   Wishes own_wishes() const {
