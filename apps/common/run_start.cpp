@@ -11,6 +11,12 @@
 namespace lockstep {
 namespace {
 
+StartingWeights weights_from(std::filesystem::path path, Model& model, const SequenceData& data) {
+  if (std::filesystem::is_directory(path)) path /= "model.safetensors";
+  verify_if_checkpoint(path);
+  return read_weights(path, model, data);
+}
+
 // `needed` is false for a finished run that is asked for nothing more, which is done whatever became of the file.
 std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Settings& settings, bool needed) {
   const std::optional<std::filesystem::path> path = folder.latest_checkpoint();
@@ -76,12 +82,14 @@ RunStart start_afresh(const World& world, const TrainingOptions& options, Model&
                       Index steps) {
   RunStart start{.steps = steps};
   world.agree([&] {
-    if (options.init) verify_if_checkpoint(*options.init);
-    StartingWeights weights = options.init ? read_weights(*options.init, model, data)
+    StartingWeights weights = options.init ? weights_from(*options.init, model, data)
                                            : StartingWeights{model.parameters().initial_values(options.data.seed)};
     start.state.weights = std::move(weights.flat);
     start.notes = std::move(weights.notes);
   });
+  if (const Index warmup = options.trainer.optimizer.schedule.warmup_steps; warmup > steps && steps > 0) {
+    start.notes.push_back(fmt::format("The run ends before its warm-up does: --warmup {} counts steps.", warmup));
+  }
   if (options.init) {
     Fingerprint fingerprint;
     fingerprint.add(std::as_bytes(std::span(start.state.weights)));

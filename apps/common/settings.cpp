@@ -28,13 +28,14 @@ bool names_a_file(const std::string& name) {
          name.starts_with("--valid-");
 }
 
-// They change neither the result nor what a rank says to the others.
+// They change neither the result nor what a rank says to the others. How a table was saved is among them, since the
+// samples that come of it are compared.
 bool is_a_ranks_own(const std::string& name) {
   return is_among(
       name,
       "--out --overwrite --json --threads --memory-limit --timeout --accumulate --slow-rank --slow-loader "
       "--slow-host --slow-start --resident-mib --no-prefetch --prefetch --host-data --device-data --pageable-copies "
-      "--pinned-copies --pad-to --raw-allocation --cached-allocation ");
+      "--pinned-copies --pad-to --raw-allocation --cached-allocation --separator --decimal --dates --header ");
 }
 
 // They change how far a run goes, or its result only by rounding.
@@ -52,7 +53,7 @@ void add_word(std::string& text, const std::string& word) {
 
 // So that 1e-3 is 0.001.
 std::string canonical(const std::string& value) {
-  if (value.empty()) return "on";
+  if (value.empty()) return "given";
   const std::optional<double> number = parse_number<double>(value);
   return number && !parse_number<Index>(value) ? fmt::format("{}", *number) : value;
 }

@@ -33,7 +33,7 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
   flags.real("--min-delta", options.early_stopping.min_delta, {0, kHuge}, "The least fall that --patience counts (0)");
   flags.integer("--seed", options.data.seed, 0, std::numeric_limits<Index>::max(),
                 "For weights, order, dropout and built-in data (0)");
-  flags.path("--init", options.init, "FILE", "Start from these .safetensors weights, ours or PyTorch's");
+  flags.path("--init", options.init, "FILE", "Start from a run's folder, or .safetensors weights: ours or PyTorch's");
 }
 
 void add_exchange_flags(Flags& flags, TrainingOptions& options) {

@@ -37,8 +37,8 @@ std::string shortfall_of(const AllocatorOptions& allocator, const AllocatorStati
 
 OutOfMemory::OutOfMemory(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes)
     : std::runtime_error(shortfall_of(allocator, then, wanted_bytes) +
-                         ". Until the first batch that is all weights and gradients, so lower --hidden or --layers; "
-                         "after it, lower --batch"),
+                         ". If no batch has run yet, the model is too large: lower --hidden or --layers. Otherwise "
+                         "lower --batch"),
       allocator_name(allocator.name),
       shortfall(shortfall_of(allocator, then, wanted_bytes)),
       statistics(then) {}

@@ -51,7 +51,7 @@ TEST_P(LostRank, NoneIsLostWhenTheWholeJobIsSuspended) {
   for (const int rank : {0, 1}) job.signal_rank(rank, SIGSTOP);
   std::this_thread::sleep_for(std::chrono::seconds(kTimeoutSeconds + 1));
   for (const int rank : {0, 1}) job.signal_rank(rank, SIGCONT);
-  job.signal_job(SIGUSR1);
+  job.signal_rank(0, SIGUSR1);
   EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
 }
 
@@ -68,7 +68,7 @@ TEST_P(BadStep, ALossThatOverflowsOnOneRankNamesItsSampleAndTheCheckpointStands)
   const std::string command =
       "train_lstm --train spike.ts --hidden 8 --batch 4 --no-shuffle --no-normalize --checkpoint-every 2 --out run ";
   expect_one_message(run(command + GetParam(), 2), 1,
-                     "the loss at step 4 is not finite.* It comes from (sample|sequence) 14[^0-9].* The checkpoint of "
+                     "the loss at step 4 is not finite.* It comes from sequence 14 .spike.ts:16.,.* The checkpoint of "
                      "step 2 stands");
   EXPECT_EQ(checkpoint_step(), 2);
   EXPECT_EQ(metric("run", "step").size(), 3U);
@@ -85,7 +85,7 @@ TEST_P(BadStep, SoDoesAGradientWhoseLossIsFinite) {
       GetParam();
   for (const auto& [flags, ranks] : {std::pair{" --mlp-kernel fused", 0}, {" --optimizer sgd --clip 1", 2}}) {
     expect_one_message(run(command + flags, ranks), 1,
-                       "gradient at step 4 is not finite.* (sample|sequence) 1[34][^0-9].* step 2 stands");
+                       "gradient at step 4 is not finite.* sequence 1[34],.* step 2 stands");
     EXPECT_EQ(checkpoint_step(), 2);
   }
 }
@@ -121,8 +121,13 @@ class Failure : public LongRun {
 TEST_F(Failure, RanksWithDifferentFlagsAreRefusedAtTheStart) {
   expect_one_message(run_by_rank(lstm("--seed $RANK"), 2), 2, "--seed is 1 on rank 1 but 0 on rank 0");
   expect_one_message(run_by_rank(lstm("$(test $RANK = 2 && echo --no-shuffle)"), 3), 2,
-                     "--no-shuffle is on on rank 2 but not given on rank 0");
+                     "--no-shuffle is given on rank 2 but not given on rank 0");
   EXPECT_FALSE(fs::exists(path("runs")));
+}
+
+TEST_F(Failure, ARankThatStopsBeforeMpiHasStartedIsNamed) {
+  expect_one_message(run_by_rank(lstm("--timeout 1 $(test $RANK = 1 && kill -STOP $$)"), 2), 1,
+                     "rank 1 stopped answering at start-up");
 }
 
 TEST_F(Failure, RanksMayHaveTheirOwnCopiesOfAFileButNotDifferentOnes) {
@@ -130,8 +135,8 @@ TEST_F(Failure, RanksMayHaveTheirOwnCopiesOfAFileButNotDifferentOnes) {
   folder_.write("copy0.ts", text);
   folder_.write("copy1.ts", text);
   EXPECT_EQ(run_by_rank(lstm("--train copy$RANK.ts --steps 1"), 2).status, 0);
-  folder_.write("copy1.ts", text.insert(text.find(","), "1"));
-  for (const char* flags : {"--train copy$RANK.ts"})
+  folder_.write("copy1.ts", text.replace(text.find(":a\n"), 3, ":b\n"));  // one label
+  for (const char* flags : {"--train copy$RANK.ts", "--valid copy$RANK.ts"})
     expect_one_message(run_by_rank(lstm(flags), 2), 2, "different files: .* on rank 1 is not that on rank 0");
 }
 

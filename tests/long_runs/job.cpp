@@ -16,10 +16,12 @@
 namespace lockstep::testing {
 namespace {
 
-// With SIGINT as a terminal leaves it, even if the tests run in a script's background.
+// With signals as a terminal leaves them. A script's background jobs ignore SIGINT, and an mpirun that inherits a
+// blocked SIGUSR1 never passes it on.
 pid_t spawn_shell(std::string line) {
-  sigset_t interrupt{};
-  sigemptyset(&interrupt);
+  sigset_t none{};
+  sigemptyset(&none);
+  sigset_t interrupt = none;
   sigaddset(&interrupt, SIGINT);
   posix_spawnattr_t attributes{};
   std::string shell = "sh";
@@ -27,7 +29,8 @@ pid_t spawn_shell(std::string line) {
   const std::array<char*, 4> arguments{shell.data(), option.data(), line.data(), nullptr};
   pid_t pid = 0;
   require(posix_spawnattr_init(&attributes) == 0 && posix_spawnattr_setsigdefault(&attributes, &interrupt) == 0 &&
-              posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF) == 0 &&
+              posix_spawnattr_setsigmask(&attributes, &none) == 0 &&
+              posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK) == 0 &&
               posix_spawnp(&pid, "sh", nullptr, &attributes, arguments.data(), environ) == 0 &&
               posix_spawnattr_destroy(&attributes) == 0,
           "a shell can be started");
@@ -41,11 +44,11 @@ Job::Job(const TemporaryFolder& folder, const std::string& command, int ranks) :
   for (const char* name : {"job.out", "job.err"}) folder.write(name, "");
   folder.write("job.sh",
                fmt::format("echo $$ >pid$OMPI_COMM_WORLD_RANK; exec '{}'/{}", programs_folder().string(), command));
-  // What a killed MPI leaves behind goes with the folder.
-  pid_ =
-      spawn_shell(fmt::format("cd '{0}' && exec env TMPDIR='{0}' OMPI_MCA_btl_vader_backing_directory='{0}' "
-                              "ASAN_OPTIONS=detect_leaks=0 {1} sh job.sh </dev/null >job.out 2>job.err",
-                              folder_.string(), ranks > 0 ? fmt::format("{} -np {}", mpirun_command(), ranks) : ""));
+  // What a killed MPI leaves behind goes with the folder. An OpenCL driver that hwloc loads can take mpirun's SIGUSR1.
+  pid_ = spawn_shell(
+      fmt::format("cd '{0}' && exec env TMPDIR='{0}' OMPI_MCA_btl_vader_backing_directory='{0}' "
+                  "HWLOC_COMPONENTS=-opencl ASAN_OPTIONS=detect_leaks=0 {1} sh job.sh </dev/null >job.out 2>job.err",
+                  folder_.string(), ranks > 0 ? fmt::format("{} -np {}", mpirun_command(), ranks) : ""));
 }
 
 Job::~Job() {

@@ -29,7 +29,7 @@ std::vector<Victim> victims_on(const std::string& device, int lstm_kills) {
       {"GraphMlp", mlp + "--mlp-kernel graph", 0, 37},
       {"GraphMlpWithAdam", mlp + "--mlp-kernel graph --optimizer adam --warmup 50", 0, 37},
       {"Conv", "train_conv --size 8 --channels 1,8,8,1"},
-      {"Attention", "train_attention --hidden 8 --batch 8"}};
+      {"Attention", "train_attention --train train.ts --hidden 8 --batch 8"}};
   for (Victim& victim : victims) victim.command += " --threads 1 --device " + device;
   return victims;
 }
@@ -188,7 +188,7 @@ TEST_F(RunsFolder, WhatWouldChangeTheResultIsRefusedByNameAndNothingIsLost) {
   folder_.write("other.ts", sorted_ts_text(44));
   for (const auto& [flags, cause] : {std::pair{"--lr 0.02", "--lr is 0.02 now but 0.01 in the checkpoint"},
                                      {"--hidden 8", "--hidden is 8 now but 16"},
-                                     {"--no-shuffle", "--no-shuffle is on now but not given"},
+                                     {"--no-shuffle", "--no-shuffle is given now but not given"},
                                      {"--train other.ts", "the data .* is not that in the checkpoint"},
                                      {"--steps 6", "already at step 7"},
                                      {"--overwrite", "give one"}}) {
@@ -209,15 +209,24 @@ TEST_F(RunsFolder, ADamagedCheckpointIsRefusedForResumingAndForInit) {
   expect_one_message(run(lstm("--init run/checkpoint.safetensors")), 2, "is damaged");
 }
 
+TEST_F(RunsFolder, InitTakesARunsFolderOrItsCheckpoint) {
+  const nlohmann::json trained = run_for_json(lstm("--steps 7 --out run"));
+  EXPECT_THAT(trained["notes"].dump(), HasSubstr("ends before its warm-up does"));
+  for (const std::string from : {"run", "run/checkpoint.safetensors"})
+    EXPECT_EQ(run_for_json(lstm("--steps 0 --init " + from))["validation"], trained["validation"]);
+}
+
+// The fixture is never made again. It also holds the fingerprint of its data, which therefore must not change.
 TEST_F(RunsFolder, ACheckpointOfFormat1ResumesAsItDid) {
   fs::create_directory(path("run"));
   fs::copy(fixture("checkpoint-1/checkpoint.safetensors"), path("run"));
-  const nlohmann::json summary = run_for_json(
-      "train_lstm --device cpu --inputs 2 --outputs 1 --hidden 2 --layers 1 --batch 4 --lr 0.05 --warmup 2 "
-      "--schedule cosine --out run --resume");
+  const nlohmann::json summary = run_for_json(fmt::format(
+      "train_lstm --device cpu --train '{0}' --valid '{0}' --hidden 2 --layers 1 --batch 4 --lr 0.05 --warmup 2 "
+      "--schedule cosine --patience 9 --out run --resume",
+      fixture("pytorch/classify.ts").string()));
   EXPECT_EQ(summary["resumed_from"], 5);
   EXPECT_EQ(summary["steps"], 12);
-  EXPECT_NEAR(summary["final_loss"], 0.9169027, 1e-5);
+  EXPECT_NEAR(summary["final_loss"], 1.1030605, 1e-5);
 }
 
 // With SGD the rate scales the update, so a schedule that was only logged would show.
