@@ -210,7 +210,16 @@ class Comparison {
         return fmt::format("{} had {}{} at a measured {:.2f} GHz", run.name,
                            run.on_gpu ? machine.device + ", fed by " : "", machine.cpu, machine.host_ghz);
       };
-      notes.push_back(fmt::format("The machines differ: {}; {}.", describe(baseline_), describe(other_)));
+      notes.push_back(
+          fmt::format("The machines, or their speeds, differ: {}; {}.", describe(baseline_), describe(other_)));
+    }
+    if (const StoredFinding* late = baseline_.finding("straggler")) {
+      notes.push_back(fmt::format("The baseline itself lost {} a step: {}. That flatters the other run.",
+                                  format_ms(late->ms_per_step), late->title));
+    } else if (other_.ranks > baseline_.ranks && speedup() > 1.05 * ideal_speedup()) {
+      notes.emplace_back(
+          "That beats the ideal. A smaller share may fit a cache, but more often the machine's speed changed between "
+          "the runs.");
     }
     for (const StoredRun* run : {&baseline_, &other_}) {
       if (run->rehearsed)

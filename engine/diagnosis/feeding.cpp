@@ -141,9 +141,8 @@ void check_copies(Inquiry& inquiry) {
   if (staged) advise("Copy from pinned memory.", {"--pinned-copies"});
   if (!loader.prefetched) advise("Copy the next batch while this step runs.", {"--prefetch"});
   if (finding.flags.empty())
-    advise(
-        "The bus is the limit; `lockstep doctor` says whether its rate is normal. The prediction is for a free copy.",
-        {});
+    advise("The bus is the limit; lockstep doctor says whether its rate is normal. The prediction is for a free copy.",
+           {});
   finding.evidence += victims(inquiry, suspect);
 
   const auto saved = [&](const RankProfile& rank) {

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "engine/diagnosis/inquiry.hpp"
@@ -51,13 +52,13 @@ void add_lesser_notes(Inquiry& inquiry) {
   if (run.ranks.size() > 1 && is_bound(first) && !in_findings("--bind-to")) {
     inquiry.note(
         fmt::format("Rank 0 is bound to {} of this machine's {}, for its steps, its loader and its exchange. "
-                    "`mpirun --bind-to none` lets ranks use all.",
+                    "mpirun --bind-to none lets ranks use all.",
                     counted(first.cores, "core"), first.machine_cores));
   }
   const int slowest = inquiry.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
   if (const double ghz = run.ranks[slowest].machine.host_ghz; ghz > 0 && ghz < kSlowHostGhz) {
     inquiry.note(fmt::format(
-        "Rank {}'s thread got {:.2f} GHz of its CPU, where 2 to 5 is usual. `lockstep doctor` looks for the reason.",
+        "Rank {}'s thread got {:.2f} GHz of its CPU, where 2 to 5 is usual. lockstep doctor looks for the reason.",
         slowest, ghz));
   }
   const Account path = run.critical_path();
@@ -68,18 +69,21 @@ void add_lesser_notes(Inquiry& inquiry) {
 
 std::string verdict_of(const Inquiry& inquiry) {
   const std::vector<Finding>& findings = inquiry.diagnosis.findings;
-  const Account path = inquiry.run.critical_path();
-  const char* modelled = inquiry.run.rehearsal ? "Modelled: " : "";
   if (findings.empty()) {
-    return fmt::format("{}{}o cause costs a tenth of the {} step: {} of it is forward, backward and update.", modelled,
-                       *modelled ? "n" : "N", format_ms(inquiry.step_ms),
-                       format_share(path.compute_ms(), inquiry.step_ms));
+    return fmt::format("No cause costs a tenth of the {} step: {} of it is forward, backward and update.",
+                       format_ms(inquiry.step_ms),
+                       format_share(inquiry.run.critical_path().compute_ms(), inquiry.step_ms));
   }
   const Finding& first = findings.front();
   if (first.cause == "startup-dominated")
-    return fmt::format("{}{}: {}.", modelled, first.title, format_ms(inquiry.run.total_startup_ms()));
-  return fmt::format("{}{}, which costs {} of the {} step.", modelled, first.title, format_ms(first.ms_per_step),
+    return fmt::format("{}: {}.", first.title, format_ms(inquiry.run.total_startup_ms()));
+  return fmt::format("{}, which costs {} of the {} step.", first.title, format_ms(first.ms_per_step),
                      format_ms(inquiry.step_ms));
+}
+
+std::string as_modelled(std::string sentence) {
+  sentence.front() = static_cast<char>(std::tolower(static_cast<unsigned char>(sentence.front())));
+  return "Modelled: " + sentence;
 }
 
 }  // namespace
@@ -96,7 +100,7 @@ Diagnosis diagnose_run(const RunProfile& profile) {
     check(inquiry);
   }
   std::ranges::stable_sort(inquiry.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
-  inquiry.diagnosis.verdict = verdict_of(inquiry);
+  inquiry.diagnosis.verdict = profile.rehearsal ? as_modelled(verdict_of(inquiry)) : verdict_of(inquiry);
   return std::move(inquiry.diagnosis);
 }
 

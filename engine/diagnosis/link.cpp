@@ -27,6 +27,24 @@ std::vector<std::string> bucket_flags(std::optional<double> mib) {
   return {"--bucket-mib", mib ? fmt::format("{:g}", *mib) : "auto"};
 }
 
+// Compute was measured only up to `known_shares`. Beyond, a further share costs at least what the last one did, and at
+// most what one cost on average, which it will once the device is full.
+std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, double known_shares, int batch) {
+  const auto batch_for = [&](const ComputeLine& compute) {
+    const double samples = break_even_shares(model, compute).value_or(0) * batch;
+    const double digit = std::pow(10, std::max(0.0, std::floor(std::log10(std::max(samples, 1.0))) - 1));
+    return std::ceil(samples / digit) * digit;
+  };
+  const double share_ms = line.at(known_shares) / known_shares;
+  const double earliest = std::max<double>(batch_for({0, share_ms}), batch);
+  const double latest = batch_for(line);
+  const std::string pay = fmt::format("{} begin to pay at a batch of", counted(model.ranks, "rank"));
+  if (latest > 0 && latest < 1.25 * earliest) return fmt::format("{} about {:.0f}", pay, latest);
+  if (batch_for({0, share_ms}) == 0) return "no batch within reach changes that";
+  return fmt::format("{} {:.0f} {} (lockstep forecast narrows that down)", pay, earliest,
+                     latest > 0 ? fmt::format("to {:.0f}", latest) : "or more");
+}
+
 std::string does_it_pay(const Inquiry& inquiry, const ExchangeModel& model, double exposed_ms) {
   const RunProfile& run = inquiry.run;
   const RankProfile& rank = run.ranks.front();
@@ -35,12 +53,9 @@ std::string does_it_pay(const Inquiry& inquiry, const ExchangeModel& model, doub
   const ComputeLine line = ComputeLine::through(passes_ms, replay.larger_by,
                                                 replay.fair_ms > 0 ? passes_ms * replay.larger_ms / replay.fair_ms : 0);
   if (run.repeated_share > 0 || line.at(1) + exposed_ms < line.at(model.ranks)) return "";
-  const std::optional<double> shares = break_even_shares(model, line);
   return fmt::format(" At this batch one rank alone would be faster, at about {}; {}.",
                      format_ms(line.at(model.ranks) + rank.account[Part::optimizer]),
-                     shares ? fmt::format("{} begin to pay at a batch of about {:.0f}", counted(model.ranks, "rank"),
-                                          std::ceil(*shares * run.batch))
-                            : "no batch within reach changes that");
+                     when_ranks_pay(model, line, std::max(replay.larger_by, 1.0), run.batch));
 }
 
 void report_poor_overlap(Inquiry& inquiry, ExchangeModel model, double exposed_ms, double cost_ms) {
@@ -101,7 +116,7 @@ void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
     std::ranges::copy(bucket_flags(model.bucket_mib), std::back_inserter(finding.flags));
   }
   finding.advice +=
-      "A larger batch spreads the cost over more work, and `lockstep doctor` says whether the link is as fast as it "
+      "A larger batch spreads the cost over more work, and lockstep doctor says whether the link is as fast as it "
       "should be.";
   // Transfer that could have been hidden shrinks with the rest.
   const double hideable_ms = inquiry.run.critical_path()[Part::exchange] - cost_ms;

@@ -153,7 +153,7 @@ TEST_F(Findings, ALinkTooSlowToPaySaysAtWhichBatchItWould) {
   set_link(10, 34);
   const Finding finding = only("slow-link", std::nullopt, 34);
   // Two ranks win once 12 s + 40 - 6 s < 24 s, so from s = 2.2 times the batch.
-  EXPECT_THAT(finding.evidence, ::testing::ContainsRegex("one rank alone would be faster.* a batch of about 14[2-9]"));
+  EXPECT_THAT(finding.evidence, ::testing::ContainsRegex("one rank alone would be faster.* a batch of about 150"));
   EXPECT_THAT(finding.flags, ElementsAre("--grad-precision", "bf16"));
   EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 14, 0.1);
 }
