@@ -4,6 +4,7 @@
 #include <array>
 
 #include "apps/bench/command.hpp"
+#include "apps/cases/command.hpp"
 #include "apps/diagnose/commands.hpp"
 #include "apps/doctor/command.hpp"
 #include "apps/predict/command.hpp"
@@ -26,6 +27,7 @@ constexpr std::array kCommands{
     Command{"doctor", "Measure this machine's GPUs, links and CPU beside what is normal", doctor::run_command},
     Command{"bench", "Check and time each kernel, the allocator, copies and the allreduce", bench::run_command},
     Command{"predict", "Apply a saved model to a file", predict::run_command},
+    Command{"case", "Reproduce and cure one of five classic \"my GPUs don't help\" cases", classic::run_command},
 };
 
 std::string usage() {

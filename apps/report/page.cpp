@@ -107,7 +107,9 @@ std::string page_body(const ReportPage& page) {
   comparisons = section("From ideal to measured", comparisons);
   std::string charts;
   for (const Chart& chart : page.charts) charts += chart_html(chart);
-  charts = element("section", element("div", charts, "cards charts"));
+  charts = element("div", charts, "cards charts");
+  for (const Table& table : page.tables) charts += element("div", table_html(table), "card");
+  charts = element("section", charts);
 
   if (alone) {
     const Run& run = runs.front();

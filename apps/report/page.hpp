@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "apps/report/chart.hpp"
+#include "apps/report/table.hpp"
 #include "engine/io/json.hpp"
 
 namespace lockstep {
@@ -24,6 +25,7 @@ struct ReportPage {
   std::vector<ReportedRun> runs;
   std::vector<Json> comparisons;  // as `lockstep compare --json` prints them; each is a waterfall
   std::vector<Chart> charts;
+  std::vector<report::Table> tables;  // under the charts
 };
 
 // Missing fields and damaged files cost only the sections that need them.

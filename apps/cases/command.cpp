@@ -1,0 +1,91 @@
+#include "apps/cases/command.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/cases/machine_lab.hpp"
+#include "apps/cases/record.hpp"
+#include "apps/cases/text.hpp"
+#include "apps/common/flags.hpp"
+#include "apps/diagnose/launch.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep::classic {
+namespace {
+
+struct Options {
+  std::optional<int> number;
+  std::optional<DeviceKind> device;
+  std::optional<Link> link;
+  std::optional<std::filesystem::path> out;
+  bool quick = false;
+  bool json = false;
+};
+
+std::string list_cases() {
+  std::string text;
+  for (const Case& each : kCases) text += fmt::format("\n  {}  {}", each.number, each.complaint);
+  return text;
+}
+
+std::optional<Options> parse_options(const World& world, const Arguments& arguments) {
+  Options options;
+  Flags flags("lockstep case",
+              "Makes a classic mistake on this machine, shows its account and findings, and applies the cure.\n" +
+                  list_cases() + "\n",
+              "It starts its own ranks, and takes under two minutes. docs/course/ has a lesson on each case.");
+  flags.add("case", "N", "Which one", [&](const std::string& text) {
+    options.number = static_cast<int>(Flags::parse_integer("the case", text, 1, kCases.size()));
+  });
+  flags.choice("--device", options.device,
+               {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
+               "A GPU if there is one (auto)");
+  flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
+            [&](const std::string& text) { options.link = parse_link(text); });
+  flags.toggle(
+      "--quick", [&] { options.quick = true; }, "A few seconds: enough to see it work, too few to trust the times");
+  flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");
+  flags.toggle(
+      "--json", [&] { options.json = true; }, "Print case.json, with `before` and `after`, and nothing else");
+  return flags.parse(world, arguments) ? std::optional(options) : std::nullopt;
+}
+
+const Case& chosen_case(const Options& options) {
+  if (!options.number) throw InputError("which case? Give its number:" + list_cases());
+  const Case& which = kCases.at(*options.number - 1);
+  if (options.link && !which.has_link)
+    throw InputError(fmt::format("case {} runs on one rank, so it has no --link", which.number));
+  return which;
+}
+
+void run_case(const World& world, const Options& options) {
+  diagnose::require_no_launcher("case");
+  const Case& which = chosen_case(options);
+  Setting setting = find_setting(world, options.device);
+  setting.quick = options.quick;
+  setting.link = options.link;
+  const std::filesystem::path folder =
+      diagnose::create_folder_for_runs(options.out, fmt::format("case-{}", which.number));
+
+  const auto say = [&](const std::string& text) {
+    if (!options.json) print_now(text);
+  };
+  say(fmt::format("Case {}: \"{}.\" Trying it on {}.\n\n", which.number, which.complaint,
+                  setting.on_gpu() ? counted(setting.gpus, "GPU") : "the CPU, with " + counted(setting.cores, "core")));
+  MachineLab lab(world, setting, folder, say);
+  Story story = which.investigate(lab);
+  qualify(story, options.quick, lab.runs());
+
+  const Record record{which, setting, story, lab.runs(), folder};
+  write_record(record);
+  print_now(options.json ? record_json(record)
+                         : fmt::format("{}\nThe report is {}\n", story_text(story), (folder / "report.html").string()));
+}
+
+}  // namespace
+
+void run_command(const World& world, const Arguments& arguments) {
+  const std::optional<Options> options = parse_options(world, arguments);
+  if (options) world.agree([&] { run_case(world, *options); });
+}
+
+}  // namespace lockstep::classic

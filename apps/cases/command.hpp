@@ -1,0 +1,10 @@
+#pragma once
+
+#include "apps/common/program.hpp"
+
+namespace lockstep::classic {
+
+// `lockstep case`
+void run_command(const World& world, const Arguments& arguments);
+
+}  // namespace lockstep::classic
