@@ -1,4 +1,4 @@
-// Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/design.md walks down from here.
+// Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts here.
 #include <fmt/format.h>
 
 #include "apps/common/faster_lstm.hpp"

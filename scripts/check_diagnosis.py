@@ -127,7 +127,7 @@ def step_ms(summary: Summary) -> float:
 
 def check_account(trials: Trials, options: Options) -> Iterator[Row]:
     yield ["Run", "Ranks", "Step, timed from outside", "Sum of the parts, worst rank", "`other`"]
-    jobs = [Job(f"{CPU_JOB} --steps {steps}", ranks) for ranks, steps in ((1, 160), (2, 300), (3, 200))]
+    jobs = [Job(f"{CPU_JOB} --steps {steps}", ranks) for ranks, steps in ((1, 100), (2, 160), (3, 120))]
     for job in [Job(f"{GPU} --steps 2500"), Job("train_conv --steps 1500")] if options.gpu else jobs:
         summary, outside_ms = trials.run_watched(job)
         sums = [sum(rank["parts"].values()) for rank in summary["account"]]

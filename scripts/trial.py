@@ -87,7 +87,11 @@ class Trials:
         # A write that ends within a line came as that line was logged. The last may come after the run.
         seen = [(when, text.count(b"\n", 0, size - 1) + 1) for when, size in growth[1:-1]]
         seen = [(when, step) for when, step in seen if step >= summary["warmup_steps"]]
-        return summary, 1e3 * (seen[-1][0] - seen[0][0]) / (seen[-1][1] - seen[0][1])
+        (began, first), (ended, last) = seen[0], seen[-1]
+        # The writes miss a few steps at each end. The logged times say only what share of the whole those were.
+        logged = [json.loads(line)["ms"] for line in text.splitlines()]
+        timed = logged[summary["warmup_steps"] :]
+        return summary, 1e3 * (ended - began) * sum(timed) / sum(logged[first:last]) / len(timed)
 
     def run_for_peak_mib(self, job: Job) -> tuple[Summary, float]:
         out, process = self.start(job)
