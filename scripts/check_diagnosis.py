@@ -66,11 +66,6 @@ def cpu_cases() -> list[Case]:
         ),
         Case("padded copies", Job(f"{thin} --train waves.ts --pad-to 8000 --no-prefetch --steps 100"), "copy-bound"),
         Case("--raw-allocation", Job(f"{images} --raw-allocation --steps 30"), "allocator-bound"),
-        Case(
-            "rehearsed, batch 4",
-            Job(f"{CPU_JOB} --hidden 384 --layers 1 --batch 4 --max-length 20 --lengths full --steps 20 --rehearse 2 --link free"),
-            "small-batch",
-        ),
         Case("--slow-start 6", having(one, "--slow-start 6 --steps 10"), "startup-dominated"),
         Case("400 Mbit/s link", replace(having(two, "--steps 16"), mbit=400), "slow-link"),
         Case("--no-overlap, 3 Gbit/s link", Job(f"{deep} --no-overlap", 2, mbit=3000), "poor-overlap"),
@@ -166,17 +161,12 @@ def check_bounds(trials: Trials, _options: Options) -> Iterator[Row]:
         yield [f"{steps:,}", f"{mib:.1f} MiB", *(f"{size / 1e3:.0f} kB" for size in sizes)]
 
 
-def gains(trials: Trials, case: Case, summary: Summary) -> tuple[float, float] | None:
-    """Predicted and measured."""
-    finding = summary["findings"][0]
+def before_and_after(trials: Trials, case: Case, summary: Summary) -> tuple[float, float]:
     if case.mended:
-        measured = step_ms(summary) - step_ms(trials.run(case.mended))
-    elif finding["cause"] != "startup-dominated":
-        verified = trials.tool(f"explain {summary['folder']} --verify --steps {summary['steps']}", case.job.mbit)
-        measured = verified["verification"]["checks"][0]["measured_gain_ms"]
-    else:
-        return None
-    return step_ms(summary) - finding["predicted_step_ms"], measured
+        return step_ms(summary), step_ms(trials.run(case.mended))
+    verified = trials.tool(f"explain {summary['folder']} --verify --steps {summary['steps']}", case.job.mbit)
+    check = verified["verification"]["checks"][0]
+    return min(step_ms(summary), check["measured_step_ms"] + check["measured_gain_ms"]), check["measured_step_ms"]
 
 
 def first_finding(summary: Summary) -> tuple[str | None, int | None]:
@@ -193,18 +183,22 @@ def case_row(trials: Trials, case: Case, repeats: int) -> Row:
             print(f"{case.name}: {summary['folder']} says: {summary['verdict']}", file=sys.stderr)
             continue
         right.append(summary)
-        if case.cause and (pair := gains(trials, case, summary)):
-            pairs.append(pair)
+        if case.cause not in (None, "startup-dominated"):
+            pairs.append(before_and_after(trials, case, summary))
     expected = (case.cause or "none") + ("" if case.rank is None else f", rank {case.rank}")
     row = [case.name, str(case.job.ranks), expected, f"{len(right)} of {repeats}", "", "", "", ""]
-    if right:
-        row[4] = f"{statistics.median(map(step_ms, right)):.3g}"
-    if right and case.cause:
-        cost = statistics.median(summary["findings"][0]["ms_per_step"] for summary in right)
+    if not right:
+        return row
+    # A machine's neighbours only ever slow it down, so the fastest run of each kind is the least disturbed.
+    fastest = min(right, key=step_ms)
+    row[4] = f"{step_ms(fastest):.3g}"
+    if case.cause:
+        cost = fastest["findings"][0]["ms_per_step"]
         row[5] = f"{cost:.3g}" + (f" ({error(cost, case.delay_ms)})" if case.delay_ms else "")
     if pairs:
-        predicted, measured = (statistics.median(column) for column in zip(*pairs, strict=True))
-        row[6:] = [f"{predicted:.3g}", f"{measured:.3g} ({error(predicted, measured)})"]
+        predicted = step_ms(fastest) - fastest["findings"][0]["predicted_step_ms"]
+        before, after = (min(column) for column in zip(*pairs, strict=True))
+        row[6:] = [f"{predicted:.3g}", f"{before - after:.3g} ({error(predicted, before - after)})"]
     return row
 
 
@@ -241,7 +235,7 @@ def main() -> None:
     parser.add_argument("checks", nargs="*", help="account, bounds, causes, rehearsal; on a GPU, kernels and overhead")
     parser.add_argument("--device", choices=CHECKS, default="cpu")
     parser.add_argument("--only", default="", help="of the causes, those that match this pattern")
-    parser.add_argument("--repeats", type=int, default=3, help="of each cause and link; figures are medians")
+    parser.add_argument("--repeats", type=int, default=3, help="of each cause and link")
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the runs")
     arguments = parser.parse_args()

@@ -90,6 +90,14 @@ std::string why_slower(const RankProfile& late, const RankProfile& usual, double
   return "";
 }
 
+// The cores of a virtual or shared machine drift apart by a third or so, for seconds at a time, with nothing to mend.
+bool may_be_drift(const RunProfile& run, const RankProfile& late, const RankProfile& usual, double slower_by) {
+  constexpr double kMostDrift = 1.6;
+  constexpr double kLongEnoughMs = 30'000;
+  return run.device == DeviceKind::cpu && late.machine.cpu == usual.machine.cpu && run.training_ms < kLongEnoughMs &&
+         slower_by < kMostDrift;
+}
+
 void check_straggler(Inquiry& inquiry) {
   const RunProfile& run = inquiry.run;
   const auto lost_ms = [&](const RankProfile& rank) { return inquiry.lost_to_sharing[&rank - run.ranks.data()]; };
@@ -106,8 +114,19 @@ void check_straggler(Inquiry& inquiry) {
   }
   std::ranges::sort(others, {}, [&](const RankProfile* rank) { return compute_ms(*rank); });
   const RankProfile& usual = *others[others.size() / 2];
-  const double behind_ms =
+  double behind_ms =
       compute_ms(late) - compute_ms(usual) * std::max(1.0, work_ratio(late.work, usual.work, run.device));
+  const double on_core_behind_ms = behind_ms - outside_ms(late) + outside_ms(usual);
+  if (on_core_behind_ms > 0 && may_be_drift(run, late, usual, 1 + on_core_behind_ms / (compute_ms(late) - behind_ms))) {
+    behind_ms -= on_core_behind_ms;
+    if (inquiry.significant(on_core_behind_ms)) {
+      inquiry.note(
+          fmt::format("Rank {}'s core took {} longer on equal work, with nothing else on it. Cores of one machine can "
+                      "drift apart that far "
+                      "for seconds; a run of over 30 s tells whether it lasts.",
+                      index, format_ms(on_core_behind_ms)));
+    }
+  }
   const double cost_ms = inquiry.take_compute(std::max(behind_ms, outside_ms(late)));
 
   const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2;

@@ -136,6 +136,18 @@ TEST_F(Findings, ALateRankIsAStragglerOnlyIfItsWorkIsEqual) {
   EXPECT_THAT(finding.flags, ElementsAre("--balanced"));
 }
 
+TEST_F(Findings, ACoreThatIsALittleSlowerForSecondsIsANoteButTimeOffItCounts) {
+  run_.device = DeviceKind::cpu;
+  rank(1).account[Part::backward] += 4;
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("Rank 1's core took 4.00 ms longer")));
+  rank(1).account[Part::forward] += 10;
+  rank(1).host.off_core_ms = 10;
+  only("straggler", 1, 10);
+  run_.training_ms = 60'000;
+  only("straggler", 1, 14);
+}
+
 TEST_F(Findings, DuplicatedWorkCostsWhatASmallerShareWouldSave) {
   run_.repeated_share = 0.5;
   for (RankProfile& each : run_.ranks) each.replay = {.own_ms = 12, .fair_ms = 7, .larger_ms = 12, .larger_by = 2};
