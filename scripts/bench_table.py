@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-SENSORS, STEPS, REPEATS = 22, 500, 3
+SENSORS, STEPS = 22, 500
+MOST_REPEATS, SECONDS_A_FIGURE = 7, 10
 COLUMNS = SENSORS + 3
 FLAGS = "--device cpu --threads 1 --id unit --time time --target wear --window 30 --pool last --steps 0 --overwrite"
 
@@ -46,6 +47,8 @@ def write_table(path: Path, size: float, exported: bool) -> int:
         for row in range(units * STEPS):
             unit, step = (row % units, row // units) if exported else (row // STEPS, row % STEPS)
             file.write(f"{unit}{comma}{times[step]}{comma}{values[row % len(values)]}{end}")
+        file.flush()
+        os.fsync(file.fileno())  # or the disk is written while the readers are timed
     return units * STEPS
 
 
@@ -59,7 +62,11 @@ def run_once(command: list[str]) -> Cost:
 
 
 def measure(command: list[str]) -> Cost:
-    return sorted((run_once(command) for _ in range(REPEATS)), key=lambda cost: cost.seconds)[REPEATS // 2]
+    """The median run."""
+    costs: list[Cost] = []
+    while len(costs) < MOST_REPEATS and sum(cost.seconds for cost in costs) < SECONDS_A_FIGURE:
+        costs.append(run_once(command))
+    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
 
 
 def commands(program: str, table: Path, exported: bool) -> dict[str, list[str]]:

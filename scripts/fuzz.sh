@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 seconds=${1:-300}
 readers=("${@:2}")
 ((${#readers[@]})) || readers=(table ts npy safetensors checkpoint)
-build=build-fuzz
+build="build-fuzz"
 cmake -S tests/fuzz -B $build -DCMAKE_CXX_COMPILER=clang++ >/dev/null
 cmake --build $build --parallel "$(nproc)"
 
