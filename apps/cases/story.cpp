@@ -22,7 +22,7 @@ void qualify(Story& story, bool quick, const std::vector<Run>& runs) {
 
 const char* Outcome::word() const {
   if (before_ms == 0) return after_ms == 0 ? "not found here" : "new";
-  if (after_ms == 0) return "removed";
+  if (after_ms == 0) return left_out ? "left out" : "removed";
   return faster(after_ms, before_ms) ? "shrunk" : "not cured";
 }
 
@@ -30,7 +30,8 @@ std::vector<Outcome> outcomes_of(const Story& story) {
   std::vector<Outcome> outcomes;
   const auto follow = [&](const std::string& cause) {
     if (std::ranges::count(outcomes, cause, &Outcome::cause) > 0) return;
-    outcomes.push_back({cause, story.before.cost_ms(cause), story.after.cost_ms(cause)});
+    outcomes.push_back({cause, story.before.cost_ms(cause), story.after.cost_ms(cause),
+                        std::ranges::count(story.left_out, cause) > 0});
   };
   std::ranges::for_each(story.known_for, follow);
   for (const Run* run : {&story.before, &story.after})

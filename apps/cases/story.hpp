@@ -18,6 +18,7 @@ struct Story {
   Run before;
   Run after;
   std::vector<std::string> known_for;  // the causes that the mistake has on a GPU
+  std::vector<std::string> left_out;   // those that the second run goes without, though nothing cures them
 
   std::vector<Run> side_by_side;                 // the runs that the report draws in full
   std::vector<std::pair<Run, Run>> comparisons;  // one rank and two, for a waterfall each
@@ -36,8 +37,9 @@ struct Outcome {
   std::string cause;
   double before_ms = 0;
   double after_ms = 0;
+  bool left_out = false;
 
-  // "removed", "shrunk", "not cured", "new" or "not found here"
+  // "removed", "shrunk", "not cured", "left out", "new" or "not found here"
   const char* word() const;
 };
 

@@ -178,6 +178,7 @@ Story two_slower_than_one(Lab& lab) {
       .before = seen.raw.two,
       .after = seen.cached.front().two,
       .known_for = {"allocator-bound"},
+      .left_out = {"startup-dominated"},
       .side_by_side = {seen.raw.one, seen.raw.two, seen.cached.front().two},
       .comparisons = {{seen.cached.front().one, seen.cached.front().two}},
       .tables = {allocator_table(seen), startup_table(seen), batch_table(seen)},

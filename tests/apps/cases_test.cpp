@@ -140,6 +140,15 @@ TEST(Cases, EachFindingIsFollowedThroughTheCure) {
   EXPECT_EQ(row_of(table, "duplicated-work"), (Cells{"-", "-", "not found here"}));
 }
 
+TEST(Cases, StartUpIsNotClaimedAsCured) {
+  MadeUpLab lab(kOneGpu);
+  lab.costs_of = [](const Trial& trial) {
+    return has(trial, "--slow-start") ? Costs{1, 0, {{"startup-dominated", 9}}} : Costs{};
+  };
+  EXPECT_EQ(row_of(before_and_after(two_slower_than_one(lab)), "startup-dominated"),
+            (Cells{"9.00 ms", "-", "left out"}));
+}
+
 TEST(Cases, AVerdictOwnsUpToRehearsalsAndDisturbedRuns) {
   MadeUpLab lab(kOneGpu);
   lab.costs_of = [](const Trial& trial) {
