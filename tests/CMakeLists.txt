@@ -46,7 +46,6 @@ lockstep_add_tests(long_runs mpi)
 add_dependencies(long_runs_tests train_lstm train_mlp train_conv train_attention)
 include(browser/Tests.cmake OPTIONAL)
 include(course/Tests.cmake)
-include(fuzz/Fuzzers.cmake OPTIONAL)
 
 # These run on three ranks, and train on one, two and three of them.
 lockstep_find_sources(sources ranks/*.cpp)

@@ -19,7 +19,9 @@ class SavedLstm(nn.Module):
         with safe_open(path, "pt") as file:
             self.about = file.metadata()
         tensors = load_file(path)
-        self.scaling: dict[str, Tensor] = {name: tensors.pop(name) for name in list(tensors) if name.startswith("data.")}
+        self.scaling: dict[str, Tensor] = {
+            name: tensors.pop(name) for name in list(tensors) if name.startswith("data.")
+        }
         hidden, layers, directions = (int(self.about[key]) for key in ("hidden", "layers", "directions"))
         self.lstm = nn.LSTM(len(self.scaling["data.input_mean"]), hidden, layers, bidirectional=directions == 2)
         self.head = nn.Linear(directions * hidden, len(tensors["head.bias"]))
