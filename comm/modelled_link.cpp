@@ -92,7 +92,7 @@ Link parse_link(const std::string& spec) {
 
 Link fit_link(double few_bytes_ms, double bytes, double bytes_ms, int ranks) {
   const double hops = 2.0 * (ranks - 1);
-  const double latency_ms = std::min(few_bytes_ms, bytes_ms / 2) / hops;
+  const double latency_ms = std::min(few_bytes_ms, 0.9 * bytes_ms) / hops;
   Link link{.gb_per_s = bytes / ranks / (bytes_ms / hops - latency_ms) / 1e6, .latency_us = latency_ms * 1e3};
   link.name = fmt::format("{:.3g}GB/s,{:.3g}us", link.gb_per_s, link.latency_us);
   return link;

@@ -76,6 +76,12 @@ std::string startup_line(const Json& summary) {
                      summary.at("startup").at("total_ms").get<double>() / 1e3, fmt::join(items, ", "));
 }
 
+// A line is not broken between a number and its unit.
+bool is_unit(const std::string& word) {
+  const std::string bare = word.substr(0, word.find_first_of(".,;:)"));
+  return bare == "us" || bare == "ms" || bare == "s" || bare == "kB" || bare == "MB" || bare == "GB" || bare == "GHz";
+}
+
 std::string finding_text(const Json& finding, std::size_t number, double step_ms) {
   const double cost_ms = finding.at("ms_per_step");
   const std::string cost =
@@ -116,7 +122,7 @@ std::string labelled(const std::string& label, const std::string& text) {
   std::size_t column = label.size();
   std::istringstream words(text);
   for (std::string word; words >> word; column += word.size()) {
-    if (column > label.size() && column + 1 + word.size() > kWidth) {
+    if (column > label.size() && column + 1 + word.size() > kWidth && !is_unit(word)) {
       lines += "\n" + std::string(label.size(), ' ');
       column = label.size();
     } else if (column > label.size()) {

@@ -1,7 +1,7 @@
 #include "apps/diagnose/child_process.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,30 +34,25 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 pid_t spawn(std::vector<std::string> words, const std::filesystem::path& directory, int errors) {
-  const std::string& program = words.front();
-  posix_spawn_file_actions_t actions;
-  check(posix_spawn_file_actions_init(&actions), program);
-  const Handle<posix_spawn_file_actions_t*, posix_spawn_file_actions_destroy> actions_owner(&actions);
-  check(posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0), program);
-  check(posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0), program);
-  check(posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO), program);
-  if (!directory.empty()) check(posix_spawn_file_actions_addchdir_np(&actions, directory.c_str()), program);
+  constexpr int kCannotRun = 127;
+  std::vector<std::string> variables = environment_at_start();
+  const std::vector<char*> arguments = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(variables);
+  const std::string complaint = "cannot run " + words.front() + "; is it installed, and on the PATH?";
+  const pid_t child = fork();
+  check(child < 0 ? errno : 0, words.front());
+  if (child > 0) return child;
 
-  // This program blocks Ctrl-C to wait for it, and a child would inherit that.
-  posix_spawnattr_t attributes;
-  check(posix_spawnattr_init(&attributes), program);
-  const Handle<posix_spawnattr_t*, posix_spawnattr_destroy> attributes_owner(&attributes);
+  // The child ends when this program does, and must not inherit its blocking of Ctrl-C.
   sigset_t none;
   sigemptyset(&none);
-  check(posix_spawnattr_setsigmask(&attributes, &none), program);
-  check(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK), program);
-
-  std::vector<std::string> variables = environment_at_start();
-  pid_t child = 0;
-  check(posix_spawnp(&child, program.c_str(), &actions, &attributes, pointers_to(words).data(),
-                     pointers_to(variables).data()),
-        program);
-  return child;
+  const int nothing = open("/dev/null", O_RDWR);
+  if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && sigprocmask(SIG_SETMASK, &none, nullptr) == 0 &&
+      dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
+      (directory.empty() || chdir(directory.c_str()) == 0)) {
+    execvpe(arguments.front(), arguments.data(), environment.data());
+  }
+  _exit(write(errors, complaint.data(), complaint.size()) > 0 ? kCannotRun : kCannotRun - 1);
 }
 
 }  // namespace

@@ -87,9 +87,9 @@ class Comparison {
 
   // What else differs, where compute is not in proportion to a rank's share.
   Loss compute_loss(double ms) const {
+    const double expected_ms = scale_ * passes_ms(before_);
     const std::string measured = fmt::format(
-        "Forward and backward take {} of the baseline's time{}.", format_share(passes_ms(after_), passes_ms(before_)),
-        differ(scale_, 1) ? fmt::format(", for {} of its tokens a rank", format_share(scale_, 1)) : "");
+        "Forward and backward, at the baseline's pace, would take {} for a rank's share.", format_ms(expected_ms));
     const auto named = [&](const char* cause, const std::string& now, const std::string& then) {
       return Loss{cause, ms, fmt::format("{} It ran on {}, and the baseline on {}.", measured, now, then)};
     };
@@ -111,6 +111,8 @@ class Comparison {
 
   std::vector<Loss> find_losses() const {
     constexpr double kLeastShare = 0.005;
+    if (!profiled())
+      return {{"the rest", after_.step_ms - ideal_ms(), "A run with --profile off has no parts to compare."}};
     std::vector<Loss> losses;
     double compute_ms = excess_ms(Part::forward) + excess_ms(Part::backward);
     double wait_ms = excess_ms(Part::peer_wait);
@@ -126,13 +128,13 @@ class Comparison {
                       fmt::format("{} of the samples that ranks trained on were another rank's too, against {}.",
                                   format_share(other_.repeated_share, 1), format_share(baseline_.repeated_share, 1))});
     // On the mean rank, a straggler's delay is partly its own compute and partly the others' wait.
-    if (const StoredFinding* late = other_.finding("straggler");
-        late != nullptr && baseline_.finding("straggler") == nullptr) {
-      const double own_share = late->rank ? 1 / static_cast<double>(other_.account.size()) : 1;
-      losses.push_back(
-          {"straggler",
-           take(compute_ms, own_share * late->ms_per_step) + take(wait_ms, (1 - own_share) * late->ms_per_step),
-           late->title + "."});
+    for (const auto& [run, weight] : {std::pair{&other_, 1.0}, std::pair{&baseline_, -scale_}}) {
+      const StoredFinding* late = run->finding("straggler");
+      if (late == nullptr) continue;
+      const double own_share = late->rank ? 1 / static_cast<double>(run->account.size()) : 1;
+      const double ms = weight * late->ms_per_step;
+      losses.push_back({"straggler", take(compute_ms, own_share * ms) + take(wait_ms, (1 - own_share) * ms),
+                        fmt::format("In {}: {}.", run->name, late->title)});
     }
     losses.push_back(compute_loss(compute_ms));
 
@@ -165,9 +167,7 @@ class Comparison {
     std::ranges::stable_sort(losses, std::greater{}, &Loss::ms);
     double rest_ms = after_.step_ms - ideal_ms();
     for (const Loss& loss : losses) rest_ms -= loss.ms;
-    losses.push_back({"the rest", rest_ms,
-                      profiled() ? "Gaps between the parts, and parts that hardly changed."
-                                 : "A run with --profile off has no parts to compare."});
+    losses.push_back({"the rest", rest_ms, "Gaps between the parts, and parts that hardly changed."});
     return losses;
   }
 

@@ -9,6 +9,7 @@
 #include "apps/diagnose/sweep.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/parse_number.hpp"
+#include "engine/io/plural.hpp"
 
 namespace lockstep::diagnose {
 namespace {
@@ -57,7 +58,7 @@ std::vector<Link> links_to_sweep(Sweep& sweep, const ForecastOptions& options, s
 class Forecaster {
  public:
   Forecaster(Sweep& sweep, const ForecastOptions& options)
-      : sweep_(sweep), options_(options), alone_(sweep.run(1)), batch_(alone_.batch) {}
+      : sweep_(sweep), options_(options), alone_(sweep.run(1)), batch_(filled_batch(alone_)) {}
 
   Forecast forecast() {
     Forecast forecast{.command = command_line(sweep_.job()), .alone = alone_, .notes = sweep_.notes()};
@@ -99,10 +100,16 @@ class Forecaster {
       if (ranks <= batch_) shares.push_back(share_of(rehearse(ranks, batch_)));
     }
     if (options_.ranks.back() > batch_)
-      notes.push_back(fmt::format("At the same batch the sweep stops at {} ranks, a sample each.", batch_));
+      notes.push_back(fmt::format("At the same batch the sweep stops at {}, a sample each.", counted(batch_, "rank")));
+    if (sweep_.flag("--train"))
+      notes.emplace_back(
+          "Weak scaling and the break-even batch take it that there is enough such data to fill those batches.");
     try {
       for (const int times : {4, 16}) {
-        if (times * alone_.step_ms < kLongestStepMs) shares.push_back(share_of(rehearse(2, 2 * times * batch_)));
+        if (times * alone_.step_ms > kLongestStepMs) break;
+        const StoredRun& run = rehearse(2, 2 * times * batch_);
+        shares.push_back(share_of(run));
+        if (filled_batch(run) < run.batch) break;
       }
     } catch (const std::runtime_error&) {
       notes.emplace_back("A much larger share could not be run here, so a break-even batch may not fit in memory.");
@@ -114,7 +121,8 @@ class Forecaster {
     return {.link = link_of_ring(link, options_.between, ranks, options_.node_size),
             .ranks = ranks,
             .type = alone_.gradient_type,
-            .bucket_mib = parse_number<double>(sweep_.flag("--bucket-mib").value_or("auto"))};
+            .bucket_mib = parse_number<double>(sweep_.flag("--bucket-mib").value_or("auto")),
+            .overlap = !sweep_.flag("--no-overlap") || sweep_.flag("--overlap")};
   }
 
   // The speed-up is in tokens a second, and each of the `ranks` has a share like the rehearsal's.

@@ -1,10 +1,12 @@
 // A forecast as text, as JSON and as a page.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "apps/common/explanation.hpp"
 #include "apps/diagnose/forecast.hpp"
+#include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
 namespace lockstep::diagnose {
@@ -19,8 +21,9 @@ std::string verdict_of(const Forecast& forecast) {
   const std::string opening = fmt::format("Modelled: at batch {}, a second {}", std::max(forecast.alone.batch, 2),
                                           forecast.alone.on_gpu ? "GPU" : "CPU rank");
   if (forecast.links.size() == 1) {
-    return fmt::format("{} gives {:.2f}x over {}, and {:.2f}x over a free link.", opening, speedup(best),
-                       best.link.name, forecast.free_speedup);
+    const std::string bound =
+        best.link.name == "free" ? "" : fmt::format(", and {:.2f}x over a free link", forecast.free_speedup);
+    return fmt::format("{} gives {:.2f}x over {}{}.", opening, speedup(best), best.link.name, bound);
   }
   if (speedup(best) < kWorthwhile)
     return fmt::format("{} does not pay: it gives at most {:.2f}x, over {}.", opening, speedup(best), best.link.name);
@@ -37,22 +40,31 @@ std::size_t name_width(const Forecast& forecast) {
   return width;
 }
 
-std::string pair_table(const Forecast& forecast) {
-  constexpr const char* kRow = "{:<{}}{:>7}{:>11}{:>11}{:>10}{:>18}   {}\n";
-  const std::size_t width = name_width(forecast);
-  std::string text = fmt::format("\nTwo ranks, modelled. One rank measured {} at batch {}.\n",
-                                 format_ms(forecast.alone.step_ms), forecast.alone.batch);
-  text +=
-      fmt::format(kRow, "link", width, "GB/s", "step", "exposed", "speed-up", "break-even batch", "best --bucket-mib");
+report::Table pair_table(const Forecast& forecast) {
+  report::Table table{
+      .title = fmt::format("Two ranks, modelled. One rank measured {} at batch {}", format_ms(forecast.alone.step_ms),
+                           forecast.alone.batch),
+      .headings = {"link", "GB/s", "step", "exposed", "speed-up", "break-even batch", "best --bucket-mib"}};
   for (const LinkForecast& row : forecast.links) {
     const Projection& pair = row.pair.projection;
-    text += fmt::format(kRow, row.link.name, width, fmt::format("{:.3g}", row.link.gb_per_s), format_ms(pair.step_ms),
-                        format_ms(pair.exposed_ms), fmt::format("{:.2f}x", row.pair.speedup),
-                        row.break_even_batch ? fmt::format("{:.0f}", *row.break_even_batch) : "none in reach",
-                        pair.best_bucket_mib
-                            ? fmt::format("{:g}, for {}", *pair.best_bucket_mib, format_ms(pair.best_step_ms))
-                            : "auto");
+    table.rows.push_back(
+        {{row.link.name, fmt::format("{:.3g}", row.link.gb_per_s), format_ms(pair.step_ms), format_ms(pair.exposed_ms),
+          fmt::format("{:.2f}x", row.pair.speedup),
+          row.break_even_batch ? fmt::format("{:.0f}", *row.break_even_batch) : "none in reach",
+          pair.best_bucket_mib ? fmt::format("{:g}, for {}", *pair.best_bucket_mib, format_ms(pair.best_step_ms))
+                               : "auto"}});
   }
+  return table;
+}
+
+std::string pair_text(const Forecast& forecast) {
+  const auto line = [width = name_width(forecast)](const std::vector<std::string>& cells) {
+    return fmt::format("{:<{}}{:>7}{:>11}{:>11}{:>10}{:>18}   {}\n", cells[0], width, cells[1], cells[2], cells[3],
+                       cells[4], cells[5], cells[6]);
+  };
+  const report::Table table = pair_table(forecast);
+  std::string text = "\n" + table.title + "\n" + line(table.headings);
+  for (const report::TableRow& row : table.rows) text += line(row.cells);
   return text;
 }
 
@@ -103,11 +115,12 @@ Chart chart_of(const Forecast& forecast, Points points, const std::string& title
 
 std::string forecast_text(const Forecast& forecast) {
   const int batch = forecast.alone.batch;
-  std::string text = speedup_table(forecast, &LinkForecast::strong,
-                                   fmt::format("Modelled speed-up at batch {} (strong scaling)", batch)) +
-                     speedup_table(forecast, &LinkForecast::weak,
-                                   fmt::format("Modelled speed-up at {} samples a rank (weak scaling)", batch)) +
-                     pair_table(forecast) + "\n" + labelled("", verdict_of(forecast));
+  std::string text =
+      speedup_table(forecast, &LinkForecast::strong,
+                    fmt::format("Modelled speed-up at batch {} (strong scaling)", batch)) +
+      speedup_table(forecast, &LinkForecast::weak,
+                    fmt::format("Modelled speed-up at {} a rank (weak scaling)", counted(batch, "sample"))) +
+      pair_text(forecast) + "\n" + labelled("", verdict_of(forecast));
   for (const std::string& note : forecast.notes) text += labelled("Note  ", note);
   return text + fmt::format("To rehearse one of these: {} --rehearse 2 --link {}\n", forecast.command,
                             forecast.links.front().link.name);
@@ -143,14 +156,16 @@ ReportPage forecast_page(const Forecast& forecast) {
   const int batch = forecast.alone.batch;
   ReportPage page{.title = "Forecast for " + forecast.command,
                   .verdict = verdict_of(forecast),
-                  .paragraphs = forecast.notes,
-                  .runs = {forecast.alone}};
-  page.paragraphs.insert(page.paragraphs.begin(),
-                         "Each rank's compute was really run; the links are modelled. All but the two charts is the "
-                         "measured run on one rank.");
+                  .runs = {forecast.alone},
+                  .tables = {pair_table(forecast)}};
+  page.paragraphs = {
+      "Each rank's compute was really run, and the links are modelled. Apart from the speed-ups and their table, this "
+      "page shows the measured run on one rank.",
+      fmt::to_string(fmt::join(forecast.notes, " "))};
   if (!forecast.links.front().strong.empty())
     page.charts.push_back(chart_of(forecast, &LinkForecast::strong, fmt::format("Speed-up at batch {}", batch)));
-  page.charts.push_back(chart_of(forecast, &LinkForecast::weak, fmt::format("Speed-up at {} samples a rank", batch)));
+  page.charts.push_back(
+      chart_of(forecast, &LinkForecast::weak, fmt::format("Speed-up at {} a rank", counted(batch, "sample"))));
   return page;
 }
 

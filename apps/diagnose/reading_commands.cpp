@@ -57,6 +57,7 @@ ReportPage page_of(const std::vector<StoredRun>& runs) {
   ChartSeries rehearsed{.name = "rehearsed", .points = measured.points, .modelled = true};
   ChartSeries ideal{.name = "ideal", .points = measured.points, .reference = true};
   for (const StoredRun& run : runs) {
+    if (run.step_ms == 0) page.paragraphs.push_back(fmt::format("{} timed no step, so it is not compared.", run.name));
     if (&run == &baseline || run.step_ms == 0 || baseline.step_ms == 0) continue;
     const Json& comparison = page.comparisons.emplace_back(compare_runs(baseline, run));
     if (run.ranks == baseline.ranks) continue;
@@ -156,8 +157,9 @@ void run_report(const World& world, const Arguments& arguments) {
     const fs::path path = out.value_or(runs.size() == 1 ? runs.front().folder / "report.html" : "report.html");
     const ReportPage page = page_of(runs);
     write_report(path, page);
-    print_now(json ? json_text({{"report", path.string()}, {"comparisons", page.comparisons}})
-                   : fmt::format("Wrote {}\n", path.string()));
+    print_now(
+        json ? json_text({{"report", path.string()}, {"comparisons", page.comparisons}, {"notes", page.paragraphs}})
+             : fmt::format("Wrote {}\n", path.string()));
   });
 }
 

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kMostRanks = 65536;
 constexpr int kMostBatch = 1 << 24;
+constexpr double kLeastGrowth = 0.6;  // of the tokens that weak scaling asks for; an epoch's last batch is short
 
 struct ScaleOptions {
   SweepOptions sweep;
@@ -49,7 +50,7 @@ Series measure_series(Sweep& sweep, const ScaleOptions& options, const std::stri
   Series series{mode, &sweep.run(1, batch)};
   for (const int ranks : options.ranks) {
     if (ranks == 1) continue;
-    if (mode == "strong" && ranks > batch) {
+    if (mode == "strong" && ranks > filled_batch(*series.baseline)) {
       notes.push_back(fmt::format("Strong scaling of batch {} stops before {} ranks, where some would have no sample.",
                                   batch, ranks));
       break;
@@ -58,8 +59,14 @@ Series measure_series(Sweep& sweep, const ScaleOptions& options, const std::stri
     if (size > kMostBatch)
       throw InputError(fmt::format("{} ranks at {} samples each are too large a batch", ranks, batch));
     const bool rehearsed = !options.real && ranks > sweep.devices();
-    series.runs.push_back(
-        &sweep.run(ranks, static_cast<int>(size), rehearsed ? std::optional(options.link) : std::nullopt));
+    const StoredRun& run =
+        sweep.run(ranks, static_cast<int>(size), rehearsed ? std::optional(options.link) : std::nullopt);
+    if (mode == "weak" && run.tokens_per_step < kLeastGrowth * ranks * series.baseline->tokens_per_step) {
+      notes.push_back(fmt::format("Weak scaling of batch {} stops before {} ranks, as the data has too few samples.",
+                                  batch, ranks));
+      break;
+    }
+    series.runs.push_back(&run);
     series.comparisons.push_back(compare_runs(*series.baseline, *series.runs.back()));
   }
   return series;

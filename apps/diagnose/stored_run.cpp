@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr double kLargestCount = 2e9;
 constexpr double kLargestAmount = 1e18;
+constexpr double kShortestStepMs = 1e-6;
 
 // Zero if it is absent.
 double amount(const Json& parent, const char* name, double most = kLargestAmount) {
@@ -95,6 +96,12 @@ void read_fields(StoredRun& run) {
   for (const Json& rank : summary.at("account")) run.account.push_back(read_rank(rank));
   for (const Json& finding : summary.at("findings")) run.findings.push_back(read_finding(finding));
   if (run.ranks == 0 || run.account.empty()) throw std::invalid_argument("it has no ranks");
+  if (run.step_ms > 0 && run.step_ms < kShortestStepMs) throw std::invalid_argument("its step is too short to be true");
+  amount(summary.value("startup", Json::object()), "total_ms");
+  for (const Json& bucket : summary.value("bucket_detail", Json::array())) {
+    for (const char* name : {"bytes", "transfer_ms"}) amount(bucket, name);
+    amount(bucket, "count", 1e6);
+  }
   explanation(summary, {.detail = true});  // which reads the other fields
 }
 
@@ -151,7 +158,7 @@ StoredRun read_run(const fs::path& path) {
 }
 
 void require_timed_steps(const StoredRun& run) {
-  if (run.step_ms > 0 && run.mean_account().step_ms > 0 && run.tokens_per_step > 0) return;
+  if (run.step_ms > 0 && run.mean_account().step_ms >= kShortestStepMs && run.tokens_per_step > 0) return;
   throw InputError(fmt::format("the run {} timed no step; run it for more --steps", run.name));
 }
 

@@ -44,6 +44,12 @@ void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& targ
   });
 }
 
+int filled_batch(const StoredRun& run) {
+  double samples = 0;
+  for (const RankProfile& rank : run.account) samples += rank.work.samples * (run.rehearsed ? run.ranks : 1);
+  return samples > 0 && 2 * samples <= run.batch ? static_cast<int>(std::ceil(samples)) : run.batch;
+}
+
 Sweep::Sweep(const SweepOptions& options, const std::string& command) : steps_(options.steps), quiet_(options.json) {
   require_no_launcher(command);
   choose_job(options.job);
@@ -87,6 +93,11 @@ void Sweep::choose_job(const Arguments& words) {
     for (const char* name : {"--rehearse", "--link"}) erase_flag(job_.flags, name);
   }
   job_.flags.insert(job_.flags.end(), given.begin(), given.end());
+  for (const char* name : {"--slow-rank", "--slow-loader"}) {
+    if (flag(name).value_or("").find(':') == std::string::npos) continue;
+    erase_flag(job_.flags, name);
+    notes_.push_back(fmt::format("{} is left out, as it names a rank that not every run has.", name));
+  }
 }
 
 // With `ramp`, twice the batch has sequences twice as long, and so four times the work.

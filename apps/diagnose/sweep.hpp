@@ -20,6 +20,9 @@ void add_sweep_flags(Flags& flags, SweepOptions& options);
 void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& target, int least, int most,
                    const std::string& help);
 
+// The run's batch, or all of its data if that is clearly less. An epoch's short last batch does not count as that.
+int filled_batch(const StoredRun& run);
+
 class Sweep {
  public:
   // Runs the job on one rank.

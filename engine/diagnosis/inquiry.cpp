@@ -60,12 +60,24 @@ std::optional<ExchangeModel> Inquiry::exchange_model() const {
   const std::optional<Link> link = measured_link(run);
   if (!link) return std::nullopt;
   const int last = slowest_rank([](const RankProfile& rank) { return rank.last_share; });
-  return ExchangeModel{run.ranks[last].layers, *link, run.rank_count(), run.gradient_type};
+  ExchangeModel model{.layers = run.ranks[last].layers,
+                      .link = *link,
+                      .ranks = run.rank_count(),
+                      .type = run.gradient_type,
+                      .overlap = !run.ranks[last].buckets_held_back};
+  Index begin = 0;
+  for (const BucketProfile& group : run.buckets) {
+    const Index elements = static_cast<Index>(group.bytes) / size_of(run.gradient_type);
+    for (int i = 0; i < group.count; ++i)
+      model.fixed_buckets.push_back({begin + elements * i / group.count, begin + elements * (i + 1) / group.count});
+    begin += elements;
+  }
+  return model;
 }
 
 double Inquiry::extra_exposure_ms(double scale) const {
   std::optional<ExchangeModel> model = exchange_model();
-  if (!model || run.ranks.front().first_bucket_lead_ms <= 0) return 0;
+  if (!model) return 0;
   const double now_ms = model->exposed_ms();
   model->backward_scale = scale;
   return model->exposed_ms() - now_ms;

@@ -23,10 +23,6 @@ double exposed_at_best_ms(ExchangeModel model, const RunProfile& run) {
   return link_free_ms;
 }
 
-std::vector<std::string> bucket_flags(std::optional<double> mib) {
-  return {"--bucket-mib", mib ? fmt::format("{:g}", *mib) : "auto"};
-}
-
 // Compute was measured only up to `known_shares`. Beyond, a further share costs at least what the last one did, and at
 // most what one cost on average, which it will once the device is full.
 std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, double known_shares, int batch) {
@@ -58,42 +54,59 @@ std::string does_it_pay(const Inquiry& inquiry, const ExchangeModel& model, doub
                      when_ranks_pay(model, line, std::max(replay.larger_by, 1.0), run.batch));
 }
 
-void report_poor_overlap(Inquiry& inquiry, ExchangeModel model, double exposed_ms, double cost_ms) {
+// Takes the best buckets, and says so in the flags, if they expose clearly less than the run's own.
+bool choose_buckets(ExchangeModel& model, Finding& finding) {
+  constexpr double kClearlyLess = 0.9;
+  ExchangeModel best = model;
+  best.fixed_buckets.clear();
+  best.bucket_mib = model.best_bucket_mib();
+  if (best.exposed_ms() >= kClearlyLess * model.exposed_ms()) return false;
+  finding.flags.insert(finding.flags.end(),
+                       {"--bucket-mib", best.bucket_mib ? fmt::format("{:g}", *best.bucket_mib) : "auto"});
+  model = best;
+  return true;
+}
+
+void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double exposed_ms, double cost_ms) {
   const RankProfile& rank =
       inquiry.run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return each.last_share; })];
-  const int buckets = inquiry.run.bucket_count();
-  Finding finding{.cause = "poor-overlap",
-                  .title = "The exchange could be hidden behind backward, but is not",
-                  .ms_per_step = cost_ms,
-                  .evidence = fmt::format("{} of transfer is exposed, where {} would do. The first gradients are ready "
-                                          "{} before backward ends, and the first of {} leaves {}.",
-                                          format_ms(exposed_ms), format_ms(exposed_ms - cost_ms),
-                                          format_ms(model.layers.back().lead_ms), counted(buckets, "bucket"),
-                                          rank.first_bucket_lead_ms > inquiry.step_ms / 100
-                                              ? format_ms(rank.first_bucket_lead_ms) + " before"
-                                              : "only then")};
-  if (buckets > 1 && rank.first_bucket_lead_ms <= inquiry.step_ms / 100) finding.flags = {"--overlap"};
+  Finding finding{
+      .cause = "poor-overlap",
+      .title = "The exchange could be hidden behind backward, but is not",
+      .ms_per_step = cost_ms,
+      .evidence = fmt::format(
+          "{} of transfer is exposed, where {} would do. The first gradients are ready {} before backward ends, and {} "
+          "leaves {}.",
+          format_ms(exposed_ms), format_ms(exposed_ms - cost_ms), format_ms(model.layers.back().lead_ms),
+          inquiry.run.bucket_count() == 1 ? "the one bucket"
+                                          : "the first of " + counted(inquiry.run.bucket_count(), "bucket"),
+          rank.first_bucket_lead_ms > cost_ms / 100 ? format_ms(rank.first_bucket_lead_ms) + " before" : "only then")};
+  ExchangeModel advised = model;
+  advised.overlap = true;
+  choose_buckets(advised, finding);
+  // Had the run's own buckets been whole any sooner, it is the waiting that held them back.
+  ExchangeModel released = model;
+  released.overlap = true;
+  if (released.exposed_ms() < model.exposed_ms()) finding.flags.insert(finding.flags.begin(), "--overlap");
+
   const bool competes =
       !has_spare_core(rank.machine) && inquiry.run.device == DeviceKind::cpu && !inquiry.run.rehearsal;
-  model.bucket_mib = model.best_bucket_mib();
-  if (const double planned_ms = model.exposed_ms(); planned_ms < exposed_ms - cost_ms / 2) {
-    finding.advice = "Send each layer's gradients as soon as they are ready.";
-    if (model.bucket_mib || finding.flags.empty())
-      std::ranges::copy(bucket_flags(model.bucket_mib), std::back_inserter(finding.flags));
-    // With no core of its own, the exchange's thread takes its time from backward.
-    const double stolen_ms =
-        competes ? std::min(rank.host.other_threads_ms, exposed_ms) * (1 - planned_ms / exposed_ms) : 0;
-    finding.predicted_step_ms = inquiry.step_ms - exposed_ms + planned_ms + stolen_ms;
+  if (finding.flags.empty()) {
+    finding.advice =
+        "No other bucket size would do clearly better: smaller ones leave sooner, but pay the link's latency more "
+        "often.";
   } else {
-    finding.advice = "Smaller buckets would leave sooner, but lose as much to the link's latency.";
+    finding.advice = "Send each layer's gradients as soon as they are ready.";
+    const double hidden_ms = std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
+    // With no core of its own, the exchange's thread takes its time from backward.
+    const double stolen_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
+    finding.predicted_step_ms = inquiry.step_ms - hidden_ms + stolen_ms;
   }
-  if (competes) {
-    finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
-  }
+  if (competes) finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
   inquiry.report(std::move(finding));
 }
 
-void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
+void report_slow_link(Inquiry& inquiry, const ExchangeModel& model, double exposed_ms, double cost_ms) {
   const RunProfile& run = inquiry.run;
   Finding finding{.cause = "slow-link",
                   .title = "The link is too slow for the gradients",
@@ -103,29 +116,20 @@ void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
                       format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
                       format_ms(run.transfer_ms()), model.link.name,
                       format_ms(std::max(0.0, run.transfer_ms() - cost_ms)), does_it_pay(inquiry, model, cost_ms))};
-  const double modelled_ms = model.exposed_ms();
+  ExchangeModel advised = model;
   const double latency_ms = run.bucket_count() * model.link.allreduce_ms(0, model.ranks);
   if (model.type == DType::f32 && latency_ms < 0.8 * run.transfer_ms()) {
     finding.advice = "Send the gradients in bf16, which halves the bytes. ";
     finding.flags = {"--grad-precision", "bf16"};
-    model.type = DType::bf16;
+    advised.type = DType::bf16;
   }
-  if (latency_ms > 0.2 * run.transfer_ms() && run.bucket_count() > 1) {
-    model.bucket_mib = model.best_bucket_mib();
+  if (latency_ms > 0.2 * run.transfer_ms() && choose_buckets(advised, finding))
     finding.advice += "Use fewer buckets, as each pays the latency. ";
-    std::ranges::copy(bucket_flags(model.bucket_mib), std::back_inserter(finding.flags));
-  }
   finding.advice +=
       "A larger batch spreads the cost over more work, and lockstep doctor says whether the link is as fast as it "
       "should be.";
-  // Transfer that could have been hidden shrinks with the rest.
-  const double hideable_ms = inquiry.run.critical_path()[Part::exchange] - cost_ms;
-  const double shrink = model.type == run.gradient_type ? 1 : 0.5;
-  if (!finding.flags.empty()) {
-    finding.predicted_step_ms = inquiry.step_ms - std::min(modelled_ms - model.exposed_ms(), cost_ms + hideable_ms);
-    if (run.ranks.front().first_bucket_lead_ms <= 0)
-      *finding.predicted_step_ms = inquiry.step_ms - (cost_ms + hideable_ms) * (1 - shrink);
-  }
+  if (!finding.flags.empty())
+    finding.predicted_step_ms = inquiry.step_ms - std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
   inquiry.report(std::move(finding));
 }
 
@@ -134,13 +138,23 @@ void report_slow_link(Inquiry& inquiry, ExchangeModel model, double cost_ms) {
 void check_exchange(Inquiry& inquiry) {
   const std::optional<ExchangeModel> model = inquiry.exchange_model();
   const double exposed_ms = inquiry.take(Part::exchange, inquiry.step_ms);
-  if (!model || exposed_ms <= 0) return;
-  double unavoidable_ms = std::min(exposed_ms, exposed_at_best_ms(*model, inquiry.run));
+  if (exposed_ms <= 0) return;
+  if (!model) {
+    return inquiry.report({.cause = "slow-link",
+                           .title = "The link's latency holds up the step",
+                           .ms_per_step = exposed_ms,
+                           .evidence = fmt::format("No gradient travels, but summing the loss, one number, takes {}.",
+                                                   format_ms(inquiry.run.small_exchange_ms)),
+                           .advice = "A larger batch spreads the cost over more work."});
+  }
+  // Nothing can be hidden behind more backward than there is.
+  double hideable_ms = std::clamp(exposed_ms - exposed_at_best_ms(*model, inquiry.run), 0.0,
+                                  std::max(0.0, model->layers.back().lead_ms));
   // Where neither half is a finding by itself but both together are, the larger names it.
-  if (!inquiry.significant(std::max(unavoidable_ms, exposed_ms - unavoidable_ms)) && unavoidable_ms > exposed_ms / 2)
-    unavoidable_ms = exposed_ms;
-  report_slow_link(inquiry, *model, unavoidable_ms);
-  report_poor_overlap(inquiry, *model, exposed_ms, exposed_ms - unavoidable_ms);
+  if (!inquiry.significant(std::max(hideable_ms, exposed_ms - hideable_ms)) && hideable_ms < exposed_ms / 2)
+    hideable_ms = 0;
+  report_slow_link(inquiry, *model, exposed_ms, exposed_ms - hideable_ms);
+  report_poor_overlap(inquiry, *model, exposed_ms, hideable_ms);
 }
 
 }  // namespace lockstep

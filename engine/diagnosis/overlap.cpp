@@ -5,21 +5,35 @@
 
 namespace lockstep {
 
-double ExchangeModel::exposed_ms() const {
-  std::vector<ParameterRange> ranges;  // in backward order, as the gradients lie
-  double backward_ms = 0;
+namespace {
+
+// In backward order, as the gradients lie.
+std::vector<ParameterRange> ranges_of(const std::vector<LayerProfile>& layers) {
+  std::vector<ParameterRange> ranges;
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
     const Index begin = ranges.empty() ? 0 : ranges.back().end;
     ranges.push_back({begin, begin + layer->elements});
-    backward_ms += layer->backward_ms;
   }
+  return ranges;
+}
+
+}  // namespace
+
+std::vector<ParameterRange> ExchangeModel::buckets() const {
+  return fixed_buckets.empty() ? plan_buckets(ranges_of(layers), bucket_mib, type) : fixed_buckets;
+}
+
+double ExchangeModel::exposed_ms() const {
+  const std::vector<ParameterRange> ranges = ranges_of(layers);
+  double backward_ms = 0;
+  for (const LayerProfile& layer : layers) backward_ms += layer.backward_ms;
 
   // Times are counted from the end of backward. The loss goes first, as backward begins.
   double link_free_ms = -backward_scale * backward_ms + link.allreduce_ms(sizeof(float), ranks);
   std::size_t last_layer = 0;
-  for (const ParameterRange& bucket : plan_buckets(ranges, bucket_mib, type)) {
-    while (ranges[last_layer].end < bucket.end) ++last_layer;
-    const double whole_ms = -backward_scale * layers[layers.size() - 1 - last_layer].lead_ms;
+  for (const ParameterRange& bucket : buckets()) {
+    while (last_layer + 1 < ranges.size() && ranges[last_layer].end < bucket.end) ++last_layer;
+    const double whole_ms = overlap ? -backward_scale * layers[layers.size() - 1 - last_layer].lead_ms : 0;
     link_free_ms =
         std::max(link_free_ms, whole_ms) + link.allreduce_ms(static_cast<double>(bucket.size() * size_of(type)), ranks);
   }
@@ -34,6 +48,7 @@ std::optional<double> ExchangeModel::best_bucket_mib() const {
 
   ExchangeModel trial = *this;
   trial.bucket_mib.reset();
+  trial.fixed_buckets.clear();
   std::optional<double> best;
   double least_ms = trial.exposed_ms();
   for (double mib = 4096; mib >= std::max(1.0 / 64, total_mib / kMostBuckets); mib /= 2) {

@@ -11,8 +11,11 @@ struct ExchangeModel {
   int ranks = 2;
   DType type = DType::f32;
   std::optional<double> bucket_mib;
+  std::vector<ParameterRange> fixed_buckets;  // if there are any, in place of that plan
+  bool overlap = true;
   double backward_scale = 1;  // for a share that takes this many times as long
 
+  std::vector<ParameterRange> buckets() const;
   // Buckets leave in order, each once it is whole and the link is free. This is how long after backward the last ends.
   double exposed_ms() const;
   // The size that exposes least. Empty unless one is clearly better than a bucket a layer.

@@ -47,8 +47,13 @@ void check_imbalance(Inquiry& inquiry) {
   const WorkProfile even{.tokens = run.tokens / run.rank_count(),
                          .longest = mean_over_ranks(run, [](const RankProfile& rank) { return rank.work.longest; })};
   const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
-  const double by_count_ms = passes_ms * (1 - 1 / work_ratio(run.most_work, even, run.device));
-  const double by_replay_ms = replay.own_ms > 0 ? passes_ms * (1 - replay.fair_ms / replay.own_ms) : by_count_ms;
+  // The last rank may be late for another reason, so the busiest rank's own undisturbed time is the limit.
+  const RankProfile& most = run.ranks[busiest];
+  const double own_ms = most.account[Part::forward] + most.account[Part::backward] - most.host.off_core_ms;
+  const double working_ms =
+      std::min(passes_ms, std::max(own_ms, 0.0) * work_ratio(run.most_work, most.work, run.device));
+  const double by_count_ms = working_ms * (1 - 1 / work_ratio(run.most_work, even, run.device));
+  const double by_replay_ms = replay.own_ms > 0 ? working_ms * (1 - replay.fair_ms / replay.own_ms) : by_count_ms;
   // What the ranks wait on average is how far the last one is behind an even share.
   const double waited_ms = mean_over_ranks(run, [](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
   const double cost_ms = inquiry.take_compute(std::min(by_count_ms, run.rehearsal ? by_replay_ms : waited_ms));
@@ -99,6 +104,7 @@ bool may_be_drift(const RunProfile& run, const RankProfile& late, const RankProf
 }
 
 void check_straggler(Inquiry& inquiry) {
+  constexpr double kContended = 1.4;
   const RunProfile& run = inquiry.run;
   const auto lost_ms = [&](const RankProfile& rank) { return inquiry.lost_to_sharing[&rank - run.ranks.data()]; };
   const auto compute_ms = [&](const RankProfile& rank) { return rank.account.compute_ms() - lost_ms(rank); };
@@ -116,6 +122,7 @@ void check_straggler(Inquiry& inquiry) {
   const RankProfile& usual = *others[others.size() / 2];
   double behind_ms =
       compute_ms(late) - compute_ms(usual) * std::max(1.0, work_ratio(late.work, usual.work, run.device));
+  if (late.work.tokens == 0) behind_ms = 0;
   const double on_core_behind_ms = behind_ms - outside_ms(late) + outside_ms(usual);
   if (on_core_behind_ms > 0 && may_be_drift(run, late, usual, 1 + on_core_behind_ms / (compute_ms(late) - behind_ms))) {
     behind_ms -= on_core_behind_ms;
@@ -127,15 +134,19 @@ void check_straggler(Inquiry& inquiry) {
                       index, format_ms(on_core_behind_ms)));
     }
   }
-  const double cost_ms = inquiry.take_compute(std::max(behind_ms, outside_ms(late)));
+  double cost_ms = inquiry.take_compute(std::max(behind_ms, outside_ms(late)));
+  // A process that still has the core during the replay also keeps the loader's and the exchange's threads waiting.
+  if (late.replay.own_ms > kContended * usual.replay.own_ms) {
+    for (const Part part : {Part::exchange, Part::input}) cost_ms += inquiry.take(part, outside_ms(late) / 3);
+  }
 
-  const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2;
+  const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2 || outside_ms(usual) < outside_ms(late) / 2;
   const bool outside = outside_ms(late) > cost_ms / 2;
   Finding finding{
       .cause = "straggler",
       .title = !alone ? "Something outside the job holds up every rank"
                       : fmt::format("Rank {} is {}", index,
-                                    run.ranks.size() > 1 ? "slower on equal work" : "held up from outside"),
+                                    behind_ms > cost_ms / 2 ? "slower on equal work" : "held up from outside"),
       .rank = alone ? std::optional(index) : std::nullopt,
       .ms_per_step = cost_ms,
       .evidence = fmt::format("Rank {} computes {} {} in {}", index, amount(late.work.tokens), unit_of(run),

@@ -1,4 +1,4 @@
-// Where a step's time went, in parts that do not overlap and that add up to the step. docs/outputs.md defines them.
+// Where a step's time went, in parts that do not overlap and that add up to the step. docs/diagnosis.md defines them.
 #pragma once
 
 #include <array>

@@ -23,17 +23,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelProfile, name, phase, launches, ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, optimizer_ms, faster_kernel_ms,
                                    kernels, why_no_kernels, by_cupti)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, hidden_exchange_ms,
-                                   first_bucket_lead_ms, layers, work, loader, host, machine, replay)
+                                   first_bucket_lead_ms, buckets_held_back, layers, work, loader, host, machine, replay)
 
 namespace {
 
-// The median, as one interruption would spoil a single reading.
+// The best of several, as an interruption spoils a reading.
 double usual_host_ghz() {
   constexpr double kReadingMs = 4;
   std::array<double, 5> readings{};
   for (double& ghz : readings) ghz = measure_host_ghz(kReadingMs);
-  std::ranges::sort(readings);
-  return readings[readings.size() / 2];
+  return std::ranges::max(readings);
 }
 
 MachineProfile measure_machine(const Platform& platform) {
@@ -85,6 +84,20 @@ void divide_by_phase_and_layer(OwnProfile& own, const PhaseShares& shares) {
   }
 }
 
+// A rank leaves an allreduce once its own bytes are in a buffer, so on a slow link the least time of any rank is too
+// short. But a link that never fell idle was busy from the first bucket's leaving until the last rank's wait ended.
+void count_bytes_in_flight(RunProfile& run) {
+  if (run.ranks.size() == 1 || run.buckets.empty() || run.transfer_ms() <= 0) return;
+  const RankProfile& last = *std::ranges::max_element(run.ranks, {}, &RankProfile::last_share);
+  const double lead_ms = std::max(0.0, last.first_bucket_lead_ms);
+  if (run.transfer_ms() - run.buckets.back().transfer_ms < lead_ms) return;
+  const double scale =
+      std::max(1.0, (lead_ms + last.account[Part::exchange] - run.small_exchange_ms) / run.transfer_ms());
+  for (BucketProfile& bucket : run.buckets) bucket.transfer_ms *= scale;
+  for (RankProfile& rank : run.ranks)
+    rank.hidden_exchange_ms = std::max(0.0, run.transfer_ms() - rank.account[Part::exchange]);
+}
+
 }  // namespace
 
 RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_ptr<Stepper> stepper,
@@ -102,6 +115,7 @@ RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_pt
   for (const std::string& bytes : platform.world().gather(std::string(packed.begin(), packed.end()))) {
     run.ranks.push_back(nlohmann::json::from_msgpack(bytes).get<RankProfile>());
   }
+  count_bytes_in_flight(run);
   return run;
 }
 

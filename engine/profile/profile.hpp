@@ -87,6 +87,7 @@ struct RankProfile {
   double last_share = 1;
   double hidden_exchange_ms = 0;
   double first_bucket_lead_ms = 0;   // how long before the end of backward it left
+  bool buckets_held_back = false;    // none was even queued until then
   std::vector<LayerProfile> layers;  // in forward order
   WorkProfile work;
   LoaderProfile loader;

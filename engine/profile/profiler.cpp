@@ -103,13 +103,18 @@ void Profiler::add_spans(const StepTimeline& timeline, LedgerEntry& entry) {
     if (span.track == Track::exchange) {
       exchanges_ms.resize(std::max<std::size_t>(exchanges_ms.size(), span.detail + 2));
       exchanges_ms[span.detail + 1] = span.end_ms - span.begin_ms;
-      if (span.detail == 0) first_bucket_ms = span.begin_ms;
+      if (span.detail == 0) {
+        first_bucket_ms = span.begin_ms;
+        sums_.buckets_held_back = true;
+      }
     } else if (span.track == Track::host) {
       (span.activity == Activity::allocator ? sums_.host.queue_ms : sums_.host.off_core_ms) -= on_host_ms;
     } else if (span.activity == Activity::exchange) {
       sums_.host.off_core_ms -= on_host_ms;
     } else {
       sums_.host.queue_ms += on_host_ms;
+      if (span.activity == Activity::backward)
+        sums_.buckets_held_back = false;  // spans come in the order they were queued
       if (span.activity == Activity::backward || span.activity == Activity::whole_steps) backward_end_ms = span.end_ms;
       if (span.activity == Activity::backward && span.detail < std::ssize(ready_ms))
         ready_ms[span.detail] = span.end_ms;

@@ -1,6 +1,7 @@
 #include "engine/profile/replay.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/profile/step_times.hpp"
 #include "kernels/runtime/kernel_tracer.hpp"
@@ -53,10 +54,10 @@ class Replayer : public Immovable {
   // The lower quartile of the rounds' times, as a disturbance only ever adds.
   Timing time() {
     std::vector<PendingTimeline> pending;
-    double tokens = 0;
+    std::vector<double> tokens;
     platform_.spans().start();
     for (Index round = 0; round < rounds_; ++round) {
-      tokens += static_cast<double>(stepper_->queue(losses()).work.tokens);
+      tokens.push_back(static_cast<double>(stepper_->queue(losses()).work.tokens));
       pending.push_back(platform_.spans().finish_step());
     }
     platform_.compute().synchronize();
@@ -71,9 +72,18 @@ class Replayer : public Immovable {
       std::ranges::sort(values);
       return quantile(values, 0.25) / static_cast<double>(stepper_->most_at_once());
     };
-    return {typical([](const Account& each) { return each[Part::forward] + each[Part::backward]; }),
+    // Rounds differ in size, and the quickest are the short ones, such as an epoch's last. So compare them by the
+    // token.
+    const double mean_tokens = std::reduce(tokens.begin(), tokens.end()) / steps();
+    std::vector<double> token_ms;
+    for (Index round = 0; round < rounds_; ++round) {
+      if (tokens[round] > 0)
+        token_ms.push_back((accounts[round][Part::forward] + accounts[round][Part::backward]) / tokens[round]);
+    }
+    std::ranges::sort(token_ms);
+    return {token_ms.empty() ? 0 : mean_tokens * quantile(token_ms, 0.25),
             typical([](const Account& each) { return each[Part::optimizer]; }), typical(&Account::step_ms),
-            tokens / steps()};
+            mean_tokens};
   }
 
   // Waits at the end of each span, so that the kernels which have run since are that span's.

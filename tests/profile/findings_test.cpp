@@ -172,8 +172,38 @@ TEST_F(Findings, ALinkTooSlowToPaySaysAtWhichBatchItWould) {
 
 TEST_F(Findings, TransferThatCouldHaveBeenHiddenIsPoorOverlap) {
   set_link(1.5, 6);
-  for (RankProfile& each : run_.ranks) each.first_bucket_lead_ms = 0;
+  for (RankProfile& each : run_.ranks) each.buckets_held_back = true;
   EXPECT_THAT(only("poor-overlap", std::nullopt, 4.5).flags, Contains("--overlap"));
+
+  run_.buckets = {{16e6, 6}};
+  EXPECT_THAT(only("poor-overlap", std::nullopt, 4.5).flags, ElementsAre("--bucket-mib", ::testing::_))
+      << "one bucket has no sooner time to leave";
+}
+
+TEST_F(Findings, NoMoreCanBeHiddenThanBackwardIsLong) {
+  set_link(1, 100);
+  only("slow-link", std::nullopt, 94);
+  run_.buckets.clear();
+  only("slow-link", std::nullopt, 100);
+}
+
+TEST_F(Findings, ManySmallBucketsOnALaggardLinkAreMendedByFewer) {
+  run_.buckets = {{16e6, 110, 100}};
+  run_.small_exchange_ms = 1;
+  for (RankProfile& each : run_.ranks) each.account[Part::exchange] = 104;
+  const Finding finding = only("slow-link", std::nullopt, 104);
+  EXPECT_THAT(finding.flags, ElementsAre("--bucket-mib", ::testing::_));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 10, 2);
+}
+
+TEST_F(Findings, ADelayIsNotSplitWithARankThatMerelyHasMoreWork) {
+  run_.device = DeviceKind::cpu;
+  run_.tokens = 1000;
+  rank(1).work = {};
+  rank(1).account[Part::forward] = rank(1).account[Part::backward] = 0;
+  rank(0).account[Part::forward] += 600;
+  rank(0).host.off_core_ms = 600;
+  only("straggler", 0, 600);
 }
 
 TEST_F(Findings, RanksOnOneGpuAreNotBlamedForTheLinkToo) {

@@ -71,6 +71,16 @@ TEST_F(Diagnosing, CompareAddsUpAndNoticesUnequalWork) {
               1e-9);
   EXPECT_EQ(comparison["equal_work"], false);
   EXPECT_THAT(comparison["notes"].dump(), HasSubstr("the same samples"));
+  train("--profile off --out blind");
+  EXPECT_EQ(run_for_json("lockstep compare one blind")["losses"].size(), 1);
+}
+
+// The rounds of a replay differ in size here, and the smallest must not stand for all.
+TEST_F(Diagnosing, AShortLastBatchDoesNotHideDuplicatedWork) {
+  const json summary = run_for_json(
+      "train_conv --device cpu --threads 1 --size 32 --images 9 --batch 8 --no-shard --steps 30 --rehearse 8 --link "
+      "free");
+  EXPECT_THAT(summary["findings"].dump(), HasSubstr("duplicated-work"));
 }
 
 TEST_F(Diagnosing, CompareExplainsOneJobOnTwoMachines) {
@@ -116,6 +126,15 @@ TEST_F(Diagnosing, ScaleHoldsTheLengthsAndStopsAtASampleARank) {
   EXPECT_EQ(weak[2]["batch"], 8192);
   EXPECT_EQ(weak[2]["modelled"], true) << "no machine has that many cores";
   EXPECT_THAT(read_file(folder_.path() / "sweep/report.html"), HasSubstr("weak, batch 2 a rank"));
+}
+
+TEST_F(Diagnosing, ASweepStopsWhereTheDataRunsOut) {
+  folder_.write("nine.ts", sorted_ts_text(9));
+  const json scale = run_for_json(
+      "lockstep scale --device cpu --train nine.ts --hidden 4 --batch 32 --steps 4 --ranks 4096 --slow-rank 1:5");
+  for (const json& series : scale["series"]) EXPECT_EQ(series["points"].size(), 1);
+  EXPECT_THAT(scale["notes"].dump(),
+              ::testing::AllOf(HasSubstr("too few samples"), HasSubstr("--slow-rank is left out")));
 }
 
 TEST_F(Diagnosing, AForecastCoversTheNamedLinksFromAStoredRun) {
