@@ -44,7 +44,7 @@ lockstep_add_tests(programs mpi)
 add_dependencies(programs_tests ${LOCKSTEP_PROGRAMS})
 lockstep_add_tests(long_runs mpi)
 add_dependencies(long_runs_tests train_lstm train_mlp train_conv train_attention)
-include(browser/Tests.cmake OPTIONAL)
+include(browser/Tests.cmake)
 include(course/Tests.cmake)
 
 # These run on three ranks, and train on one, two and three of them.

@@ -49,7 +49,7 @@ class Flags {
   }
 
   template <class Target>
-  void choice(const std::string& name, Target& target, Choices<std::type_identity_t<Target>> choices,
+  void choice(const std::string& name, Target& target, const Choices<std::type_identity_t<Target>>& choices,
               const std::string& help) {
     std::vector<std::string> words;
     for (const auto& each : choices) words.push_back(each.first);

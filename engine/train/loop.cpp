@@ -227,7 +227,7 @@ class Loop {
     const double timed_ms = result_.step_ms.mean * static_cast<double>(result_.timed_steps);
     if (timed_ms > 0) result_.tokens_per_second = 1000 * static_cast<double>(timed_tokens_) / timed_ms;
     result_.memory = largest_memory_use();
-    return std::move(result_);
+    return result_;
   }
 
   Platform& platform_;

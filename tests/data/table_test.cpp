@@ -248,7 +248,7 @@ class SavedTable {
 
   void add_row(std::vector<std::string> cells) {
     for (std::string& cell : cells) {
-      if (quote_all_ || cell.find(separator_[0]) != std::string::npos) cell = '"' + cell + '"';
+      if (quote_all_ || cell.find(separator_[0]) != std::string::npos) cell = fmt::format("\"{}\"", cell);
     }
     lines_.push_back(fmt::format("{}{}", fmt::join(cells, separator_), trailing_ ? separator_ : ""));
     if (dice_.one_in(10)) lines_.push_back(dice_.one_in(2) ? "" : separator_ + separator_);

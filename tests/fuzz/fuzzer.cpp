@@ -4,10 +4,9 @@
 #include "tests/data/reader_trials.hpp"
 
 #ifndef LOCKSTEP_READER
-#define LOCKSTEP_READER table  // for the linter
+#define LOCKSTEP_READER table
 #endif
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const lockstep::testing::ReaderTrials trials;
   if (size >= 2) trials.LOCKSTEP_READER({reinterpret_cast<const char*>(data) + 2, size - 2}, data[0] | data[1] << 8);

@@ -48,7 +48,8 @@ class Cells {
     while (*at == ' ') ++at;
     const bool quoted = *at == '"';
     at = scan_plain_number(at + (quoted ? 1 : 0), quoted || mark != dialect_.separator ? mark : '\0', value);
-    if (at == nullptr || (quoted && *at++ != '"')) return false;
+    if (at == nullptr || (quoted && *at != '"')) return false;
+    if (quoted) ++at;
     if (*at == dialect_.separator && *at != ' ') {
       at_ = at + 1;
       return true;

@@ -86,7 +86,8 @@ class Scanner {
       return true;
     }
     if (parts_.count == 3) {
-      return first.digits == 6 && set_clock(first.value / 10000, first.value / 100 % 100, first.value % 100);
+      const int hours = first.value / 10000;
+      return first.digits == 6 && set_clock(hours, first.value / 100 % 100, first.value % 100);
     }
     if (parts_.count == 0) parts_.dotted = peek() == '.';
     parts_.fields[parts_.count++] = first;
