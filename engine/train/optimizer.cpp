@@ -23,7 +23,7 @@ void Optimizer::update(Stream& stream) {
                       .rounded_weights = parameters_.rounded_weights(),
                       .learning_rate = options_.learning_rate_at(updates_),
                       .weight_decay = options_.decay(),
-.alarm = {first_bad_update_, updates_}};
+                      .alarm = {first_bad_update_, updates_}};
   if (options_.clip) {
     auto* squared_norm = squared_norm_.view().at<float>();
     launch(SumOfSquares{update.gradients, squared_norm}, stream);

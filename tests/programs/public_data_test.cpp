@@ -17,7 +17,8 @@ class PublicData : public ProgramTest, public ::testing::WithParamInterface<Devi
     const std::string folder = public_data_folder().string();
     const nlohmann::json validation =
         run_for_json(fmt::format("train_lstm --device {0} --train '{1}/{2}' --valid '{1}/{3}' --out run {4}",
-                                 name_of(GetParam()), folder, train, test, flags), 2)["validation"];
+                                 name_of(GetParam()), folder, train, test, flags),
+                     2)["validation"];
     const nlohmann::json predicted = run_for_json(fmt::format(
         "lockstep predict --device {} --model run --data '{}/{}' --out out.csv", name_of(GetParam()), folder, test));
     EXPECT_EQ(validation["count"], count);
@@ -29,13 +30,16 @@ class PublicData : public ProgramTest, public ::testing::WithParamInterface<Devi
 
 TEST_P(PublicData, JapaneseVowelsReaches95Percent) {
   EXPECT_GE(score_of("JapaneseVowels_TRAIN.ts", "JapaneseVowels_TEST.ts",
-                     "--layers 1 --hidden 64 --batch 32 --epochs 30 --lr 0.003", "accuracy", 370), 0.95);
+                     "--layers 1 --hidden 64 --batch 32 --epochs 30 --lr 0.003", "accuracy", 370),
+            0.95);
 }
 
 TEST_P(PublicData, TurbofanLifeIsPredictedToFifteenAndAHalfCycles) {
   EXPECT_LE(score_of("turbofan_train.csv", "turbofan_test.csv",
                      "--id unit --time cycle --target rul --window 30 --pool last --layers 1 --hidden 32 --batch 256 "
-                     "--epochs 5 --lr 0.003", "rmse", 100), 15.5);
+                     "--epochs 5 --lr 0.003",
+                     "rmse", 100),
+            15.5);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, PublicData, ::testing::Values(DeviceKind::cpu));
