@@ -46,7 +46,7 @@ def units_for(sources: set[Path], built: list[Unit]) -> list[Unit]:
     # What this build leaves out, such as the example, gets the include paths of all the rest.
     in_cpp = [unit for unit in built if unit.sources[0].suffix == ".cpp"]
     paths = {path for unit in in_cpp for path in re.findall(r"-I\S+|-isystem \S+", " ".join(unit.flags))}
-    flags = ["-std=c++20", *" ".join(sorted(paths)).split()]
+    flags = ["-std=c++20", f"-I{ROOT}/api", *" ".join(sorted(paths)).split()]
     return units + [Unit([source], in_cpp[0].compiler, flags) for source in sorted(left)]
 
 
