@@ -202,7 +202,7 @@ TEST_F(GpuTrainLstm, TwoRanksOverNcclLearnUnderPlainMpirun) {
   EXPECT_EQ(summary["comm"], "nccl");
   EXPECT_LT(summary["final_loss"], 0.5);
   EXPECT_EQ(summary["memory"]["driver_allocations_after_warmup"], 0);
-  EXPECT_EQ(summary["notes"].dump().find("share a GPU") != std::string::npos, count_gpus().count == 1);
+  EXPECT_EQ(summary["notes"].dump().find("share one GPU") != std::string::npos, count_gpus().count == 1);
 }
 
 }  // namespace
