@@ -37,7 +37,7 @@ endwhile()
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 configure_file(cmake/lockstep-config.cmake.in package/lockstep-config.cmake @ONLY)
-write_basic_package_version_file(package/lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/lockstep-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT lockstep-targets NAMESPACE lockstep:: DESTINATION ${config_folder})
 install(FILES cmake/NvidiaLibraries.cmake ${PROJECT_BINARY_DIR}/package/lockstep-config.cmake
   ${PROJECT_BINARY_DIR}/package/lockstep-config-version.cmake DESTINATION ${config_folder})

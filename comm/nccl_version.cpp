@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <nccl.h>
 
-#include "comm/nccl_version.hpp"
+#include "comm/library_version.hpp"
 
 namespace lockstep {
 

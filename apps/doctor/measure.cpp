@@ -11,7 +11,7 @@
 #include "apps/doctor/measure_gpus.hpp"
 #include "apps/doctor/system_files.hpp"
 #include "comm/cores.hpp"
-#include "comm/nccl_version.hpp"
+#include "comm/library_version.hpp"
 #include "engine/profile/host.hpp"
 #include "kernels/runtime/build_config.hpp"
 

@@ -51,10 +51,13 @@ TEST_F(Bench, ASweepGivesARowAShapeAndRatesFollowFromTheTime) {
 
 TEST_F(Bench, AllreduceReportsAlgorithmAndBusBandwidth) {
   const nlohmann::json report = run_for_json("lockstep bench --device cpu --sweep bytes=1000,3000000 --repeats 2", 3);
-  ASSERT_EQ(report["results"].size(), 2U);
-  const nlohmann::json& row = report["results"][1];
-  EXPECT_DOUBLE_EQ(row["gb_per_s"], 3e6 / row["median_us"].get<double>() / 1e3);
-  EXPECT_DOUBLE_EQ(row["bus_gb_per_s"], row["gb_per_s"].get<double>() * 4 / 3);
+  ASSERT_EQ(report["results"].size(), 6U);
+  for (std::size_t index = 3; const char* version : {"mpi", "MPI_Allreduce", "ring"}) {
+    const nlohmann::json& row = report["results"][index++];
+    EXPECT_EQ(row["version"], version);
+    EXPECT_DOUBLE_EQ(row["gb_per_s"], 3e6 / row["median_us"].get<double>() / 1e3);
+    EXPECT_DOUBLE_EQ(row["bus_gb_per_s"], row["gb_per_s"].get<double>() * 4 / 3);
+  }
 }
 
 TEST_F(Bench, MistakesEndWithStatus2) {
