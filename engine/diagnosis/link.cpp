@@ -98,11 +98,8 @@ void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double ex
   } else {
     finding.advice = "Send each layer's gradients as soon as they are ready.";
     const double hidden_ms = std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
-    // With no core of its own, the exchange's thread takes its time from backward. About a quarter of that
-    // time is polling, which it gives up to a thread that has work.
-    constexpr double kNotPolling = 0.75;
-    const double stolen_ms =
-        competes ? std::min(kNotPolling * rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
+    // With no core of its own, the exchange's thread takes its time from backward.
+    const double stolen_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
     finding.predicted_step_ms = inquiry.step_ms - hidden_ms + stolen_ms;
   }
   if (competes) finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
