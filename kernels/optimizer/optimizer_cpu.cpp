@@ -6,6 +6,20 @@
 namespace lockstep {
 namespace {
 
+// False if a gradient was bad. Everything comes by value: what a loop reads through a closure, GCC reads again after
+// each store, and it then leaves the loop scalar, or with AVX-512 turns each access into a far slower gather.
+template <class Rule>
+bool update_slice(float* weights, const float* gradients, float clip, Index first, Index end, const Rule rule) {
+  int bad = 0;
+#pragma omp simd reduction(| : bad)
+  for (Index i = first; i < end; ++i) {
+    const float gradient = clip * gradients[i];
+    bad |= static_cast<int>(GradientAlarm::is_bad(gradient));
+    rule(i, weights[i], gradient);
+  }
+  return bad == 0;
+}
+
 // Calls rule(i, weight, clipped gradient) for every parameter.
 template <class Rule>
 void update_each(const WeightUpdate& update, int threads, const Rule& rule) {
@@ -16,14 +30,7 @@ void update_each(const WeightUpdate& update, int threads, const Rule& rule) {
   const float* gradients = update.gradients.at<float>();
   std::atomic<bool> any_bad = false;
   parallel_slices(update.weights.cols, 4, threads, [=, &any_bad](Index first, Index count) {
-    int bad = 0;
-#pragma omp simd reduction(| : bad)
-    for (Index i = first; i < first + count; ++i) {
-      const float gradient = clip * gradients[i];
-      bad |= static_cast<int>(GradientAlarm::is_bad(gradient));
-      rule(i, weights[i], gradient);
-    }
-    if (bad != 0) any_bad = true;
+    if (!update_slice(weights, gradients, clip, first, first + count, rule)) any_bad = true;
   });
   if (any_bad) update.alarm.raise();
 }
