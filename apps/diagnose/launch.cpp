@@ -1,17 +1,16 @@
 #include "apps/diagnose/launch.hpp"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <ctime>
 #include <iterator>
 #include <sstream>
 
 #include "apps/diagnose/child_process.hpp"
+#include "engine/train/run_folder.hpp"
 
 namespace lockstep::diagnose {
 namespace {
@@ -82,20 +81,20 @@ StoredRun run_trainer(const Launch& launch, const fs::path& folder) {
   throw std::runtime_error(message);
 }
 
-Arguments without_outputs_and_length(const Arguments& flags) {
-  Arguments kept;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string& word = flags[i];
-    const std::string name = word.substr(0, word.find('='));
-    if (name == "--resume" || name == "--overwrite" || name == "--json") continue;
-    if (name == "--out" || name == "--errors" || name == "--checkpoint-every" || name == "--steps" ||
-        name == "--epochs") {
-      i += name == word ? 1 : 0;
-      continue;
-    }
-    kept.push_back(word);
+void erase_flag(Arguments& flags, const std::string& name) {
+  std::erase_if(flags, [&](const std::string& word) { return word.starts_with(name + "="); });
+  for (auto word = flags.begin(); (word = std::find(word, flags.end(), name)) != flags.end();) {
+    word = flags.erase(word, word + std::min<std::ptrdiff_t>(2, flags.end() - word));
   }
-  return kept;
+}
+
+Arguments without_outputs_and_length(Arguments flags) {
+  std::erase_if(flags, [](const std::string& word) {
+    const std::string name = word.substr(0, word.find('='));
+    return name == "--resume" || name == "--overwrite" || name == "--json";
+  });
+  for (const char* name : {"--out", "--errors", "--checkpoint-every", "--steps", "--epochs"}) erase_flag(flags, name);
+  return flags;
 }
 
 Launch launch_of(const StoredRun& run) {
@@ -121,14 +120,9 @@ fs::path create_folder_for_runs(const std::optional<fs::path>& wanted, const std
       if (fs::is_empty(*wanted)) return *wanted;
       throw InputError(fmt::format("{} is not empty; choose another --out", wanted->string()));
     }
-    fs::create_directories("runs");
-    const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", purpose, fmt::localtime(std::time(nullptr)));
-    fs::path path = name;
-    for (int attempt = 2; !fs::create_directory(path); ++attempt) path = fmt::format("{}-{}", name, attempt);
-    return path;
+    return create_new_folder(purpose + "-");
   } catch (const fs::filesystem_error& error) {
-    throw InputError(fmt::format("cannot write to the folder {}: {}; choose another with --out", error.path1().string(),
-                                 error.code().message()));
+    throw unwritable_folder(error.path1(), error);
   }
 }
 

@@ -22,8 +22,10 @@ std::string command_line(const Launch& launch);
 // Waits for the run, which goes into `folder` and writes no checkpoint. What the trainer refuses is an InputError.
 StoredRun run_trainer(const Launch& launch, const std::filesystem::path& folder);
 
+// Drops each use of a flag that takes a value.
+void erase_flag(Arguments& flags, const std::string& name);
 // Drops the flags that write files, and those that say how long to train.
-Arguments without_outputs_and_length(const Arguments& flags);
+Arguments without_outputs_and_length(Arguments flags);
 // The launch that repeats a run, without those flags.
 Launch launch_of(const StoredRun& run);
 

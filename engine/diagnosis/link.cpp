@@ -32,11 +32,12 @@ std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, 
     return std::ceil(samples / digit) * digit;
   };
   const double share_ms = line.at(known_shares) / known_shares;
-  const double earliest = std::max<double>(batch_for({0, share_ms}), batch);
+  const double at_best = batch_for({0, share_ms});
+  const double earliest = std::max<double>(at_best, batch);
   const double latest = batch_for(line);
   const std::string pay = fmt::format("{} begin to pay at a batch of", counted(model.ranks, "rank"));
   if (latest > 0 && latest < 1.25 * earliest) return fmt::format("{} about {:.0f}", pay, latest);
-  if (batch_for({0, share_ms}) == 0) return "no batch within reach changes that";
+  if (at_best == 0) return "no batch within reach changes that";
   return fmt::format("{} {:.0f} {} (lockstep forecast narrows that down)", pay, earliest,
                      latest > 0 ? fmt::format("to {:.0f}", latest) : "or more");
 }

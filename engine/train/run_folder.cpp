@@ -36,23 +36,6 @@ bool take_lock(DIR* folder, std::chrono::seconds patience) {
 
 fs::path beside(const fs::path& path) { return path.string() + ".next"; }
 
-// Creating the folder is what claims its name, so two runs started in the same second get one each.
-fs::path create_new_folder() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  if (localtime_r(&now, &local) == nullptr) throw std::runtime_error("cannot read the local time");
-  const std::string name = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
-  fs::create_directories("runs");
-  fs::path path = name;
-  for (int attempt = 2; !fs::create_directory(path); ++attempt) path = fmt::format("{}-{}", name, attempt);
-  return path;
-}
-
-InputError unwritable(const fs::path& path, const std::system_error& error) {
-  return InputError{fmt::format("cannot write to the folder {}: {}; choose another with --out", path.string(),
-                                error.code().message())};
-}
-
 // Drops the lines of later steps, which will be run again, and any line that a kill cut short. Returns those it kept.
 Index cut_metrics_after(const fs::path& path, Index last_step) {
   constexpr std::string_view kOpening = "{\"step\": ";
@@ -69,6 +52,23 @@ Index cut_metrics_after(const fs::path& path, Index last_step) {
 }
 
 }  // namespace
+
+// Creating the folder is what claims its name, so two runs started in the same second get one each.
+fs::path create_new_folder(const std::string& prefix) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  if (localtime_r(&now, &local) == nullptr) throw std::runtime_error("cannot read the local time");
+  const std::string name = fmt::format("runs/{}{:%Y%m%d-%H%M%S}", prefix, local);
+  fs::create_directories("runs");
+  fs::path path = name;
+  for (int attempt = 2; !fs::create_directory(path); ++attempt) path = fmt::format("{}-{}", name, attempt);
+  return path;
+}
+
+InputError unwritable_folder(const fs::path& path, const std::system_error& error) {
+  return InputError{fmt::format("cannot write to the folder {}: {}; choose another with --out", path.string(),
+                                error.code().message())};
+}
 
 RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
   try {
@@ -87,7 +87,7 @@ RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
     }
     beside_ = read_finished_summary() || fs::exists(beside(path_ / kCheckpointName));
   } catch (const std::system_error& error) {
-    throw unwritable(wanted.value_or("runs"), error);
+    throw unwritable_folder(wanted.value_or("runs"), error);
   }
 }
 
@@ -144,7 +144,7 @@ Index RunFolder::begin(Index step) {
     metrics_.emplace(metrics, afresh_ ? OutputFile::Mode::replace : OutputFile::Mode::append);
     return step - kept;
   } catch (const std::system_error& error) {
-    throw unwritable(path_, error);
+    throw unwritable_folder(path_, error);
   }
 }
 

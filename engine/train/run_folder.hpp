@@ -9,6 +9,10 @@
 
 namespace lockstep {
 
+// Under runs/, named by `prefix` and the time.
+std::filesystem::path create_new_folder(const std::string& prefix = "");
+InputError unwritable_folder(const std::filesystem::path& path, const std::system_error& error);
+
 // What to do about a run that is in the folder already.
 enum class IfTaken { refuse, overwrite, resume };
 
