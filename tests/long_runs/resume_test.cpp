@@ -1,7 +1,11 @@
 // A run that is killed, signalled or extended ends as an unbroken one does.
+#include <dirent.h>
+#include <sys/file.h>
+
 #include <csignal>
 #include <thread>
 
+#include "kernels/runtime/handle.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/long_runs/long_run.hpp"
 #include "tests/support/weights.hpp"
@@ -42,6 +46,13 @@ class Killed : public LongRun, public ::testing::WithParamInterface<Victim> {
     std::error_code none_yet;
     return fs::last_write_time(path("run/checkpoint.safetensors"), none_yet);
   }
+
+  // The ranks of a killed mpirun live on a little, and write further checkpoints.
+  void wait_until_the_folder_is_free() const {
+    const Handle<DIR*, closedir> run(opendir(path("run").c_str()));
+    ASSERT_TRUE(run);
+    ASSERT_EQ(flock(dirfd(run.get()), LOCK_EX), 0);
+  }
 };
 
 TEST_P(Killed, AtRandomMomentsAndResumedItEndsWithTheSameBits) {
@@ -58,6 +69,7 @@ TEST_P(Killed, AtRandomMomentsAndResumedItEndsWithTheSameBits) {
     job.signal_job(SIGKILL);
   }
 
+  wait_until_the_folder_is_free();
   const std::string length = fmt::format(" --steps {}", checkpoint_step() + 5 * victim.checkpoint_every);
   EXPECT_GT(run_for_json(resume + length, victim.ranks)["resumed_from"], 0);
   run_for_json(victim.command + length + " --out unbroken", victim.ranks);
