@@ -96,9 +96,9 @@ void LayerList::add_lstm(const std::string& name, Index inputs, Index hidden, in
   require(directions == 1 || directions == 2, "an LSTM has one direction or two");
   const DeviceInfo limits = platform_.kernel_limits();
   LstmShape shape{inputs, hidden, directions, precision(), data_.longest};
-  const LstmRung rung = lstm_kernel_.emplace(choose_lstm_rung(std::nullopt, shape, limits)).rung;
+  const LstmVariant variant = lstm_kernel_.emplace(choose_lstm_variant(std::nullopt, shape, limits)).variant;
   for (int depth = 0; depth < layers; ++depth) {
-    LstmLayer lstm(store_, name, depth, shape, make_lstm_kernel(rung, shape, limits, platform_.compute()));
+    LstmLayer lstm(store_, name, depth, shape, make_lstm_kernel(variant, shape, limits, platform_.compute()));
     const int number = lstm.layer();
     append(as_layer(std::move(lstm), shape.inputs), number);
     shape.inputs = shape.outputs();

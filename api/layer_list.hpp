@@ -7,7 +7,7 @@
 #include "api/lockstep.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/platform.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "kernels/lstm/variants.hpp"
 
 namespace lockstep {
 

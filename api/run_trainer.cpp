@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "api/layer_list.hpp"
-#include "apps/common/training_run.hpp"
+#include "apps/train/training_run.hpp"
 
 namespace lockstep {
 namespace {

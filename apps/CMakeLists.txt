@@ -1,7 +1,6 @@
-lockstep_find_sources(sources common/*.cpp report/*.cpp)
+lockstep_find_sources(sources cli/*.cpp train/*.cpp)
 add_library(lockstep_apps STATIC ${sources})
 target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
-include(report/Assets.cmake)
 
 lockstep_find_sources(trainers train_*.cpp)
 list(TRANSFORM trainers REPLACE "\\.cpp$" "")

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "apps/common/faster_lstm.hpp"
-#include "apps/common/training_run.hpp"
-#include "engine/data/wave_source.hpp"
+#include "apps/train/faster_lstm.hpp"
+#include "apps/train/training_run.hpp"
+#include "engine/data/prepare/wave_source.hpp"
 #include "engine/io/files.hpp"
-#include "engine/train/model_file.hpp"
+#include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "models/attention.hpp"
 
@@ -46,8 +46,8 @@ void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
 }
 
 void add_model_flags(Flags& flags, AttentionOptions& model, std::optional<fs::path>& errors) {
-  Choices<std::optional<LstmRung>> kernels{{"auto", std::nullopt}};
-  for (const LstmRung rung : kLstmRungs) kernels.emplace_back(name_of(rung), rung);
+  Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
+  for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth / 2,
                 "Encoder units a direction; the decoder has twice as many (64)");
@@ -90,10 +90,10 @@ ModelIntroduction introduce(const AttentionModel& model, const AttentionOptions&
                                                             options.hidden, 2 * options.hidden),
                                  .lstm = model.decoder_kernel()};
   introduction.cpu_steps = introduction.gpu_steps;
-  if (model.encoder_kernel().rung != model.decoder_kernel().rung) {
+  if (model.encoder_kernel().variant != model.decoder_kernel().variant) {
     introduction.notes.push_back(
         fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.",
-                    name_of(model.encoder_kernel().rung)));
+                    name_of(model.encoder_kernel().variant)));
   }
   return introduction;
 }

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "apps/common/stack_flags.hpp"
-#include "apps/common/training_run.hpp"
-#include "engine/data/image_data.hpp"
-#include "engine/data/resident_images.hpp"
+#include "apps/cli/stack_flags.hpp"
+#include "apps/train/training_run.hpp"
+#include "engine/data/prepare/image_data.hpp"
+#include "engine/data/prepare/resident_images.hpp"
 #include "models/conv.hpp"
 #include "models/widths.hpp"
 

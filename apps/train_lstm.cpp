@@ -1,8 +1,8 @@
 // Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts here.
 #include <fmt/format.h>
 
-#include "apps/common/faster_lstm.hpp"
-#include "apps/common/training_run.hpp"
+#include "apps/train/faster_lstm.hpp"
+#include "apps/train/training_run.hpp"
 #include "models/lstm.hpp"
 
 namespace lockstep {
@@ -22,8 +22,8 @@ constexpr const char* kExamples =
 
 void add_model_flags(Flags& flags, LstmOptions& model) {
   constexpr Index kMostLayers = 256;
-  Choices<std::optional<LstmRung>> kernels{{"auto", std::nullopt}};
-  for (const LstmRung rung : kLstmRungs) kernels.emplace_back(name_of(rung), rung);
+  Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
+  for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
 
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");

@@ -1,9 +1,9 @@
 // Trains a multilayer perceptron on rows. A small one does almost no arithmetic, so it shows what launches cost.
 #include <fmt/format.h>
 
-#include "apps/common/stack_flags.hpp"
-#include "apps/common/training_run.hpp"
-#include "models/mlp_ladder.hpp"
+#include "apps/cli/stack_flags.hpp"
+#include "apps/train/training_run.hpp"
+#include "models/mlp_variants.hpp"
 #include "models/widths.hpp"
 
 namespace lockstep {
@@ -23,14 +23,16 @@ constexpr const char* kExamples =
 
 constexpr Index kBuiltInSteps = 30'001;
 
-void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpRung>& rung) {
+void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpVariant>& variant) {
   Choices<Activation> activations;
   for (const Activation each : kActivations) activations.emplace_back(name_of(each), each);
   flags.choice("--activation", model.activation, activations, "Between layers (none; with --train, relu)");
-  flags.choice(
-      "--mlp-kernel", rung,
-      {{"auto", std::nullopt}, {"launch", MlpRung::launch}, {"graph", MlpRung::graph}, {"fused", MlpRung::fused}},
-      "The fastest that can serve the run (auto)");
+  flags.choice("--mlp-kernel", variant,
+               {{"auto", std::nullopt},
+                {"launch", MlpVariant::launch},
+                {"graph", MlpVariant::graph},
+                {"fused", MlpVariant::fused}},
+               "The fastest that can serve the run (auto)");
 }
 
 SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
@@ -46,33 +48,35 @@ SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
   return data;
 }
 
-MlpChoice choose_rung(std::optional<MlpRung> wanted, Platform& platform, MlpModel& model, const SequenceData& data,
-                      const TrainingOptions& options) {
-  StepperPlan plan{data.train.get(), platform.collective(), platform.loader_plan(0, options.micro_batches),
+MlpChoice choose_variant(std::optional<MlpVariant> wanted, Platform& platform, MlpModel& model,
+                         const SequenceData& data, const TrainingOptions& options) {
+  StepperPlan plan{data.train.get(), platform.transport(), platform.loader_plan(0, options.micro_batches),
                    options.trainer};
   apply_diagnosis_options(options.diagnosis, platform, plan);
-  // A delay of any rank counts, so that all ranks take the same rung.
+  // A delay of any rank counts, so that all ranks take the same variant.
   plan.loading.mistakes.delay_ms = options.diagnosis.slow_loader.ms;
   plan.options.mistakes.delay_ms = options.diagnosis.slow_rank.ms;
-  return choose_mlp_rung(wanted, model, plan, platform.device().info(), options.platform.raw_allocation);
+  return choose_mlp_variant(wanted, model, plan, platform.device().info(), options.platform.raw_allocation);
 }
 
-ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice, MlpRung fastest) {
+ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice, MlpVariant fastest) {
   const MlpOptions& options = model.options();
   const bool linear = options.activation == Activation::none;
-  const auto stepper_on = [&platform, &model](MlpRung rung) {
-    return [&platform, &model, rung](const StepperPlan& plan) { return make_mlp_stepper(rung, platform, model, plan); };
+  const auto stepper_on = [&platform, &model](MlpVariant variant) {
+    return [&platform, &model, variant](const StepperPlan& plan) {
+      return make_mlp_stepper(variant, platform, model, plan);
+    };
   };
   ModelIntroduction introduction{.description = fmt::format("MLP {}, {}", format_widths(options.widths, "-"),
                                                             linear ? "no activation" : name_of(options.activation)),
                                  .sample_noun = "row",
-                                 .kernel = name_of(choice.rung),
+                                 .kernel = name_of(choice.variant),
                                  .gpu_steps = kBuiltInSteps,
                                  .cpu_steps = kBuiltInSteps,
-                                 .make_stepper = stepper_on(choice.rung)};
-  if (fastest > choice.rung) introduction.faster_kernel = {{"--mlp-kernel", "auto"}, stepper_on(fastest)};
+                                 .make_stepper = stepper_on(choice.variant)};
+  if (fastest > choice.variant) introduction.faster_kernel = {{"--mlp-kernel", "auto"}, stepper_on(fastest)};
   if (!choice.why_not_faster.empty()) {
-    introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.rung), choice.why_not_faster));
+    introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.variant), choice.why_not_faster));
   }
   return introduction;
 }
@@ -83,7 +87,7 @@ void train_mlp(const World& world, const Arguments& arguments) {
   options.trainer.optimizer.kind = OptimizerKind::sgd;
   options.platform.precision = Precision::fp32;
   MlpOptions mlp;
-  std::optional<MlpRung> wanted;
+  std::optional<MlpVariant> wanted;
   Flags flags("train_mlp", kDescription, kExamples);
   add_data_flags(flags, options.data);
   flags.group("Model");
@@ -105,10 +109,10 @@ void train_mlp(const World& world, const Arguments& arguments) {
   Platform platform(world, options.platform);
   std::optional<MlpModel> model;
   MlpChoice choice;
-  MlpRung fastest{};
+  MlpVariant fastest{};
   world.agree([&] {
-    choice = choose_rung(wanted, platform, model.emplace(mlp, platform), data, options);
-    fastest = choose_rung(std::nullopt, platform, *model, data, options).rung;
+    choice = choose_variant(wanted, platform, model.emplace(mlp, platform), data, options);
+    fastest = choose_variant(std::nullopt, platform, *model, data, options).variant;
   });
   train_and_report(platform, *model, data, options, introduce(platform, *model, choice, fastest), arguments);
 }

@@ -10,7 +10,7 @@ install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE PATTERN __pycache
 set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/lockstep)
 set_target_properties(lockstep_api PROPERTIES EXPORT_NAME lockstep)
 install(TARGETS lockstep_api EXPORT lockstep-targets INCLUDES DESTINATION ${header_folder})
-install(TARGETS lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_kernels lockstep_settings
+install(TARGETS lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_cases lockstep_kernels lockstep_settings
   lockstep_eigen EXPORT lockstep-targets)
 
 # The public header, and only those that it includes.

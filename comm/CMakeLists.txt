@@ -1,10 +1,10 @@
 lockstep_find_sources(sources *.cpp)
-list(FILTER sources EXCLUDE REGEX "^nccl_")
+list(FILTER sources EXCLUDE REGEX "/nccl_")
 add_library(lockstep_comm STATIC ${sources})
 target_link_libraries(lockstep_comm PUBLIC lockstep_kernels MPI::MPI_CXX)
 
 if(LOCKSTEP_HAS_CUDA)
-  lockstep_find_sources(sources nccl_*.cpp)
+  lockstep_find_sources(sources transport/nccl_*.cpp)
   target_sources(lockstep_comm PRIVATE ${sources})
   target_link_libraries(lockstep_comm PRIVATE lockstep::nccl)
 endif()

@@ -23,15 +23,15 @@ if(LOCKSTEP_HAS_CUDA)
     set_source_files_properties(runtime/cuda_kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
   endif()
 
-  # Each fused rung is compiled only for the GPUs that have its instructions. The ladder keeps it from the others.
-  function(lockstep_add_rung name)
+  # Each fused variant is compiled only for the GPUs that have its instructions. The ladder keeps it from the others.
+  function(lockstep_add_variant name)
     add_library(lockstep_${name} OBJECT lstm/fused/${name}.cu)
     set_target_properties(lockstep_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}")
     target_link_libraries(lockstep_${name} PRIVATE lockstep_settings)
     target_sources(lockstep_kernels PRIVATE $<TARGET_OBJECTS:lockstep_${name}>)
   endfunction()
-  lockstep_add_rung(persistent 80-real 90)
-  lockstep_add_rung(cluster 90a-real)
+  lockstep_add_variant(persistent 80-real 90)
+  lockstep_add_variant(cluster 90a-real)
 endif()
 
 lockstep_find_sources(sources cases/*.cpp)

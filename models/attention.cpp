@@ -37,13 +37,13 @@ AttentionModel::Recurrence AttentionModel::make_recurrence(const std::string& na
   const DeviceInfo limits = platform.kernel_limits();
   LstmChoice kernel;
   try {
-    kernel = choose_lstm_rung(options_.kernel, shape, limits);
+    kernel = choose_lstm_variant(options_.kernel, shape, limits);
   } catch (const InputError& refusal) {
     if (shape.hidden == options_.hidden) throw;
     throw InputError(fmt::format("the {} has twice --hidden units, and {}", name, refusal.what()));
   }
-  return {kernel, choose_lstm_rung(std::nullopt, shape, limits).rung > kernel.rung,
-          LstmLayer(store_, name, 0, shape, make_lstm_kernel(kernel.rung, shape, limits, platform.compute()))};
+  return {kernel, choose_lstm_variant(std::nullopt, shape, limits).variant > kernel.variant,
+          LstmLayer(store_, name, 0, shape, make_lstm_kernel(kernel.variant, shape, limits, platform.compute()))};
 }
 
 std::unique_ptr<ForwardPass> AttentionModel::forward(const Batch& batch, const Context& context) {

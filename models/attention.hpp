@@ -16,13 +16,13 @@
 #include "engine/layers/lstm.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/platform.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "kernels/lstm/variants.hpp"
 
 namespace lockstep {
 
 struct AttentionOptions {
-  Index hidden = 64;               // of each of the encoder's directions
-  std::optional<LstmRung> kernel;  // by default, for each LSTM the fastest that fits
+  Index hidden = 64;                  // of each of the encoder's directions
+  std::optional<LstmVariant> kernel;  // by default, for each LSTM the fastest that fits
 };
 
 class AttentionModel : public Model {

@@ -16,11 +16,11 @@ LstmModel::LstmModel(const LstmOptions& options, const DataShape& data, Platform
   require(data.target_per_step == (options.pooling == Pooling::none), "the targets go with the pooling");
   const DeviceInfo limits = platform.kernel_limits();
   LstmShape shape{data.inputs, options.hidden, options.directions, platform.precision(), data.longest};
-  kernel_ = choose_lstm_rung(options.kernel, shape, limits);
-  has_a_faster_kernel_ = choose_lstm_rung(std::nullopt, shape, limits).rung > kernel_.rung;
+  kernel_ = choose_lstm_variant(options.kernel, shape, limits);
+  has_a_faster_kernel_ = choose_lstm_variant(std::nullopt, shape, limits).variant > kernel_.variant;
   for (int depth = 0; depth < options.layers; ++depth) {
     layers_.emplace_back(store_, "lstm", depth, shape,
-                         make_lstm_kernel(kernel_.rung, shape, limits, platform.compute()));
+                         make_lstm_kernel(kernel_.variant, shape, limits, platform.compute()));
     shape.inputs = shape.outputs();
   }
   head_.emplace(store_, "head", shape.outputs(), data.outputs);

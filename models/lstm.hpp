@@ -10,7 +10,7 @@
 #include "engine/layers/lstm.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/platform.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "kernels/lstm/variants.hpp"
 #include "kernels/pool/pool.hpp"
 
 namespace lockstep {
@@ -21,7 +21,7 @@ struct LstmOptions {
   int directions = 2;
   float dropout = 0;  // between LSTM layers
   Pooling pooling = Pooling::none;
-  std::optional<LstmRung> kernel;  // by default the fastest that fits
+  std::optional<LstmVariant> kernel;  // by default the fastest that fits
   std::uint64_t seed = 0;
 };
 

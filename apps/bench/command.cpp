@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "apps/bench/operations.hpp"
 #include "apps/bench/options.hpp"
 #include "apps/bench/output.hpp"
-#include "apps/bench/system.hpp"
+#include "engine/bench/operations.hpp"
+#include "engine/bench/system.hpp"
 
 namespace lockstep::bench {
 namespace {

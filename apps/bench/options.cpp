@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "apps/common/training_flags.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "models/widths.hpp"
 
 namespace lockstep::bench {

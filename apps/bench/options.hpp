@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/common/program.hpp"
+#include "apps/cli/program.hpp"
 #include "engine/train/platform.hpp"
 #include "kernels/cases/catalog.hpp"
 

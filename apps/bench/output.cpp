@@ -12,8 +12,8 @@ using Json = nlohmann::ordered_json;
 constexpr int kFormat = 1;
 
 std::string libraries_of(const Platform& platform) {
-  const Collective* collective = platform.collective();
-  return platform.device().info().libraries + (collective != nullptr ? ", " + collective->library() : "");
+  const Transport* transport = platform.transport();
+  return platform.device().info().libraries + (transport != nullptr ? ", " + transport->library() : "");
 }
 
 // Three figures at least, and never an exponent.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/bench/row.hpp"
+#include "engine/bench/row.hpp"
 #include "engine/train/platform.hpp"
 
 namespace lockstep::bench {

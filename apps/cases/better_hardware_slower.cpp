@@ -15,7 +15,7 @@ constexpr Index kSteps = 30'001;
 constexpr Index kSideSteps = 6000;
 
 // One way to run the steps, on ever slower hosts.
-struct Rung {
+struct Variant {
   std::string name;
   std::vector<Run> runs;
 
@@ -24,7 +24,7 @@ struct Rung {
 
 struct Evidence {
   std::vector<int> slowdowns;
-  std::vector<Rung> ladder{{"launch"}, {"graph"}, {"fused"}};
+  std::vector<Variant> ladder{{"launch"}, {"graph"}, {"fused"}};
 };
 
 double host_ghz(const Run& run) { return run.account.front().machine.host_ghz; }
@@ -33,13 +33,13 @@ Evidence gather_evidence(Lab& lab) {
   const Setting& setting = lab.setting;
   Evidence seen{.slowdowns = setting.quick ? std::vector{1, 4} : std::vector{1, 2, 4}};
   double slowest_step_ms = 0.1;  // a guess, until the first run
-  for (Rung& rung : seen.ladder) {
+  for (Variant& variant : seen.ladder) {
     for (const int slowdown : seen.slowdowns) {
       const std::string host = slowdown == 1 ? "host at full speed" : fmt::format("host {}x slower", slowdown);
       const std::string slow = slowdown == 1 ? "" : fmt::format(" --slow-host {}", slowdown);
       const Index steps = setting.steps(slowdown == seen.slowdowns.back() ? kSteps : kSideSteps, slowest_step_ms, 12);
-      rung.runs.push_back(
-          lab.run({fmt::format("{}, {}", rung.name, host), "train_mlp --mlp-kernel " + rung.name + slow, steps}));
+      variant.runs.push_back(
+          lab.run({fmt::format("{}, {}", variant.name, host), "train_mlp --mlp-kernel " + variant.name + slow, steps}));
       slowest_step_ms = seen.ladder.front().runs.front().step_ms * seen.slowdowns.back();
     }
   }
@@ -50,11 +50,11 @@ report::Table ladder_table(const Evidence& seen) {
   report::Table table{.title = "The ladder, on a slower and slower host",
                       .caption = "Compute is forward, backward and the update. The host's speed is measured.",
                       .headings = {"run", "host", "step", "compute", "launch", "slowed by"}};
-  for (const Rung& rung : seen.ladder) {
-    for (const Run& run : rung.runs) {
+  for (const Variant& variant : seen.ladder) {
+    for (const Run& run : variant.runs) {
       table.rows.push_back(
           {{run.name, fmt::format("{:.2f} GHz", host_ghz(run)), format_ms(run.step_ms), format_ms(run.compute_ms()),
-            format_ms(run.part_ms(Part::launch)), times(run.step_ms / rung.runs.front().step_ms)},
+            format_ms(run.part_ms(Part::launch)), times(run.step_ms / variant.runs.front().step_ms)},
            account_bar(run)});
     }
   }
@@ -67,19 +67,19 @@ Chart ladder_chart(const Evidence& seen, bool on_gpu) {
               .y_label = "us a step",
               .log_x = true,
               .log_y = true};
-  const auto add = [&](ChartSeries series, const Rung& rung, const auto& ms_of) {
-    for (std::size_t i = 0; i < rung.runs.size(); ++i)
-      series.points.emplace_back(seen.slowdowns[i], 1e3 * std::invoke(ms_of, rung.runs[i]));
+  const auto add = [&](ChartSeries series, const Variant& variant, const auto& ms_of) {
+    for (std::size_t i = 0; i < variant.runs.size(); ++i)
+      series.points.emplace_back(seen.slowdowns[i], 1e3 * std::invoke(ms_of, variant.runs[i]));
     chart.series.push_back(std::move(series));
   };
-  for (const Rung& rung : seen.ladder) add({.name = rung.name}, rung, &Run::step_ms);
+  for (const Variant& variant : seen.ladder) add({.name = variant.name}, variant, &Run::step_ms);
   if (on_gpu) add({.name = "the GPU's work in launch", .reference = true}, seen.ladder.front(), &Run::compute_ms);
   return chart;
 }
 
-std::string whose_time(const Rung& rung, bool on_gpu) {
-  const Run& fast = rung.runs.front();
-  const Run& slow = rung.runs.back();
+std::string whose_time(const Variant& variant, bool on_gpu) {
+  const Run& fast = variant.runs.front();
+  const Run& slow = variant.runs.back();
   const std::string facts =
       fmt::format("With a launch for each operation, a host that falls from {:.2f} to {:.2f} GHz takes the step {}.",
                   host_ghz(fast), host_ghz(slow), change(fast.step_ms, slow.step_ms));
@@ -92,8 +92,8 @@ std::string whose_time(const Rung& rung, bool on_gpu) {
 }
 
 std::string about_ladder(const Evidence& seen) {
-  const Rung& graph = seen.ladder[1];
-  const Rung& fused = seen.ladder[2];
+  const Variant& graph = seen.ladder[1];
+  const Variant& fused = seen.ladder[2];
   return fmt::format(
       "A graph queues a whole step in one call, and the slow host takes its step {}. The fused kernel runs hundreds of "
       "steps in one launch, and the slow host takes its step {}.",
@@ -116,8 +116,8 @@ std::string dependence(const Evidence& seen) {
 Story better_hardware_slower(Lab& lab) {
   const bool on_gpu = lab.setting.on_gpu();
   const Evidence seen = gather_evidence(lab);
-  const Rung& launch = seen.ladder.front();
-  const Rung& fused = seen.ladder.back();
+  const Variant& launch = seen.ladder.front();
+  const Variant& fused = seen.ladder.back();
   Story story{
       .mistake =
           "An MLP of 3, 128 and 3 units trains with a launch for each operation, on a machine whose CPU is stuck "

@@ -5,7 +5,7 @@
 #include "apps/cases/machine_lab.hpp"
 #include "apps/cases/record.hpp"
 #include "apps/cases/text.hpp"
-#include "apps/common/flags.hpp"
+#include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "engine/io/plural.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/common/program.hpp"
+#include "apps/cli/program.hpp"
 
 namespace lockstep::classic {
 

@@ -56,11 +56,11 @@ Evidence gather_evidence(Lab& lab) {
   seen.after = lab.run({"larger batch, fastest kernel", command(kLargerBatch, "auto"),
                         setting.steps(kSteps, seen.before.step_ms * kLargerBatch / kSmallBatch, 10)});
 
-  const auto sweep = [&](DeviceKind device, int threads, std::optional<LstmRung> kernel) {
+  const auto sweep = [&](DeviceKind device, int threads, std::optional<LstmVariant> kernel) {
     return lab.time_attention({device, threads, kernel, seen.widths, seen.batches});
   };
   if (setting.on_gpu()) {
-    seen.challengers = {{"GPU, stepwise", sweep(DeviceKind::cuda, 1, LstmRung::stepwise)},
+    seen.challengers = {{"GPU, stepwise", sweep(DeviceKind::cuda, 1, LstmVariant::stepwise)},
                         {"GPU, fastest kernel", sweep(DeviceKind::cuda, 1, std::nullopt)}};
   }
   seen.baseline = {setting.on_gpu() ? "CPU" : "1 thread", sweep(DeviceKind::cpu, 1, std::nullopt)};

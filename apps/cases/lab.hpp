@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "apps/cases/run.hpp"
-#include "comm/modelled_link.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "comm/link/link.hpp"
+#include "kernels/lstm/variants.hpp"
 
 namespace lockstep::classic {
 
@@ -38,7 +38,7 @@ struct Trial {
 struct AttentionSweep {
   DeviceKind device = DeviceKind::cpu;
   int threads = 1;
-  std::optional<LstmRung> kernel;
+  std::optional<LstmVariant> kernel;
   std::vector<Index> widths;
   std::vector<int> batches;  // rising
 };

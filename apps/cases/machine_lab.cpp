@@ -7,7 +7,7 @@
 
 #include "apps/cases/timings.hpp"
 #include "apps/diagnose/launch.hpp"
-#include "comm/cores.hpp"
+#include "comm/world/cores.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "apps/cases/lab.hpp"
-#include "comm/world.hpp"
+#include "comm/world/world.hpp"
 
 namespace lockstep::classic {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "apps/report/run.hpp"
-#include "apps/report/text.hpp"
 #include "engine/io/units.hpp"
+#include "engine/report/run.hpp"
+#include "engine/report/text.hpp"
 
 namespace lockstep::classic {
 

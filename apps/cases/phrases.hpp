@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/cases/lab.hpp"
-#include "apps/report/table.hpp"
+#include "engine/report/table.hpp"
 
 namespace lockstep::classic {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "apps/diagnose/comparison.hpp"
-#include "apps/report/page.hpp"
 #include "engine/io/files.hpp"
+#include "engine/report/page.hpp"
 
 namespace lockstep::classic {
 namespace {

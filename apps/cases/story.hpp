@@ -2,8 +2,8 @@
 #pragma once
 
 #include "apps/cases/run.hpp"
-#include "apps/report/chart.hpp"
-#include "apps/report/table.hpp"
+#include "engine/report/chart.hpp"
+#include "engine/report/table.hpp"
 
 namespace lockstep::classic {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 
 namespace lockstep::classic {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "apps/bench/stopwatch.hpp"
-#include "engine/data/wave_source.hpp"
+#include "engine/bench/stopwatch.hpp"
+#include "engine/data/prepare/wave_source.hpp"
 #include "engine/train/trainer.hpp"
 #include "models/attention.hpp"
 

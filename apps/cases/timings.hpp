@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/cases/lab.hpp"
-#include "comm/world.hpp"
+#include "comm/world/world.hpp"
 
 namespace lockstep::classic {
 

@@ -1,7 +1,7 @@
 // The subcommands that read runs, or start trainers to measure them.
 #pragma once
 
-#include "apps/common/program.hpp"
+#include "apps/cli/program.hpp"
 
 namespace lockstep::diagnose {
 

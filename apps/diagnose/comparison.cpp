@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 

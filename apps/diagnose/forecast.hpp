@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/diagnose/stored_run.hpp"
-#include "engine/diagnosis/projection.hpp"
+#include "engine/forecast/projection.hpp"
 
 namespace lockstep::diagnose {
 

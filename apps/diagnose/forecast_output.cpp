@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 #include "apps/diagnose/forecast.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"

@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "apps/diagnose/child_process.hpp"
-#include "engine/train/run_folder.hpp"
+#include "engine/run/run_folder.hpp"
 
 namespace lockstep::diagnose {
 namespace {

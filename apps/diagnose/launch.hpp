@@ -1,7 +1,7 @@
 // Runs a trainer as a child process, so that each measurement starts as a user's own run would.
 #pragma once
 
-#include "apps/common/program.hpp"
+#include "apps/cli/program.hpp"
 #include "apps/diagnose/stored_run.hpp"
 
 namespace lockstep::diagnose {

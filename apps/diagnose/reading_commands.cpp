@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "apps/common/explanation.hpp"
-#include "apps/common/flags.hpp"
+#include "apps/cli/explanation.hpp"
+#include "apps/cli/flags.hpp"
 #include "apps/diagnose/commands.hpp"
 #include "apps/diagnose/comparison.hpp"
 #include "apps/diagnose/verification.hpp"

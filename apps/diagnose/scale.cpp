@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 #include "apps/diagnose/commands.hpp"
 #include "apps/diagnose/comparison.hpp"
 #include "apps/diagnose/sweep.hpp"

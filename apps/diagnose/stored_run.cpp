@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 #include "engine/io/files.hpp"
-#include "engine/train/summary.hpp"
+#include "engine/record/summary.hpp"
 
 namespace lockstep::diagnose {
 namespace {

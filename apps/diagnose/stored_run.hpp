@@ -1,8 +1,8 @@
 // A run's folder, read back.
 #pragma once
 
-#include "apps/report/page.hpp"
-#include "engine/profile/profile.hpp"
+#include "engine/record/profile.hpp"
+#include "engine/report/page.hpp"
 
 namespace lockstep::diagnose {
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "apps/common/settings.hpp"
+#include "apps/cli/settings.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "apps/common/flags.hpp"
+#include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
 
 namespace lockstep::diagnose {

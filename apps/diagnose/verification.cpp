@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "apps/common/explanation.hpp"
+#include "apps/cli/explanation.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/io/units.hpp"

@@ -1,9 +1,9 @@
 #include "apps/doctor/command.hpp"
 
-#include "apps/common/flags.hpp"
+#include "apps/cli/flags.hpp"
 #include "apps/doctor/json.hpp"
-#include "apps/doctor/measure.hpp"
 #include "apps/doctor/text.hpp"
+#include "engine/doctor/measure.hpp"
 
 namespace lockstep::doctor {
 
@@ -17,7 +17,7 @@ void run_command(const World& world, const Arguments& arguments) {
                {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
                "With cpu, the GPUs are left alone (auto)");
   flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
-               "The collective to time (auto: the one that training would use)");
+               "The transport to time (auto: the one that training would use)");
   flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true}, "Seconds to wait for an allreduce (60)");
   flags.toggle(
       "--json", [&] { json = true; }, "Print the checks and all readings as one JSON document");

@@ -56,7 +56,7 @@ std::string json_report(const Readings& readings, const std::vector<Check>& chec
                                 {"remedy", check.remedy}});
   }
   if (const auto& exchange = readings.exchange) {
-    report["allreduce"] = {{"collective", exchange->collective},
+    report["allreduce"] = {{"transport", exchange->transport},
                            {"few_bytes_us", exchange->few_bytes_us},
                            {"bytes", static_cast<Index>(exchange->bytes)},
                            {"bytes_ms", exchange->bytes_ms},

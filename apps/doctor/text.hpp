@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/doctor/judge.hpp"
+#include "engine/doctor/judge.hpp"
 
 namespace lockstep::doctor {
 

@@ -5,14 +5,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/common/data_flags.hpp"
-#include "apps/common/training_flags.hpp"
-#include "apps/predict/prediction_file.hpp"
+#include "apps/cli/data_flags.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "apps/predict/saved_model.hpp"
-#include "engine/data/description.hpp"
+#include "engine/data/prepare/description.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/json.hpp"
 #include "engine/io/plural.hpp"
+#include "engine/predict/prediction_file.hpp"
 
 namespace lockstep::predict {
 namespace {

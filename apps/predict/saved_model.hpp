@@ -1,7 +1,7 @@
 // A trained model as model.safetensors holds it. To serve another kind of model, add a line to kKinds.
 #pragma once
 
-#include "engine/train/model_file.hpp"
+#include "engine/run/model_file.hpp"
 #include "engine/train/platform.hpp"
 
 namespace lockstep::predict {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "engine/diagnosis/inquiry.hpp"
+#include "engine/diagnosis/analysis.hpp"
 #include "engine/io/units.hpp"
 
 namespace lockstep {
@@ -15,17 +15,17 @@ struct Suspect {
   std::string whose;  // "Rank 1's", or "The"
 };
 
-Suspect suspect_for(const Inquiry& inquiry, Part part) {
-  const std::optional<int> culprit = inquiry.culprit(part);
-  const int worst = inquiry.slowest_rank([&](const RankProfile& rank) { return rank.account[part]; });
-  return {inquiry.run.ranks[worst], culprit, culprit ? fmt::format("Rank {}'s", *culprit) : "The"};
+Suspect suspect_for(const Analysis& analysis, Part part) {
+  const std::optional<int> culprit = analysis.culprit(part);
+  const int worst = analysis.slowest_rank([&](const RankProfile& rank) { return rank.account[part]; });
+  return {analysis.run.ranks[worst], culprit, culprit ? fmt::format("Rank {}'s", *culprit) : "The"};
 }
 
-std::string victims(const Inquiry& inquiry, const Suspect& suspect) {
+std::string victims(const Analysis& analysis, const Suspect& suspect) {
   if (!suspect.culprit) return "";
-  const int waiter = inquiry.slowest_rank([](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
+  const int waiter = analysis.slowest_rank([](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
   return fmt::format(" Rank {} waits {} for it inside the allreduce; that is not the link's doing.", waiter,
-                     format_ms(inquiry.run.ranks[waiter].account[Part::peer_wait]));
+                     format_ms(analysis.run.ranks[waiter].account[Part::peer_wait]));
 }
 
 // Once nothing stalls the host it runs ahead again, and launches show only where queueing a step outlasts the step.
@@ -43,38 +43,38 @@ double padding_share(const LoaderProfile& loader) {
 }
 
 // With no core to spare, a CPU rank's loader takes its time from compute.
-double loader_theft_ms(const Inquiry& inquiry, const RankProfile& rank) {
-  const bool competes = inquiry.run.device == DeviceKind::cpu && !has_spare_core(rank.machine);
+double loader_theft_ms(const Analysis& analysis, const RankProfile& rank) {
+  const bool competes = analysis.run.device == DeviceKind::cpu && !has_spare_core(rank.machine);
   return competes ? rank.loader.fill_cpu_ms : 0;
 }
 
 // A prefetching loader costs nothing until it is slower than the rest of the step.
-double prefetching_saves_ms(const Inquiry& inquiry, const RankProfile& rank, double loader_ms) {
+double prefetching_saves_ms(const Analysis& analysis, const RankProfile& rank, double loader_ms) {
   const double own_ms = rank.account.step_ms - rank.account[Part::peer_wait];
-  return own_ms - std::max(own_ms - feeding_ms(rank) + loader_theft_ms(inquiry, rank), loader_ms);
+  return own_ms - std::max(own_ms - feeding_ms(rank) + loader_theft_ms(analysis, rank), loader_ms);
 }
 
 }  // namespace
 
-void check_input(Inquiry& inquiry) {
+void check_input(Analysis& analysis) {
   double stolen_ms = 0;
-  for (std::size_t index = 0; index < inquiry.run.ranks.size(); ++index) {
-    const RankProfile& rank = inquiry.run.ranks[index];
+  for (std::size_t index = 0; index < analysis.run.ranks.size(); ++index) {
+    const RankProfile& rank = analysis.run.ranks[index];
     if (!rank.loader.prefetched) continue;
-    const double ms = std::clamp(loader_theft_ms(inquiry, rank) - rank.account[Part::input], 0.0,
-                                 std::max(0.0, rank.host.off_core_ms - inquiry.lost_to_sharing[index]));
-    inquiry.lost_to_sharing[index] += ms;
+    const double ms = std::clamp(loader_theft_ms(analysis, rank) - rank.account[Part::input], 0.0,
+                                 std::max(0.0, rank.host.off_core_ms - analysis.lost_to_sharing[index]));
+    analysis.lost_to_sharing[index] += ms;
     stolen_ms = std::max(stolen_ms, ms);
   }
-  const Suspect suspect = suspect_for(inquiry, Part::input);
+  const Suspect suspect = suspect_for(analysis, Part::input);
   const LoaderProfile& loader = suspect.rank.loader;
-  const double waited_ms = inquiry.take(Part::input, inquiry.step_ms);
+  const double waited_ms = analysis.take(Part::input, analysis.step_ms);
   const bool on_device = loader.fill_ms < waited_ms / 2 && stolen_ms < waited_ms;
   Finding finding{.cause = "input-bound",
                   .title = on_device ? "Making the batch is much of the step"
                                      : fmt::format("{} loader holds up the step", suspect.whose),
                   .rank = suspect.culprit,
-                  .ms_per_step = waited_ms + inquiry.take_compute(stolen_ms)};
+                  .ms_per_step = waited_ms + analysis.take_compute(stolen_ms)};
   finding.evidence =
       on_device ? fmt::format("The device spends {} a step making its own batch.", format_ms(waited_ms))
                 : fmt::format("{} loader takes {} a batch, {}, and the device waits {}.", suspect.whose,
@@ -85,7 +85,7 @@ void check_input(Inquiry& inquiry) {
     finding.evidence += fmt::format(" It also takes {} of the core from compute.", format_ms(stolen_ms));
   if (padding_share(loader) > 0.1)
     finding.evidence += fmt::format(" {} of each batch is padding.", format_share(padding_share(loader), 1));
-  finding.evidence += victims(inquiry, suspect);
+  finding.evidence += victims(analysis, suspect);
 
   std::function<double(const RankProfile&)> saved = [&](const RankProfile& rank) {
     return rank.account[Part::input] + stolen_ms + launch_saved_ms(rank);
@@ -93,7 +93,7 @@ void check_input(Inquiry& inquiry) {
   if (loader.drawn_on_host && !on_device) {
     finding.advice = "Draw the data on the device, where it is used, and a step ahead.";
     finding.flags = {"--device-data", "--prefetch"};
-    const double still_drawn = inquiry.run.device == DeviceKind::cpu ? 1 - padding_share(loader) : 0;
+    const double still_drawn = analysis.run.device == DeviceKind::cpu ? 1 - padding_share(loader) : 0;
     saved = [=](const RankProfile& rank) {
       return feeding_ms(rank) + stolen_ms - still_drawn * rank.loader.fill_cpu_ms;
     };
@@ -101,7 +101,7 @@ void check_input(Inquiry& inquiry) {
     finding.advice = "Make the next batch while this step runs.";
     finding.flags = {"--prefetch"};
     saved = [&](const RankProfile& rank) {
-      return prefetching_saves_ms(inquiry, rank, rank.loader.fill_ms + rank.loader.copy_call_ms);
+      return prefetching_saves_ms(analysis, rank, rank.loader.fill_ms + rank.loader.copy_call_ms);
     };
   } else if (stolen_ms > waited_ms && is_bound(suspect.rank.machine)) {
     finding.advice = "The rank is bound to too few cores for a loader beside it. Let it use the others.";
@@ -112,21 +112,21 @@ void check_input(Inquiry& inquiry) {
                                : "Look at what the loader waits for: a slow disk, a network mount, a busy core. The "
                                  "prediction is for a loader that keeps up.";
   }
-  finding.predicted_step_ms = inquiry.step_without(saved, std::max(finding.ms_per_step, saved(suspect.rank)));
-  inquiry.report(std::move(finding));
+  finding.predicted_step_ms = analysis.step_without(saved, std::max(finding.ms_per_step, saved(suspect.rank)));
+  analysis.report(std::move(finding));
 }
 
-void check_copies(Inquiry& inquiry) {
-  const Suspect suspect = suspect_for(inquiry, Part::copy);
+void check_copies(Analysis& analysis) {
+  const Suspect suspect = suspect_for(analysis, Part::copy);
   const LoaderProfile& loader = suspect.rank.loader;
   const double copy_ms = std::max(suspect.rank.account[Part::copy], loader.copy_call_ms);
   if (copy_ms <= 0) return;
-  const bool staged = inquiry.run.device == DeviceKind::cuda && loader.copy_call_ms > copy_ms / 2;
+  const bool staged = analysis.run.device == DeviceKind::cuda && loader.copy_call_ms > copy_ms / 2;
   Finding finding{
       .cause = "copy-bound",
       .title = fmt::format("{} device waits for its batch to be copied", suspect.whose),
       .rank = suspect.culprit,
-      .ms_per_step = inquiry.take(Part::copy, inquiry.step_ms),
+      .ms_per_step = analysis.take(Part::copy, analysis.step_ms),
       .evidence = fmt::format("{} a step are copied in {}, at {}/s.{}", format_bytes(loader.copied_bytes),
                               format_ms(copy_ms), format_bytes(1e3 * loader.copied_bytes / copy_ms),
                               staged ? " The call blocks the host, so the driver is staging the copy." : "")};
@@ -143,31 +143,31 @@ void check_copies(Inquiry& inquiry) {
   if (finding.flags.empty())
     advise("The bus is the limit; lockstep doctor says whether its rate is normal. The prediction is for a free copy.",
            {});
-  finding.evidence += victims(inquiry, suspect);
+  finding.evidence += victims(analysis, suspect);
 
   const auto saved = [&](const RankProfile& rank) {
     if (finding.flags.empty()) return rank.account[Part::copy];
     const double fill_ms = rank.loader.fill_ms * (rank.loader.drawn_on_host ? 1 - padding : 1);
-    const double unpaid_ms = loader_theft_ms(inquiry, rank) * (rank.loader.drawn_on_host ? padding : 0);
-    const double call_ms = inquiry.run.device == DeviceKind::cpu ? rank.loader.copy_call_ms : 0;
-    return prefetching_saves_ms(inquiry, rank, fill_ms + call_ms * (1 - padding)) + unpaid_ms +
-           (loader_theft_ms(inquiry, rank) > 0 ? call_ms * padding : 0);
+    const double unpaid_ms = loader_theft_ms(analysis, rank) * (rank.loader.drawn_on_host ? padding : 0);
+    const double call_ms = analysis.run.device == DeviceKind::cpu ? rank.loader.copy_call_ms : 0;
+    return prefetching_saves_ms(analysis, rank, fill_ms + call_ms * (1 - padding)) + unpaid_ms +
+           (loader_theft_ms(analysis, rank) > 0 ? call_ms * padding : 0);
   };
-  finding.predicted_step_ms = inquiry.step_without(saved, saved(suspect.rank));
-  inquiry.report(std::move(finding));
+  finding.predicted_step_ms = analysis.step_without(saved, saved(suspect.rank));
+  analysis.report(std::move(finding));
 }
 
-void check_allocator(Inquiry& inquiry) {
-  const Suspect suspect = suspect_for(inquiry, Part::allocator);
+void check_allocator(Analysis& analysis) {
+  const Suspect suspect = suspect_for(analysis, Part::allocator);
   const HostProfile& host = suspect.rank.host;
   Finding finding{.cause = "allocator-bound",
                   .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
                   .rank = suspect.culprit,
-                  .ms_per_step = inquiry.take(Part::allocator, inquiry.step_ms),
+                  .ms_per_step = analysis.take(Part::allocator, analysis.step_ms),
                   .evidence = fmt::format(
                       "Of {:.3g} allocations a step, {:.3g} go to the driver, and with their frees they take {}.{}",
                       host.allocations, host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
-                      victims(inquiry, suspect))};
+                      victims(analysis, suspect))};
   if (host.driver_calls > host.allocations / 2) {
     finding.advice = "Keep freed memory in a cache and use it again.";
     finding.flags = {"--cached-allocation"};
@@ -177,18 +177,18 @@ void check_allocator(Inquiry& inquiry) {
         "--accumulate.";
   }
   const auto saved = [](const RankProfile& rank) { return rank.account[Part::allocator] + launch_saved_ms(rank); };
-  finding.predicted_step_ms = inquiry.step_without(saved, saved(suspect.rank));
-  inquiry.report(std::move(finding));
+  finding.predicted_step_ms = analysis.step_without(saved, saved(suspect.rank));
+  analysis.report(std::move(finding));
 }
 
-void check_launches(Inquiry& inquiry) {
-  const Suspect suspect = suspect_for(inquiry, Part::launch);
+void check_launches(Analysis& analysis) {
+  const Suspect suspect = suspect_for(analysis, Part::launch);
   const RankProfile& rank = suspect.rank;
   if (!rank.replay.why_no_kernels.empty()) {
-    inquiry.note(fmt::format(
+    analysis.note(fmt::format(
         "In {} of the time the GPU had caught up with the host, and may have waited for launches. Forward and backward "
         "include that wait, as it cannot be measured here: {}.",
-        format_share(rank.host.paced_ms, inquiry.step_ms), rank.replay.why_no_kernels));
+        format_share(rank.host.paced_ms, analysis.step_ms), rank.replay.why_no_kernels));
   }
   double launches = 0;
   for (const KernelProfile& kernel : rank.replay.kernels) launches += kernel.launches;
@@ -196,21 +196,21 @@ void check_launches(Inquiry& inquiry) {
       .cause = "launch-bound",
       .title = fmt::format("{} GPU waits for the host to launch its work", suspect.whose),
       .rank = suspect.culprit,
-      .ms_per_step = inquiry.take(Part::launch, inquiry.step_ms),
+      .ms_per_step = analysis.take(Part::launch, analysis.step_ms),
       .evidence = fmt::format(
           "The host, at a measured {:.2f} GHz, takes {} to queue a step{}, which keeps the GPU busy for only {}.{}",
           rank.machine.host_ghz, format_ms(rank.host.queue_ms),
           launches > 0 ? fmt::format(" of {:.3g} kernels", launches) : "", format_ms(rank.account.compute_ms()),
-          victims(inquiry, suspect))};
+          victims(analysis, suspect))};
   std::function<double(const RankProfile&)> saved = [](const RankProfile& each) { return each.account[Part::launch]; };
   const bool stalled = rank.host.queue_ms < rank.account.compute_ms();
   if (stalled) {
     finding.advice =
         "The host could keep ahead, but something holds it up or makes it wait for the GPU at each step. Mend that "
         "first.";
-  } else if (!inquiry.run.faster_kernel_flags.empty()) {
+  } else if (!analysis.run.faster_kernel_flags.empty()) {
     finding.advice = "Use the fused kernel, which needs far fewer launches.";
-    finding.flags = inquiry.run.faster_kernel_flags;
+    finding.flags = analysis.run.faster_kernel_flags;
     if (rank.replay.faster_kernel_ms > 0) {
       saved = [](const RankProfile& each) {
         return each.account.step_ms - each.account[Part::peer_wait] - each.account[Part::exchange] -
@@ -223,8 +223,8 @@ void check_launches(Inquiry& inquiry) {
         "shortens the step. "
         "The prediction is for a host that keeps up.";
   }
-  finding.predicted_step_ms = inquiry.step_without(saved, saved(rank));
-  inquiry.report(std::move(finding));
+  finding.predicted_step_ms = analysis.step_without(saved, saved(rank));
+  analysis.report(std::move(finding));
 }
 
 }  // namespace lockstep

@@ -7,16 +7,16 @@
 #include <cctype>
 #include <cmath>
 
-#include "engine/diagnosis/inquiry.hpp"
+#include "engine/diagnosis/analysis.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
 namespace lockstep {
 namespace {
 
-void check_startup(Inquiry& inquiry) {
+void check_startup(Analysis& analysis) {
   constexpr double kLeastMs = 5000;
-  const RunProfile& run = inquiry.run;
+  const RunProfile& run = analysis.run;
   const double startup_ms = run.total_startup_ms();
   if (startup_ms <= kLeastMs || startup_ms <= run.training_ms) return;
 
@@ -26,9 +26,9 @@ void check_startup(Inquiry& inquiry) {
   for (const auto& [name, ms] : parts) {
     if (ms > startup_ms / 20) items.push_back(fmt::format("{} {}", name, format_ms(ms)));
   }
-  const Index steps_run = std::llround(run.training_ms / inquiry.step_ms);
-  const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / inquiry.step_ms));
-  inquiry.report(
+  const Index steps_run = std::llround(run.training_ms / analysis.step_ms);
+  const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / analysis.step_ms));
+  analysis.report(
       {.cause = "startup-dominated",
        .title = "Start-up took longer than the training",
        .ms_per_step = startup_ms / static_cast<double>(steps_run),
@@ -38,47 +38,47 @@ void check_startup(Inquiry& inquiry) {
                              "wall clock; at {} steps it would be a third of the run.",
                              steps),
        .flags = {"--steps", steps},
-       .predicted_step_ms = inquiry.step_ms});
+       .predicted_step_ms = analysis.step_ms});
 }
 
-void add_lesser_notes(Inquiry& inquiry) {
+void add_lesser_notes(Analysis& analysis) {
   constexpr double kSlowHostGhz = 1.2;
-  const RunProfile& run = inquiry.run;
+  const RunProfile& run = analysis.run;
   const auto in_findings = [&](const char* flag) {
-    return std::ranges::any_of(inquiry.diagnosis.findings,
+    return std::ranges::any_of(analysis.diagnosis.findings,
                                [&](const Finding& each) { return std::ranges::count(each.launcher_flags, flag) > 0; });
   };
   const MachineProfile& first = run.ranks.front().machine;
   if (run.ranks.size() > 1 && is_bound(first) && !in_findings("--bind-to")) {
-    inquiry.note(
+    analysis.note(
         fmt::format("Rank 0 is bound to {} of this machine's {}, for its steps, its loader and its exchange. "
                     "mpirun --bind-to none lets ranks use all.",
                     counted(first.cores, "core"), first.machine_cores));
   }
-  const int slowest = inquiry.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
+  const int slowest = analysis.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
   if (const double ghz = run.ranks[slowest].machine.host_ghz; ghz > 0 && ghz < kSlowHostGhz) {
-    inquiry.note(fmt::format(
+    analysis.note(fmt::format(
         "Rank {}'s thread got {:.2f} GHz of its CPU, where 2 to 5 is usual. lockstep doctor looks for the reason.",
         slowest, ghz));
   }
   const Account path = run.critical_path();
   if (path[Part::forward] > 0 && path[Part::backward] == 0 && path[Part::optimizer] == 0) {
-    inquiry.note("No backward pass ran: nothing was trained, and no gradient crossed the link.");
+    analysis.note("No backward pass ran: nothing was trained, and no gradient crossed the link.");
   }
 }
 
-std::string verdict_of(const Inquiry& inquiry) {
-  const std::vector<Finding>& findings = inquiry.diagnosis.findings;
+std::string verdict_of(const Analysis& analysis) {
+  const std::vector<Finding>& findings = analysis.diagnosis.findings;
   if (findings.empty()) {
     return fmt::format("No cause costs a tenth of the {} step: {} of it is forward, backward and update.",
-                       format_ms(inquiry.step_ms),
-                       format_share(inquiry.run.critical_path().compute_ms(), inquiry.step_ms));
+                       format_ms(analysis.step_ms),
+                       format_share(analysis.run.critical_path().compute_ms(), analysis.step_ms));
   }
   const Finding& first = findings.front();
   if (first.cause == "startup-dominated")
-    return fmt::format("{}: {}.", first.title, format_ms(inquiry.run.total_startup_ms()));
+    return fmt::format("{}: {}.", first.title, format_ms(analysis.run.total_startup_ms()));
   return fmt::format("{}, which costs {} of the {} step.", first.title, format_ms(first.ms_per_step),
-                     format_ms(inquiry.step_ms));
+                     format_ms(analysis.step_ms));
 }
 
 std::string as_modelled(std::string sentence) {
@@ -90,18 +90,18 @@ std::string as_modelled(std::string sentence) {
 
 Diagnosis diagnose_run(const RunProfile& profile) {
   if (profile.timed_steps == 0) return {"No step was timed."};
-  Inquiry inquiry(profile);
-  if (inquiry.unexplained.compute_ms() == 0) return {"The steps were not profiled."};
+  Analysis analysis(profile);
+  if (analysis.unexplained.compute_ms() == 0) return {"The steps were not profiled."};
 
   // Causes that distort every part come first, so that the later checks see only what is left.
   for (const auto check :
        {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
         check_late_ranks, check_small_batch, check_exchange, check_startup, add_lesser_notes}) {
-    check(inquiry);
+    check(analysis);
   }
-  std::ranges::stable_sort(inquiry.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
-  inquiry.diagnosis.verdict = profile.rehearsal ? as_modelled(verdict_of(inquiry)) : verdict_of(inquiry);
-  return std::move(inquiry.diagnosis);
+  std::ranges::stable_sort(analysis.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
+  analysis.diagnosis.verdict = profile.rehearsal ? as_modelled(verdict_of(analysis)) : verdict_of(analysis);
+  return std::move(analysis.diagnosis);
 }
 
 std::optional<Link> measured_link(const RunProfile& profile) {

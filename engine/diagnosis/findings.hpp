@@ -1,7 +1,7 @@
 // From measurements to causes. Nothing here knows which flags a run was given. docs/diagnosis.md states the rules.
 #pragma once
 
-#include "engine/profile/profile.hpp"
+#include "engine/record/profile.hpp"
 
 namespace lockstep {
 

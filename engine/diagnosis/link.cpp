@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/diagnosis/inquiry.hpp"
+#include "engine/diagnosis/analysis.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -42,8 +42,8 @@ std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, 
                      latest > 0 ? fmt::format("to {:.0f}", latest) : "or more");
 }
 
-std::string does_it_pay(const Inquiry& inquiry, const ExchangeModel& model, double exposed_ms) {
-  const RunProfile& run = inquiry.run;
+std::string does_it_pay(const Analysis& analysis, const ExchangeModel& model, double exposed_ms) {
+  const RunProfile& run = analysis.run;
   const RankProfile& rank = run.ranks.front();
   const ReplayProfile& replay = rank.replay;
   const double passes_ms = rank.account[Part::forward] + rank.account[Part::backward];
@@ -68,9 +68,9 @@ bool choose_buckets(ExchangeModel& model, Finding& finding) {
   return true;
 }
 
-void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double exposed_ms, double cost_ms) {
+void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double exposed_ms, double cost_ms) {
   const RankProfile& rank =
-      inquiry.run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return each.last_share; })];
+      analysis.run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.last_share; })];
   Finding finding{
       .cause = "poor-overlap",
       .title = "The exchange could be hidden behind backward, but is not",
@@ -79,8 +79,8 @@ void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double ex
           "{} of transfer is exposed, where {} would do. The first gradients are ready {} before backward ends, and {} "
           "leaves {}.",
           format_ms(exposed_ms), format_ms(exposed_ms - cost_ms), format_ms(model.layers.back().lead_ms),
-          inquiry.run.bucket_count() == 1 ? "the one bucket"
-                                          : "the first of " + counted(inquiry.run.bucket_count(), "bucket"),
+          analysis.run.bucket_count() == 1 ? "the one bucket"
+                                           : "the first of " + counted(analysis.run.bucket_count(), "bucket"),
           rank.first_bucket_lead_ms > cost_ms / 100 ? format_ms(rank.first_bucket_lead_ms) + " before" : "only then")};
   ExchangeModel advised = model;
   advised.overlap = true;
@@ -91,7 +91,7 @@ void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double ex
   if (released.exposed_ms() < model.exposed_ms()) finding.flags.insert(finding.flags.begin(), "--overlap");
 
   const bool competes =
-      !has_spare_core(rank.machine) && inquiry.run.device == DeviceKind::cpu && !inquiry.run.rehearsal;
+      !has_spare_core(rank.machine) && analysis.run.device == DeviceKind::cpu && !analysis.run.rehearsal;
   if (finding.flags.empty()) {
     finding.advice =
         "No other bucket size would do clearly better: smaller ones leave sooner, but pay the link's latency more "
@@ -101,14 +101,14 @@ void report_poor_overlap(Inquiry& inquiry, const ExchangeModel& model, double ex
     const double hidden_ms = std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
     // With no core of its own, the exchange's thread takes its time from backward.
     const double stolen_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
-    finding.predicted_step_ms = inquiry.step_ms - hidden_ms + stolen_ms;
+    finding.predicted_step_ms = analysis.step_ms - hidden_ms + stolen_ms;
   }
   if (competes) finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
-  inquiry.report(std::move(finding));
+  analysis.report(std::move(finding));
 }
 
-void report_slow_link(Inquiry& inquiry, const ExchangeModel& model, double exposed_ms, double cost_ms) {
-  const RunProfile& run = inquiry.run;
+void report_slow_link(Analysis& analysis, const ExchangeModel& model, double exposed_ms, double cost_ms) {
+  const RunProfile& run = analysis.run;
   Finding finding{.cause = "slow-link",
                   .title = "The link is too slow for the gradients",
                   .ms_per_step = cost_ms,
@@ -116,7 +116,7 @@ void report_slow_link(Inquiry& inquiry, const ExchangeModel& model, double expos
                       "Summing {} in {} takes {}, as on a link of {}, and backward can hide only {} of that.{}",
                       format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
                       format_ms(run.transfer_ms()), model.link.name,
-                      format_ms(std::max(0.0, run.transfer_ms() - cost_ms)), does_it_pay(inquiry, model, cost_ms))};
+                      format_ms(std::max(0.0, run.transfer_ms() - cost_ms)), does_it_pay(analysis, model, cost_ms))};
   ExchangeModel advised = model;
   const double latency_ms = run.bucket_count() * model.link.allreduce_ms(0, model.ranks);
   if (model.type == DType::f32 && latency_ms < 0.8 * run.transfer_ms()) {
@@ -130,32 +130,32 @@ void report_slow_link(Inquiry& inquiry, const ExchangeModel& model, double expos
       "A larger batch spreads the cost over more work, and lockstep doctor says whether the link is as fast as it "
       "should be.";
   if (!finding.flags.empty())
-    finding.predicted_step_ms = inquiry.step_ms - std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
-  inquiry.report(std::move(finding));
+    finding.predicted_step_ms = analysis.step_ms - std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
+  analysis.report(std::move(finding));
 }
 
 }  // namespace
 
-void check_exchange(Inquiry& inquiry) {
-  const std::optional<ExchangeModel> model = inquiry.exchange_model();
-  const double exposed_ms = inquiry.take(Part::exchange, inquiry.step_ms);
+void check_exchange(Analysis& analysis) {
+  const std::optional<ExchangeModel> model = analysis.exchange_model();
+  const double exposed_ms = analysis.take(Part::exchange, analysis.step_ms);
   if (exposed_ms <= 0) return;
   if (!model) {
-    return inquiry.report({.cause = "slow-link",
-                           .title = "The link's latency holds up the step",
-                           .ms_per_step = exposed_ms,
-                           .evidence = fmt::format("No gradient travels, but summing the loss, one number, takes {}.",
-                                                   format_ms(inquiry.run.small_exchange_ms)),
-                           .advice = "A larger batch spreads the cost over more work."});
+    return analysis.report({.cause = "slow-link",
+                            .title = "The link's latency holds up the step",
+                            .ms_per_step = exposed_ms,
+                            .evidence = fmt::format("No gradient travels, but summing the loss, one number, takes {}.",
+                                                    format_ms(analysis.run.small_exchange_ms)),
+                            .advice = "A larger batch spreads the cost over more work."});
   }
   // Nothing can be hidden behind more backward than there is.
-  double hideable_ms = std::clamp(exposed_ms - exposed_at_best_ms(*model, inquiry.run), 0.0,
+  double hideable_ms = std::clamp(exposed_ms - exposed_at_best_ms(*model, analysis.run), 0.0,
                                   std::max(0.0, model->layers.back().lead_ms));
   // Where neither half is a finding by itself but both together are, the larger names it.
-  if (!inquiry.significant(std::max(hideable_ms, exposed_ms - hideable_ms)) && hideable_ms < exposed_ms / 2)
+  if (!analysis.significant(std::max(hideable_ms, exposed_ms - hideable_ms)) && hideable_ms < exposed_ms / 2)
     hideable_ms = 0;
-  report_slow_link(inquiry, *model, exposed_ms, exposed_ms - hideable_ms);
-  report_poor_overlap(inquiry, *model, exposed_ms, hideable_ms);
+  report_slow_link(analysis, *model, exposed_ms, exposed_ms - hideable_ms);
+  report_poor_overlap(analysis, *model, exposed_ms, hideable_ms);
 }
 
 }  // namespace lockstep

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/diagnosis/inquiry.hpp"
+#include "engine/diagnosis/analysis.hpp"
 #include "engine/io/units.hpp"
 
 namespace lockstep {
@@ -39,14 +39,14 @@ std::string work_by_rank(const RunProfile& run, int busiest) {
                      amount(run.tokens / run.rank_count()));
 }
 
-void check_imbalance(Inquiry& inquiry) {
-  const RunProfile& run = inquiry.run;
+void check_imbalance(Analysis& analysis) {
+  const RunProfile& run = analysis.run;
   if (run.rank_count() == 1 || run.repeated_share > 0) return;
-  const int busiest = inquiry.slowest_rank([](const RankProfile& rank) { return rank.work.tokens; });
+  const int busiest = analysis.slowest_rank([](const RankProfile& rank) { return rank.work.tokens; });
   const ReplayProfile& replay = run.ranks[busiest].replay;
   const WorkProfile even{.tokens = run.tokens / run.rank_count(),
                          .longest = mean_over_ranks(run, [](const RankProfile& rank) { return rank.work.longest; })};
-  const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
+  const double passes_ms = analysis.unexplained[Part::forward] + analysis.unexplained[Part::backward];
   // The last rank may be late for another reason, so the busiest rank's own undisturbed time is the limit.
   const RankProfile& most = run.ranks[busiest];
   const double own_ms = most.account[Part::forward] + most.account[Part::backward] - most.host.off_core_ms;
@@ -56,7 +56,7 @@ void check_imbalance(Inquiry& inquiry) {
   const double by_replay_ms = replay.own_ms > 0 ? working_ms * (1 - replay.fair_ms / replay.own_ms) : by_count_ms;
   // What the ranks wait on average is how far the last one is behind an even share.
   const double waited_ms = mean_over_ranks(run, [](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
-  const double cost_ms = inquiry.take_compute(std::min(by_count_ms, run.rehearsal ? by_replay_ms : waited_ms));
+  const double cost_ms = analysis.take_compute(std::min(by_count_ms, run.rehearsal ? by_replay_ms : waited_ms));
   if (cost_ms <= 0) return;
 
   const bool always_one = run.ranks[busiest].work.tokens - even.tokens > (run.most_work.tokens - even.tokens) / 2;
@@ -77,8 +77,8 @@ void check_imbalance(Inquiry& inquiry) {
         "samples for each. "
         "The prediction is for even shares.";
   }
-  finding.predicted_step_ms = inquiry.step_ms - saved_ms + inquiry.extra_exposure_ms(1 - saved_ms / passes_ms);
-  inquiry.report(std::move(finding));
+  finding.predicted_step_ms = analysis.step_ms - saved_ms + analysis.extra_exposure_ms(1 - saved_ms / passes_ms);
+  analysis.report(std::move(finding));
 }
 
 std::string why_slower(const RankProfile& late, const RankProfile& usual, double outside_ms, double cost_ms) {
@@ -103,16 +103,16 @@ bool may_be_drift(const RunProfile& run, const RankProfile& late, const RankProf
          slower_by < kMostDrift;
 }
 
-void check_straggler(Inquiry& inquiry) {
+void check_straggler(Analysis& analysis) {
   constexpr double kContended = 1.4;
-  const RunProfile& run = inquiry.run;
-  const auto lost_ms = [&](const RankProfile& rank) { return inquiry.lost_to_sharing[&rank - run.ranks.data()]; };
+  const RunProfile& run = analysis.run;
+  const auto lost_ms = [&](const RankProfile& rank) { return analysis.lost_to_sharing[&rank - run.ranks.data()]; };
   const auto compute_ms = [&](const RankProfile& rank) { return rank.account.compute_ms() - lost_ms(rank); };
   const auto outside_ms = [&](const RankProfile& rank) {
     return std::max(0.0, rank.host.off_core_ms - lost_ms(rank) - rank.host.other_threads_ms);
   };
 
-  const int index = inquiry.slowest_rank(compute_ms);
+  const int index = analysis.slowest_rank(compute_ms);
   const RankProfile& late = run.ranks[index];
   std::vector<const RankProfile*> others;
   for (const RankProfile& rank : run.ranks) {
@@ -126,18 +126,18 @@ void check_straggler(Inquiry& inquiry) {
   const double on_core_behind_ms = behind_ms - outside_ms(late) + outside_ms(usual);
   if (on_core_behind_ms > 0 && may_be_drift(run, late, usual, 1 + on_core_behind_ms / (compute_ms(late) - behind_ms))) {
     behind_ms -= on_core_behind_ms;
-    if (inquiry.significant(on_core_behind_ms)) {
-      inquiry.note(
+    if (analysis.significant(on_core_behind_ms)) {
+      analysis.note(
           fmt::format("Rank {}'s core took {} longer on equal work, with nothing else on it. Cores of one machine can "
                       "drift apart that far "
                       "for seconds; a run of over 30 s tells whether it lasts.",
                       index, format_ms(on_core_behind_ms)));
     }
   }
-  double cost_ms = inquiry.take_compute(std::max(behind_ms, outside_ms(late)));
+  double cost_ms = analysis.take_compute(std::max(behind_ms, outside_ms(late)));
   // A process that still has the core during the replay also keeps the loader's and the exchange's threads waiting.
   if (late.replay.own_ms > kContended * usual.replay.own_ms) {
-    for (const Part part : {Part::exchange, Part::input}) cost_ms += inquiry.take(part, outside_ms(late) / 3);
+    for (const Part part : {Part::exchange, Part::input}) cost_ms += analysis.take(part, outside_ms(late) / 3);
   }
 
   const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2 || outside_ms(usual) < outside_ms(late) / 2;
@@ -154,35 +154,35 @@ void check_straggler(Inquiry& inquiry) {
       .advice = fmt::format("Look on {} for {}. The prediction is for a rank at full speed.", late.machine.host,
                             outside ? "other processes (top) and at the binding (lockstep doctor)"
                                     : "a slower or throttled device, or another job on it (lockstep doctor)"),
-      .predicted_step_ms = inquiry.step_ms - cost_ms};
+      .predicted_step_ms = analysis.step_ms - cost_ms};
   if (&usual != &late) {
     finding.evidence += fmt::format(", and rank {} does {} in {}", &usual - run.ranks.data(), amount(usual.work.tokens),
                                     format_ms(compute_ms(usual)));
   }
   finding.evidence += "." + why_slower(late, usual, outside_ms(late), cost_ms);
-  inquiry.report(std::move(finding));
+  analysis.report(std::move(finding));
 }
 
 }  // namespace
 
-void check_late_ranks(Inquiry& inquiry) {
-  check_imbalance(inquiry);
-  check_straggler(inquiry);
-  double least_wait_ms = inquiry.step_ms;
-  for (const RankProfile& rank : inquiry.run.ranks)
+void check_late_ranks(Analysis& analysis) {
+  check_imbalance(analysis);
+  check_straggler(analysis);
+  double least_wait_ms = analysis.step_ms;
+  for (const RankProfile& rank : analysis.run.ranks)
     least_wait_ms = std::min(least_wait_ms, rank.account[Part::peer_wait]);
-  if (inquiry.significant(least_wait_ms) && inquiry.diagnosis.findings.empty()) {
-    inquiry.note(
+  if (analysis.significant(least_wait_ms) && analysis.diagnosis.findings.empty()) {
+    analysis.note(
         fmt::format("The ranks take turns at being late, so each waits at least {} a step. Their speed varies, as on a "
                     "busy machine.",
                     format_ms(least_wait_ms)));
   }
 }
 
-void check_small_batch(Inquiry& inquiry) {
+void check_small_batch(Analysis& analysis) {
   constexpr double kMostlyFixed = 2.0 / 3;  // then half the share takes over three quarters of the time
-  const RunProfile& run = inquiry.run;
-  const RankProfile& rank = run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
+  const RunProfile& run = analysis.run;
+  const RankProfile& rank = run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
   const ReplayProfile& replay = rank.replay;
   if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return;
   // A replay that was slower than the steps themselves was disturbed, and would make compute look flat.
@@ -190,25 +190,26 @@ void check_small_batch(Inquiry& inquiry) {
       std::min(replay.fair_ms, rank.account[Part::forward] + rank.account[Part::backward] + rank.account[Part::launch]);
   const ComputeLine line = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms);
   const double fixed_share = line.fixed_ms / fair_ms;
-  const double passes_ms = inquiry.unexplained[Part::forward] + inquiry.unexplained[Part::backward];
+  const double passes_ms = analysis.unexplained[Part::forward] + analysis.unexplained[Part::backward];
   const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
   const std::string evidence = fmt::format(
       "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
       amount(run.fair_tokens), unit_of(run), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
   if (fixed_share < kMostlyFixed) {
-    if (inquiry.significant(cost_ms)) inquiry.note("Compute falls more slowly than a rank's share. " + evidence);
+    if (analysis.significant(cost_ms)) analysis.note("Compute falls more slowly than a rank's share. " + evidence);
     return;
   }
   const double growth = line.at(2) / line.at(1);
-  inquiry.report({.cause = "small-batch",
-                  .title = "A rank's share is too small to fill its device",
-                  .ms_per_step = inquiry.take_compute(cost_ms),
-                  .evidence = evidence,
-                  .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little "
-                            "longer and does twice the work. "
-                            "The learning rate may need to follow.",
-                  .flags = {"--batch", std::to_string(2 * run.batch)},
-                  .predicted_step_ms = inquiry.step_ms + passes_ms * (growth - 1) + inquiry.extra_exposure_ms(growth)});
+  analysis.report(
+      {.cause = "small-batch",
+       .title = "A rank's share is too small to fill its device",
+       .ms_per_step = analysis.take_compute(cost_ms),
+       .evidence = evidence,
+       .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little "
+                 "longer and does twice the work. "
+                 "The learning rate may need to follow.",
+       .flags = {"--batch", std::to_string(2 * run.batch)},
+       .predicted_step_ms = analysis.step_ms + passes_ms * (growth - 1) + analysis.extra_exposure_ms(growth)});
 }
 
 }  // namespace lockstep

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/diagnosis/inquiry.hpp"
+#include "engine/diagnosis/analysis.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -13,16 +13,16 @@ namespace lockstep {
 namespace {
 
 // The exchange counts too: ranks on one GPU cannot use NCCL's fast paths, and one rank would need no exchange at all.
-void check_shared_gpus(Inquiry& inquiry, std::size_t gpus) {
-  const RankProfile& rank = inquiry.run.ranks.front();
+void check_shared_gpus(Analysis& analysis, std::size_t gpus) {
+  const RankProfile& rank = analysis.run.ranks.front();
   const ReplayProfile& alone = rank.replay;
   const double alone_ms = alone.own_ms + alone.optimizer_ms;
-  const double in_the_way_ms = inquiry.take_compute(alone_ms > 0 ? inquiry.unexplained.compute_ms() - alone_ms : 0);
-  const double exchange_ms = inquiry.take(Part::exchange, inquiry.step_ms);
+  const double in_the_way_ms = analysis.take_compute(alone_ms > 0 ? analysis.unexplained.compute_ms() - alone_ms : 0);
+  const double exchange_ms = analysis.take(Part::exchange, analysis.step_ms);
   Finding finding{
       .cause = "shared-device",
-      .title = fmt::format("{} ranks share {}", inquiry.run.ranks.size(), counted(gpus, "GPU")),
-      .ms_per_step = in_the_way_ms + exchange_ms + inquiry.take(Part::launch, inquiry.step_ms),
+      .title = fmt::format("{} ranks share {}", analysis.run.ranks.size(), counted(gpus, "GPU")),
+      .ms_per_step = in_the_way_ms + exchange_ms + analysis.take(Part::launch, analysis.step_ms),
       .evidence = fmt::format(
           "They take turns on it, which adds {} to a rank's compute, and gradients go through the host in {}.",
           format_ms(in_the_way_ms), format_ms(exchange_ms)),
@@ -30,12 +30,12 @@ void check_shared_gpus(Inquiry& inquiry, std::size_t gpus) {
           "Start one rank for each GPU. If there are more GPUs, see that CUDA_VISIBLE_DEVICES does not hide them.",
       .launcher_flags = {"-np", std::to_string(gpus)}};
   if (gpus == 1 && alone.larger_ms > 0) finding.predicted_step_ms = alone.larger_ms + alone.optimizer_ms;
-  for (std::size_t index = 0; index < inquiry.run.ranks.size(); ++index) {
-    const RankProfile& each = inquiry.run.ranks[index];
-    inquiry.lost_to_sharing[index] =
+  for (std::size_t index = 0; index < analysis.run.ranks.size(); ++index) {
+    const RankProfile& each = analysis.run.ranks[index];
+    analysis.lost_to_sharing[index] =
         std::max(0.0, each.account.compute_ms() - each.replay.own_ms - each.replay.optimizer_ms);
   }
-  inquiry.report(std::move(finding));
+  analysis.report(std::move(finding));
 }
 
 // How many threads want each of the rank's cores, at worst.
@@ -43,10 +43,10 @@ Index crowding(const MachineProfile& machine) {
   return machine.sharers.size() > 1 ? ceil_div(std::ssize(machine.sharers) * machine.threads, machine.shared_cores) : 1;
 }
 
-void check_shared_cores(Inquiry& inquiry) {
-  const RunProfile& run = inquiry.run;
+void check_shared_cores(Analysis& analysis) {
+  const RunProfile& run = analysis.run;
   const RankProfile& rank =
-      run.ranks[inquiry.slowest_rank([](const RankProfile& each) { return crowding(each.machine); })];
+      run.ranks[analysis.slowest_rank([](const RankProfile& each) { return crowding(each.machine); })];
   const MachineProfile& machine = rank.machine;
   if (crowding(machine) == 1) return;
 
@@ -54,18 +54,18 @@ void check_shared_cores(Inquiry& inquiry) {
   double most_ms = static_cast<double>(crowding(machine) - 1) * rank.host.on_core_ms;
   double cost_ms = 0;
   if (run.device == DeviceKind::cpu) {
-    most_ms = std::min(most_ms, inquiry.step_ms - rank.host.on_core_ms);
+    most_ms = std::min(most_ms, analysis.step_ms - rank.host.on_core_ms);
     for (std::size_t index = 0; index < run.ranks.size(); ++index) {
       const RankProfile& each = run.ranks[index];
-      inquiry.lost_to_sharing[index] =
+      analysis.lost_to_sharing[index] =
           std::min(each.host.off_core_ms, static_cast<double>(crowding(each.machine) - 1) * each.host.on_core_ms);
     }
     const double busy_ms =
-        inquiry.unexplained.compute_ms() + inquiry.unexplained[Part::input] + inquiry.unexplained[Part::other];
-    cost_ms = inquiry.take_compute(std::min(most_ms, busy_ms - rank.host.on_core_ms));
-    for (const Part part : {Part::exchange, Part::other}) cost_ms += inquiry.take(part, most_ms - cost_ms);
+        analysis.unexplained.compute_ms() + analysis.unexplained[Part::input] + analysis.unexplained[Part::other];
+    cost_ms = analysis.take_compute(std::min(most_ms, busy_ms - rank.host.on_core_ms));
+    for (const Part part : {Part::exchange, Part::other}) cost_ms += analysis.take(part, most_ms - cost_ms);
   } else {
-    cost_ms = inquiry.take(Part::launch, inquiry.step_ms);
+    cost_ms = analysis.take(Part::launch, analysis.step_ms);
   }
 
   const std::string who =
@@ -76,8 +76,8 @@ void check_shared_cores(Inquiry& inquiry) {
                   .ms_per_step = cost_ms,
                   .evidence = fmt::format("They run {} there, and each rank is on a core for only {} of its step.",
                                           counted(std::ssize(machine.sharers) * machine.threads, "thread"),
-                                          format_share(rank.host.on_core_ms, inquiry.step_ms)),
-                  .predicted_step_ms = inquiry.step_ms - cost_ms};
+                                          format_share(rank.host.on_core_ms, analysis.step_ms)),
+                  .predicted_step_ms = analysis.step_ms - cost_ms};
   if (machine.machine_cores >= machine.machine_ranks * machine.threads) {
     finding.advice =
         fmt::format("The machine has {} cores. Take away what pins the ranks together, such as taskset or --cpu-set.",
@@ -94,43 +94,44 @@ void check_shared_cores(Inquiry& inquiry) {
     *finding.predicted_step_ms +=
         rank.host.on_core_ms * (static_cast<double>(machine.machine_ranks) / machine.machine_cores - 1);
   }
-  if (!inquiry.significant(2 * cost_ms)) inquiry.note(fmt::format("{}, at no great cost. {}", who, finding.advice));
-  inquiry.report(std::move(finding));
+  if (!analysis.significant(2 * cost_ms)) analysis.note(fmt::format("{}, at no great cost. {}", who, finding.advice));
+  analysis.report(std::move(finding));
 }
 
 }  // namespace
 
-void check_shared_devices(Inquiry& inquiry) {
+void check_shared_devices(Analysis& analysis) {
   std::set<std::string> gpus;
-  for (const RankProfile& rank : inquiry.run.ranks) gpus.insert(rank.machine.gpu_identity);
-  if (inquiry.run.device == DeviceKind::cuda && gpus.size() < inquiry.run.ranks.size())
-    return check_shared_gpus(inquiry, gpus.size());
-  check_shared_cores(inquiry);
+  for (const RankProfile& rank : analysis.run.ranks) gpus.insert(rank.machine.gpu_identity);
+  if (analysis.run.device == DeviceKind::cuda && gpus.size() < analysis.run.ranks.size())
+    return check_shared_gpus(analysis, gpus.size());
+  check_shared_cores(analysis);
 }
 
-void check_duplicated_work(Inquiry& inquiry) {
-  const double repeated = inquiry.run.repeated_share;
+void check_duplicated_work(Analysis& analysis) {
+  const double repeated = analysis.run.repeated_share;
   if (repeated <= 0) return;
-  const RankProfile& rank = inquiry.run.ranks.front();
+  const RankProfile& rank = analysis.run.ranks.front();
   // A share of half the size may take more than half the time, so a replay is better than the count.
   const double kept = rank.replay.own_ms > 0 ? std::min(1.0, rank.replay.fair_ms / rank.replay.own_ms) : 1 - repeated;
   double cost_ms = 0;
   for (const Part part : {Part::forward, Part::backward})
-    cost_ms += inquiry.take(part, (1 - kept) * inquiry.unexplained[part]);
-  for (const Part part : {Part::input, Part::copy}) cost_ms += inquiry.take(part, repeated * inquiry.unexplained[part]);
+    cost_ms += analysis.take(part, (1 - kept) * analysis.unexplained[part]);
+  for (const Part part : {Part::input, Part::copy})
+    cost_ms += analysis.take(part, repeated * analysis.unexplained[part]);
 
   const std::string evidence = fmt::format(
       "Each rank trains on {:.3g} samples a step, and by their ids {} of all those were another rank's too.",
       rank.work.samples, format_share(repeated, 1));
-  if (!inquiry.significant(2 * cost_ms))
-    inquiry.note("Ranks train on the same samples, though a smaller share would be no quicker. " + evidence);
-  inquiry.report({.cause = "duplicated-work",
-                  .title = "Ranks train on the same samples",
-                  .ms_per_step = cost_ms,
-                  .evidence = evidence,
-                  .advice = "Give each rank its own share of the batch.",
-                  .flags = {"--shard"},
-                  .predicted_step_ms = inquiry.step_ms - cost_ms + inquiry.extra_exposure_ms(kept)});
+  if (!analysis.significant(2 * cost_ms))
+    analysis.note("Ranks train on the same samples, though a smaller share would be no quicker. " + evidence);
+  analysis.report({.cause = "duplicated-work",
+                   .title = "Ranks train on the same samples",
+                   .ms_per_step = cost_ms,
+                   .evidence = evidence,
+                   .advice = "Give each rank its own share of the batch.",
+                   .flags = {"--shard"},
+                   .predicted_step_ms = analysis.step_ms - cost_ms + analysis.extra_exposure_ms(kept)});
 }
 
 }  // namespace lockstep

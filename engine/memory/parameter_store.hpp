@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/buckets.hpp"
+#include "comm/exchange/buckets.hpp"
 #include "engine/memory/tensor.hpp"
 
 namespace lockstep {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "comm/cores.hpp"
-#include "engine/profile/host.hpp"
+#include "comm/world/cores.hpp"
+#include "comm/world/host.hpp"
 
 namespace lockstep {
 

@@ -7,8 +7,8 @@
 
 #include <functional>
 
-#include "comm/world.hpp"
-#include "engine/profile/profile.hpp"
+#include "comm/world/world.hpp"
+#include "engine/record/profile.hpp"
 
 namespace lockstep {
 

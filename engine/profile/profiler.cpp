@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "engine/profile/host.hpp"
+#include "comm/world/host.hpp"
 
 namespace lockstep {
 namespace {

@@ -32,7 +32,7 @@ class Replayer : public Immovable {
   Replayer(Platform& platform, StepperPlan plan, const StepperFactory& make_stepper, Index rounds)
       : platform_(platform) {
     constexpr Index kEndless = Index{1} << 40;
-    plan.collective = nullptr;
+    plan.transport = nullptr;
     plan.options.optimizer.learning_rate = 0;
     plan.loading.first_step = 0;
     plan.loading.steps = kEndless;

@@ -5,8 +5,8 @@
 #include <deque>
 #include <string>
 
-#include "comm/world.hpp"
-#include "engine/profile/account.hpp"
+#include "comm/world/world.hpp"
+#include "engine/record/account.hpp"
 
 namespace lockstep {
 

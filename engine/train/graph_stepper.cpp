@@ -18,7 +18,7 @@ bool can_freeze(const OptimizerOptions& options) {
 
 }  // namespace
 
-std::string staging_refusal(const StepperPlan& plan) {
+std::string why_staging_unsupported(const StepperPlan& plan) {
   const LoaderMistakes& loader = plan.loading.mistakes;
   const TrainerMistakes& trainer = plan.options.mistakes;
   for (const auto& [asked, flag] : {std::pair{plan.loading.micro_batches > 1, "--accumulate"},
@@ -38,7 +38,7 @@ std::string staging_refusal(const StepperPlan& plan) {
 }
 
 RowStager make_stager(Platform& platform, const StepperPlan& plan, Index most_steps) {
-  require(staging_refusal(plan).empty(), "a stepper follows all of its plan");
+  require(why_staging_unsupported(plan).empty(), "a stepper follows all of its plan");
   Stream& compute = platform.compute();
   return {*plan.source,
           {platform.device(), platform.memory(), platform.pinned_memory(), compute, compute, platform.spans()},
@@ -64,16 +64,16 @@ GraphStepper::GraphStepper(Platform& platform, Model& model, const StepperPlan& 
     : platform_(platform),
       model_(model),
       compute_(platform.compute()),
-      whole_(plan.collective == nullptr && can_freeze(plan.options.optimizer)),
+      whole_(plan.transport == nullptr && can_freeze(plan.options.optimizer)),
       // The account needs each exchange in a step of its own, to tell a slow link from a late rank.
-      stager_(make_stager(platform, plan, plan.collective != nullptr ? 1 : kStepsStaged)),
+      stager_(make_stager(platform, plan, plan.transport != nullptr ? 1 : kStepsStaged)),
       progress_(platform.context().buffer(sizeof(StagedProgress))),
       loss_(platform.context().tensor(DType::f32, 1, 1)),
       losses_(platform.context().tensor(DType::f32, 1, stager_.most_steps())),
-      wire_(plan.collective != nullptr && plan.options.gradient_type != DType::f32
+      wire_(plan.transport != nullptr && plan.options.gradient_type != DType::f32
                 ? platform.context().tensor(plan.options.gradient_type, 1, model.parameters().weights().cols)
                 : Tensor()),
-      reducer_({plan.collective, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options)},
+      reducer_({plan.transport, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options)},
                platform.device(), platform.exchange(), platform.spans()),
       optimizer_(plan.options.optimizer, model.parameters(), platform.context()),
       private_(std::make_unique<PrivateMemory>(platform)) {

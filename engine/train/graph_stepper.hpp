@@ -7,8 +7,8 @@
 
 #include <map>
 
-#include "comm/reducer.hpp"
-#include "engine/data/row_stager.hpp"
+#include "comm/exchange/reducer.hpp"
+#include "engine/data/feed/row_stager.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/stepper.hpp"
 #include "kernels/graph/graph.hpp"
@@ -16,7 +16,7 @@
 namespace lockstep {
 
 // Why a stepper on staged rows would ignore part of the plan; empty if it would not.
-std::string staging_refusal(const StepperPlan& plan);
+std::string why_staging_unsupported(const StepperPlan& plan);
 RowStager make_stager(Platform& platform, const StepperPlan& plan, Index most_steps);
 
 class GraphStepper final : public Stepper {

@@ -31,7 +31,7 @@ bool fits(Platform& platform, const StepperFactory& make_stepper, const StepperP
 std::string describe_shortage(const OutOfMemory& error, const ParameterStore& parameters, const StepperPlan& plan) {
   const auto mib = [](std::size_t bytes) { return static_cast<double>(bytes) / kMebibyte; };
   const std::size_t row = parameters.weights().bytes();
-  const bool rounded_wire = plan.collective != nullptr && plan.options.gradient_type == DType::bf16;
+  const bool rounded_wire = plan.transport != nullptr && plan.options.gradient_type == DType::bf16;
   const std::size_t weights = row + parameters.rounded_weights().bytes();
   const std::size_t gradients = row + (rounded_wire ? row / 2 : 0);
   const std::size_t rest = error.statistics.live_bytes - std::min(error.statistics.live_bytes, weights + gradients);
@@ -44,7 +44,7 @@ std::string describe_shortage(const OutOfMemory& error, const ParameterStore& pa
 
 std::string find_what_fits(Platform& platform, const StepperFactory& make_stepper, StepperPlan plan, Index first_step) {
   platform.spans().stop();
-  plan.collective = nullptr;
+  plan.transport = nullptr;
   plan.loading.first_step = first_step;
   plan.loading.steps = first_step + kTrialSteps;
   const Index share = ceil_div(std::ssize(plan.source->draw(first_step)), Index{plan.loading.ranks});

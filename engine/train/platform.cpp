@@ -5,9 +5,9 @@
 #include <limits>
 #include <thread>
 
-#include "comm/deadline.hpp"
-#include "comm/unlike_gpus.hpp"
-#include "comm/watchdog.hpp"
+#include "comm/placement/unlike_gpus.hpp"
+#include "comm/world/deadline.hpp"
+#include "comm/world/watchdog.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,7 +18,7 @@ Precision agreed_precision(const World& world, const Placement& placement, std::
   return precision;
 }
 
-// A rank whose GPU is full fails here. It must not go on alone to close the collective, which all ranks do together.
+// A rank whose GPU is full fails here. It must not go on alone to close the transport, which all ranks do together.
 std::unique_ptr<Stream> agreed_stream(const World& world, Device& device, StreamRole role) {
   std::unique_ptr<Stream> stream;
   world.agree([&] { stream = device.make_stream(role); });
@@ -57,7 +57,7 @@ Platform::~Platform() {
   exchange_.reset();
   copy_.reset();
   compute_.reset();
-  placement_.collective.reset();
+  placement_.transport.reset();
 }
 
 LoaderPlan Platform::loader_plan(Index steps, int micro_batches) const {
@@ -77,7 +77,7 @@ DeviceInfo Platform::kernel_limits() const {
   devices.insert(devices.begin(), device().info());
   DeviceInfo limits = common_limits(devices);
   // A persistent kernel starts only when all its blocks fit, so one that filled the GPU could never run beside NCCL.
-  if (collective() != nullptr) limits.multiprocessors -= collective()->multiprocessors();
+  if (transport() != nullptr) limits.multiprocessors -= transport()->multiprocessors();
   return limits;
 }
 
@@ -85,7 +85,7 @@ void Platform::wait(const std::function<bool()>& done, const std::string& waitin
   const auto done_and_sound = [&] {
     const bool finished = done();
     exchange_->check();
-    if (collective() != nullptr) collective()->check();
+    if (transport() != nullptr) transport()->check();
     return finished;
   };
   poll_until(done_and_sound, timeout_seconds_ + kWatchdogsLeadSeconds, waiting_for);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "comm/placement.hpp"
-#include "engine/data/loader.hpp"
+#include "comm/placement/placement.hpp"
+#include "engine/data/feed/loader.hpp"
 #include "engine/layers/context.hpp"
 
 namespace lockstep {
@@ -31,7 +31,7 @@ class Platform : public Immovable {
 
   const World& world() const { return world_; }
   Device& device() const { return *placement_.device; }
-  Collective* collective() const { return placement_.collective.get(); }
+  Transport* transport() const { return placement_.transport.get(); }
   Precision precision() const { return precision_; }
   const std::vector<std::string>& notes() const { return placement_.notes; }
   const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }

@@ -2,7 +2,7 @@
 // also a score for anomalies.
 #pragma once
 
-#include "engine/data/sequence_data.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/platform.hpp"
 

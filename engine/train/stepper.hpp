@@ -27,7 +27,7 @@ std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const 
 // A stepper takes all of this from its plan, not from the platform: the diagnosis replays steps with other plans.
 struct StepperPlan {
   SampleSource* source = nullptr;
-  Collective* collective = nullptr;  // null if nothing is exchanged
+  Transport* transport = nullptr;  // null if nothing is exchanged
   LoaderPlan loading;
   TrainerOptions options;
 };

@@ -12,10 +12,10 @@ Trainer::Trainer(Platform& platform, Model& model, const StepperPlan& plan)
       mistakes_(plan.options.mistakes),
       compute_(platform.compute()),
       loss_(platform.context().tensor(DType::f32, 1, 1)),
-      wire_(plan.collective != nullptr && plan.options.gradient_type == DType::bf16
+      wire_(plan.transport != nullptr && plan.options.gradient_type == DType::bf16
                 ? platform.context().tensor(DType::bf16, 1, model.parameters().gradients().cols)
                 : Tensor()),
-      reducer_({plan.collective, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options),
+      reducer_({plan.transport, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options),
                 !mistakes_.no_overlap},
                platform.device(), platform.exchange(), platform.spans()),
       optimizer_(plan.options.optimizer, model.parameters(), platform.context()),

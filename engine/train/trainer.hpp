@@ -1,7 +1,7 @@
 // One training step: forward, backward with the exchange beside it, and the update.
 #pragma once
 
-#include "comm/reducer.hpp"
+#include "comm/exchange/reducer.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/stepper.hpp"
 

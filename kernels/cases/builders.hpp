@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cases/workbench.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "kernels/lstm/variants.hpp"
 
 namespace lockstep::cases {
 
@@ -15,7 +15,7 @@ std::function<void()> launcher(const Op& op, const Workbench& bench) {
 
 void build_lstm(Workbench& bench);
 LstmShape lstm_shape_of(const CaseSpec& spec);
-LstmRung lstm_rung_of(const CaseSpec& spec);
+LstmVariant lstm_variant_of(const CaseSpec& spec);
 
 void build_linear(Workbench& bench);
 void build_mean_squared_error(Workbench& bench);

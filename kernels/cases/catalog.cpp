@@ -13,10 +13,11 @@ double relative(double difference, double reference) { return difference == 0 ? 
 }  // namespace
 
 std::vector<Operation> all_operations() {
-  std::vector<std::string> rungs;
-  std::ranges::transform(kLstmRungs, std::back_inserter(rungs), [](LstmRung rung) { return name_of(rung); });
+  std::vector<std::string> variants;
+  std::ranges::transform(kLstmVariants, std::back_inserter(variants),
+                         [](LstmVariant variant) { return name_of(variant); });
   std::vector<Operation> operations{
-      {"lstm", "one LSTM layer, on each rung of the ladder", SizedBy::lstm, build_lstm, rungs, "cudnn"},
+      {"lstm", "one LSTM layer, on each variant of the ladder", SizedBy::lstm, build_lstm, variants, "cudnn"},
       {"linear", "a linear layer, on cuBLASLt or Eigen", SizedBy::linear, build_linear},
       {"mse", "mean squared error with its gradient", SizedBy::outputs, build_mean_squared_error},
       {"cross-entropy", "softmax and cross-entropy with the gradient", SizedBy::outputs, build_cross_entropy},
@@ -41,7 +42,9 @@ std::vector<Operation> all_operations() {
 std::string refusal(const Operation& operation, const CaseSpec& spec) {
   if (!spec.limits.supports(spec.precision)) return std::string("needs a GPU with ") + name_of(spec.precision);
   if (operation.refusal) return operation.refusal(spec);
-  return operation.sized_by == SizedBy::lstm ? lstm_refusal(lstm_rung_of(spec), lstm_shape_of(spec), spec.limits) : "";
+  return operation.sized_by == SizedBy::lstm
+             ? why_lstm_unsupported(lstm_variant_of(spec), lstm_shape_of(spec), spec.limits)
+             : "";
 }
 
 Case::Case(const Operation& operation, const CaseSpec& spec, Device& device, Stream& stream)

@@ -111,16 +111,17 @@ LstmShape lstm_shape_of(const CaseSpec& spec) {
   return {spec.sizes.inputs, spec.sizes.hidden, spec.sizes.directions, spec.precision};
 }
 
-LstmRung lstm_rung_of(const CaseSpec& spec) {
-  const auto* rung = std::ranges::find_if(kLstmRungs, [&](LstmRung each) { return name_of(each) == spec.version; });
-  require(rung != kLstmRungs.end(), "an LSTM case names a rung");
-  return *rung;
+LstmVariant lstm_variant_of(const CaseSpec& spec) {
+  const auto* variant =
+      std::ranges::find_if(kLstmVariants, [&](LstmVariant each) { return name_of(each) == spec.version; });
+  require(variant != kLstmVariants.end(), "an LSTM case names a variant");
+  return *variant;
 }
 
 void build_lstm(Workbench& bench) {
   const LstmShape shape = lstm_shape_of(bench.spec());
   const std::shared_ptr<LstmKernel> kernel =
-      make_lstm_kernel(lstm_rung_of(bench.spec()), shape, bench.spec().limits, bench.stream());
+      make_lstm_kernel(lstm_variant_of(bench.spec()), shape, bench.spec().limits, bench.stream());
   const LstmWorkspace needed = kernel->workspace(bench.layout());
   const DType operand = bench.operand();
   const Index rows = shape.gate_rows();

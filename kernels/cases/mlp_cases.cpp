@@ -175,7 +175,8 @@ std::vector<Operation> mlp_operations() {
            {"sgd", "adamw"},
            "",
            [](const CaseSpec& spec) {
-             return fused_mlp_refusal(spec.sizes.widths, spec.sizes.batch, spec.version == "adamw", spec.limits);
+             return why_fused_mlp_unsupported(spec.sizes.widths, spec.sizes.batch, spec.version == "adamw",
+                                              spec.limits);
            }}};
 }
 

@@ -177,7 +177,7 @@ class CudnnLstm final : public LstmKernel {
 
 }  // namespace
 
-std::string cudnn_refusal(const LstmShape& shape) {
+std::string why_cudnn_unsupported(const LstmShape& shape) {
   constexpr int kLongestSequence = 65535;
   constexpr std::size_t kFirstWithBf16 = 91300;
   if (shape.longest > kLongestSequence) {

@@ -7,7 +7,7 @@ namespace lockstep {
 class CudaStream;
 
 // The library's LSTM: the baseline, and the fallback where the fused kernels do not fit.
-std::string cudnn_refusal(const LstmShape& shape);
+std::string why_cudnn_unsupported(const LstmShape& shape);
 std::unique_ptr<LstmKernel> make_cudnn_lstm(const LstmShape& shape, CudaStream& stream);
 
 }  // namespace lockstep

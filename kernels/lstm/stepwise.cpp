@@ -1,4 +1,4 @@
-// The first rung, and the one to read first: for each time step, a matrix product and an elementwise cell.
+// The first variant, and the one to read first: for each time step, a matrix product and an elementwise cell.
 //
 // Whatever does not depend on the step before is hoisted into one large product over all tokens. On a CPU that leaves
 // little to gain. On a GPU the loop is bound by launches: two a step, each a few microseconds of work.

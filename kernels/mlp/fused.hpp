@@ -74,7 +74,7 @@ struct FusedMlpSteps {
 };
 
 // Why the kernel cannot serve a network of these widths, from inputs to outputs; empty if it can.
-std::string fused_mlp_refusal(std::span<const Index> widths, Index batch, bool adam, const DeviceInfo& device);
+std::string why_fused_mlp_unsupported(std::span<const Index> widths, Index batch, bool adam, const DeviceInfo& device);
 
 void run_on_cpu(const FusedMlpSteps& op, int threads);
 void run_on_cuda(const FusedMlpSteps& op, CudaStream& stream);

@@ -42,7 +42,7 @@ mlp::FusedPlan::FusedPlan(const FusedMlpShape& shape, int threads)
   size = squares + ceil_div(threads, kSide);
 }
 
-std::string fused_mlp_refusal(std::span<const Index> widths, Index batch, bool adam, const DeviceInfo& device) {
+std::string why_fused_mlp_unsupported(std::span<const Index> widths, Index batch, bool adam, const DeviceInfo& device) {
   constexpr std::size_t kCpuCacheBytes = 256 << 10;  // about what a GPU's block has
   constexpr Index kLargestSide = 1 << 12;            // keeps the plan's arithmetic within an int
   FusedMlpShape shape{.depth = static_cast<int>(widths.size()) - 1, .batch = static_cast<int>(batch), .adam = adam};

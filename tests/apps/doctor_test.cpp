@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "apps/doctor/json.hpp"
-#include "apps/doctor/measure_gpus.hpp"
-#include "apps/doctor/system_files.hpp"
 #include "apps/doctor/text.hpp"
+#include "engine/doctor/measure_gpus.hpp"
+#include "engine/doctor/system_files.hpp"
 #include "tests/support/files.hpp"
 
 namespace lockstep::doctor {

@@ -4,12 +4,12 @@
 
 #include <cmath>
 
-#include "apps/report/axis.hpp"
-#include "apps/report/curves.hpp"
-#include "apps/report/page.hpp"
-#include "apps/report/text.hpp"
-#include "apps/report/trace.hpp"
 #include "engine/io/files.hpp"
+#include "engine/report/axis.hpp"
+#include "engine/report/curves.hpp"
+#include "engine/report/page.hpp"
+#include "engine/report/text.hpp"
+#include "engine/report/trace.hpp"
 #include "tests/support/files.hpp"
 
 namespace lockstep::report {

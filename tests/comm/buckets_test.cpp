@@ -1,10 +1,10 @@
-#include "comm/buckets.hpp"
+#include "comm/exchange/buckets.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "comm/deadline.hpp"
+#include "comm/world/deadline.hpp"
 
 namespace lockstep::testing {
 namespace {

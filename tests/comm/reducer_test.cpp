@@ -1,4 +1,4 @@
-#include "comm/reducer.hpp"
+#include "comm/exchange/reducer.hpp"
 
 #include <gmock/gmock.h>
 
@@ -12,9 +12,9 @@ namespace {
 using ::testing::ElementsAre;
 
 // As if one other rank had the same gradients.
-struct DoublingCollective final : Collective {
+struct DoublingTransport final : Transport {
   const char* name() const override { return "doubling"; }
-  void sum(Matrix values, Stream& stream) override {
+  void all_reduce(Matrix values, Stream& stream) override {
     stream.call([this, values] {
       sent_bytes.push_back(values.bytes());
       for (Index i = 0; i < values.cols; ++i) {
@@ -32,7 +32,7 @@ class ReducerTest : public ::testing::Test {
  protected:
   Reducer make(Matrix wire = {}) {
     const Matrix gradients{reinterpret_cast<std::byte*>(gradients_.data()), DType::f32, 1, 6};
-    return {{&collective_, gradients, wire, {{0, 1}, {1, 3}, {3, 6}}}, device_, exchange_, spans_};
+    return {{&transport_, gradients, wire, {{0, 1}, {1, 3}, {3, 6}}}, device_, exchange_, spans_};
   }
 
   void backward(Reducer& reducer, ParameterRange range, float value) {
@@ -44,7 +44,7 @@ class ReducerTest : public ::testing::Test {
   FakeStream compute_{device_};
   FakeStream exchange_{device_};
   SpanRecorder spans_{device_, compute_};
-  DoublingCollective collective_;
+  DoublingTransport transport_;
   std::vector<float> gradients_ = std::vector<float>(6);
 };
 
@@ -52,7 +52,7 @@ TEST_F(ReducerTest, ABucketWaitsForItsGradientsAndLeavesBeforeBackwardEnds) {
   Reducer reducer = make();
   backward(reducer, {0, 2}, 1);
   EXPECT_FALSE(exchange_.run());
-  EXPECT_TRUE(collective_.sent_bytes.empty());
+  EXPECT_TRUE(transport_.sent_bytes.empty());
 
   compute_.run();
   exchange_.run();
@@ -74,7 +74,7 @@ TEST_F(ReducerTest, TheOptimizerWaitsForTheLastBucketButBackwardDoesNot) {
     EXPECT_TRUE(compute_.run());
     EXPECT_EQ(seen, std::vector(6, 2 * value));
   }
-  EXPECT_THAT(collective_.sent_bytes, ElementsAre(4, 8, 12, 4, 8, 12));
+  EXPECT_THAT(transport_.sent_bytes, ElementsAre(4, 8, 12, 4, 8, 12));
 }
 
 TEST_F(ReducerTest, Bf16GradientsTravelAtHalfTheSize) {
@@ -83,7 +83,7 @@ TEST_F(ReducerTest, Bf16GradientsTravelAtHalfTheSize) {
   backward(reducer, {0, 6}, 1.501F);
   compute_.run();
   exchange_.run();
-  EXPECT_THAT(collective_.sent_bytes, ElementsAre(2, 4, 6));
+  EXPECT_THAT(transport_.sent_bytes, ElementsAre(2, 4, 6));
   EXPECT_EQ(gradients_, std::vector(6, 3.0F));
 }
 

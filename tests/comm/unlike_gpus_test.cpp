@@ -1,4 +1,4 @@
-#include "comm/unlike_gpus.hpp"
+#include "comm/placement/unlike_gpus.hpp"
 
 #include <gmock/gmock.h>
 

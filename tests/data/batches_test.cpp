@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "engine/data/sequence_data.hpp"
-#include "engine/data/sharding.hpp"
-#include "engine/data/stored_source.hpp"
+#include "engine/data/feed/sharding.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
+#include "engine/data/prepare/stored_source.hpp"
 #include "tests/support/files.hpp"
 
 namespace lockstep::testing {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/data/description.hpp"
-#include "engine/data/recipe.hpp"
-#include "engine/data/survey.hpp"
+#include "engine/data/prepare/description.hpp"
+#include "engine/data/prepare/recipe.hpp"
+#include "engine/data/prepare/survey.hpp"
 #include "engine/io/npy_header.hpp"
-#include "engine/train/checkpoint.hpp"
+#include "engine/run/checkpoint.hpp"
 
 namespace lockstep::testing {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/data/data_file.hpp"
+#include "engine/data/read/data_file.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/support/files.hpp"
 

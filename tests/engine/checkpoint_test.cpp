@@ -1,5 +1,5 @@
 // The checkpoint's format, and the schedule and early stopping whose position it holds.
-#include "engine/train/checkpoint.hpp"
+#include "engine/run/checkpoint.hpp"
 
 #include <gmock/gmock.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 
 #include "engine/io/files.hpp"
-#include "engine/train/early_stopping.hpp"
+#include "engine/run/early_stopping.hpp"
 #include "kernels/optimizer/schedule.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "tests/support/files.hpp"

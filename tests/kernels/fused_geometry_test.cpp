@@ -5,7 +5,7 @@
 #include <set>
 
 #include "kernels/lstm/fused/geometry.hpp"
-#include "kernels/lstm/ladder.hpp"
+#include "kernels/lstm/variants.hpp"
 #include "kernels/runtime/build_config.hpp"
 #include "tests/support/files.hpp"
 
@@ -69,8 +69,9 @@ TEST(FusedGeometry, WavesDealEveryTileOnceAndFitTheGpu) {
 
 TEST(Ladder, TheCpuHasOnlyStepwise) {
   const LstmShape shape{8, 8};
-  EXPECT_EQ(choose_lstm_rung(std::nullopt, shape, {}).rung, LstmRung::stepwise);
-  EXPECT_THAT(input_error_of([&] { choose_lstm_rung(LstmRung::cudnn, shape, {}); }), HasSubstr("cudnn needs a GPU"));
+  EXPECT_EQ(choose_lstm_variant(std::nullopt, shape, {}).variant, LstmVariant::stepwise);
+  EXPECT_THAT(input_error_of([&] { choose_lstm_variant(LstmVariant::cudnn, shape, {}); }),
+              HasSubstr("cudnn needs a GPU"));
 }
 
 TEST(Ladder, FallsBackByDeviceShapeAndPrecision) {
@@ -82,18 +83,20 @@ TEST(Ladder, FallsBackByDeviceShapeAndPrecision) {
   DeviceInfo turing = ampere;
   turing.compute_capability = 75;
 
-  const LstmChoice usual = choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::bf16}, ampere);
-  EXPECT_EQ(usual.rung, LstmRung::persistent);
+  const LstmChoice usual = choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::bf16}, ampere);
+  EXPECT_EQ(usual.variant, LstmVariant::persistent);
   EXPECT_EQ(usual.why_not_faster, "cluster needs a Hopper GPU (sm_90)");
-  const LstmChoice fp32 = choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::fp32}, ampere);
-  EXPECT_EQ(fp32.rung, LstmRung::cudnn);
+  const LstmChoice fp32 = choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, ampere);
+  EXPECT_EQ(fp32.variant, LstmVariant::cudnn);
   EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent needs --precision bf16"));
-  EXPECT_EQ(choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::fp32}, turing).rung, LstmRung::cudnn);
-  EXPECT_EQ(choose_lstm_rung(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).rung, LstmRung::stepwise);
+  EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, turing).variant, LstmVariant::cudnn);
+  EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).variant,
+            LstmVariant::stepwise);
 
   const LstmShape wide{512, 1024, 2, Precision::bf16};
-  EXPECT_LE(choose_lstm_rung(std::nullopt, wide, ampere).rung, LstmRung::cudnn);
-  EXPECT_THAT(input_error_of([&] { choose_lstm_rung(LstmRung::persistent, wide, ampere); }), HasSubstr("at most 640"));
+  EXPECT_LE(choose_lstm_variant(std::nullopt, wide, ampere).variant, LstmVariant::cudnn);
+  EXPECT_THAT(input_error_of([&] { choose_lstm_variant(LstmVariant::persistent, wide, ampere); }),
+              HasSubstr("at most 640"));
 }
 
 }  // namespace

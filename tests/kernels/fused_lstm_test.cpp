@@ -13,7 +13,7 @@ using cases::Sizes;
 
 struct Variant {
   const char* name;
-  const char* rung;
+  const char* variant;
   bool consumer_limits = false;
 };
 
@@ -27,15 +27,17 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
       limits_.multiprocessors = std::min(limits_.multiprocessors, 46);
       limits_.shared_memory_per_block = std::min<std::size_t>(limits_.shared_memory_per_block, std::size_t{99} * 1024);
     }
-    if (const std::string why = cases::refusal(lstm_, spec(GetParam().rung, {})); !why.empty()) GTEST_SKIP() << why;
+    if (const std::string why = cases::refusal(lstm_, spec(GetParam().variant, {})); !why.empty()) GTEST_SKIP() << why;
   }
 
-  cases::CaseSpec spec(const char* rung, const Sizes& sizes) const { return {rung, Precision::bf16, sizes, limits_}; }
+  cases::CaseSpec spec(const char* variant, const Sizes& sizes) const {
+    return {variant, Precision::bf16, sizes, limits_};
+  }
 
   void expect_as_close_as_cudnn(const Sizes& sizes) {
     SCOPED_TRACE(fmt::format("batch {}, length {}, inputs {}, hidden {}, directions {}", sizes.batch, sizes.max_length,
                              sizes.inputs, sizes.hidden, sizes.directions));
-    cases::Case fused(lstm_, spec(GetParam().rung, sizes), *device_, *stream_);
+    cases::Case fused(lstm_, spec(GetParam().variant, sizes), *device_, *stream_);
     const auto expected = fused.expected();
     const auto results = fused.run();
     const auto ours = fused.compare(*results, *expected);
@@ -94,8 +96,8 @@ TEST_P(FusedLstm, InterleavedTilesAreRight) {
   for (const auto& [multiprocessors, hidden] : {std::pair{6, 70}, {16, 512}, {20, 620}}) {
     limits_.multiprocessors = multiprocessors;
     const Sizes sizes{.batch = 20, .lengths = LengthPattern::random, .max_length = 9, .inputs = 256, .hidden = hidden};
-    if (!cases::refusal(lstm_, spec(GetParam().rung, sizes)).empty()) continue;
-    cases::Case fused(lstm_, spec(GetParam().rung, sizes), *device_, *stream_);
+    if (!cases::refusal(lstm_, spec(GetParam().variant, sizes)).empty()) continue;
+    cases::Case fused(lstm_, spec(GetParam().variant, sizes), *device_, *stream_);
     for (const auto& each : fused.compare(*fused.run(), *fused.expected()))
       EXPECT_LE(each.error, each.tolerance) << each.tensor;
   }
@@ -103,7 +105,7 @@ TEST_P(FusedLstm, InterleavedTilesAreRight) {
 
 TEST_P(FusedLstm, TheWidestLayerItAcceptsIsRight) {
   Sizes sizes{.batch = 40, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 2048};
-  while (!cases::refusal(lstm_, spec(GetParam().rung, sizes)).empty()) sizes.hidden -= 32;
+  while (!cases::refusal(lstm_, spec(GetParam().variant, sizes)).empty()) sizes.hidden -= 32;
   EXPECT_GE(sizes.hidden, 512);
   expect_as_close_as_cudnn(sizes);
 }

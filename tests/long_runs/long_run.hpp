@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/io/files.hpp"
-#include "engine/train/checkpoint.hpp"
+#include "engine/run/checkpoint.hpp"
 #include "tests/long_runs/job.hpp"
 #include "tests/support/program.hpp"
 

@@ -248,10 +248,10 @@ TEST_F(RunsFolder, EveryStepperAppliesTheScheduleThatItLogs) {
   run_for_json(mlp + "--steps 1 --lr 0.1 --warmup 4 --out warming");
   EXPECT_TRUE(bytes("quarter/model.safetensors") == bytes("warming/model.safetensors"));
 
-  for (const char* rung : {"launch", "graph", "fused"}) {
+  for (const char* variant : {"launch", "graph", "fused"}) {
     run_for_json(
-        fmt::format("{0}--steps 40 --lr 0.1 --warmup 4 --schedule cosine --mlp-kernel {1} --out {1}", mlp, rung));
-    EXPECT_THAT(metric(rung, "loss"), ::testing::Pointwise(::testing::DoubleNear(1e-5), metric("launch", "loss")));
+        fmt::format("{0}--steps 40 --lr 0.1 --warmup 4 --schedule cosine --mlp-kernel {1} --out {1}", mlp, variant));
+    EXPECT_THAT(metric(variant, "loss"), ::testing::Pointwise(::testing::DoubleNear(1e-5), metric("launch", "loss")));
   }
   EXPECT_FLOAT_EQ(metric("fused", "lr").at(0), 0.025);
   EXPECT_FLOAT_EQ(metric("fused", "lr").at(4 + 18), 0.05);

@@ -1,4 +1,4 @@
-#include "engine/profile/account.hpp"
+#include "engine/record/account.hpp"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "engine/diagnosis/projection.hpp"
+#include "engine/forecast/projection.hpp"
 
 namespace lockstep::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "comm/modelled_link.hpp"
+#include "comm/link/link.hpp"
 #include "tests/support/program.hpp"
 
 namespace lockstep::testing {

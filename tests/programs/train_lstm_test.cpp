@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "engine/io/files.hpp"
-#include "engine/train/run_folder.hpp"
+#include "engine/run/run_folder.hpp"
 #include "tests/support/program.hpp"
 #include "tests/support/weights.hpp"
 

@@ -1,4 +1,4 @@
-// train_mlp and train_conv from the outside. tests/ranks has their arithmetic on every rung and rank count.
+// train_mlp and train_conv from the outside. tests/ranks has their arithmetic on every variant and rank count.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
@@ -65,15 +65,15 @@ class StackProgram : public ProgramTest {
 
 using TrainMlp = StackProgram;
 
-TEST_F(TrainMlp, EveryRungLogsTheLossOfAFreshBatchAtEachStep) {
+TEST_F(TrainMlp, EveryVariantLogsTheLossOfAFreshBatchAtEachStep) {
   constexpr std::size_t kSteps = 600;  // more than one launch of the fused kernel takes
-  for (const char* rung : {"launch", "graph", "fused"}) {
+  for (const char* variant : {"launch", "graph", "fused"}) {
     const nlohmann::json summary =
-        run_for_json(fmt::format("train_mlp --mlp-kernel {0} --steps {1} --out {0}", rung, kSteps));
-    EXPECT_EQ(summary["kernel"], rung);
+        run_for_json(fmt::format("train_mlp --mlp-kernel {0} --steps {1} --out {0}", variant, kSteps));
+    EXPECT_EQ(summary["kernel"], variant);
     EXPECT_EQ(summary["tokens"], kSteps * 64);
     EXPECT_EQ(summary["memory"]["driver_allocations_after_warmup"], 0);
-    EXPECT_THAT(logged_losses(rung), Pointwise(DoubleNear(1e-4), logged_losses("launch")));
+    EXPECT_THAT(logged_losses(variant), Pointwise(DoubleNear(1e-4), logged_losses("launch")));
   }
   const std::vector<double> learning = logged_losses("fused");
   ASSERT_EQ(learning.size(), kSteps);
@@ -85,10 +85,10 @@ TEST_F(TrainMlp, EveryRungLogsTheLossOfAFreshBatchAtEachStep) {
   EXPECT_GT(std::set(still.begin(), still.end()).size(), kSteps - 3);
 }
 
-TEST_F(TrainMlp, TakesTheFastestRungThatServesAndSaysWhy) {
-  const auto expect_choice = [&](const std::string& flags, int ranks, const char* rung, const char* reason) {
+TEST_F(TrainMlp, TakesTheFastestVariantThatServesAndSaysWhy) {
+  const auto expect_choice = [&](const std::string& flags, int ranks, const char* variant, const char* reason) {
     const nlohmann::json summary = run_for_json("train_mlp --steps 2 " + flags, ranks);
-    EXPECT_EQ(summary["kernel"], rung) << flags;
+    EXPECT_EQ(summary["kernel"], variant) << flags;
     EXPECT_THAT(summary["notes"].dump(), HasSubstr(reason));
   };
   if (count_gpus().count > 0) expect_choice("--widths 5,7,9,2 --activation tanh", 0, "fused", "");

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "engine/data/wave_source.hpp"
+#include "engine/data/prepare/wave_source.hpp"
 #include "engine/io/files.hpp"
-#include "engine/train/model_file.hpp"
+#include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "engine/train/trainer.hpp"
 #include "tests/ranks/rig.hpp"
@@ -67,7 +67,7 @@ class Autoencoder : public RankTest {
     trained.initial = weights_now();
     Trainer trainer(*platform, model,
                     {data.train.get(),
-                     platform->collective(),
+                     platform->transport(),
                      platform->loader_plan(kSteps, setting.micro_batches),
                      {.optimizer = setting.optimizer, .bucket_mib = 0.002}});
     Profiler profiler(*platform, store);
@@ -80,7 +80,7 @@ class Autoencoder : public RankTest {
     return trained;
   }
 
-  static void expect_pytorchs_result(int ranks, int micro_batches, std::optional<LstmRung> kernel = std::nullopt) {
+  static void expect_pytorchs_result(int ranks, int micro_batches, std::optional<LstmVariant> kernel = std::nullopt) {
     const nlohmann::json listing = nlohmann::json::parse(read_file(fixture("attention/cases.json")));
     for (const nlohmann::json& each : listing.at("cases")) {
       const std::string rule = each.at("optimizer");
@@ -115,7 +115,7 @@ class Autoencoder : public RankTest {
 TEST_F(Autoencoder, OneRankMatchesPyTorch) { expect_pytorchs_result(1, 1); }
 TEST_F(Autoencoder, TwoRanksMatchPyTorch) { expect_pytorchs_result(2, 1); }
 TEST_F(Autoencoder, ThreeRanksMatchPyTorch) { expect_pytorchs_result(3, 1); }
-TEST_F(Autoencoder, TwoRanksThatAccumulateMatchPyTorch) { expect_pytorchs_result(2, 2, LstmRung::stepwise); }
+TEST_F(Autoencoder, TwoRanksThatAccumulateMatchPyTorch) { expect_pytorchs_result(2, 2, LstmVariant::stepwise); }
 
 TEST_F(Autoencoder, TheBuiltInWorkloadGivesOneModelOnAnyRankCount) {
   const Trained alone = train(waves(), 1);
@@ -136,12 +136,12 @@ TEST_F(GpuAutoencoder, Bf16FollowsFp32OnEachFusedKernel) {
   Setting setting = waves();
   const Trained exact = train(setting, 1);
   setting.precision = Precision::bf16;
-  for (const LstmRung rung : {LstmRung::persistent, LstmRung::cluster}) {
-    if (!lstm_refusal(rung, {5, 18, 1, Precision::bf16, 45}, limits).empty()) continue;
-    setting.model.kernel = rung;
+  for (const LstmVariant variant : {LstmVariant::persistent, LstmVariant::cluster}) {
+    if (!why_lstm_unsupported(variant, {5, 18, 1, Precision::bf16, 45}, limits).empty()) continue;
+    setting.model.kernel = variant;
     const Trained rounded = train(setting, 1);
     if (!is_judge()) continue;
-    EXPECT_LT(update_error(exact.initial, exact.weights, rounded.weights), 0.05) << name_of(rung);
+    EXPECT_LT(update_error(exact.initial, exact.weights, rounded.weights), 0.05) << name_of(variant);
   }
 }
 

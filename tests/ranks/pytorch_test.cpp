@@ -39,7 +39,7 @@ class PyTorch : public RankTest {
            (each.at("optimizer") == "sgd" ? kSgdMatch : kAdamMatch);
   }
 
-  void expect_match(int ranks, int micro_batches, std::optional<LstmRung> kernel) {
+  void expect_match(int ranks, int micro_batches, std::optional<LstmVariant> kernel) {
     for (const nlohmann::json& each : listing_.at("cases")) {
       SCOPED_TRACE(each.at("name").get<std::string>());
       Recipe recipe = recipe_of(each);
@@ -61,7 +61,7 @@ TEST_F(PyTorch, OneRankMatches) { expect_match(1, 1, std::nullopt); }
 TEST_F(PyTorch, TwoRanksMatch) { expect_match(2, 1, std::nullopt); }
 TEST_F(PyTorch, ThreeRanksMatch) { expect_match(3, 1, std::nullopt); }
 TEST_F(PyTorch, TwoRanksThatAccumulateMatch) { expect_match(2, 3, std::nullopt); }
-TEST_F(PyTorch, TheStepwiseKernelMatchesWithAccumulation) { expect_match(1, 2, LstmRung::stepwise); }
+TEST_F(PyTorch, TheStepwiseKernelMatchesWithAccumulation) { expect_match(1, 2, LstmVariant::stepwise); }
 
 TEST_F(PyTorch, ZeroingAnyOneGradientBreaksTheMatch) {
   const nlohmann::json& each = listing_.at("cases").front();

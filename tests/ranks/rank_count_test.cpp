@@ -111,11 +111,11 @@ TEST_F(RankCount, TheFusedKernelsAgreeInBf16) {
   const Trained exact = rig->train(recipe, kMostRanks);
 
   recipe.precision = Precision::bf16;
-  for (const LstmRung rung : {LstmRung::persistent, LstmRung::cluster}) {
-    if (!lstm_refusal(rung, {6, 150, 2, Precision::bf16}, gpu).empty()) continue;
-    recipe.model.kernel = rung;
+  for (const LstmVariant variant : {LstmVariant::persistent, LstmVariant::cluster}) {
+    if (!why_lstm_unsupported(variant, {6, 150, 2, Precision::bf16}, gpu).empty()) continue;
+    recipe.model.kernel = variant;
     const Trained fused = expect_the_same_on_any_count(recipe, 2e-2);
-    EXPECT_LT(update_error(exact.initial, exact.weights, fused.weights), 5e-2) << name_of(rung);
+    EXPECT_LT(update_error(exact.initial, exact.weights, fused.weights), 5e-2) << name_of(variant);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/train/model_file.hpp"
+#include "engine/run/model_file.hpp"
 #include "engine/train/trainer.hpp"
 
 namespace lockstep::testing {
@@ -27,13 +27,13 @@ class FaultyModel final : public LstmModel {
   std::optional<std::string> zeroed;
 };
 
-struct FaultyCollective final : Collective {
+struct FaultyTransport final : Transport {
   const char* name() const override { return real->name(); }
-  void sum(Matrix values, Stream& stream) override {
-    if (values.data != skipped) real->sum(values, stream);
+  void all_reduce(Matrix values, Stream& stream) override {
+    if (values.data != skipped) real->all_reduce(values, stream);
   }
 
-  Collective* real = nullptr;
+  Transport* real = nullptr;
   const std::byte* skipped = nullptr;
 };
 
@@ -73,14 +73,14 @@ Trained Rig::train(Recipe recipe, int ranks) {
       recipe.init ? read_weights(*recipe.init, model, data).flat : parameters.initial_values(recipe.data.seed);
   parameters.upload(initial, own->compute());
 
-  FaultyCollective collective;
-  collective.real = own->collective();
-  const StepperPlan plan{data.train.get(), ranks > 1 ? &collective : nullptr,
+  FaultyTransport transport;
+  transport.real = own->transport();
+  const StepperPlan plan{data.train.get(), ranks > 1 ? &transport : nullptr,
                          own->loader_plan(recipe.loop.steps, recipe.loop.micro_batches), recipe.trainer};
   Trainer trainer(*own, model, plan);
   Profiler profiler(*own, parameters);
   if (recipe.skipped_bucket) {
-    collective.skipped = parameters.gradients().col_range(trainer.buckets().at(*recipe.skipped_bucket).begin, 1).data;
+    transport.skipped = parameters.gradients().col_range(trainer.buckets().at(*recipe.skipped_bucket).begin, 1).data;
   }
 
   Trained trained{.initial = weights_of(parameters, initial), .buckets = trainer.buckets().size()};

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/train/loop.hpp"
+#include "engine/run/loop.hpp"
 #include "models/lstm.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/weights.hpp"

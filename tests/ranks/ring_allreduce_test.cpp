@@ -1,4 +1,4 @@
-#include "comm/ring_allreduce.hpp"
+#include "comm/transport/ring_allreduce.hpp"
 
 #include <gmock/gmock.h>
 

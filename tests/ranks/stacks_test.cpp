@@ -1,15 +1,15 @@
-// The MLP on each rung, and the convolutional network: five steps from PyTorch's weights end at PyTorch's weights, on
-// any number of ranks. scripts/stack_oracle.py makes the fixtures.
+// The MLP on each variant, and the convolutional network: five steps from PyTorch's weights end at PyTorch's weights,
+// on any number of ranks. scripts/stack_oracle.py makes the fixtures.
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
-#include "engine/data/image_data.hpp"
+#include "engine/data/prepare/image_data.hpp"
 #include "engine/io/files.hpp"
-#include "engine/train/model_file.hpp"
+#include "engine/run/model_file.hpp"
 #include "engine/train/trainer.hpp"
 #include "models/conv.hpp"
-#include "models/mlp_ladder.hpp"
+#include "models/mlp_variants.hpp"
 #include "tests/ranks/rig.hpp"
 
 namespace lockstep::testing {
@@ -19,7 +19,7 @@ struct StackRecipe {
   DataOptions data;
   std::optional<ImageOptions> images;  // without them, an MLP
   MlpOptions model;
-  MlpRung rung = MlpRung::launch;
+  MlpVariant variant = MlpVariant::launch;
   TrainerOptions trainer{.bucket_mib = 0.001};
   std::optional<std::filesystem::path> init;
   Precision precision = Precision::fp32;
@@ -46,7 +46,7 @@ class Stacks : public RankTest {
         recipe.init ? read_weights(*recipe.init, model, data).flat : model.parameters().initial_values(1), stream);
     Trained trained{.initial = weights_in(model, stream)};
     const std::unique_ptr<Stepper> stepper =
-        make_stepper({data.train.get(), platform.collective(), platform.loader_plan(recipe.steps, recipe.micro_batches),
+        make_stepper({data.train.get(), platform.transport(), platform.loader_plan(recipe.steps, recipe.micro_batches),
                       recipe.trainer});
     const Buffer memory = platform.pinned_memory().allocate_for_host(recipe.steps * sizeof(float));
     const Matrix losses{memory.data(), DType::f32, 1, recipe.steps};
@@ -75,20 +75,20 @@ class Stacks : public RankTest {
     }
     MlpModel model(recipe.model, *platform);
     return run_steps(recipe, *platform, model, load_sequence_data(recipe.data), [&](const StepperPlan& plan) {
-      EXPECT_EQ(choose_mlp_rung(recipe.rung, model, plan, platform->device().info()).rung, recipe.rung);
-      return make_mlp_stepper(recipe.rung, *platform, model, plan);
+      EXPECT_EQ(choose_mlp_variant(recipe.variant, model, plan, platform->device().info()).variant, recipe.variant);
+      return make_mlp_stepper(recipe.variant, *platform, model, plan);
     });
   }
 
-  static void expect_pytorchs_result(const std::string& model, MlpRung rung, int ranks, int micro_batches = 1) {
+  static void expect_pytorchs_result(const std::string& model, MlpVariant variant, int ranks, int micro_batches = 1) {
     for (const nlohmann::json& each : nlohmann::json::parse(read_file(fixture("stacks/cases.json")))) {
       const std::string name = each.at("name");
       if (!name.starts_with(model)) continue;
-      SCOPED_TRACE(name + " on " + name_of(rung) + ", ranks: " + std::to_string(ranks));
+      SCOPED_TRACE(name + " on " + name_of(variant) + ", ranks: " + std::to_string(ranks));
       const std::string data = fixture("stacks/" + each.at("data").get<std::string>());
       StackRecipe recipe{.data = {.train = data + (model == "conv" ? ".npy" : ".ts"), .batch = 4, .shuffle = false},
                          .model = MlpOptions::from({{"widths", "1,1"}, {"activation", each.at("activation")}}),
-                         .rung = rung,
+                         .variant = variant,
                          .init = fixture("stacks/" + name + ".initial.safetensors"),
                          .micro_batches = micro_batches};
       recipe.model.widths = each.at("sizes").get<std::vector<Index>>();
@@ -133,26 +133,27 @@ class Stacks : public RankTest {
   }
 };
 
-TEST_F(Stacks, EveryRungOfTheMlpMatchesPyTorchOnEveryRankCount) {
-  expect_pytorchs_result("mlp", MlpRung::fused, 1);
+TEST_F(Stacks, EveryVariantOfTheMlpMatchesPyTorchOnEveryRankCount) {
+  expect_pytorchs_result("mlp", MlpVariant::fused, 1);
   for (int ranks = 1; ranks <= kMostRanks; ++ranks) {
-    for (const MlpRung rung : {MlpRung::launch, MlpRung::graph}) expect_pytorchs_result("mlp", rung, ranks);
+    for (const MlpVariant variant : {MlpVariant::launch, MlpVariant::graph})
+      expect_pytorchs_result("mlp", variant, ranks);
   }
-  expect_pytorchs_result("mlp", MlpRung::launch, 2, 2);
+  expect_pytorchs_result("mlp", MlpVariant::launch, 2, 2);
 }
 
 TEST_F(Stacks, ConvolutionsMatchPyTorchOnEveryRankCount) {
-  for (int ranks = 1; ranks <= kMostRanks; ++ranks) expect_pytorchs_result("conv", MlpRung::launch, ranks);
-  expect_pytorchs_result("conv", MlpRung::launch, 1, 3);
+  for (int ranks = 1; ranks <= kMostRanks; ++ranks) expect_pytorchs_result("conv", MlpVariant::launch, ranks);
+  expect_pytorchs_result("conv", MlpVariant::launch, 1, 3);
 }
 
-TEST_F(Stacks, TheBuiltInMlpIsTheSameOnEveryRungAndRankCount) {
+TEST_F(Stacks, TheBuiltInMlpIsTheSameOnEveryVariantAndRankCount) {
   for (const OptimizerKind kind : {OptimizerKind::sgd, OptimizerKind::adamw}) {
     StackRecipe recipe = built_in_mlp(kind);
     const Trained plain = train(recipe, 1);
-    for (const auto& [rung, ranks] :
-         {std::pair{MlpRung::fused, 1}, {MlpRung::graph, 1}, {MlpRung::graph, 3}, {MlpRung::launch, 2}}) {
-      recipe.rung = rung;
+    for (const auto& [variant, ranks] :
+         {std::pair{MlpVariant::fused, 1}, {MlpVariant::graph, 1}, {MlpVariant::graph, 3}, {MlpVariant::launch, 2}}) {
+      recipe.variant = variant;
       expect_same(plain, train(recipe, ranks), kSgdMatch);
     }
   }
@@ -160,9 +161,9 @@ TEST_F(Stacks, TheBuiltInMlpIsTheSameOnEveryRungAndRankCount) {
 
 TEST_F(Stacks, TheBitsDoNotDependOnHowStepsAreGrouped) {
   for (const OptimizerKind kind : {OptimizerKind::sgd, OptimizerKind::adam}) {
-    for (const MlpRung rung : {MlpRung::graph, MlpRung::fused}) {
+    for (const MlpVariant variant : {MlpVariant::graph, MlpVariant::fused}) {
       StackRecipe recipe = built_in_mlp(kind);
-      recipe.rung = rung;
+      recipe.variant = variant;
       const Trained at_once = train(recipe, 1);
       recipe.steps_a_call = 2;
       expect_same(at_once, train(recipe, 1), 0);
@@ -179,7 +180,7 @@ TEST_F(Stacks, BuiltInImagesGiveTheSameWeightsOnEveryRankCountAndTheSameBitsTwic
 TEST_F(Stacks, GpuBf16StaysNearFp32) {
   if (!rig->on_gpu()) GTEST_SKIP() << "needs a GPU";
   StackRecipe on_a_graph = built_in_mlp(OptimizerKind::sgd);
-  on_a_graph.rung = MlpRung::graph;
+  on_a_graph.variant = MlpVariant::graph;
   for (StackRecipe recipe : {on_a_graph, built_in_conv()}) {
     const Trained exact = train(recipe, 1);
     recipe.precision = Precision::bf16;

@@ -1,4 +1,4 @@
-// The `cluster` rung: blocks trade through distributed shared memory.
+// The `cluster` variant: blocks trade through distributed shared memory.
 #include <string>
 
 #include "kernels/lstm/fused/cluster_exchange.cuh"
@@ -44,7 +44,7 @@ class ClusterRecurrence final : public Recurrence {
 }  // namespace
 }  // namespace fused
 
-std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits) {
+std::string why_cluster_unsupported(const LstmShape& shape, const DeviceInfo& limits) {
   if (limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
   if (shape.precision != Precision::bf16) return "needs --precision bf16";
   constexpr int kLargest = fused::kLargestCluster * fused::kBlockUnits;

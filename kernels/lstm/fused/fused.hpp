@@ -1,5 +1,5 @@
-// The two fast rungs. Each does a layer's whole recurrence, both directions and all steps, in one launch, with W_hh on
-// chip. They share everything but how the blocks of a group trade h.
+// The two fast variants. Each does a layer's whole recurrence, both directions and all steps, in one launch, with W_hh
+// on chip. They share everything but how the blocks of a group trade h.
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
@@ -39,11 +39,11 @@ class Recurrence : public Immovable {
 }  // namespace fused
 
 // sm_80 and later: h travels through the L2 cache.
-std::string persistent_refusal(const LstmShape& shape, const DeviceInfo& limits);
+std::string why_persistent_unsupported(const LstmShape& shape, const DeviceInfo& limits);
 std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits);
 
 // Hopper: h is written straight into the other blocks' shared memory.
-std::string cluster_refusal(const LstmShape& shape, const DeviceInfo& limits);
+std::string why_cluster_unsupported(const LstmShape& shape, const DeviceInfo& limits);
 std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits);
 
 // Wraps a recurrence with the large matrix products that make it a layer.

@@ -5,7 +5,7 @@
 
 namespace lockstep::fused {
 
-// The forward and backward kernels of one rung, for one geometry.
+// The forward and backward kernels of one variant, for one geometry.
 template <class Gather, class Scatter>
 class KernelPair {
  public:

@@ -1,4 +1,4 @@
-// The `persistent` rung: blocks trade through L2.
+// The `persistent` variant: blocks trade through L2.
 #include <string>
 
 #include "kernels/lstm/fused/kernel_pair.cuh"
@@ -36,7 +36,7 @@ class PersistentRecurrence final : public Recurrence {
 }  // namespace
 }  // namespace fused
 
-std::string persistent_refusal(const LstmShape& shape, const DeviceInfo& limits) {
+std::string why_persistent_unsupported(const LstmShape& shape, const DeviceInfo& limits) {
   if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
   if (shape.precision != Precision::bf16) return "needs --precision bf16";
   const auto fits = [&](Index hidden) {

@@ -1,0 +1,95 @@
+#include "apps/cli/data_flags.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/data/limits.hpp"
+
+namespace lockstep {
+
+Choices<LengthPattern> length_choices() {
+  return {{"ramp", LengthPattern::ramp},
+          {"mixed", LengthPattern::mixed},
+          {"full", LengthPattern::full},
+          {"random", LengthPattern::random}};
+}
+
+void add_reading_flags(Flags& flags, DataOptions& data) {
+  flags.choice("--missing", data.missing,
+               {{"error", MissingPolicy::error},
+                {"drop", MissingPolicy::drop},
+                {"previous", MissingPolicy::previous},
+                {"zero", MissingPolicy::zero}},
+               "Refuse a missing value, drop its step, or fill it (error)");
+  flags.integer("--window", data.window, 1, kLongestSample,
+                "A sample is any N consecutive steps, with the last one's target");
+  flags.toggle(
+      "--exact-labels", [&data] { data.exact_labels = true; },
+      "Walk and walk, or 1 and 1.0, are different classes, and NA is one");
+  flags.toggle(
+      "--channels-first", [&data] { data.channels_first = true; }, "A .npy array is (sequences, channels, steps)");
+
+  TableOptions& table = data.table;
+  flags.group("Tables (a COLUMN is a name or a number from 1; for several, repeat the flag or write a,b)");
+  flags.repeated("--id", table.id, "COLUMN", "Rows with the same id are one sequence (all rows)");
+  flags.repeated("--time", table.time, "COLUMN", "Numbers or dates that put the rows in order (the file's order)");
+  flags.repeated("--target", table.target, "COLUMN", "What to predict");
+  flags.repeated("--drop", table.drop, "COLUMN", "Not an input; every other column of numbers is one");
+  flags.choice("--separator", table.separator,
+               {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"space", ' '}, {"bar", '|'}},
+               "Between cells (found from the file, as are the next three)");
+  flags.choice("--decimal", table.decimal, {{"point", '.'}, {"comma", ','}}, "The decimal mark");
+  flags.choice("--dates", table.dates,
+               {{"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}},
+               "The order of a date such as 01/02/03");
+  flags.integer("--header", table.header_line, 0, kMostTitleLines, "The line that names the columns, or 0 for none");
+}
+
+void add_data_flags(Flags& flags, DataOptions& data) {
+  flags.group("Your data");
+  flags.path("--train", data.train, "FILE", "A table, .ts file or .npy array (without it, the built-in workload)");
+  flags.path("--valid", data.valid, "FILE", "Another, to score after each epoch");
+  flags.real("--holdout", data.holdout, {0, 1, true, true}, "Or score on this share of --train, split by id (off)");
+  flags.choice("--task", data.task, {{"regress", Task::regress}, {"classify", Task::classify}},
+               "Whether targets are values or classes (text is classes)");
+  flags.toggle(
+      "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the file's order");
+  flags.toggle(
+      "--no-normalize", [&data] { data.normalize = false; }, "Do not standardise inputs and regression targets");
+  add_reading_flags(flags, data);
+
+  flags.group("Arrays that go with a .npy file");
+  flags.path("--train-targets", data.train_arrays.targets, "FILE", "A target for each sequence or each step");
+  flags.path("--train-lengths", data.train_arrays.lengths, "FILE", "Each sequence's steps (up to its NaN padding)");
+  flags.path("--valid-targets", data.valid_arrays.targets, "FILE", "The same for --valid");
+  flags.path("--valid-lengths", data.valid_arrays.lengths, "FILE", "The same for --valid");
+}
+
+void add_built_in_flags(Flags& flags, DataOptions& data) {
+  flags.group("Built-in workload");
+  flags.integer("--inputs", data.built_in.inputs, 1, kLargestWidth,
+                fmt::format("Values a time step ({})", data.built_in.inputs));
+  flags.integer("--outputs", data.built_in.outputs, 1, kLargestWidth,
+                fmt::format("Values a target ({})", data.built_in.outputs));
+  flags.choice("--lengths", data.built_in.lengths, length_choices(),
+               "batch..1, max..20, all max, or drawn from 20..max (ramp)");
+  flags.integer("--max-length", data.built_in.max_length, 1, kLongestBuiltInSequence, "For all but ramp (245)");
+}
+
+void check_data_flags(const Flags& flags, const DataOptions& data) {
+  for (const char* name : {"--valid", "--holdout", "--task", "--window", "--exact-labels", "--channels-first", "--id",
+                           "--time", "--target", "--drop", "--separator", "--decimal", "--dates", "--header",
+                           "--train-targets", "--train-lengths"}) {
+    if (!data.train && flags.given(name)) throw InputError(fmt::format("{} needs --train", name));
+  }
+  for (const char* name : {"--valid-targets", "--valid-lengths"}) {
+    if (!data.valid && flags.given(name)) throw InputError(fmt::format("{} needs --valid", name));
+  }
+  if (data.valid && data.holdout > 0)
+    throw InputError("--valid and --holdout both give the data to score on; keep one");
+  for (const char* name : {"--inputs", "--outputs", "--lengths", "--max-length"}) {
+    if (!data.train || !flags.given(name)) continue;
+    throw InputError(fmt::format("{} sizes the built-in workload, but with --train the file gives the sizes", name));
+  }
+}
+
+}  // namespace lockstep

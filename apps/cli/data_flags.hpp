@@ -1,0 +1,23 @@
+// The flags that say what to train on.
+#pragma once
+
+#include "apps/cli/flags.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
+
+namespace lockstep {
+
+constexpr Index kLargestWidth = 65536;
+constexpr Index kLargestBatch = 1 << 20;
+constexpr Index kLongestBuiltInSequence = 1 << 20;
+
+Choices<LengthPattern> length_choices();
+void add_data_flags(Flags& flags, DataOptions& data);
+// Those of the above that say how any one file is read.
+void add_reading_flags(Flags& flags, DataOptions& data);
+// The sizes of a built-in workload of sequences.
+void add_built_in_flags(Flags& flags, DataOptions& data);
+
+// Throws an InputError if flags were given that contradict each other, or that would silently do nothing.
+void check_data_flags(const Flags& flags, const DataOptions& data);
+
+}  // namespace lockstep

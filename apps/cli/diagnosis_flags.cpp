@@ -1,0 +1,96 @@
+#include "apps/cli/diagnosis_flags.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/io/parse_number.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr Index kMostRehearsedRanks = 65536;
+
+// The cure is declared second, so it wins where both are given: a finding's flags can follow the run's own.
+void add_mistake(Flags& flags, const char* mistake, const char* cure, bool& made, const char* help) {
+  flags.toggle(
+      mistake, [&made] { made = true; }, fmt::format("{} (cure: {})", help, cure));
+  flags.hidden_toggle(cure, [&made] { made = false; });
+}
+
+void add_rank_delay(Flags& flags, const char* name, RankDelay& delay, const char* help) {
+  flags.add(name, "[RANK:]MS", help, [name, &delay](const std::string& text) {
+    constexpr double kMostMs = 3.6e6;
+    const std::size_t colon = text.find(':');
+    const bool all = colon == std::string::npos;
+    const std::optional<int> rank = all ? std::nullopt : parse_number<int>(text.substr(0, colon));
+    const std::optional<double> ms = parse_number<double>(all ? text : text.substr(colon + 1));
+    if ((!all && rank.value_or(-1) < 0) || !(ms.value_or(-1) >= 0 && *ms <= kMostMs)) {
+      throw InputError(fmt::format(
+          "{} takes a rank and milliseconds, as in 1:20, or only milliseconds for all ranks; not \"{}\"", name, text));
+    }
+    delay = {rank, *ms};
+  });
+}
+
+double own_delay(const char* name, const RankDelay& delay, const Platform& platform) {
+  const int ranks = platform.rehearsal() ? platform.rehearsal()->ranks : platform.world().size();
+  if (delay.rank >= ranks) {
+    throw InputError(fmt::format("{} names rank {}, but this job has {}, numbered from 0", name, *delay.rank,
+                                 counted(ranks, "rank")));
+  }
+  // A rehearsal plays the rank that the others wait for.
+  return !delay.rank || platform.rehearsal() || delay.rank == platform.world().rank() ? delay.ms : 0;
+}
+
+void add_rehearsal_flags(Flags& flags, std::optional<Rehearsal>& rehearsal) {
+  flags.add("--rehearse", "N", "Play the busiest of N ranks over a modelled link; saves no model",
+            [&](const std::string& text) {
+              const auto ranks = static_cast<int>(Flags::parse_integer("--rehearse", text, 2, kMostRehearsedRanks));
+              rehearsal = Rehearsal{ranks, parse_link("pcie4x16")};
+            });
+  flags.add("--link", "SPEC", "A name such as pcie3x4, nvlink or eth10, or 3.2GB/s,10us (pcie4x16)",
+            [&](const std::string& text) {
+              if (!rehearsal) throw InputError("--link needs --rehearse N: real ranks use the real link");
+              rehearsal->link = parse_link(text);
+            });
+}
+
+}  // namespace
+
+void add_diagnosis_flags(Flags& flags, DiagnosisOptions& options, PlatformOptions& platform) {
+  flags.group("Diagnosis");
+  flags.choice("--profile", options.depth,
+               {{"on", ProfileDepth::on}, {"deep", ProfileDepth::deep}, {"off", ProfileDepth::off}},
+               "deep also replays steps under CUPTI, kernel by kernel (on)");
+  add_rehearsal_flags(flags, platform.placement.rehearsal);
+
+  LoaderMistakes& loader = options.loader;
+  flags.group("Mistakes, to see what they cost");
+  add_mistake(flags, "--no-shard", "--shard", loader.no_shard, "Every rank trains on the whole batch");
+  add_mistake(flags, "--unbalanced", "--balanced", loader.unbalanced, "Rank 0 gets the longest sequences");
+  add_mistake(flags, "--no-overlap", "--overlap", options.trainer.no_overlap, "Send gradients only after backward");
+  add_mistake(flags, "--no-prefetch", "--prefetch", loader.no_prefetch, "Make each batch while the device waits");
+  add_mistake(flags, "--host-data", "--device-data", loader.host_data, "Draw built-in data on the host");
+  add_mistake(flags, "--pageable-copies", "--pinned-copies", loader.pageable, "Copy from unpinned memory");
+  flags.integer("--pad-to", loader.pad_to, 0, 1 << 20, "Send each sequence padded to N steps (cure: 0)");
+  add_mistake(flags, "--raw-allocation", "--cached-allocation", platform.raw_allocation,
+              "Ask the driver for every tensor");
+  add_mistake(flags, "--forward-only", "--backward", options.trainer.forward_only, "No backward, exchange or update");
+  add_rank_delay(flags, "--slow-rank", options.slow_rank, "Hold up a rank's device at each step");
+  add_rank_delay(flags, "--slow-loader", options.slow_loader, "Hold up each batch of a rank's loader");
+  flags.real("--slow-host", options.host_slowdown, {1, 100}, "Run the thread that feeds the device X times slower");
+  flags.real("--slow-start", platform.slow_start_seconds, {0, 3600}, "Take X seconds longer to connect the ranks");
+}
+
+void apply_diagnosis_options(const DiagnosisOptions& options, const Platform& platform, StepperPlan& plan) {
+  plan.loading.mistakes = options.loader;
+  plan.loading.mistakes.delay_ms = own_delay("--slow-loader", options.slow_loader, platform);
+  plan.options.mistakes = options.trainer;
+  plan.options.mistakes.delay_ms = own_delay("--slow-rank", options.slow_rank, platform);
+  if (platform.rehearsal()) {
+    plan.loading.ranks = platform.rehearsal()->ranks;
+    plan.loading.plays_busiest = true;
+  }
+}
+
+}  // namespace lockstep

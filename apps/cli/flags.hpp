@@ -1,0 +1,99 @@
+// Command-line flags, on CLI11. This keeps CLI11's header, which is slow to compile, to one file, and gives every
+// program the same checks and messages.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <type_traits>
+
+#include "apps/cli/program.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace lockstep {
+
+template <class Value>
+using Choices = std::vector<std::pair<std::string, Value>>;
+
+struct Bounds {
+  double least = 0;
+  double most = 0;
+  bool open_below = false;
+  bool open_above = false;
+};
+
+class Flags {
+ public:
+  Flags(const std::string& program, const std::string& description, const std::string& footer);
+  Flags(const Flags&) = delete;
+  Flags& operator=(const Flags&) = delete;
+  ~Flags();
+
+  // The heading in --help of the flags that follow.
+  void group(std::string heading) { group_ = std::move(heading); }
+
+  // A target may be a value or a std::optional of one. It keeps its value unless its flag is given.
+  template <class Target>
+  void integer(const std::string& name, Target& target, Index least, Index most, const std::string& help) {
+    add(name, "N", help,
+        [=, &target](const std::string& text) { assign(target, parse_integer(name, text, least, most)); });
+  }
+
+  template <class Target>
+  void real(const std::string& name, Target& target, Bounds bounds, const std::string& help) {
+    add(name, "X", help, [=, &target](const std::string& text) { assign(target, parse_real(name, text, bounds)); });
+  }
+
+  template <class Target>
+  void choice(const std::string& name, Target& target, const Choices<std::type_identity_t<Target>>& choices,
+              const std::string& help) {
+    std::vector<std::string> words;
+    for (const auto& each : choices) words.push_back(each.first);
+    add_choice(name, words, help, [choices, &target](std::size_t index) { target = choices[index].second; });
+  }
+
+  void path(const std::string& name, std::optional<std::filesystem::path>& target, const std::string& kind,
+            const std::string& help);
+  void toggle(const std::string& name, std::function<void()> when_given, const std::string& help);
+  // Each use adds a value.
+  void repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
+                const std::string& help);
+  // Takes every argument that is no flag of this program's, in order.
+  void pass_on(Arguments& target) { passed_on_ = &target; }
+  // Accepted, but not listed in --help.
+  void hidden_toggle(const std::string& name, std::function<void()> when_given);
+  // A name without dashes is positional.
+  void add(const std::string& name, const std::string& kind, const std::string& help,
+           const std::function<void(const std::string&)>& take);
+
+  // Communicates. False if it only printed the help or the version. Bad flags are a SharedFailure.
+  bool parse(const World& world, const Arguments& arguments);
+  std::size_t count(const std::string& name) const;
+  bool given(const std::string& name) const { return count(name) > 0; }
+
+  static Index parse_integer(const std::string& name, const std::string& text, Index least, Index most);
+  static double parse_real(const std::string& name, const std::string& text, Bounds bounds);
+
+ private:
+  void add_choice(const std::string& name, const std::vector<std::string>& words, const std::string& help,
+                  const std::function<void(std::size_t)>& take);
+
+  template <class Value, class Number>
+  static void assign(Value& target, Number number) {
+    target = static_cast<Value>(number);
+  }
+  template <class Value, class Number>
+  static void assign(std::optional<Value>& target, Number number) {
+    target = static_cast<Value>(number);
+  }
+
+  std::unique_ptr<CLI::App> app_;
+  std::string group_ = "Options";
+  Arguments* passed_on_ = nullptr;
+};
+
+}  // namespace lockstep

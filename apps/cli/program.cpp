@@ -1,0 +1,75 @@
+#include "apps/cli/program.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "apps/cli/settings.hpp"
+#include "comm/placement/placement.hpp"
+#include "comm/world/launch_alarm.hpp"
+#include "comm/world/watchdog.hpp"
+#include "engine/io/parse_number.hpp"
+#include "kernels/runtime/build_config.hpp"
+
+namespace lockstep {
+namespace {
+
+// Needed before MPI starts, and so before the flags are parsed. That is where a bad value is reported.
+double timeout_in(const Arguments& arguments) {
+  double seconds = kDefaultTimeoutSeconds;
+  for (const auto& [name, value] : spelled_flags(arguments)) {
+    const double given = parse_number<double>(value).value_or(0);
+    if (name == "--timeout" && given > 0) seconds = given;
+  }
+  return seconds;
+}
+
+int run_on_every_rank(const World& world, const Arguments& arguments, const ProgramBody& body) {
+  int status = 0;
+  try {
+    world.or_abort([&] {
+      require_same_flags(world, arguments);
+      body(world, arguments);
+    });
+  } catch (const SharedFailure& failure) {
+    if (world.is_root()) print_error(failure.what());
+    status = failure.exit_status();
+  }
+  world.barrier();  // mpirun kills every rank as soon as one exits with an error, and the message must be out
+  return status;
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, const ProgramBody& body) {
+  try {
+    const Arguments arguments(argv + 1, argv + argc);
+    const double timeout_seconds = timeout_in(arguments);
+    StopSignals signals;
+    std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up");
+    const MpiSession session;
+    int status = 0;
+    {
+      Watchdog watchdog(timeout_seconds, signals);
+      alarm.reset();
+      status = run_on_every_rank(World(MPI_COMM_WORLD, &watchdog), arguments, body);
+    }
+    alarm.emplace(timeout_seconds, "the end of the run");  // it outlives the session
+    return status;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return kExitFailure;
+  }
+}
+
+std::string version_line() {
+  return std::string("Lockstep ") + kVersion + (kCudaBuilt ? " (CUDA and CPU)" : " (CPU only)");
+}
+
+void print_now(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to the standard output");
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "comm/world/world.hpp"
+
+namespace lockstep {
+
+using Arguments = std::vector<std::string>;  // without the program's name
+using ProgramBody = std::function<void(const World&, const Arguments&)>;
+
+// Starts MPI, runs `body` on every rank, and turns its outcome into one message and an exit status. A watchdog
+// ends the job if a rank is lost for --timeout seconds. The program must have no other thread yet (see StopSignals).
+int run_program(int argc, char** argv, const ProgramBody& body);
+
+std::string version_line();
+
+// Writes to stdout at once, since under mpirun that is a pipe. Throws if it cannot.
+void print_now(const std::string& text);
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+// Which flags must be the same on every rank, and which must stay the same when a run is resumed. A flag that is not
+// listed in settings.cpp is taken to change the result, so a new one is safe by default.
+#pragma once
+
+#include "apps/cli/program.hpp"
+#include "engine/run/checkpoint.hpp"
+
+namespace lockstep {
+
+class Model;
+struct SequenceData;
+struct TrainingOptions;
+
+// Each flag with its value, in order. A toggle's is empty.
+std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments);
+
+// Both communicate, and throw a SharedFailure that names the difference.
+void require_same_flags(const World& world, const Arguments& arguments);
+void require_same_fingerprint(const World& world, const std::string& flags, std::uint64_t fingerprint);
+
+// All that decides the weights after a given step, beyond rounding.
+Settings result_settings(const Arguments& arguments, const TrainingOptions& options, const Model& model,
+                         const SequenceData& data);
+
+// Such as "--lr is 0.1 now and 0.01 in the checkpoint". Empty if there are none.
+std::string differences(const Settings& one, const std::string& where, const Settings& other,
+                        const std::string& elsewhere);
+
+}  // namespace lockstep

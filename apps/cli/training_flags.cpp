@@ -1,0 +1,103 @@
+#include "apps/cli/training_flags.hpp"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+namespace lockstep {
+namespace {
+
+constexpr Index kMostSteps = 1'000'000'000;
+
+void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
+  constexpr double kHuge = std::numeric_limits<float>::max();
+  OptimizerOptions& optimizer = options.trainer.optimizer;
+  flags.group("Training");
+  flags.integer("--batch", options.data.batch, 1, kLargestBatch,
+                fmt::format("Samples a step, over all ranks ({})", options.data.batch));
+  flags.integer("--epochs", options.epochs, 0, kMostSteps, "Passes over --train (20, unless --steps is given)");
+  flags.integer("--steps", options.steps, 0, kMostSteps, "Steps, counted from the start of training");
+  flags.choice("--optimizer", optimizer.kind,
+               {{"sgd", OptimizerKind::sgd}, {"adam", OptimizerKind::adam}, {"adamw", OptimizerKind::adamw}},
+               fmt::format("With PyTorch's formulas ({})", name_of(optimizer.kind)));
+  flags.real("--lr", optimizer.learning_rate, {0, kHuge}, fmt::format("Learning rate ({:g})", optimizer.learning_rate));
+  flags.integer("--warmup", optimizer.schedule.warmup_steps, 0, kMostSteps,
+                "Steps over which the rate rises to --lr (0)");
+  flags.choice("--schedule", optimizer.schedule.kind,
+               {{"constant", ScheduleKind::constant}, {"cosine", ScheduleKind::cosine}},
+               "After the warm-up; cosine falls to 0 by the last step (constant)");
+  flags.real("--weight-decay", optimizer.weight_decay, {0, kHuge}, "Weight decay (0.01 for adamw, else 0)");
+  flags.real("--clip", optimizer.clip, {0, kHuge, true}, "Largest norm of the whole gradient (off)");
+  flags.integer("--patience", options.early_stopping.patience, 1, kMostSteps,
+                "Stop after N epochs with no lower validation loss; keep the best (off)");
+  flags.real("--min-delta", options.early_stopping.min_delta, {0, kHuge}, "The least fall that --patience counts (0)");
+  flags.integer("--seed", options.data.seed, 0, std::numeric_limits<Index>::max(),
+                "For weights, order, dropout and built-in data (0)");
+  flags.path("--init", options.init, "FILE", "Start from a run's folder, or .safetensors weights: ours or PyTorch's");
+}
+
+void add_exchange_flags(Flags& flags, TrainingOptions& options) {
+  flags.add("--bucket-mib", "X|auto", "What one allreduce carries (auto: a layer, from 1 to 25 MiB)",
+            [&options](const std::string& text) {
+              options.trainer.bucket_mib = text == "auto"
+                                               ? std::nullopt
+                                               : std::optional(Flags::parse_real("--bucket-mib", text, {0, 1e6, true}));
+            });
+  flags.choice("--grad-precision", options.trainer.gradient_type, {{"fp32", DType::f32}, {"bf16", DType::bf16}},
+               "How gradients travel; bf16 halves the bytes (fp32)");
+  flags.integer("--accumulate", options.micro_batches, 1, kLargestBatch,
+                "Do a step in N passes: the same result in less memory (1)");
+}
+
+}  // namespace
+
+void add_hardware_flags(Flags& flags, PlatformOptions& options) {
+  constexpr Index kMostThreads = 1024;
+  PlacementOptions& placement = options.placement;
+  flags.group("Hardware and exchange");
+  flags.choice("--device", placement.device,
+               {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
+               "A GPU if every rank has one (auto)");
+  flags.integer("--threads", placement.threads, 1, kMostThreads, "CPU threads a rank (its share of the cores)");
+  flags.choice("--precision", options.precision,
+               {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}},
+               "Of matrix products (bf16 on a GPU that has it, else fp32)");
+  flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
+               "NCCL if each rank has its own GPU, else MPI (auto)");
+  flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true},
+             "Seconds to wait for another rank before ending the job (600)");
+  flags.real("--memory-limit", options.memory_limit_mib, {0, 1e9, true},
+             "MiB that a rank's tensors may take (all there is)");
+}
+
+void add_training_flags(Flags& flags, TrainingOptions& options) {
+  add_optimizer_flags(flags, options);
+  add_hardware_flags(flags, options.platform);
+  add_exchange_flags(flags, options);
+
+  flags.group("Output");
+  flags.path("--out", options.out, "DIR", "The run's folder (a new one under runs/)");
+  flags.toggle(
+      "--resume", [&options] { options.resume = true; }, "Continue the run in --out, if there is one");
+  flags.integer("--checkpoint-every", options.checkpoint_every, 0, kMostSteps,
+                "In steps; 0 for only when signalled (every 10 minutes)");
+  flags.toggle(
+      "--overwrite", [&options] { options.overwrite = true; }, "Replace the run in --out");
+  flags.toggle(
+      "--json", [&options] { options.json = true; }, "Print the summary as JSON, and nothing else");
+  add_diagnosis_flags(flags, options.diagnosis, options.platform);
+}
+
+void check_training_flags(const Flags& flags, const TrainingOptions& options) {
+  check_data_flags(flags, options.data);
+  if (options.epochs && !options.data.train) {
+    throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
+  }
+  if (flags.given("--min-delta") && !options.early_stopping.on()) throw InputError("--min-delta needs --patience");
+  if (!options.resume) return;
+  if (!options.out) throw InputError("--resume needs --out, the folder of the run to continue");
+  if (options.overwrite) throw InputError("--resume continues the run in --out and --overwrite replaces it; give one");
+  if (options.platform.placement.rehearsal) throw InputError("--rehearse saves no checkpoint, so it cannot --resume");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,119 @@
+#include "apps/train/run_start.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "apps/cli/settings.hpp"
+#include "engine/io/fingerprint.hpp"
+#include "engine/run/model_file.hpp"
+
+namespace lockstep {
+namespace {
+
+StartingWeights weights_from(std::filesystem::path path, Model& model, const SequenceData& data) {
+  if (std::filesystem::is_directory(path)) path /= "model.safetensors";
+  verify_if_checkpoint(path);
+  return read_weights(path, model, data);
+}
+
+// `needed` is false for a finished run that is asked for nothing more, which is done whatever became of the file.
+std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Settings& settings, bool needed) {
+  const std::optional<std::filesystem::path> path = folder.latest_checkpoint();
+  if (!path) return std::nullopt;
+  Checkpoint checkpoint;
+  try {
+    checkpoint = read_checkpoint(*path);
+  } catch (const InputError& error) {
+    if (!needed) return std::nullopt;
+    throw InputError(
+        fmt::format("cannot resume from the checkpoint: {}. Put back a copy, or pass --overwrite in place of --resume "
+                    "to start afresh",
+                    error.what()));
+  }
+  const std::string unlike = differences(settings, "now", checkpoint.settings, "in the checkpoint");
+  if (unlike.empty()) return checkpoint;
+  throw InputError(
+      fmt::format("cannot resume {} with what would change its result: {}. Repeat the run's own command, or start a "
+                  "new run from its weights with --init {}",
+                  folder.path().string(), unlike, path->string()));
+}
+
+std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptions& options, const Settings& settings,
+                                    Model& model, const SequenceData& data, Index steps) {
+  const bool length_given = options.steps || options.epochs;
+  const std::optional<FinishedRun> finished = folder.finished_run();
+  const bool wants_more = !finished || (length_given && steps > finished->steps && !finished->stopped_early);
+  const std::optional<Checkpoint> checkpoint = matching_checkpoint(folder, settings, wants_more);
+
+  if (finished && (!wants_more || !checkpoint)) {
+    RunStart start{.steps = finished->steps, .already_finished = true};
+    if (wants_more) {
+      start.notes.push_back(fmt::format(
+          "It has no checkpoint, so it cannot go on to step {}. --init {} starts a new run from its weights.", steps,
+          folder.model_path().string()));
+    }
+    try {
+      start.state.weights = read_weights(folder.model_path(), model, data).flat;
+    } catch (const InputError&) {
+      // It is finished all the same. Only what a trainer does after training needs them.
+    }
+    return start;
+  }
+  if (!checkpoint) return std::nullopt;
+
+  RunStart start{state_in(*checkpoint, model.parameters()), length_given ? steps : checkpoint->planned_steps};
+  const Index step = checkpoint->position.step;
+  if (step > start.steps) {
+    throw InputError(fmt::format("{} is already at step {}, past the {} asked for; raise --steps or --epochs",
+                                 folder.path().string(), step, start.steps));
+  }
+  if (options.trainer.optimizer.schedule.kind == ScheduleKind::cosine && start.steps != checkpoint->planned_steps) {
+    start.notes.push_back(
+        fmt::format("The cosine was to end at step {}. From here the rate follows one that ends at step {}.",
+                    checkpoint->planned_steps, start.steps));
+  }
+  return start;
+}
+
+}  // namespace
+
+RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
+                      Index steps) {
+  RunStart start{.steps = steps};
+  world.agree([&] {
+    StartingWeights weights = options.init ? weights_from(*options.init, model, data)
+                                           : StartingWeights{model.parameters().initial_values(options.data.seed)};
+    start.state.weights = std::move(weights.flat);
+    start.notes = std::move(weights.notes);
+  });
+  if (const Index warmup = options.trainer.optimizer.schedule.warmup_steps; warmup > steps && steps > 0) {
+    start.notes.push_back(fmt::format("The run ends before its warm-up does: --warmup {} counts steps.", warmup));
+  }
+  if (options.init) {
+    Fingerprint fingerprint;
+    fingerprint.add(std::as_bytes(std::span(start.state.weights)));
+    require_same_fingerprint(world, "--init", fingerprint.value());
+  }
+  return start;
+}
+
+std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
+                                          const Settings& settings, Model& model, const SequenceData& data,
+                                          Index steps) {
+  std::optional<RunStart> found;
+  world.agree([&] {
+    if (folder != nullptr) found = read_folder(*folder, options, settings, model, data, steps);
+  });
+  const bool exists = found.has_value();
+  RunStart start = std::move(found).value_or(RunStart());
+  std::array<Index, 3> roots{exists, start.steps, start.already_finished};
+  world.broadcast(std::as_writable_bytes(std::span(roots)));
+  if (roots[0] == 0) return std::nullopt;
+  start.steps = roots[1];
+  start.already_finished = roots[2] != 0;
+  share(world, start.state);
+  return start;
+}
+
+}  // namespace lockstep

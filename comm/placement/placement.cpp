@@ -1,0 +1,105 @@
+#include "comm/placement/placement.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "comm/placement/unlike_gpus.hpp"
+#include "comm/world/cores.hpp"
+#include "kernels/runtime/build_config.hpp"
+
+namespace lockstep {
+namespace {
+
+// Empty if every rank has a GPU.
+std::string why_no_gpus(const World& world, const GpuCensus& census) {
+  const std::vector<std::string> reasons = world.gather(census.why_none);
+  const auto lacking = std::ranges::find_if(reasons, [](const std::string& reason) { return !reason.empty(); });
+  if (lacking == reasons.end()) return "";
+  if (std::ranges::count(reasons, *lacking) == world.size()) return *lacking;
+  return fmt::format("on rank {}, {}", lacking - reasons.begin(), *lacking);
+}
+
+Placement place_on_cpus(const World& world, const PlacementOptions& options) {
+  if (options.comm == CommKind::nccl) throw SharedFailure("--comm nccl needs GPUs; use --comm mpi", kExitBadInput);
+  const CoreShare cores = find_core_share(world);
+  Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
+                      .device_opened = Clock::now()};
+  placement.devices.assign(world.size(), placement.device->info());
+  if (world.size() > 1) placement.transport = make_mpi_transport(world, *placement.device, options.timeout_seconds);
+  return placement;
+}
+
+std::vector<DeviceInfo> gather_gpus(const World& world, const DeviceInfo& own) {
+  const std::array own_limits{static_cast<double>(own.compute_capability), static_cast<double>(own.multiprocessors),
+                              static_cast<double>(own.shared_memory_per_block)};
+  const std::vector<double> limits = world.gather(own_limits);
+  std::vector<DeviceInfo> gpus;
+  for (const std::string& name : world.gather(own.name)) {
+    const double* its = &limits[gpus.size() * own_limits.size()];
+    gpus.push_back({.kind = DeviceKind::cuda,
+                    .name = name,
+                    .compute_capability = static_cast<int>(its[0]),
+                    .multiprocessors = static_cast<int>(its[1]),
+                    .shared_memory_per_block = static_cast<std::size_t>(its[2])});
+  }
+  return gpus;
+}
+
+Placement place_on_gpus(const World& world, const PlacementOptions& options, int visible_gpus) {
+  Placement placement;
+  world.agree([&] { placement.device = open_cuda_device(world.local_rank() % visible_gpus); });
+  placement.device_opened = Clock::now();
+  placement.devices = gather_gpus(world, placement.device->info());
+  if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
+  if (world.size() == 1) return placement;
+
+  // By identity, not by number: under Slurm every rank may see its own GPU as number 0.
+  const std::vector<std::string> identities = world.gather(placement.device->info().identity);
+  const std::size_t gpus = std::set(identities.begin(), identities.end()).size();
+  const bool shared = gpus < identities.size();
+  const CommKind comm = options.comm.value_or(shared ? CommKind::mpi : CommKind::nccl);
+  if constexpr (kCudaBuilt) {
+    if (comm == CommKind::nccl) placement.transport = make_nccl_transport(world, placement.device->info(), shared);
+  }
+  if (comm == CommKind::mpi)
+    placement.transport = make_mpi_transport(world, *placement.device, options.timeout_seconds);
+
+  if (shared) {
+    placement.notes.push_back(fmt::format(
+        "{} ranks share {}, and gradients go through {}. The result is the same, but the times say nothing about a "
+        "GPU for each rank.",
+        world.size(), gpus == 1 ? "one GPU" : fmt::format("{} GPUs", gpus),
+        comm == CommKind::mpi ? "MPI and host memory" : "NCCL over sockets"));
+  }
+  return placement;
+}
+
+Placement place_real_ranks(const World& world, const PlacementOptions& options) {
+  if (options.device == DeviceKind::cpu) return place_on_cpus(world, options);
+
+  const GpuCensus census = count_gpus();
+  const std::string lacking = why_no_gpus(world, census);
+  if (lacking.empty()) return place_on_gpus(world, options, census.count);
+  if (options.device == DeviceKind::cuda) {
+    throw SharedFailure(fmt::format("--device cuda: {}; use --device cpu", lacking), kExitBadInput);
+  }
+  Placement placement = place_on_cpus(world, options);
+  placement.notes.insert(placement.notes.begin(), fmt::format("Running on the CPU: {}.", lacking));
+  return placement;
+}
+
+}  // namespace
+
+Placement place_ranks(const World& world, const PlacementOptions& options) {
+  if (options.rehearsal && world.size() > 1) {
+    throw SharedFailure("--rehearse plays several ranks in one process; run it without mpirun", kExitBadInput);
+  }
+  Placement placement = place_real_ranks(world, options);
+  if (options.rehearsal) placement.transport = make_modelled_transport(*options.rehearsal, placement.device->info());
+  return placement;
+}
+
+}  // namespace lockstep

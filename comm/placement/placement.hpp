@@ -1,0 +1,37 @@
+// Gives each rank its device, and picks the transport that can join those devices.
+#pragma once
+
+#include <optional>
+
+#include "comm/link/link.hpp"
+#include "comm/transport/transport.hpp"
+#include "kernels/runtime/clock.hpp"
+
+namespace lockstep {
+
+constexpr double kDefaultTimeoutSeconds = 600;
+
+enum class CommKind { nccl, mpi };
+
+// An empty optional means "auto".
+struct PlacementOptions {
+  std::optional<DeviceKind> device;
+  std::optional<int> threads;
+  std::optional<CommKind> comm;
+  double timeout_seconds = kDefaultTimeoutSeconds;
+  std::optional<Rehearsal> rehearsal;
+};
+
+struct Placement {
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Transport> transport;  // null on one rank
+  std::vector<DeviceInfo> devices;       // of every rank: kind, name and limits
+  Clock::time_point device_opened;       // what follows is connecting the ranks
+  std::vector<std::string> notes;        // what the user should know about the outcome
+};
+
+// A rank takes the GPU whose number is its place on its machine, wrapping round if there are too few.
+// Communicates. What cannot be had is a SharedFailure.
+Placement place_ranks(const World& world, const PlacementOptions& options);
+
+}  // namespace lockstep

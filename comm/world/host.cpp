@@ -1,0 +1,69 @@
+#include "comm/world/host.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <ctime>
+#include <fstream>
+#include <sstream>
+#include <system_error>
+
+#include "kernels/runtime/clock.hpp"
+
+namespace lockstep {
+namespace {
+
+double read_clock_ms(clockid_t clock) {
+  timespec now{};
+  if (clock_gettime(clock, &now) != 0) throw std::system_error(errno, std::generic_category(), "reading a clock");
+  return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
+}
+
+}  // namespace
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+double measure_host_ghz(double ms) {
+  constexpr int kRounds = 4096;
+  constexpr int kAdditions = 8;
+  // The empty assembly hides both values from the compiler. Some cores fold the addition of a constant away.
+  std::uint64_t sum = 0;
+  std::uint64_t term = 3;
+  asm volatile("" : "+r"(term));
+  double cycles = 0;
+  double elapsed_ms = 0;
+  for (const Clock::time_point start = Clock::now(); elapsed_ms < ms; elapsed_ms = ms_between(start, Clock::now())) {
+    for (int round = 0; round < kRounds; ++round) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kAdditions; ++i) {
+        sum += term;
+        asm volatile("" : "+r"(sum));
+      }
+    }
+    cycles += kRounds * kAdditions;
+  }
+  return cycles / elapsed_ms / 1e6;
+}
+
+double thread_cpu_ms() { return read_clock_ms(CLOCK_THREAD_CPUTIME_ID); }
+double process_cpu_ms() { return read_clock_ms(CLOCK_PROCESS_CPUTIME_ID); }
+
+double process_age_ms() {
+  constexpr int kFieldsBeforeStart = 19;  // after the program's name, which may hold spaces
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < kFieldsBeforeStart; ++field) fields >> skipped;
+  double ticks = 0;
+  if (!(fields >> ticks) || ticks == 0) return 0;
+  return std::max(0.0, read_clock_ms(CLOCK_BOOTTIME) - 1e3 * ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,84 @@
+#include "comm/world/launch_alarm.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <set>
+#include <sstream>
+
+#include "comm/world/failure_report.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<int> rank_of(const fs::path& process) {
+  std::ifstream environment(process / "environ");
+  for (std::string entry; std::getline(environment, entry, '\0');) {
+    if (!entry.starts_with("PMIX_RANK=") && !entry.starts_with("PMI_RANK=")) continue;
+    return static_cast<int>(std::strtol(entry.c_str() + entry.find('=') + 1, nullptr, 10));
+  }
+  return std::nullopt;
+}
+
+// The ranks that this one's launcher started.
+struct Siblings {
+  std::set<int> running;
+  std::set<int> stopped;
+};
+
+Siblings find_siblings() {
+  Siblings siblings;
+  std::error_code gone;
+  for (fs::directory_iterator process("/proc", gone); !gone && process != fs::end(process); process.increment(gone)) {
+    std::string line;
+    std::getline(std::ifstream(process->path() / "stat"), line);
+    std::istringstream after_name(line.substr(line.rfind(')') + 1));
+    char state = 0;
+    pid_t parent = 0;
+    if (!(after_name >> state >> parent) || parent != getppid()) continue;
+    if (const auto rank = rank_of(process->path())) (state == 'T' ? siblings.stopped : siblings.running).insert(*rank);
+  }
+  return siblings;
+}
+
+void ring_unless(const std::future<void>& passed, int rank, double timeout_seconds, const char* stage) {
+  constexpr double kLeastBlindSeconds = 30;
+  constexpr double kLookSeconds = 0.25;
+  const double blind_seconds = std::max(timeout_seconds, kLeastBlindSeconds);
+  // Counted, not read from a clock, so that time in which the whole job was suspended is left out.
+  for (Index looks = 1; passed.wait_for(std::chrono::duration<double>(kLookSeconds)) != std::future_status::ready;
+       ++looks) {
+    const double waited = static_cast<double>(looks) * kLookSeconds;
+    if (waited < timeout_seconds) continue;
+    const Siblings siblings = find_siblings();
+    if (siblings.stopped.empty() && waited < blind_seconds) continue;
+    if (!siblings.running.empty() && *siblings.running.begin() != rank) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));  // the lowest speaks
+    } else if (siblings.stopped.empty()) {
+      print_error(fmt::format("MPI has waited {:g} s for a rank at {}; if it is only slow, raise --timeout",
+                              blind_seconds, stage));
+    } else {
+      print_error(lost_ranks_message({siblings.stopped.begin(), siblings.stopped.end()}, stage));
+    }
+    std::_Exit(kExitFailure);
+  }
+}
+
+}  // namespace
+
+LaunchAlarm::LaunchAlarm(double timeout_seconds, const char* stage) {
+  const std::optional<int> rank = rank_of("/proc/self");
+  if (rank) thread_ = std::thread(ring_unless, passed_.get_future(), *rank, timeout_seconds, stage);
+}
+
+LaunchAlarm::~LaunchAlarm() {
+  passed_.set_value();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+// All that it takes to give a trained model new data in the way that it was given its training data.
+#pragma once
+
+#include "engine/data/normalization.hpp"
+#include "engine/data/read/data_file.hpp"
+
+namespace lockstep {
+
+struct ReadingRules {
+  std::optional<TableColumns> columns;
+  MissingPolicy missing = MissingPolicy::error;
+  int window = 0;
+  bool channels_first = false;
+  bool exact_labels = false;
+};
+
+struct DataRecipe {
+  ReadingRules rules;
+  Normalization normalization;
+  std::vector<std::string> classes;
+};
+
+// As JSON, with a version.
+std::string rules_to_text(const ReadingRules& rules);
+// Text that is damaged, or of a later version, is an InputError.
+ReadingRules rules_from_text(const std::string& text);
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+// From the user's files, or none, to the sources of a run.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "engine/data/prepare/recipe.hpp"
+#include "engine/data/prepare/synthetic_source.hpp"
+
+namespace lockstep {
+
+// What a model that gives one output a sequence does about a target that changes from step to step.
+enum class ChangingTargets {
+  refuse,
+  take_last,
+  per_step,  // the shape gets a target per step after all
+};
+
+struct DataOptions {
+  std::optional<std::filesystem::path> train;  // without it, the built-in workload
+  std::optional<std::filesystem::path> valid;
+  SyntheticOptions built_in;
+  MissingPolicy missing = MissingPolicy::error;
+  int batch = 64;  // over all ranks
+  bool shuffle = true;
+  bool normalize = true;
+  bool target_per_step = false;
+  // False for an autoencoder. The files then need no targets, and each step's target is its own standardised input.
+  bool needs_targets = true;
+  int window = 0;  // if not 0, a sample is any run of this many steps of one sequence
+  std::uint64_t seed = 0;
+
+  TableOptions table;
+  ArrayFiles train_arrays;
+  ArrayFiles valid_arrays;
+  bool channels_first = false;
+  std::optional<Task> task;
+  bool exact_labels = false;
+  ChangingTargets changing_targets = ChangingTargets::refuse;
+  double holdout = 0;  // the share of `train` that is set aside for validation
+  // A saved model's. Its columns, classes and scaling then stand in for those that `train` would give.
+  std::optional<DataRecipe> recipe;
+};
+
+struct SequenceData {
+  std::unique_ptr<SampleSource> train;
+  std::unique_ptr<SampleSource> valid;  // may be null
+  Normalization normalization;          // no columns for the built-in workload
+  std::vector<std::string> classes;
+  std::vector<std::string> descriptions;  // what was read: a line a source, with details indented under it
+  std::vector<std::string> notes;
+  std::uint64_t fingerprint = 0;  // of the samples read from files, whatever their paths and the way they were saved
+  std::optional<ReadingRules> rules;
+
+  // What a model must take to serve both sources.
+  DataShape shape() const;
+};
+
+SequenceData load_sequence_data(const DataOptions& options);
+
+// For a file that is to be read as the recipe's was. What `options` sets stands.
+ReadOptions following(const DataRecipe& recipe, ReadOptions options, const std::filesystem::path& file);
+
+}  // namespace lockstep

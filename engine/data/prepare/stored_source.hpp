@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engine/data/normalization.hpp"
+#include "engine/data/prepare/epoch_order.hpp"
+#include "engine/data/prepare/samples.hpp"
+
+namespace lockstep {
+
+enum class BatchTargets {
+  from_set,  // with a target a step and only one a sequence in the set, every step has its sequence's
+  inputs,    // for an autoencoder
+  none,      // for a prediction; they are left undefined
+};
+
+// Goes through samples epoch by epoch, and standardises them as it fills a batch.
+class StoredSource final : public SampleSource {
+ public:
+  // `shape` need not have its `longest`. Without a `shuffle` key the order is the list's.
+  StoredSource(SampleList samples, DataShape shape, BatchTargets targets, const Normalization& normalization, int batch,
+               std::optional<RandomKey> shuffle);
+
+  const SampleList& samples() const { return samples_; }
+
+  DataShape shape() const override { return shape_; }
+  Index steps_per_epoch() const override { return ceil_div(samples_.size(), batch_); }
+  std::vector<Sample> draw(Index step) override;
+  SampleOrigin origin_of(Index id) const override { return samples_.origin_of(id); }
+  bool fills_on_device() const override { return false; }
+  void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
+
+ private:
+  void write_inputs(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                    std::vector<float>& scratch) const;
+  void write_targets(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+                     std::vector<float>& scratch) const;
+
+  SampleList samples_;
+  DataShape shape_;
+  BatchTargets targets_;
+  Standardizer input_scaling_;
+  Standardizer target_scaling_;
+  int batch_;
+  std::optional<RandomKey> shuffle_;
+  std::optional<EpochOrder> order_;  // made at the first draw: it is 8 bytes a sample
+};
+
+}  // namespace lockstep

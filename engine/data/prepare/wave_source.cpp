@@ -1,0 +1,48 @@
+#include "engine/data/prepare/wave_source.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "engine/io/plural.hpp"
+#include "kernels/waves/waves.hpp"
+
+namespace lockstep {
+namespace {
+
+// Its samples and their lengths are those of the LSTM's workload; only the values differ.
+class WaveSource final : public SampleSource {
+ public:
+  WaveSource(const SyntheticOptions& sizes, int batch, std::uint64_t seed)
+      : samples_(sizes, batch, true, seed), key_(seed, RandomUse::data) {}
+
+  DataShape shape() const override { return samples_.shape(); }
+  Index steps_per_epoch() const override { return 0; }
+  std::vector<Sample> draw(Index step) override { return samples_.draw(step); }
+  bool fills_on_device() const override { return true; }
+  void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
+    launch(WaveBatch{layout, key_, inputs, targets}, stream);
+  }
+
+ private:
+  SyntheticSource samples_;
+  RandomKey key_;
+};
+
+}  // namespace
+
+SequenceData built_in_waves(const DataOptions& options) {
+  SyntheticOptions sizes = options.built_in;
+  sizes.outputs = sizes.inputs;
+  auto source = std::make_unique<WaveSource>(sizes, options.batch, options.seed);
+  const auto [shortest, longest] = std::ranges::minmax(source->draw(0), {}, &Sample::length);
+  const std::string lengths = sizes.lengths == LengthPattern::random ? fmt::format("up to {}", sizes.max_length)
+                              : shortest.length == longest.length
+                                  ? std::to_string(longest.length)
+                                  : fmt::format("{} to {}", shortest.length, longest.length);
+  return {.train = std::move(source),
+          .descriptions = {fmt::format("built-in workload: noisy waves, {}, {} steps, fresh at each step",
+                                       counted(sizes.inputs, "channel"), lengths)}};
+}
+
+}  // namespace lockstep

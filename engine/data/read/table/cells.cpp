@@ -1,0 +1,78 @@
+#include "engine/data/read/table/cells.hpp"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+}  // namespace
+
+bool Cells::ends_cell(const char* at) const {
+  if (at == end_) return true;
+  if (dialect_.separator == ' ')
+    return is_blank(*at) && (!dialect_.wide_gaps || *at == '\t' || at + 1 == end_ || is_blank(at[1]));
+  while (*at != dialect_.separator && is_blank(*at)) ++at;
+  return at == end_ || *at == dialect_.separator;
+}
+
+void Cells::pass_gap(const char* at) {
+  while (is_blank(*at)) ++at;
+  at_ = at == end_ ? end_ + 1 : at;
+}
+
+void Cells::pass_separator(const char* at) {
+  if (dialect_.separator == ' ') return pass_gap(at);
+  while (at != end_ && *at != dialect_.separator) ++at;
+  at_ = at + 1;
+}
+
+const char* Cells::end_of_word(const char* at) const {
+  while (!ends_cell(at)) ++at;
+  return at;
+}
+
+std::string_view Cells::take() {
+  if (done()) return {};
+  const char* start = at_;
+  while (*start == ' ') ++start;
+  if (*start == '"') return take_quoted(start + 1);
+  if (*start == '=' && start[1] == '"') return take_quoted(start + 2);  // how a spreadsheet is told to keep 007
+
+  const char* end = dialect_.separator == ' ' ? end_of_word(start) : std::find(start, end_, dialect_.separator);
+  pass_separator(end);
+  if (dialect_.joins_clock && !done() &&
+      std::string_view(start, end).find_first_of("-/.", 1) != std::string_view::npos) {
+    const std::string_view next(at_, end_of_word(at_));
+    if (is_digit(next.front()) && next.find(':') <= 2) pass_separator(end = next.end());
+  }
+  std::string_view cell = trimmed({start, end});
+  if (cell.size() >= 2 && cell.front() == '\'' && cell.back() == '\'') cell = cell.substr(1, cell.size() - 2);
+  return cell;
+}
+
+// A quote within is doubled, or has a backslash before it, or does not stand at the end of a cell.
+std::string_view Cells::take_quoted(const char* at) {
+  unquoted_.clear();
+  for (; at != end_; ++at) {
+    if (*at == '"' && at[1] != '"' && ends_cell(at + 1)) {
+      pass_separator(at + 1);
+      return trimmed(unquoted_);
+    }
+    if (at[1] == '"' && (*at == '"' || (*at == '\\' && !ends_cell(at + 2)))) ++at;
+    unquoted_ += *at;
+  }
+  open_quote_ = true;
+  at_ = end_ + 1;
+  return unquoted_;
+}
+
+bool ends_within_quotes(std::string_view row, Dialect dialect) {
+  if (row.find('"') == std::string_view::npos || std::ranges::count(row, '"') % 2 == 0) return false;
+  Cells cells(row, dialect);
+  while (!cells.done()) cells.take();
+  return cells.open_quote();
+}
+
+}  // namespace lockstep

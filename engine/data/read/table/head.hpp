@@ -1,0 +1,55 @@
+// The first rows of a table, from which its separator, its header and the kinds of its columns are worked out.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "engine/data/read/table/cells.hpp"
+
+namespace lockstep {
+
+using NameSet = std::set<std::string>;  // each folded
+
+enum class CellKind { empty, missing, number, truth, moment, text };
+
+CellKind kind_of(std::string_view cell);
+
+struct HeadCell {
+  std::string text;
+  CellKind kind = CellKind::empty;
+
+  bool is_value() const { return kind == CellKind::number || kind == CellKind::truth || kind == CellKind::moment; }
+};
+
+struct HeadRow {
+  Index line = 0;
+  Index last_line = 0;
+  std::string_view text;
+  bool is_comment = false;  // it began with "#", which its cells leave out
+  std::vector<HeadCell> cells;
+
+  Index filled() const;
+  Index count_of(const NameSet& names) const;
+  Index extent() const;  // up to its last cell that is not empty
+};
+
+struct Head {
+  Dialect dialect;
+  std::vector<HeadRow> rows;  // without the empty ones
+  Index usual_cells = 0;      // in the rows that hold most of the numbers
+  Index digits = 0;           // in those rows' numbers and dates
+  bool hash_starts_comments = true;
+  bool complete = false;  // all of the text was split
+};
+
+// Empty, or only separators, or a ruled line.
+bool is_empty_row(std::string_view row);
+// "#" begins a comment, but also a spreadsheet's error, or the name of a column.
+bool is_comment_row(std::string_view row, char separator);
+
+// `text` is whole lines. The separator, unless it is given, is the one that shows most of the `expected` names in a
+// row, and then leaves most digits in whole numbers and dates.
+Head split_head(std::string_view text, std::optional<char> separator, const NameSet& expected);
+Head split_head(std::string_view text, Dialect dialect, Index most_rows);
+
+}  // namespace lockstep

@@ -1,0 +1,226 @@
+#include "engine/data/read/table/layout.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "engine/data/limits.hpp"
+#include "engine/io/parse_number.hpp"
+
+namespace lockstep {
+namespace {
+
+// Tells names from data by the columns in which most rows have numbers or dates.
+class RowJudge {
+ public:
+  explicit RowJudge(const Head& head) : head_(head), numeric_(head.usual_cells) {
+    std::vector<Index> lead(head.usual_cells);
+    for (const HeadRow& row : head.rows) {
+      if (!is_usual(row)) continue;
+      for (Index col = 0; col < head.usual_cells; ++col) {
+        lead[col] += row.cells[col].is_value() ? 2 : row.cells[col].kind == CellKind::text ? -1 : 0;
+      }
+      filled_ = std::max(filled_, row.filled());
+    }
+    for (Index col = 0; col < head.usual_cells; ++col) numeric_[col] = lead[col] > 0;
+  }
+
+  bool is_usual(const HeadRow& row) const {
+    return !row.is_comment && std::ssize(row.cells) == head_.usual_cells &&
+           std::ranges::any_of(row.cells, &HeadCell::is_value);
+  }
+  bool is_wide(const HeadRow& row) const {
+    return row.is_comment ? row.filled() >= filled_ : 2 * row.filled() > filled_;
+  }
+  bool is_full_data(const HeadRow& row) const { return is_data(row) && row.filled() >= filled_; }
+  bool is_data(const HeadRow& row) const {
+    const auto [values, texts] = count(row);
+    return !row.is_comment && values > 0 && values >= texts && (is_wide(row) || is_usual(row)) && !numbers_columns(row);
+  }
+  bool is_names(const HeadRow& row) const {
+    const auto [values, texts] = count(row);
+    return is_wide(row) && (texts > values || numbers_columns(row));
+  }
+
+  // Words where the numbers belong, and nothing in common with the row below.
+  bool is_units(const HeadRow& row, const HeadRow& below) const {
+    for (std::size_t col = 0; col < std::min(row.cells.size(), below.cells.size()); ++col) {
+      if (row.cells[col].kind == CellKind::text && row.cells[col].text == below.cells[col].text) return false;
+    }
+    const auto is_dash = [](const HeadCell& cell) { return cell.text.empty() || cell.text == "-"; };
+    return std::ranges::none_of(row.cells, &HeadCell::is_value) &&
+           (count(row).second > 0 || std::ranges::all_of(row.cells, is_dash));
+  }
+
+ private:
+  // Of values and of texts, in the numeric columns.
+  std::pair<Index, Index> count(const HeadRow& row) const {
+    std::pair<Index, Index> counts;
+    for (std::size_t col = 0; col < std::min(row.cells.size(), numeric_.size()); ++col) {
+      counts.first += numeric_[col] && row.cells[col].is_value() ? 1 : 0;
+      counts.second += numeric_[col] && row.cells[col].kind == CellKind::text ? 1 : 0;
+    }
+    return counts;
+  }
+
+  // 0, 1, 2, 3: what pandas writes for columns that have no names.
+  bool numbers_columns(const HeadRow& row) const {
+    constexpr Index kBeyondChance = 5;
+    Index next = 0;
+    for (const HeadCell& cell : row.cells) {
+      if (cell.is_value() && cell.text != std::to_string(next++)) return false;
+    }
+    return next >= kBeyondChance && &row == &head_.rows.front();
+  }
+
+  const Head& head_;
+  std::vector<bool> numeric_;
+  Index filled_ = 0;
+};
+
+const HeadRow* row_with_names(const Head& head, const RowJudge& judge, const NameSet& expected) {
+  const HeadRow* best = nullptr;
+  std::pair<Index, Index> best_score;
+  for (const HeadRow& row : head.rows) {
+    const std::pair score{row.count_of(expected), row.filled()};
+    if (score.first > 0 && judge.is_wide(row) && score > best_score)
+      std::tie(best, best_score) = std::pair(&row, score);
+    if (score.first == 0 && judge.is_full_data(row) && best != nullptr) break;
+  }
+  return best;
+}
+
+// Of the rows of words above the data, the names are those with most different words: units and groups repeat.
+const HeadRow* row_like_names(const Head& head, const RowJudge& judge) {
+  const HeadRow* best = nullptr;
+  std::tuple<bool, bool, std::size_t> best_score;
+  for (const HeadRow& row : head.rows) {
+    if (judge.is_full_data(row)) break;
+    const bool is_title = std::ssize(row.cells) < head.usual_cells && !row.cells.empty() &&
+                          row.cells[0].kind == CellKind::text &&
+                          std::ranges::any_of(row.cells, &HeadCell::is_value);  // "Test rig 4", split at its spaces
+    if (!judge.is_names(row) || is_title) continue;
+    std::set<std::string_view> words;
+    for (const HeadCell& cell : row.cells) words.insert(cell.text);
+    words.erase("");
+    const std::tuple score{std::ssize(row.cells) == head.usual_cells, !row.is_comment, words.size()};
+    const bool after_gap = best != nullptr && row.line > best->last_line + 1;
+    if (score > best_score || (score == best_score && after_gap)) std::tie(best, best_score) = std::pair(&row, score);
+  }
+  return best;
+}
+
+// R and pandas write row numbers with no name above them.
+bool has_unnamed_row_numbers(const TableLayout& layout, Index usual_cells) {
+  if (std::ssize(layout.names) + 1 != usual_cells) return false;
+  Index before = -1;
+  return std::ranges::all_of(layout.sample, [&](const HeadRow& row) {
+    const Index number = row.cells.empty() ? -1 : parse_number<Index>(row.cells.front().text).value_or(-1);
+    return (layout.dialect.separator == ' ' || row.text.starts_with('"')) && number > std::exchange(before, number) &&
+           row.extent() == usual_cells;
+  });
+}
+
+void settle_width(TableLayout& layout, Index usual_cells) {
+  if (has_unnamed_row_numbers(layout, usual_cells)) layout.names.insert(layout.names.begin(), "");
+  layout.width = layout.names.empty() ? usual_cells : std::ssize(layout.names);
+  // Trailing separators make columns that have no name and no values.
+  const auto is_void = [&](Index col) {
+    const auto has_value = [&](const HeadRow& row) {
+      return col < std::ssize(row.cells) && !row.cells[col].text.empty();
+    };
+    if (layout.names.empty()) return std::ranges::none_of(layout.sample, has_value);
+    return layout.names[col].empty() &&
+           2 * std::ranges::count_if(layout.sample, has_value) <= std::ssize(layout.sample);
+  };
+  while (layout.width > 1 && is_void(layout.width - 1)) --layout.width;
+  if (!layout.names.empty()) layout.names.resize(layout.width);
+}
+
+TableLayout layout_of(Head head, const TableOptions& options, const NameSet& expected) {
+  const RowJudge judge(head);
+  const HeadRow* header = nullptr;
+  if (options.header_line) {
+    const auto named = std::ranges::find(head.rows, *options.header_line, &HeadRow::line);
+    if (named != head.rows.end()) header = &*named;
+  } else {
+    header = row_with_names(head, judge, expected);
+    if (header == nullptr) header = row_like_names(head, judge);
+  }
+
+  TableLayout layout{.dialect = head.dialect, .hash_starts_comments = head.hash_starts_comments};
+  auto data = head.rows.begin();
+  if (header != nullptr) {
+    for (const HeadCell& cell : header->cells) layout.names.push_back(cell.text);
+    layout.header_text = header->text;
+    layout.header_line = header->line;
+    data += header - head.rows.data() + 1;
+    for (; head.rows.end() - data > 1 && judge.is_units(data[0], data[1]) &&
+           data - head.rows.begin() <= header - head.rows.data() + 2;
+         ++data) {
+      if (!data->is_comment) layout.units_line = data->line;
+    }
+  } else {
+    data = std::ranges::find_if(head.rows, [&](const HeadRow& row) {
+      return judge.is_data(row) || (options.header_line && judge.is_usual(row));
+    });
+  }
+  if (data != head.rows.end()) layout.first_line = data->line;
+  for (; data != head.rows.end(); ++data) {
+    const bool is_lone_text = head.usual_cells > 2 && data->filled() == 1 && !judge.is_usual(*data);
+    if (!data->is_comment && !is_lone_text && data->text != layout.header_text)
+      layout.sample.push_back(std::move(*data));
+  }
+  settle_width(layout, head.usual_cells);
+  layout.sample_is_all = head.complete;
+  return layout;
+}
+
+bool is_even(const TableLayout& layout) {
+  return layout.width > 1 && !layout.sample.empty() &&
+         std::ranges::all_of(layout.sample, [&](const HeadRow& row) { return std::ssize(row.cells) == layout.width; });
+}
+
+}  // namespace
+
+TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected) {
+  constexpr Index kEnoughLines = 16;
+  std::string_view text = lines.ahead(kMebibyte / 4);
+  while (!lines.all_ahead() && text.size() < kLongestLine / 8 && std::ranges::count(text, '\n') < kEnoughLines) {
+    text = lines.ahead(2 * text.size());
+  }
+  Head head = split_head(text, options.separator, expected);
+  if (head.rows.empty()) lines.fail("the file is empty");
+  for (const HeadRow& row : head.rows) {
+    if (std::ssize(row.cells) <= kMostColumns + 1 && row.extent() <= kMostColumns) continue;
+    lines.fail_at(row.line, fmt::format("this row is over the limit of {} columns; a table has a row for each time "
+                                        "step, so save a row for each sequence as .ts or .npy",
+                                        kMostColumns));
+  }
+  const bool has_numbers = head.digits > 0;
+  TableLayout layout = layout_of(std::move(head), options, expected);
+  // Between spaces, a cell may hold a space of its own.
+  for (const Dialect dialect : {Dialect{' ', true, false}, Dialect{' ', false, true}}) {
+    if (layout.dialect.separator != ' ' || is_even(layout)) break;
+    TableLayout other = layout_of(split_head(text, dialect, kMostTitleLines), options, expected);
+    if (is_even(other)) layout = std::move(other);
+  }
+  if (options.header_line > 0 && layout.header_line == 0) {
+    lines.fail_at(*options.header_line, "--header gives this line, but it is empty or not among the first");
+  }
+  if (!has_numbers || layout.sample.empty()) {
+    lines.fail(
+        fmt::format("found no row of numbers{}; a table needs a row for each time step, with commas, "
+                    "semicolons, tabs or spaces between its cells",
+                    layout.sample_is_all && lines.all_ahead() ? "" : " near the top"));
+  }
+  layout.sample_is_all = layout.sample_is_all && lines.all_ahead();
+  // A row that is cut short is the reader's to report, so only as many cells are added as the rows already have.
+  std::erase_if(layout.sample, [&](const HeadRow& row) { return 2 * std::ssize(row.cells) < layout.width; });
+  for (HeadRow& row : layout.sample) row.cells.resize(layout.width);
+  return layout;
+}
+
+}  // namespace lockstep

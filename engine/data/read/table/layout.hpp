@@ -1,0 +1,26 @@
+// Where a table's header and data are, among title rows, comments and units.
+#pragma once
+
+#include "engine/data/read/table/head.hpp"
+#include "engine/data/read/table/options.hpp"
+#include "engine/data/text/lines.hpp"
+
+namespace lockstep {
+
+struct TableLayout {
+  Dialect dialect;
+  Index width = 0;
+  std::vector<std::string> names;  // none without a header; "" for a column that it leaves unnamed
+  std::string header_text;         // as written, to know it when it comes again
+  Index header_line = 0;
+  Index units_line = 0;
+  Index first_line = 0;  // of the data
+  bool hash_starts_comments = true;
+  std::vector<HeadRow> sample;  // the first rows of data, each of `width` cells
+  bool sample_is_all = false;
+};
+
+// Takes no line from `lines`. A row that holds the `expected` names is the header.
+TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected);
+
+}  // namespace lockstep

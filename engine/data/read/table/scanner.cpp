@@ -1,0 +1,290 @@
+#include "engine/data/read/table/scanner.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "engine/data/limits.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep {
+namespace {
+
+enum class Role : std::uint8_t { unused, input, target, label, id, time };
+
+struct Slot {
+  Role role = Role::unused;
+  int index = 0;  // among the columns of that role
+  const Column* column = nullptr;
+  int inputs_ahead = 0;  // how many columns in a row, from this one, are inputs in the order of their indices
+};
+
+class Scanner {
+ public:
+  Scanner(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
+          const ReadOptions& options, NumberCells& numbers, TimeCells& times)
+      : lines_(lines),
+        layout_(layout),
+        options_(options),
+        numbers_(numbers),
+        times_(times),
+        slots_(layout.width),
+        inputs_(columns.inputs.size()),
+        targets_(options.targets == TargetUse::ignored ? 0 : columns.targets.size()),
+        id_parts_(columns.id.size()),
+        time_parts_(columns.time.size()),
+        time_name_(fmt::to_string(fmt::join(names_of(columns.time), ","))) {
+    const auto assign = [&](Role role, const std::vector<Column>& some) {
+      for (int i = 0; i < std::ssize(some); ++i) slots_[some[i].position] = {role, i, &some[i]};
+    };
+    assign(Role::input, columns.inputs);
+    assign(Role::id, columns.id);
+    assign(Role::time, columns.time);
+    if (!targets_.empty()) assign(task == Task::classify ? Role::label : Role::target, columns.targets);
+    for (Index col = layout.width; col-- > 0;) {
+      if (slots_[col].role != Role::input) continue;
+      const bool joins = col + 1 < layout.width && slots_[col + 1].index == slots_[col].index + 1;
+      slots_[col].inputs_ahead = 1 + (joins ? slots_[col + 1].inputs_ahead : 0);
+    }
+    table_.set.inputs.cols = std::ssize(inputs_);
+    table_.set.targets.cols = std::ssize(targets_);
+  }
+
+  ScannedTable scan() && {
+    while (const std::optional<std::string_view> row = next_row()) {
+      if (lines_.line() >= layout_.first_line && !is_aside(*row)) read_row(*row);
+    }
+    table_.set.ids = std::move(ids_).texts();
+    table_.labels = std::move(labels_).texts();
+    return std::move(table_);
+  }
+
+ private:
+  bool is_comment(std::string_view row) const {
+    return row.starts_with('#') && layout_.hash_starts_comments && is_comment_row(row, layout_.dialect.separator);
+  }
+
+  std::optional<std::string_view> next_row() {
+    std::optional<std::string_view> row = lines_.next();
+    bool open = row && !is_comment(*row) && ends_within_quotes(*row, layout_.dialect);
+    for (Index count = 1; open; ++count) {
+      const std::size_t before = row->size();
+      row = lines_.extend();
+      if (!row || count == kMostLinesInCell) lines_.fail(kOpenQuote);
+      open = row->find('"', before) == std::string_view::npos || ends_within_quotes(*row, layout_.dialect);
+    }
+    return row;
+  }
+
+  // Not data: an empty row, a comment, the header again where files were joined, or a line of text or totals at the
+  // end.
+  bool is_aside(std::string_view row) {
+    if (is_digit(row.front()) && row != layout_.header_text) return false;
+    if (row.starts_with("\xef\xbb\xbf")) row.remove_prefix(3);
+    if (is_empty_row(row) || is_comment(row) || row == layout_.header_text) return true;
+    if (!lines_.near_end()) return false;
+    Cells cells(row, layout_.dialect);
+    std::string first;
+    while (first.empty() && !cells.done()) first = cells.take();
+    bool alone = layout_.width > 2;
+    while (alone && !cells.done()) alone = cells.take().empty();
+    constexpr std::array<std::string_view, 6> kSummaries{"total", "totals", "grand total", "sum", "mean", "average"};
+    const bool is_total = std::ranges::count(kSummaries, folded(first)) > 0;
+    if (!(alone || is_total) || kind_of(first) != CellKind::text || ids_.find(first) || labels_.find(first))
+      return false;
+    if (table_.footer_line == 0) table_.footer_line = lines_.line();
+    return true;
+  }
+
+  void read_row(std::string_view row) {
+    Cells cells(row, layout_.dialect);
+    placed_ = true;
+    time_is_number_ = false;
+    for (Index col = 0; col < layout_.width; ++col) {
+      if (const Slot& first = slots_[col]; first.inputs_ahead > 0) {
+        col += cells.take_short_numbers(numbers_.mark(), std::span(inputs_).subspan(first.index, first.inputs_ahead));
+        if (col == layout_.width) break;
+      }
+      const Slot& slot = slots_[col];
+      const bool is_value = slot.role == Role::input || slot.role == Role::target;
+      double number = 0;
+      if (is_value && cells.take_number(numbers_.mark(), number)) {
+        (slot.role == Role::input ? inputs_ : targets_)[slot.index] = narrowed(number, slot);
+      } else {
+        read_cell(cells, slot);
+      }
+    }
+    Index count = layout_.width;
+    for (Index col = count + 1; !cells.done(); ++col) count = cells.take().empty() ? count : col;
+    if (count > layout_.width) fail_width(count);
+    if (cells.open_quote()) lines_.fail(kOpenQuote);
+    if (placed_) return store_row();
+    ++table_.dropped_rows;
+  }
+
+  float narrowed(double number, const Slot& slot) const {
+    if (std::abs(number) > std::numeric_limits<float>::max()) fail_range(number, slot);
+    return static_cast<float>(number);
+  }
+
+  void read_cell(Cells& cells, const Slot& slot) {
+    // Spreadsheets leave out the empty cells at a row's end. Between spaces, though, any cell may be the one left out.
+    const bool may_end =
+        slot.role == Role::unused || options_.missing != MissingPolicy::error ||
+        (options_.targets == TargetUse::optional && (slot.role == Role::target || slot.role == Role::label));
+    if (cells.done() && (!may_end || layout_.dialect.separator == ' ')) fail_width(&slot - slots_.data());
+    if (slot.role == Role::time && times_.takes_numbers() && time_parts_.size() == 1 && !options_.keep_times) {
+      time_is_number_ = cells.take_number(numbers_.mark() == ',' ? ',' : '.', time_);
+      if (time_is_number_) return;
+    }
+    const std::string_view cell = cells.take();
+    switch (slot.role) {
+      case Role::unused: return;
+      case Role::input: inputs_[slot.index] = read_value(cell, slot); return;
+      case Role::target: targets_[slot.index] = read_value(cell, slot); return;
+      case Role::label: targets_[0] = read_label(cell, slot); return;
+      case Role::id: return read_id(cell, slot);
+      case Role::time:
+        time_parts_[slot.index] = cell;
+        if (cell.empty() || (!is_digit(cell.front()) && marks_missing_number(cell))) leave_out_row(cell, slot);
+    }
+  }
+
+  float read_value(std::string_view cell, const Slot& slot) {
+    if (const std::optional<double> number = cell.empty() ? std::nullopt : numbers_.read(cell, *slot.column)) {
+      return narrowed(*number, slot);
+    }
+    if (slot.role == Role::target) {
+      if (options_.targets == TargetUse::optional || marks_missing_number(cell)) return lack_target(cell, slot);
+      fail(slot, cell, ", which is not a number; correct it, or if the column holds classes, pass --task classify");
+    }
+    if (!marks_missing_number(cell))
+      fail(slot, cell, ", which is not a number; correct it, or leave the column out with --drop");
+    if (options_.missing == MissingPolicy::error) fail(slot, cell, fmt::format("; {}", kMissingRemedy));
+    table_.has_gaps = true;
+    return kMissing;
+  }
+
+  float read_label(std::string_view cell, const Slot& slot) {
+    const bool is_new = !labels_.find(cell);
+    if (is_new && (options_.exact_labels ? cell.empty() : marks_missing_name(cell))) return lack_target(cell, slot);
+    if (is_new && labels_.texts().size() == kMostColumns) {
+      fail(slot, cell,
+           fmt::format(", which is over the limit of {} classes; is it the right --target and --task?", kMostColumns));
+    }
+    return static_cast<float>(labels_.number_of(cell));
+  }
+
+  float lack_target(std::string_view cell, const Slot& slot) {
+    if (table_.missing_target.empty()) {
+      table_.missing_target = fmt::format("{}:{}: {}; fill it in, or pass --missing drop", lines_.path().string(),
+                                          lines_.line(), holding(slot, cell));
+    }
+    return kMissing;
+  }
+
+  // An id that is only written where it changes, as in merged cells, is what "previous" fills in.
+  void read_id(std::string_view cell, const Slot& slot) {
+    std::string& part = id_parts_[slot.index];
+    if (cell == part && !cell.empty()) return;
+    if (cell.empty() || (!is_digit(cell.front()) && folded(cell) != "na" && marks_missing_name(cell))) {
+      if (options_.missing != MissingPolicy::previous || part.empty()) leave_out_row(cell, slot);
+      return;
+    }
+    part = cell;
+    id_changed_ = true;
+  }
+
+  void leave_out_row(std::string_view cell, const Slot& slot) {
+    if (options_.missing == MissingPolicy::error) {
+      fail(slot, cell,
+           slot.role == Role::id ? "; fill it in, or pass --missing drop or previous"
+                                 : "; fill it in, or pass --missing drop");
+    }
+    placed_ = false;
+  }
+
+  const std::string& joined(const std::vector<std::string>& parts, char between) {
+    if (parts.size() == 1) return parts.front();
+    joined_.clear();
+    for (const std::string& part : parts) joined_.append(joined_.empty() ? 0 : 1, between).append(part);
+    return joined_;
+  }
+
+  void store_row() {
+    SequenceSet& set = table_.set;
+    if (++rows_ > kMostTableRows)
+      lines_.fail(fmt::format("the table is over the limit of {} rows; save it as .npy", kMostTableRows));
+    set.inputs.held.append(inputs_);
+    set.targets.held.append(targets_);
+    set.lines.push_back(lines_.line());
+    if (std::exchange(id_changed_, false)) id_ = ids_.number_of(joined(id_parts_, '/'));
+    if (!id_parts_.empty()) table_.row_ids.push_back(id_);
+    if (time_parts_.empty()) return;
+    if (!time_is_number_) {
+      const std::string& text = joined(time_parts_, ' ');
+      time_ = times_.read(text, time_name_, numbers_.mark(), table_.times);
+      if (options_.keep_times) set.times.push_back(text);
+    }
+    table_.times.push_back(time_);
+  }
+
+  static std::string holding(const Slot& slot, std::string_view cell) {
+    const std::string& name = slot.column->name;
+    return fmt::format("{} {}", name.starts_with("column ") ? printable(name) : "column " + excerpt(name),
+                       cell.empty() ? "is empty" : "holds " + excerpt(cell));
+  }
+  [[noreturn]] void fail(const Slot& slot, std::string_view cell, const std::string& more) const {
+    lines_.fail(holding(slot, cell) + more);
+  }
+  [[noreturn]] void fail_range(double number, const Slot& slot) const {
+    fail(slot, fmt::to_string(number), ", which is beyond the range of fp32; rescale the column");
+  }
+  [[noreturn]] void fail_width(Index cells) const {
+    const char* remedy = cells > layout_.width
+                             ? "put a cell that holds the separator, such as 1,5, in quotes, or pass --separator"
+                         : layout_.dialect.separator == ' '
+                             ? "write NaN for a missing value, and put a cell that holds a space in quotes"
+                             : kMissingRemedy;
+    const Column* lacking = cells < layout_.width ? slots_[cells].column : nullptr;
+    lines_.fail(fmt::format(
+        "this row has {}, but the table has {}{}; {}", counted(cells, "cell"), counted(layout_.width, "column"),
+        lacking != nullptr ? fmt::format(", so {} has no value", excerpt(lacking->name)) : "", remedy));
+  }
+
+  static constexpr const char* kOpenQuote = "a quote opens here and is never closed; close it, or remove it";
+
+  TextLines& lines_;
+  const TableLayout& layout_;
+  const ReadOptions& options_;
+  NumberCells& numbers_;
+  TimeCells& times_;
+  std::vector<Slot> slots_;  // by position
+  ScannedTable table_;
+  Dictionary ids_;
+  Dictionary labels_;
+  Index rows_ = 0;
+
+  // Of the row in hand.
+  std::vector<float> inputs_;
+  std::vector<float> targets_;
+  std::vector<std::string> id_parts_;
+  std::vector<std::string> time_parts_;
+  std::string time_name_;
+  std::string joined_;
+  std::uint32_t id_ = 0;
+  double time_ = 0;
+  bool id_changed_ = false;
+  bool time_is_number_ = false;
+  bool placed_ = true;  // it has an id and a time
+};
+
+}  // namespace
+
+ScannedTable scan_table(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
+                        const ReadOptions& options, NumberCells& numbers, TimeCells& times) {
+  return Scanner(lines, layout, columns, task, options, numbers, times).scan();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,130 @@
+#include "engine/data/read/ts_reader.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "engine/data/limits.hpp"
+#include "engine/data/read/class_names.hpp"
+#include "engine/data/read/ts_header.hpp"
+#include "engine/data/read/ts_steps.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep {
+namespace {
+
+class TsReader {
+ public:
+  TsReader(TextLines& lines, const ReadOptions& options)
+      : lines_(lines), options_(options), header_(read_ts_header(lines)), set_(file_.set) {
+    if (!header_.task && options.targets == TargetUse::required) {
+      lines.fail(
+          "the header needs either \"@classLabel true\" with the classes, or \"@targetLabel true\", to train on");
+    }
+    set_.path = lines.path();
+    set_.inputs.cols = header_.channels;
+    if (!header_.task || options.targets == TargetUse::ignored) return;
+    set_.task = *header_.task;
+    set_.targets.cols = 1;
+    set_.classes = header_.classes;
+    for (int label = 0; label < std::ssize(set_.classes); ++label) labels_.emplace(set_.classes[label], label);
+    // aeon reads labels without regard to case.
+    for (int label = 0; label < std::ssize(set_.classes); ++label) {
+      labels_.emplace(class_key(set_.classes[label], options.exact_labels), label);
+    }
+  }
+
+  DataFile read() && {
+    for (Index number = 0; const std::optional<std::string_view> line = lines_.next();) {
+      if (!is_ts_comment(trimmed(*line))) add_sequence(number++, trimmed(*line));
+    }
+    if (set_.sequences.empty()) lines_.fail("the file has no usable sequence after @data");
+    return std::move(file_);
+  }
+
+ private:
+  void add_sequence(Index number, std::string_view line) {
+    std::vector<std::string_view> channels = split_ts_fields(line, ':', kMostColumns + 1);
+    std::string_view target;
+    if (header_.task) {
+      if (channels.size() < 2) lines_.fail("expected values, then \":\" and the label or target");
+      target = channels.back();
+      channels.pop_back();
+    } else if (channels.size() > 1 && channels.back().empty() && std::ssize(channels) != set_.inputs.cols) {
+      channels.pop_back();  // sktime ends an unlabelled line with ":"
+    }
+    check_channels(std::ssize(channels));
+
+    const std::vector<float> steps = read_ts_steps(channels, header_.time_stamps, lines_);
+    Stretch sequence{number, set_.inputs.count(), length_without_padding(steps, set_.inputs.cols)};
+    set_.lines.push_back(lines_.line());
+    set_.inputs.held.append(std::span(steps).first(sequence.length * set_.inputs.cols));
+    const bool had_gaps = mend(sequence);
+    if (set_.targets.cols > 0) set_.targets.held.push_back(sequence.length > 0 ? target_in(target) : kMissing);
+
+    if (sequence.length == 0) return skip("this sequence has no time step");
+    if (options_.targets == TargetUse::required && std::isnan(set_.targets.held[number])) {
+      return skip("this sequence has no label or target");
+    }
+    file_.mended += had_gaps ? 1 : 0;
+    set_.sequences.push_back(sequence);
+  }
+
+  void check_channels(Index count) {
+    if (count > kMostColumns) lines_.fail(fmt::format("this sequence is over the limit of {} channels", kMostColumns));
+    if (set_.inputs.cols == 0) set_.inputs.cols = count;
+    if (count == set_.inputs.cols) return;
+    lines_.fail(fmt::format("the file has {}, but this sequence has {}{}", counted(set_.inputs.cols, "channel"), count,
+                            header_.task ? " before its last \":\"" : ""));
+  }
+
+  // Whether there was anything to mend.
+  bool mend(Stretch& sequence) {
+    if (options_.missing == MissingPolicy::drop) {
+      std::uint32_t* const places = set_.places.grow(sequence.length);
+      std::iota(places, places + sequence.length, 0U);
+    }
+    const std::optional<Gap> gap = first_gap(set_.inputs.held_rows(sequence.first, sequence.length), set_.inputs.cols);
+    if (!gap) return false;
+    if (options_.missing == MissingPolicy::error) {
+      lines_.fail(
+          fmt::format("channel {} has no value at step {}; {}", gap->channel + 1, gap->step + 1, kMissingRemedy));
+    }
+    mend_gaps(set_, sequence, options_.missing, false);
+    return true;
+  }
+
+  float target_in(std::string_view text) const {
+    if (set_.task == Task::regress) {
+      const std::optional<float> value = parse_ts_value(text);
+      if (!value) lines_.fail(fmt::format("the target {} is not a finite number", excerpt(text)));
+      return *value;
+    }
+    auto label = labels_.find(text);
+    if (label == labels_.end()) label = labels_.find(class_key(text, options_.exact_labels));
+    if (label != labels_.end()) return static_cast<float>(label->second);
+    if (text.empty() || text == "?") return kMissing;
+    lines_.fail(fmt::format("the label {} is not listed after @classLabel", excerpt(text)));
+  }
+
+  void skip(const char* reason) {
+    if (options_.missing == MissingPolicy::error)
+      lines_.fail(fmt::format("{}; remove it, or pass --missing drop", reason));
+    ++file_.skipped;
+  }
+
+  TextLines& lines_;
+  const ReadOptions& options_;
+  TsHeader header_;
+  std::map<std::string, int, std::less<>> labels_;
+  DataFile file_;
+  SequenceSet& set_;
+};
+
+}  // namespace
+
+DataFile read_ts(TextLines& lines, const ReadOptions& options) { return TsReader(lines, options).read(); }
+
+}  // namespace lockstep

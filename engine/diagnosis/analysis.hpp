@@ -1,0 +1,62 @@
+// What the checks for each cause share. They run in a fixed order, and each takes its cost out of `unexplained`, so no
+// millisecond is blamed twice.
+#pragma once
+
+#include <functional>
+
+#include "engine/diagnosis/findings.hpp"
+#include "engine/forecast/overlap.hpp"
+
+namespace lockstep {
+
+class Analysis {
+ public:
+  explicit Analysis(const RunProfile& profile);
+
+  const RunProfile& run;
+  const double step_ms;
+  Account unexplained;                  // of the critical path
+  std::vector<double> lost_to_sharing;  // by rank: compute time that other threads of this job took
+  Diagnosis diagnosis;
+
+  // Returns what there was to take, which is at most `ms`.
+  double take(Part part, double ms);
+  double take_compute(double ms);
+  bool significant(double ms) const { return ms >= kLeastShare * step_ms && ms > 0; }
+  // A finding if it is significant, a note if it is half of that, else nothing.
+  void report(Finding finding);
+  void note(std::string text) { diagnosis.notes.push_back(std::move(text)); }
+
+  int slowest_rank(const std::function<double(const RankProfile&)>& ms_of) const;
+  // The rank whose `part` is far above the others'.
+  std::optional<int> culprit(Part part) const;
+  // The step once every rank has lost `saved_by` of its own work, but at best `most_saved_ms` shorter.
+  double step_without(const std::function<double(const RankProfile&)>& saved_by, double most_saved_ms) const;
+  // What more of the exchange is exposed if backward takes `scale` times as long.
+  double extra_exposure_ms(double scale) const;
+  // Empty if no gradients travelled.
+  std::optional<ExchangeModel> exchange_model() const;
+
+ private:
+  static constexpr double kLeastShare = 0.1;
+};
+
+bool has_spare_core(const MachineProfile& machine);
+// Whether mpirun gave the rank fewer cores than its part of the machine.
+bool is_bound(const MachineProfile& machine);
+
+// sharing.cpp
+void check_shared_devices(Analysis& analysis);
+void check_duplicated_work(Analysis& analysis);
+// shares.cpp
+void check_late_ranks(Analysis& analysis);
+void check_small_batch(Analysis& analysis);
+// feeding.cpp
+void check_input(Analysis& analysis);
+void check_copies(Analysis& analysis);
+void check_allocator(Analysis& analysis);
+void check_launches(Analysis& analysis);
+// link.cpp
+void check_exchange(Analysis& analysis);
+
+}  // namespace lockstep

@@ -1,0 +1,86 @@
+#include "engine/doctor/judge.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+namespace lockstep::doctor {
+namespace {
+
+std::vector<Check> judge_software(const Readings& readings, int index) {
+  const RankReadings& rank = readings.ranks[index];
+  const RankReadings& first = readings.ranks.front();
+  std::vector<Check> checks;
+  if (rank.driver_cuda > 0 || rank.cards_on_bus > 0) {
+    Check& driver = checks.emplace_back(Check{.name = "driver", .normal = "the same on all machines"});
+    if (rank.driver_cuda > 0) {
+      driver.measured = fmt::format("{}, for CUDA up to {}.{}", rank.driver.empty() ? kUnknown : rank.driver,
+                                    rank.driver_cuda / 1000, rank.driver_cuda / 10 % 100);
+      driver.unless(rank.driver == first.driver, Status::note,
+                    "It differs from rank 0's. Match them before comparing the machines' times.");
+    }
+  }
+  for (const std::string& library : rank.libraries) {
+    checks.push_back(Check{.name = "library", .measured = library, .normal = "the same on all ranks"}.unless(
+        std::ranges::count(first.libraries, library) > 0, Status::problem,
+        "Rank 0 has another. Ranks with unlike MPI or NCCL can hang: install the same everywhere, and check "
+        "LD_LIBRARY_PATH."));
+  }
+  Check environment{
+      .name = "environment",
+      .measured = rank.settings.empty() ? "nothing slowing is set" : fmt::format("{}", fmt::join(rank.settings, " ")),
+      .normal = "no debugging switch"};
+  checks.push_back(environment.unless(
+      rank.settings.empty(), rank.why_no_gpu.empty() ? Status::problem : Status::note,
+      "These make launches wait, or shut off NCCL's fast paths. Unset them, unless they work round a hang."));
+  for (Check& check : checks) {
+    check.topic = "Software";
+    check.ranks = {index};
+  }
+  return checks;
+}
+
+// Keeps the checks of a topic together, and those of one name within it.
+void file(std::vector<Check>& checks, const Check& check) {
+  const auto outcome = [](const Check& each) {
+    return std::tie(each.topic, each.name, each.measured, each.normal, each.status, each.remedy);
+  };
+  const auto same = std::ranges::find(checks, outcome(check), outcome);
+  if (same != checks.end()) {
+    same->ranks.insert(same->ranks.end(), check.ranks.begin(), check.ranks.end());
+    return;
+  }
+  auto last = std::find_if(checks.rbegin(), checks.rend(),
+                           [&](const Check& each) { return each.topic == check.topic && each.name == check.name; });
+  if (last == checks.rend())
+    last = std::find_if(checks.rbegin(), checks.rend(), [&](const Check& each) { return each.topic == check.topic; });
+  checks.insert(last == checks.rend() ? checks.end() : last.base(), check);
+}
+
+}  // namespace
+
+std::string format_ranges(const std::vector<int>& sorted) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
+    while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
+    ranges.push_back(first == last ? std::to_string(sorted[first]) : fmt::format("{}-{}", sorted[first], sorted[last]));
+  }
+  return fmt::format("{}", fmt::join(ranges, ","));
+}
+
+std::vector<Check> judge(const Readings& readings) {
+  std::vector<Check> checks;
+  const auto for_each_rank = [&](std::vector<Check> (*judge_rank)(const Readings&, int)) {
+    for (int rank = 0; rank < static_cast<int>(readings.ranks.size()); ++rank) {
+      for (const Check& check : judge_rank(readings, rank)) file(checks, check);
+    }
+  };
+  for_each_rank(judge_gpus);
+  for (const Check& check : judge_exchange(readings)) file(checks, check);
+  for_each_rank(judge_cpu);
+  for_each_rank(judge_software);
+  return checks;
+}
+
+}  // namespace lockstep::doctor

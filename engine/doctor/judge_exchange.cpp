@@ -1,0 +1,127 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "engine/doctor/judge.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep::doctor {
+namespace {
+
+// What the path between these ranks should give.
+struct Expectation {
+  std::string rate;
+  double least_gb_per_s = 0;
+  std::string remedy;
+  std::string latency;
+  double most_hop_us = 0;
+};
+
+std::vector<const GpuReadings*> gpus_in_use(const Readings& readings) {
+  std::vector<const GpuReadings*> used;
+  for (const RankReadings& rank : readings.ranks) {
+    for (const GpuReadings& gpu : rank.gpus) {
+      if (std::ranges::count(readings.ranks, gpu.card.identity, &RankReadings::own_gpu) > 0) used.push_back(&gpu);
+    }
+  }
+  return used;
+}
+
+Expectation over_network(const Link& fitted) {
+  std::vector<Link> networks = named_links();
+  std::erase_if(networks, [](const Link& link) { return !link.between_nodes; });
+  const Link nearest = std::ranges::min(
+      networks, {}, [&](const Link& link) { return std::abs(std::log(link.gb_per_s / fitted.gb_per_s)); });
+  return {
+      fmt::format("your network's; {} gives {:g} GB/s", nearest.name, nearest.gb_per_s), 0.5,
+      "Few models can hide so slow a link. If there is a faster network, name it in NCCL_SOCKET_IFNAME and in mpirun's "
+      "`--mca btl_tcp_if_include`. `lockstep forecast` tells whether a second machine pays.",
+      "5 to 100 us a hop", 500};
+}
+
+Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std::string& transport) {
+  Reading slowest = practical_rate(gpus.front()->link);
+  int nvlinks = gpus.front()->condition.nvlinks;
+  for (const GpuReadings* gpu : gpus) {
+    slowest = std::min(slowest, practical_rate(gpu->link));
+    nvlinks = std::min(nvlinks, gpu->condition.nvlinks);
+  }
+  Expectation expected{
+      slowest ? fmt::format("{:.3g} to {:.3g} GB/s on the slowest slot", 0.4 * *slowest, *slowest) : "5 GB/s or more",
+      0.25 * slowest.value_or(6),
+      transport == "nccl" ? "NCCL has not found the fast path. NCCL_DEBUG=INFO shows the one it took; a container "
+                            "needs --ipc=host or a larger --shm-size."
+                          : "Gradients go through the host's memory. Pass --comm nccl.",
+      "2 to 20 us a hop", 100};
+  // Bridges, and older boards, join only some pairs. Twelve links or more a GPU, on a board of several, join all.
+  if (nvlinks >= 12 && gpus.front()->card.name.find("PCIe") == std::string::npos &&
+      gpus.front()->card.name.find("NVL") == std::string::npos) {
+    expected.rate = fmt::format("up to {} GB/s on NVLink", 20 * nvlinks);
+    expected.least_gb_per_s = 4.0 * nvlinks;
+  }
+  return expected;
+}
+
+Expectation expectation_for(const Readings& readings, const std::vector<const GpuReadings*>& gpus) {
+  std::set<std::string> hosts;
+  for (const RankReadings& rank : readings.ranks) hosts.insert(rank.host);
+  if (hosts.size() > 1) return over_network(readings.exchange->link);
+  if (gpus.size() == readings.ranks.size()) return between_gpus(gpus, readings.exchange->transport);
+  return {"0.5 to 10 GB/s in shared memory", 0.25,
+          "Ranks may share a core or a GPU, or MPI may be using sockets: drop any `--mca btl` that leaves out vader.",
+          "2 to 100 us a hop", 500};
+}
+
+}  // namespace
+
+std::vector<Check> judge_exchange(const Readings& readings) {
+  const std::string topic = readings.exchange ? fmt::format("Allreduce on {} ranks, through {}", readings.ranks.size(),
+                                                            readings.exchange->transport)
+                                              : "Allreduce";
+  if (!readings.exchange_failure.empty()) {
+    return {Check{.topic = topic, .name = "start-up", .measured = "failed", .normal = "succeeds"}.unless(
+        false, Status::problem, "Training would fail too: " + readings.exchange_failure)};
+  }
+  if (!readings.exchange) {
+    const std::size_t gpus = readings.ranks.empty() ? 0 : readings.ranks.front().gpus.size();
+    return {{.topic = topic,
+             .name = "rate and latency",
+             .remedy = fmt::format("It takes several ranks: `mpirun -np {} lockstep doctor`.",
+                                   std::max<std::size_t>(gpus, 2))}};
+  }
+
+  const ExchangeReadings& exchange = *readings.exchange;
+  const std::vector<const GpuReadings*> gpus = gpus_in_use(readings);
+  const Expectation expected = expectation_for(readings, gpus);
+  const bool shared = !gpus.empty() && gpus.size() < readings.ranks.size();
+  // Ranks on one GPU take turns at it, so their exchange says little about the machine.
+  const Status fault = shared ? Status::note : Status::problem;
+  std::vector<Check> checks;
+  if (!gpus.empty()) {
+    checks.push_back(
+        Check{.name = "placement",
+              .measured = fmt::format("{} ranks on {}", readings.ranks.size(), counted(gpus.size(), "GPU")),
+              .normal = "a GPU for each rank"}
+            .unless(!shared, Status::problem,
+                    "Ranks take turns on a GPU. Start one rank for each, and check CUDA_VISIBLE_DEVICES."));
+  }
+  checks.push_back(Check{.name = "rate",
+                         .measured = fmt::format("{:.3g} GB/s: {:g} MiB in {:.3g} ms", exchange.link.gb_per_s,
+                                                 exchange.bytes / kMebibyte, exchange.bytes_ms),
+                         .normal = expected.rate}
+                       .unless(exchange.link.gb_per_s >= expected.least_gb_per_s, fault, expected.remedy));
+  checks.push_back(Check{
+      .name = "latency",
+      .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
+      .normal = expected.latency}
+                       .unless(exchange.link.latency_us <= expected.most_hop_us, fault,
+                               "Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
+                               "failing that, a larger --bucket-mib pays it less often."));
+  checks.push_back({.name = "to rehearse it", .measured = "--link " + exchange.link.name, .status = Status::normal});
+  for (Check& check : checks) check.topic = topic;
+  return checks;
+}
+
+}  // namespace lockstep::doctor

@@ -1,0 +1,178 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/doctor/judge.hpp"
+#include "engine/io/plural.hpp"
+
+namespace lockstep::doctor {
+namespace {
+
+std::string describe_link(std::optional<int> generation, std::optional<int> width) {
+  return fmt::format("PCIe {} x{}", generation ? std::to_string(*generation) : "?",
+                     width ? std::to_string(*width) : "?");
+}
+
+// A virtual machine makes its link up, and some GPUs have a faster path to the host than PCIe.
+bool outruns_its_link(const GpuReadings& gpu) {
+  const Reading rate = practical_rate(gpu.link);
+  return rate && gpu.pinned.to_gpu > 1.5 * *rate;
+}
+
+Check check_link(const GpuReadings& gpu) {
+  const PcieLink& link = gpu.link;
+  const std::optional<int> best = std::max(link.card_generation, link.slot_generation);
+  Check check{.name = "link under load",
+              .normal = best || link.card_width ? describe_link(best, link.card_width) : kUnknown};
+  if (!link.generation && !link.width) return check;
+  check.measured = describe_link(link.generation, link.width);
+  if (outruns_its_link(gpu)) {
+    check.remedy = "Copies are faster than that link allows, so it is not the real path.";
+    return check;
+  }
+  if (link.width && link.width < link.card_width) {
+    return check.unless(
+        false, Status::problem,
+        fmt::format(
+            "The card has {} lanes and gets {}, which slows copies and the exchange alike. Move it to a slot "
+            "wired for more (see the board's manual), take out a riser, or free lanes that an M.2 drive shares.",
+            *link.card_width, *link.width));
+  }
+  if (link.generation && link.generation < link.slot_generation) {
+    return check.unless(false, Status::problem,
+                        "Card and slot can go faster. Set the slot's generation to auto in the firmware, reseat the "
+                        "card, and take out any riser.");
+  }
+  if (!link.generation || !link.width || !best || !link.card_width) return check;
+  return check.unless(link.generation >= best, Status::note,
+                      "The board is older than the card. Each generation doubles the rate of copies.");
+}
+
+Check check_copies(const char* name, const CopyRates& rates, const std::string& normal, Reading least,
+                   const char* remedy) {
+  Check check{.name = name, .normal = normal};
+  if (!rates.to_gpu || !rates.to_host) return check;
+  check.measured = fmt::format("{:.1f} GB/s in, {:.1f} out", *rates.to_gpu, *rates.to_host);
+  return least ? check.unless(std::min(*rates.to_gpu, *rates.to_host) >= *least, Status::problem, remedy) : check;
+}
+
+Check check_latency(const char* name, Reading us, const char* normal, double most_us) {
+  Check check{.name = name, .normal = normal};
+  if (!us) return check;
+  check.measured = fmt::format("{:.1f} us", *us);
+  return check.unless(*us <= most_us, Status::problem,
+                      "Short kernels will leave the GPU idle. Look at the CPU's lines below, and for a profiler, "
+                      "CUDA_LAUNCH_BLOCKING or another program on this GPU. WSL adds to it too.");
+}
+
+std::vector<Check> check_condition(const GpuReadings& gpu) {
+  const GpuCondition& now = gpu.condition;
+  Check others{.name = "other users", .normal = "idle, and nearly empty"};
+  if (now.busy_percent && now.used_gib) {
+    others.measured = fmt::format("{}% busy, {:.1f} GiB taken", *now.busy_percent, *now.used_gib);
+    others.unless(*now.busy_percent <= 20 && *now.used_gib <= 1 + 0.1 * gpu.card.memory_gib,
+                  *now.busy_percent > 20 ? Status::problem : Status::note,
+                  "Another program is on this GPU; nvidia-smi names it. Choose a free one with CUDA_VISIBLE_DEVICES.");
+  }
+  Check heat{.name = "throttling", .normal = "none"};
+  if (now.slowed) {
+    heat.measured = fmt::format("{}{}", *now.slowed ? "slowed down" : "none",
+                                now.celsius ? fmt::format(", at {} C", *now.celsius) : "");
+    heat.unless(!*now.slowed, Status::problem,
+                "Heat or the power supply holds its clock down. Check the airflow and the power cables.");
+  }
+  return {others, heat};
+}
+
+std::vector<Check> check_gpu(const GpuReadings& gpu) {
+  std::vector checks = check_condition(gpu);
+  if (!gpu.failure.empty()) {
+    checks.push_back(Check{.name = "usable", .measured = "no", .normal = "yes"}.unless(
+        false, Status::problem, gpu.failure + ". See nvidia-smi, or leave this GPU out with CUDA_VISIBLE_DEVICES."));
+  }
+  checks.push_back(check_link(gpu));
+  const Reading rate = outruns_its_link(gpu) ? std::nullopt : practical_rate(gpu.link);
+  checks.push_back(
+      check_copies("pinned copies", gpu.pinned,
+                   rate ? fmt::format("about {:.3g} GB/s on that link", *rate) : "12 GB/s on PCIe 3 x16, 50 on 5 x16",
+                   rate ? 0.55 * *rate : 6,
+                   "Copies fall short. Bind the rank to the GPU's socket (`nvidia-smi topo -m`, numactl), and look for "
+                   "other traffic on its switch."));
+  checks.push_back(check_copies(
+      "pageable copies", gpu.pageable, "4 to 25 GB/s, and under pinned",
+      std::min(2.0, 0.3 * gpu.pinned.to_gpu.value_or(0)),
+      "The host's memory or CPU is slow. Lockstep copies from pinned memory, so only other programs suffer."));
+  checks.push_back(check_latency("launch", gpu.launch_us, "2 to 6 us", 12));
+  checks.push_back(check_latency("launch and wait", gpu.round_trip_us, "5 to 20 us", 40));
+  return checks;
+}
+
+Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
+  const auto gpu = [&](int ordinal) -> const GpuReadings& {
+    return *std::ranges::find(rank.gpus, ordinal, &GpuReadings::ordinal);
+  };
+  const GpuReadings& from = gpu(peers.from);
+  const GpuReadings& to = gpu(peers.to);
+  const Reading rate = std::min(practical_rate(from.link), practical_rate(to.link));
+  const bool nvlink = from.condition.nvlinks > 0 && to.condition.nvlinks > 0;
+  Check check{.topic = "Between the GPUs of " + rank.host,
+              .name = fmt::format("GPU {} to {}", peers.from, peers.to),
+              .normal = "direct"};
+  if (rate) check.normal += fmt::format(", about {:.3g} GB/s on PCIe", *rate);
+  if (nvlink) check.normal += "; 40 or more on NVLink";
+  if (!peers.direct) return check;
+  check.measured = fmt::format("{}, {}", *peers.direct ? "direct" : "through the host",
+                               peers.gb_per_s ? fmt::format("{:.1f} GB/s", *peers.gb_per_s) : "rate unknown");
+  if (!*peers.direct) {
+    const auto consumer = [](const GpuReadings& each) { return each.card.name.find("GeForce") != std::string::npos; };
+    const bool by_design = consumer(from) || consumer(to) || from.card.name != to.card.name;
+    return check.unless(false, by_design ? Status::note : Status::problem,
+                        by_design ? "Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
+                                    "Gradients cross the bus twice; --grad-precision bf16 halves them."
+                                  : "Peer-to-peer is off, so gradients cross the bus twice. Put both cards under one "
+                                    "CPU socket (`nvidia-smi topo -m`); "
+                                    "in a virtual machine, the host must allow it.");
+  }
+  if (!peers.gb_per_s) return check;
+  return check.unless(*peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
+                      "Direct copies fall short. PCIe ACS or the IOMMU may send them round by the CPU (`lspci -vvv | "
+                      "grep ACSCtl`), or the cards are under different sockets.");
+}
+
+}  // namespace
+
+// Four fifths of the wire, as for --link.
+Reading practical_rate(const PcieLink& link) {
+  if (!link.generation || !link.width) return std::nullopt;
+  return 0.8 * *link.width * std::pow(2, *link.generation - 3);
+}
+
+std::vector<Check> judge_gpus(const Readings& readings, int rank) {
+  const RankReadings& own = readings.ranks[rank];
+  std::vector<Check> checks;
+  if (!own.why_no_gpu.empty()) {
+    Check none{.topic = "GPUs of " + own.host,
+               .name = "GPUs",
+               .measured = "none: " + own.why_no_gpu,
+               .normal = own.cards_on_bus > 0 ? counted(own.cards_on_bus, "NVIDIA card") + " on the bus" : "",
+               .ranks = {rank}};
+    checks.push_back(none.unless(
+        false, own.cards_on_bus > 0 ? Status::problem : Status::note,
+        own.cards_on_bus > 0 ? "Training will use the CPU. Check the driver with nvidia-smi, CUDA_VISIBLE_DEVICES, a "
+                               "container's --gpus, and that Lockstep was built with CUDA."
+                             : "Training will use the CPU."));
+  }
+  for (const GpuReadings& gpu : own.gpus) {
+    for (Check& check : check_gpu(gpu)) {
+      check.topic = fmt::format("GPU {} of {}: {}, sm_{}, {:.0f} GiB, at {}{}", gpu.ordinal, own.host, gpu.card.name,
+                                gpu.card.compute_capability, gpu.card.memory_gib, gpu.card.pci_address,
+                                gpu.condition.nvlinks > 0 ? ", " + counted(gpu.condition.nvlinks, "NVLink") : "");
+      checks.push_back(check);
+    }
+  }
+  for (const PeerReadings& peers : own.peers) checks.push_back(check_peers(own, peers));
+  return checks;
+}
+
+}  // namespace lockstep::doctor

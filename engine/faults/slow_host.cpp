@@ -1,0 +1,58 @@
+#include "engine/faults/slow_host.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+namespace lockstep {
+namespace {
+
+constexpr std::chrono::microseconds kSlice(100);
+
+void check(bool succeeded) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), "setting the timer of --slow-host");
+}
+
+}  // namespace
+
+SlowHost::SlowHost(double factor) : factor_(factor) {
+  struct sigaction action {};
+  action.sa_sigaction = waste_time;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  check(sigaction(SIGRTMIN, &action, nullptr) == 0);
+
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = SIGRTMIN;
+  event.sigev_value.sival_ptr = this;
+  event._sigev_un._tid = gettid();
+  check(timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0);
+  check(start_slice());
+}
+
+SlowHost::~SlowHost() {
+  if (std::signal(SIGRTMIN, SIG_IGN) == SIG_ERR || timer_delete(timer_) != 0)
+    std::perror("lockstep: stopping --slow-host");
+}
+
+bool SlowHost::start_slice() {
+  const itimerspec once{.it_value = {.tv_nsec = std::chrono::nanoseconds(kSlice).count()}};
+  slice_began_ = Clock::now();
+  return timer_settime(timer_, 0, &once, nullptr) == 0;
+}
+
+// Timers come late by varying amounts, so the waste follows the time that the thread really had.
+void SlowHost::waste_time(int /*signal*/, siginfo_t* info, void* /*context*/) {
+  const int interrupted_errno = errno;
+  SlowHost& host = *static_cast<SlowHost*>(info->si_value.sival_ptr);
+  const Clock::time_point now = Clock::now();
+  const auto had = std::min<Clock::duration>(now - host.slice_began_, 20 * kSlice);
+  for (const auto end = now + had * (host.factor_ - 1); Clock::now() < end;) continue;
+  host.start_slice();  // a handler cannot report a failure; the run's measured host speed would show it
+  errno = interrupted_errno;
+}
+
+}  // namespace lockstep

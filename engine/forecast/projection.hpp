@@ -1,0 +1,34 @@
+// What a job would take on ranks and links that are not there. Compute comes from rehearsals over a free link, and the
+// exchange is added by the formula that a rehearsal waits for, so one rehearsal serves every link.
+#pragma once
+
+#include "engine/forecast/overlap.hpp"
+
+namespace lockstep {
+
+// One rank's step when the exchange costs nothing.
+struct RehearsedShare {
+  double samples = 0;
+  Account account;
+  std::vector<LayerProfile> layers;
+};
+
+struct Projection {
+  double step_ms = 0;
+  double exposed_ms = 0;
+  std::optional<double> best_bucket_mib;  // empty if a bucket a layer is as good
+  double best_step_ms = 0;
+};
+
+// `exchange` gives all but the layers.
+Projection project(const RehearsedShare& share, ExchangeModel exchange);
+
+// The batch from which two ranks beat one, which takes `alone_ms` for `alone_samples`. `shares` are of different sizes;
+// between and beyond them compute is taken to be linear. Empty if two ranks still lose at 64 times the largest.
+std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, double alone_samples, double alone_ms,
+                                       const ExchangeModel& exchange);
+
+// A ring moves at the pace of its slowest hop, so once it leaves a node the network counts too.
+Link link_of_ring(const Link& within, const Link& between, int ranks, int ranks_a_node);
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#include "engine/record/account.hpp"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+// Books a stretch of the compute stream's time that the host queued between `from` and `to`. What the host spent in
+// that interval on the loader or the driver is booked as such, and the rest as the stretch says.
+void book(std::vector<Booking>& bookings, const StepTimeline& timeline, Booking stretch, Clock::time_point from,
+          Clock::time_point to) {
+  for (const Span& span : timeline.spans) {
+    if (timeline.host_ahead || stretch.ms <= 0) break;
+    if (span.track != Track::host || span.host_end <= from || span.host_end > to) continue;
+    const double stalled = std::min(stretch.ms, ms_between(span.host_begin, span.host_end));
+    bookings.push_back({part_of(span.activity), nullptr, stretch.begin_ms, stalled});
+    stretch.begin_ms += stalled;
+    stretch.ms -= stalled;
+  }
+  if (stretch.ms > 0) bookings.push_back(stretch);
+}
+
+}  // namespace
+
+void Account::add(const Account& other, double weight) {
+  step_ms += weight * other.step_ms;
+  for (std::size_t part = 0; part < parts.size(); ++part) parts.at(part) += weight * other.parts.at(part);
+}
+
+Part part_of(Activity activity) {
+  switch (activity) {
+    case Activity::input: return Part::input;
+    case Activity::copy: return Part::copy;
+    case Activity::forward:
+    case Activity::whole_steps: return Part::forward;  // until the stepper says how it divides
+    case Activity::backward: return Part::backward;
+    case Activity::exchange: return Part::exchange;
+    case Activity::optimizer: return Part::optimizer;
+    case Activity::allocator: return Part::allocator;
+  }
+  return Part::other;
+}
+
+std::vector<Booking> book_step(const StepTimeline& timeline, DeviceKind device) {
+  std::vector<Booking> bookings;
+  // Between spans nothing is queued: a GPU is idle, waiting for the host, while a CPU is itself the host.
+  const Part between = device == DeviceKind::cuda ? Part::launch : Part::other;
+  double device_ms = 0;
+  Clock::time_point host_time = Clock::time_point::min();
+  for (const Span& span : timeline.spans) {
+    if (span.track != Track::compute) continue;
+    book(bookings, timeline, {between, nullptr, device_ms, span.begin_ms - device_ms}, host_time, span.host_begin);
+    book(bookings, timeline, {part_of(span.activity), &span, span.begin_ms, span.end_ms - span.begin_ms},
+         span.host_begin, span.host_end);
+    device_ms = span.end_ms;
+    host_time = span.host_end;
+  }
+  if (timeline.step_ms > device_ms) bookings.push_back({Part::other, nullptr, device_ms, timeline.step_ms - device_ms});
+  return bookings;
+}
+
+Account account_for(const StepTimeline& timeline, DeviceKind device) {
+  Account account{.step_ms = timeline.step_ms};
+  for (const Booking& booking : book_step(timeline, device)) account[booking.part] += booking.ms;
+  return account;
+}
+
+}  // namespace lockstep

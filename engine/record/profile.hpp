@@ -1,0 +1,141 @@
+// All that is measured about a run. The findings are a pure function of it. Times are mean ms a step.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/exchange/buckets.hpp"
+#include "comm/link/link.hpp"
+#include "engine/record/account.hpp"
+
+namespace lockstep {
+
+struct LayerProfile {
+  std::string name;
+  Index elements = 0;  // of the gradient buffer
+  double forward_ms = 0;
+  double backward_ms = 0;
+  double lead_ms = 0;  // how long before the end of backward its gradients were ready
+};
+
+struct WorkProfile {
+  double samples = 0;
+  double tokens = 0;
+  double longest = 0;
+};
+
+struct LoaderProfile {
+  bool prefetched = true;
+  bool drawn_on_host = false;
+  double fill_ms = 0;
+  double fill_cpu_ms = 0;
+  double copy_call_ms = 0;
+  double copied_bytes = 0;
+  double padding_bytes = 0;
+};
+
+struct HostProfile {
+  double queue_ms = 0;          // from a step's first launch to its last, less the driver's allocations
+  double paced_ms = 0;          // of steps that the device began before the host had queued all of them
+  double on_core_ms = 0;        // of the thread that queues the steps
+  double other_threads_ms = 0;  // on a core: the loader's and the exchange's
+  double off_core_ms = 0;       // while it was computing; only on a CPU
+  double driver_calls = 0;      // to allocate
+  double allocations = 0;
+};
+
+struct MachineProfile {
+  std::string host;
+  std::string device;
+  std::string gpu_identity;
+  std::string cpu;
+  double host_ghz = 0;
+  int threads = 1;  // that compute, or that feed a GPU
+  int cores = 1;    // that this rank may use
+  int machine_cores = 1;
+  int machine_ranks = 1;
+  std::vector<int> sharers;  // the ranks that may use these cores
+  int shared_cores = 1;      // that those have between them
+};
+
+struct KernelProfile {
+  std::string name;
+  std::string phase;
+  double launches = 0;
+  double ms = 0;
+};
+
+// Steps run again after training, with no exchange and no change to the weights. Zero where that was not done.
+struct ReplayProfile {
+  // Forward and backward of this rank's share as it was, of a fair share, and of a share `larger_by` times that.
+  double own_ms = 0;
+  double fair_ms = 0;
+  double larger_ms = 0;
+  double larger_by = 0;
+  double optimizer_ms = 0;
+  double faster_kernel_ms = 0;  // a whole step on the fastest kernel, if this run used a slower one
+  std::vector<KernelProfile> kernels;
+  std::string why_no_kernels;
+  Account by_cupti;  // with a deep profile, each phase by CUPTI's clock: a check on the events
+};
+
+struct RankProfile {
+  Account account;
+  // The steps in which this rank reached the exchange last, as a mean over all steps, and their share of all steps.
+  Account when_last;
+  double last_share = 1;
+  double hidden_exchange_ms = 0;
+  double first_bucket_lead_ms = 0;   // how long before the end of backward it left
+  bool buckets_held_back = false;    // none was even queued until then
+  std::vector<LayerProfile> layers;  // in forward order
+  WorkProfile work;
+  LoaderProfile loader;
+  HostProfile host;
+  MachineProfile machine;
+  ReplayProfile replay;
+};
+
+struct BucketProfile {
+  double bytes = 0;
+  double transfer_ms = 0;
+  int count = 1;  // very many buckets are timed in groups
+};
+
+struct MemoryPoint {
+  Index step = 0;
+  double live_mib = 0;
+  double reserved_mib = 0;
+};
+
+struct RunProfile {
+  DeviceKind device = DeviceKind::cpu;
+  std::optional<Rehearsal> rehearsal;
+  Index timed_steps = 0;
+  std::vector<RankProfile> ranks;  // one, in a rehearsal
+
+  int batch = 0;
+  double tokens = 0;          // a step, over all ranks
+  WorkProfile most_work;      // each step's largest share
+  double fair_tokens = 0;     // of the largest share, had the samples been dealt out by length
+  double repeated_share = 0;  // of the samples trained on, those that another rank had too
+
+  DType gradient_type = DType::f32;
+  std::vector<BucketProfile> buckets;
+  double small_exchange_ms = 0;  // a sum of one number
+
+  std::vector<std::pair<std::string, double>> startup_ms;
+  double training_ms = 0;  // all steps, with those of the warm-up at the pace of the rest
+  std::vector<MemoryPoint> memory;
+  std::vector<std::string> faster_kernel_flags;
+
+  int rank_count() const { return rehearsal ? rehearsal->ranks : static_cast<int>(ranks.size()); }
+  double total_startup_ms() const;
+  double transfer_ms() const;
+  double gradient_bytes() const;
+  int bucket_count() const;
+  // The mean of each step's last rank, which is the path that sets the step's time.
+  Account critical_path() const;
+};
+
+}  // namespace lockstep

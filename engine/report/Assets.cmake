@@ -1,0 +1,22 @@
+# Compiles the report's style sheets and scripts into the programs, so that a report needs no file beside it.
+
+# Adds to `definitions` a constant that holds these files, one after the other.
+function(lockstep_embed constant)
+  set(joined "")
+  foreach(name ${ARGN})
+    file(READ ${CMAKE_CURRENT_LIST_DIR}/${name} text)
+    string(APPEND joined "${text}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${name})
+  endforeach()
+  set(definitions "${definitions}const char* const ${constant} = R\"asset(${joined})asset\";\n" PARENT_SCOPE)
+endfunction()
+
+set(definitions "")
+lockstep_embed(kFigureStyle figure.css)
+lockstep_embed(kPageStyle page.css)
+lockstep_embed(kPageScript elements.js tooltips.js timeline.js)
+
+set(generated ${PROJECT_BINARY_DIR}/generated/engine/report/assets.cpp)
+file(CONFIGURE OUTPUT ${generated} @ONLY CONTENT
+  "#include \"engine/report/assets.hpp\"\nnamespace lockstep::report {\n@definitions@}\n")
+target_sources(lockstep_engine PRIVATE ${generated})

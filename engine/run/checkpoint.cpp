@@ -1,0 +1,169 @@
+#include "engine/run/checkpoint.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "engine/io/fingerprint.hpp"
+#include "engine/io/parse_number.hpp"
+#include "kernels/runtime/errors.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kFormatKey = "lockstep_checkpoint";
+constexpr const char* kChecksumKey = "checksum";
+constexpr std::string_view kSettingPrefix = "setting.";
+
+// The weights' prefix is last, since it matches every name.
+constexpr std::array<std::pair<std::string_view, Tensors Checkpoint::*>, 4> kGroups{{
+    {"data.optimizer.mean.", &Checkpoint::mean},
+    {"data.optimizer.mean_square.", &Checkpoint::mean_square},
+    {"data.best.", &Checkpoint::best_weights},
+    {"", &Checkpoint::weights},
+}};
+
+template <class Visit>
+void for_each_number(Checkpoint& checkpoint, const Visit& visit) {
+  RunPosition& position = checkpoint.position;
+  visit("planned_steps", checkpoint.planned_steps);
+  visit("step", position.step);
+  visit("tokens", position.tokens);
+  visit("loss", position.loss);
+  visit("best_step", position.best_step);
+  visit("best_loss", position.best_loss);
+  visit("epochs_since_best", position.epochs_since_best);
+}
+
+// The header must be UTF-8, and a flag's value can be any bytes.
+std::string escaped(std::string_view text) {
+  std::string ascii;
+  for (const unsigned char byte : text) {
+    ascii += byte < 0x80 && byte != '%' ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02x}", byte);
+  }
+  return ascii;
+}
+
+std::string unescaped(std::string_view ascii) {
+  std::string text;
+  for (std::size_t i = 0; i < ascii.size(); ++i) {
+    auto byte = static_cast<unsigned char>(ascii[i]);
+    if (byte == '%') {
+      const std::string_view digits = ascii.substr(i + 1, 2);
+      if (digits.size() != 2 || std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end()) {
+        throw InputError("a setting is malformed");
+      }
+      i += 2;
+    }
+    text += static_cast<char>(byte);
+  }
+  return text;
+}
+
+// Empty if there is none.
+std::string flaw_of(const Checkpoint& checkpoint) {
+  const auto alike = [](const auto& one, const auto& other) {
+    return one.first == other.first && one.second.shape == other.second.shape;
+  };
+  for (const auto& [prefix, group] : kGroups) {
+    const Tensors& tensors = checkpoint.*group;
+    if (!tensors.empty() && !std::ranges::equal(tensors, checkpoint.weights, alike)) {
+      return fmt::format("its tensors {}* do not match its weights", prefix);
+    }
+    for (const auto& [name, tensor] : tensors) {
+      if (std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) continue;
+      return fmt::format("{}{} holds a value that is not finite", prefix, name);
+    }
+  }
+  const RunPosition& at = checkpoint.position;
+  if (checkpoint.weights.empty() || checkpoint.mean.empty() != checkpoint.mean_square.empty() ||
+      checkpoint.best_weights.empty() != (at.best_step == 0)) {
+    return "some of its tensors are missing";
+  }
+  return at.best_step <= at.step && at.step <= checkpoint.planned_steps ? "" : "its steps are out of order";
+}
+
+Checkpoint unpack(TensorFile file) {
+  if (file.metadata[kChecksumKey] != checksum_of(file)) throw InputError("its checksum does not match its contents");
+  Checkpoint checkpoint;
+  for_each_number(checkpoint, [&]<class Number>(const char* key, Number& number) {
+    constexpr double kLargestCount = 0x1p62;
+    const std::optional<Number> read = parse_number<Number>(file.metadata[key]);
+    const auto value = static_cast<double>(read.value_or(0));
+    if (!read || !std::isfinite(value) || (std::is_integral_v<Number> && (value < 0 || value > kLargestCount))) {
+      throw InputError(fmt::format("it has no valid {}", key));
+    }
+    number = *read;
+  });
+  for (const auto& [key, value] : file.metadata) {
+    if (key.starts_with(kSettingPrefix))
+      checkpoint.settings[unescaped(key.substr(kSettingPrefix.size()))] = unescaped(value);
+  }
+  for (auto& entry : file.tensors) {
+    const auto* group =
+        std::ranges::find_if(kGroups, [&](const auto& each) { return entry.first.starts_with(each.first); });
+    (checkpoint.*group->second)[entry.first.substr(group->first.size())] = std::move(entry.second);
+  }
+  if (const std::string flaw = flaw_of(checkpoint); !flaw.empty()) throw InputError(flaw);
+  return checkpoint;
+}
+
+}  // namespace
+
+std::string checksum_of(const TensorFile& file) {
+  Fingerprint sum;
+  const auto add = [&](const auto& items) { sum.add(std::as_bytes(std::span(items))); };
+  for (const auto& [key, value] : file.metadata) {
+    if (key == kChecksumKey) continue;
+    add(key);
+    add(value);
+  }
+  for (const auto& [name, tensor] : file.tensors) {
+    add(name);
+    add(tensor.shape);
+    add(tensor.values);
+  }
+  return fmt::format("{:016x}", sum.value());
+}
+
+void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
+  if (const std::string flaw = flaw_of(checkpoint); !flaw.empty()) throw std::runtime_error(flaw);
+  TensorFile file;
+  file.metadata[kFormatKey] = std::to_string(kCheckpointFormat);
+  for_each_number(checkpoint, [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
+  for (const auto& [name, value] : checkpoint.settings) {
+    file.metadata[std::string(kSettingPrefix) + escaped(name)] = escaped(value);
+  }
+  for (const auto& [prefix, group] : kGroups) {
+    for (auto& [name, tensor] : checkpoint.*group) file.tensors[std::string(prefix) + name] = std::move(tensor);
+  }
+  file.metadata[kChecksumKey] = checksum_of(file);
+  write_safetensors(path, file);
+}
+
+Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
+  if (!file.metadata.contains(kFormatKey)) throw InputError(fmt::format("{} is not a checkpoint", name));
+  const int format = parse_number<int>(file.metadata[kFormatKey]).value_or(0);
+  if (format > kCheckpointFormat) {
+    throw InputError(fmt::format("{}: its format is {}, and this Lockstep reads format {}; upgrade it", name, format,
+                                 kCheckpointFormat));
+  }
+  try {
+    if (format < 1) throw InputError("it has no valid format");
+    return unpack(std::move(file));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} is damaged: {}", name, error.what()));
+  }
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path) { return checkpoint_in(read_safetensors(path), path); }
+
+void verify_if_checkpoint(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return;  // a pipe can be read only once
+  TensorFile file = read_safetensors(path);
+  if (file.metadata.contains(kFormatKey)) checkpoint_in(std::move(file), path);
+}
+
+}  // namespace lockstep

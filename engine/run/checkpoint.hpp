@@ -1,0 +1,41 @@
+// A checkpoint is a safetensors file with the weights under PyTorch's names, so --init and PyTorch read it as they read
+// a model. All else that a run needs to go on is under "data." and in the metadata. docs/long-runs.md has the format.
+#pragma once
+
+#include "engine/io/safetensors.hpp"
+#include "engine/run/run_position.hpp"
+
+namespace lockstep {
+
+constexpr int kCheckpointFormat = 1;
+
+using Tensors = std::map<std::string, StoredTensor>;
+// What decides a run's result, by the name that the user knows it by: "--lr" is "0.001".
+using Settings = std::map<std::string, std::string>;
+
+struct Checkpoint {
+  Settings settings;
+  Index planned_steps = 0;
+  RunPosition position;
+  Tensors weights;
+  // Each is empty, or has the names and shapes of the weights.
+  Tensors mean;
+  Tensors mean_square;
+  Tensors best_weights;
+};
+
+// Atomically. A value that is not finite is refused, so that it cannot replace a good checkpoint.
+void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint);
+
+// A file that is damaged, of a later format, or no checkpoint, is an InputError.
+Checkpoint read_checkpoint(const std::filesystem::path& path);
+// The same, of a file that has been read. Messages call it `name`.
+Checkpoint checkpoint_in(TensorFile file, const std::string& name);
+
+// Does nothing for a plain model. A checkpoint that is damaged is an InputError.
+void verify_if_checkpoint(const std::filesystem::path& path);
+
+// Of everything in the file but the checksum itself.
+std::string checksum_of(const TensorFile& file);
+
+}  // namespace lockstep

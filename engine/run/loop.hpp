@@ -1,0 +1,75 @@
+// Runs the steps. On a GPU the host stays a few steps ahead of the device and reads each step's loss and times only
+// once they have long been written, so the device never idles because the host wanted a number.
+#pragma once
+
+#include "engine/data/prepare/sequence_data.hpp"
+#include "engine/profile/profiler.hpp"
+#include "engine/profile/step_times.hpp"
+#include "engine/run/early_stopping.hpp"
+#include "engine/train/evaluation.hpp"
+#include "engine/train/stepper.hpp"
+
+namespace lockstep {
+
+struct StepReport {
+  Index step = 0;  // from 1
+  double loss = 0;
+  Index tokens = 0;  // over all ranks
+  double ms = 0;
+};
+
+struct LoopObserver {
+  std::function<void(const StepReport&)> on_step = [](const StepReport&) {};
+  std::function<void(Index step, const Validation&)> on_validation = [](Index, const Validation&) {};
+  // Before the host queues this step.
+  std::function<void(Index step)> on_queue = [](Index) {};
+  // Any rank's yes stops all, a few steps later.
+  std::function<bool()> wants_to_stop = [] { return false; };
+  // On every rank, with the device idle and the weights finite. Without it there are no checkpoints.
+  std::function<void(const RunPosition&, std::span<const float> best_weights)> on_checkpoint;
+  // After the last step and its checkpoint.
+  std::function<void()> on_last_step = [] {};
+};
+
+// Each is the largest over the ranks.
+struct MemoryUse {
+  double peak_mib = 0;
+  double reserved_mib = 0;
+  Index driver_allocations_after_warmup = 0;
+};
+
+struct TrainingResult {
+  Index steps = 0;
+  Index tokens = 0;
+  std::optional<double> final_loss;
+  // Times are of the steps after the warm-up.
+  Index warmup_steps = 0;
+  TimeStatistics step_ms;
+  double tokens_per_second = 0;
+  std::optional<Validation> validation;
+  MemoryUse memory;
+
+  bool finished = true;               // false if a signal stopped it
+  std::optional<Index> resumed_from;  // `steps` and `tokens` include what came before; the times do not
+  Index timed_steps = 0;
+  bool stopped_early = false;
+  std::optional<Index> best_step;  // with early stopping, the step whose weights were kept and validated
+};
+
+struct LoopOptions {
+  Index steps = 0;
+  int micro_batches = 1;
+  EarlyStopping early_stopping;
+  // In steps. Without it, every ten minutes. There is also one at the end, and with 0 only when the run is stopped.
+  std::optional<Index> checkpoint_every;
+  // Of a resumed run.
+  RunPosition start;
+  std::vector<float> best_weights;
+};
+
+// Validates after each epoch and at the end, if the data has a validation set. With early stopping it leaves the best
+// weights in the model. A loss or gradient that is not finite stops every rank at the same step, with NotFinite.
+TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
+                            LoopOptions options, const LoopObserver& observer = {});
+
+}  // namespace lockstep

@@ -1,0 +1,191 @@
+#include "engine/run/run_folder.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/compile.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <cerrno>
+#include <cmath>
+#include <ctime>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+constexpr const char* kSummaryName = "summary.json";
+constexpr const char* kMetricsName = "metrics.jsonl";
+constexpr const char* kCheckpointName = "checkpoint.safetensors";
+
+// A killed run holds its folder until the driver has let go of it, and the ranks of a killed mpirun live on a little.
+constexpr auto kTimeToDie = 5s;
+
+// Some network file systems have no locks, and that is no reason to refuse them.
+bool take_lock(DIR* folder, std::chrono::seconds patience) {
+  const Clock::time_point deadline = Clock::now() + patience;
+  while (flock(dirfd(folder), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(20ms);
+  }
+  return true;
+}
+
+fs::path beside(const fs::path& path) { return path.string() + ".next"; }
+
+// Drops the lines of later steps, which will be run again, and any line that a kill cut short. Returns those it kept.
+Index cut_metrics_after(const fs::path& path, Index last_step) {
+  constexpr std::string_view kOpening = "{\"step\": ";
+  std::ifstream file(path);
+  if (!file) return 0;
+  Index lines = 0;
+  std::uintmax_t bytes = 0;
+  for (std::string line; std::getline(file, line) && !file.eof(); ++lines, bytes += line.size() + 1) {
+    if (!line.starts_with(kOpening) || std::strtoll(&line[kOpening.size()], nullptr, 10) > last_step) break;
+  }
+  if (file.bad()) throw std::system_error(errno, std::generic_category());
+  fs::resize_file(path, bytes);
+  return lines;
+}
+
+}  // namespace
+
+// Creating the folder is what claims its name, so two runs started in the same second get one each.
+fs::path create_new_folder(const std::string& prefix) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  if (localtime_r(&now, &local) == nullptr) throw std::runtime_error("cannot read the local time");
+  const std::string name = fmt::format("runs/{}{:%Y%m%d-%H%M%S}", prefix, local);
+  fs::create_directories("runs");
+  fs::path path = name;
+  for (int attempt = 2; !fs::create_directory(path); ++attempt) path = fmt::format("{}-{}", name, attempt);
+  return path;
+}
+
+InputError unwritable_folder(const fs::path& path, const std::system_error& error) {
+  return InputError{fmt::format("cannot write to the folder {}: {}; choose another with --out", path.string(),
+                                error.code().message())};
+}
+
+RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
+  try {
+    path_ = wanted ? *wanted : create_new_folder();
+    fs::create_directories(path_);
+    lock_.reset(opendir(path_.c_str()));
+    if (!lock_) throw std::system_error(errno, std::generic_category());
+    if (!take_lock(lock_.get(), if_taken == IfTaken::resume ? kTimeToDie : 0s)) {
+      throw InputError(fmt::format("another run is writing to {}; choose another --out", path_.string()));
+    }
+    if (if_taken == IfTaken::refuse) refuse_if_taken();
+    if (if_taken == IfTaken::resume && fs::exists(path_ / kSummaryName) && !latest_checkpoint() && !finished_run()) {
+      throw InputError(
+          fmt::format("{} holds a summary of no finished run, and no checkpoint; pass --overwrite to start afresh",
+                      path_.string()));
+    }
+    beside_ = read_finished_summary() || fs::exists(beside(path_ / kCheckpointName));
+  } catch (const std::system_error& error) {
+    throw unwritable_folder(wanted.value_or("runs"), error);
+  }
+}
+
+void RunFolder::refuse_if_taken() const {
+  if (latest_checkpoint() && !finished_run()) {
+    throw InputError(
+        fmt::format("{} already holds a run that has not finished; pass --resume to continue it or --overwrite to "
+                    "start afresh, or choose another --out",
+                    path_.string()));
+  }
+  if (fs::exists(path_ / kSummaryName) || fs::exists(model_path())) {
+    throw InputError(fmt::format("{} already holds a run; choose another --out, or pass --overwrite", path_.string()));
+  }
+}
+
+std::optional<fs::path> RunFolder::latest_checkpoint() const {
+  for (const fs::path& path : {beside(path_ / kCheckpointName), path_ / kCheckpointName}) {
+    if (fs::exists(path)) return path;
+  }
+  return std::nullopt;
+}
+
+std::optional<FinishedRun> RunFolder::finished_run() const {
+  return fs::exists(beside(path_ / kCheckpointName)) ? std::nullopt : read_finished_summary();
+}
+
+std::optional<FinishedRun> RunFolder::read_finished_summary() const {
+  if (!fs::exists(path_ / kSummaryName)) return std::nullopt;
+  std::string text = read_file(path_ / kSummaryName);
+  try {
+    const nlohmann::json summary = nlohmann::json::parse(text);
+    if (!summary.value("finished", true)) return std::nullopt;  // the first release wrote only those that had
+    return FinishedRun{std::move(text), summary.at("steps").get<Index>(), summary.value("stopped_early", false)};
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+fs::path RunFolder::own(const char* name) const { return beside_ ? beside(path_ / name) : path_ / name; }
+
+Index RunFolder::begin(Index step) {
+  try {
+    afresh_ = step == 0;
+    if (afresh_) fs::remove(own(kCheckpointName));
+    if (!beside_) fs::remove(path_ / kSummaryName);  // of a run that was stopped
+
+    const fs::path metrics = own(kMetricsName);
+    const bool has_own_metrics = fs::exists(own(kCheckpointName)) && fs::exists(metrics);
+    if (beside_ && !has_own_metrics) {
+      fs::remove(metrics);
+      if (!afresh_ && fs::exists(path_ / kMetricsName)) fs::copy_file(path_ / kMetricsName, metrics);
+    }
+    const Index kept = afresh_ ? 0 : cut_metrics_after(metrics, step);
+    metrics_.emplace(metrics, afresh_ ? OutputFile::Mode::replace : OutputFile::Mode::append);
+    return step - kept;
+  } catch (const std::system_error& error) {
+    throw unwritable_folder(path_, error);
+  }
+}
+
+// A fused step takes microseconds, so this allocates nothing and reads no clock.
+void RunFolder::log(const StepReport& report, std::optional<float> learning_rate) {
+  fmt::memory_buffer line;
+  const auto ticks = std::llround(report.ms * 1e4);
+  fmt::format_to(fmt::appender(line), FMT_COMPILE("{{\"step\": {}, \"loss\": {}, \"tokens\": {}, \"ms\": {}.{:04}"),
+                 report.step, static_cast<float>(report.loss), report.tokens, ticks / 10000, ticks % 10000);
+  if (learning_rate) fmt::format_to(fmt::appender(line), ", \"lr\": {}", *learning_rate);
+  line.append(std::string_view("}\n"));
+  metrics_->write({line.data(), line.size()});
+
+  constexpr double kMsBetweenFlushes = 1000;  // often enough to follow with tail -f
+  ms_since_flush_ += report.ms;
+  if (report.step > 1 && ms_since_flush_ < kMsBetweenFlushes) return;
+  metrics_->flush();
+  ms_since_flush_ = 0;
+}
+
+fs::path RunFolder::prepare_checkpoint() {
+  metrics_->sync();
+  return own(kCheckpointName);
+}
+
+// Without its summary the folder holds an unfinished run, and the new checkpoint marks it as this one until it moves.
+void RunFolder::take_over() {
+  metrics_->close();
+  fs::remove(path_ / (std::string(kCheckpointName) + ".partial"));  // left by a kill
+  if (!beside_) return;
+  fs::remove(path_ / kSummaryName);
+  if (afresh_) fs::remove(path_ / kCheckpointName);
+  fs::remove(own(kCheckpointName).string() + ".partial");
+  fs::rename(own(kMetricsName), path_ / kMetricsName);
+  if (fs::exists(own(kCheckpointName))) fs::rename(own(kCheckpointName), path_ / kCheckpointName);
+  beside_ = false;
+}
+
+void RunFolder::finish(const std::string& summary, const std::function<void()>& write_others) const {
+  write_others();
+  write_file_atomically(path_ / kSummaryName, summary);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+// The LSTM kernels from slowest to fastest, and the choice among them.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "kernels/lstm/lstm.hpp"
+
+namespace lockstep {
+
+enum class LstmVariant { stepwise, cudnn, persistent, cluster };
+
+inline constexpr std::array kLstmVariants{LstmVariant::stepwise, LstmVariant::cudnn, LstmVariant::persistent,
+                                          LstmVariant::cluster};
+
+const char* name_of(LstmVariant variant);
+
+// In all three functions `limits` is the stream's device, or a copy with fewer multiprocessors or less shared memory.
+
+// Why this variant cannot serve this shape; empty if it can.
+std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits);
+
+struct LstmChoice {
+  LstmVariant variant = LstmVariant::stepwise;
+  std::string why_not_faster;  // a clause for each faster variant that refused
+};
+
+// The fastest variant that serves the shape, or the one `wanted`. A wanted one that cannot is an InputError.
+LstmChoice choose_lstm_variant(std::optional<LstmVariant> wanted, const LstmShape& shape, const DeviceInfo& limits);
+
+std::unique_ptr<LstmKernel> make_lstm_kernel(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits,
+                                             Stream& stream);
+
+}  // namespace lockstep
