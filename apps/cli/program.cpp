@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "apps/cli/settings.hpp"
+#include "apps/cli/spelling.hpp"
 #include "comm/placement/placement.hpp"
 #include "comm/world/launch_alarm.hpp"
 #include "comm/world/watchdog.hpp"
@@ -46,15 +47,15 @@ int run_program(int argc, char** argv, const ProgramBody& body) {
     const Arguments arguments(argv + 1, argv + argc);
     const double timeout_seconds = timeout_in(arguments);
     StopSignals signals;
-    std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up");
+    std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up", print_error);
     const MpiSession session;
     int status = 0;
     {
-      Watchdog watchdog(timeout_seconds, signals);
+      Watchdog watchdog(timeout_seconds, signals, print_error);
       alarm.reset();
       status = run_on_every_rank(World(MPI_COMM_WORLD, &watchdog), arguments, body);
     }
-    alarm.emplace(timeout_seconds, "the end of the run");  // it outlives the session
+    alarm.emplace(timeout_seconds, "the end of the run", print_error);  // it outlives the session
     return status;
   } catch (const std::exception& error) {
     print_error(error.what());
@@ -66,8 +67,13 @@ std::string version_line() {
   return std::string("Lockstep ") + kVersion + (kCudaBuilt ? " (CUDA and CPU)" : " (CPU only)");
 }
 
+void print_error(const std::string& message) {
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, spell_settings(message).c_str());
+}
+
 void print_now(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  const std::string spelt = spell_settings(text);
+  if (std::fwrite(spelt.data(), 1, spelt.size(), stdout) != spelt.size() || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write to the standard output");
   }
 }

@@ -17,7 +17,9 @@ int run_program(int argc, char** argv, const ProgramBody& body);
 
 std::string version_line();
 
-// Writes to stdout at once, since under mpirun that is a pipe. Throws if it cannot.
+// Both write each setting that the text refers to as its flag. This one writes to stderr, after the program's name.
+void print_error(const std::string& message);
+// This one writes to stdout at once, since under mpirun that is a pipe. It throws if it cannot.
 void print_now(const std::string& text);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 // lockstep forecast: rehearses each share once, and projects it over every link.
 #include "apps/diagnose/forecast.hpp"
+#include "kernels/runtime/errors.hpp"
 
 #include <fmt/format.h>
 

@@ -10,6 +10,7 @@
 #include "apps/diagnose/verification.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
 namespace {

@@ -10,6 +10,7 @@
 #include "engine/io/files.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
 namespace {

@@ -1,4 +1,5 @@
 #include "apps/diagnose/sweep.hpp"
+#include "kernels/runtime/errors.hpp"
 
 #include <fmt/format.h>
 

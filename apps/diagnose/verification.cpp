@@ -1,4 +1,5 @@
 #include "apps/diagnose/verification.hpp"
+#include "kernels/runtime/errors.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

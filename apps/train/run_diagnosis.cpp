@@ -4,6 +4,7 @@
 
 #include "apps/cli/closing_table.hpp"
 #include "apps/cli/explanation.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/faults/slow_host.hpp"
 #include "engine/io/files.hpp"
 #include "engine/profile/gather.hpp"
@@ -39,7 +40,8 @@ void RunDiagnosis::conclude(std::unique_ptr<Stepper> stepper, const StepperFacto
             "taken to keep up. No model was saved.",
             rehearsal->ranks, rehearsal->link.name));
   }
-  summary_ = std::make_unique<Json>(summary_json(run, result, profile, diagnosis));
+  summary_ =
+      std::make_unique<Json>(Json::parse(spell_settings(json_text(summary_json(run, result, profile, diagnosis)))));
   closing_text_ = closing_table(result, profile.most_work.longest > 1 ? "tokens" : "samples") +
                   (result.timed_steps > 0 ? explanation(*summary_, {.first_note = run.notes.size()}) : "");
 }

@@ -77,8 +77,4 @@ Verdict judge(const std::vector<std::optional<RankReport>>& reports, double time
       elsewhere == answers.end() ? "" : fmt::format(" (rank {} at {})", elsewhere->rank, elsewhere->where))};
 }
 
-void print_error(const std::string& message) {
-  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, message.c_str());
-}
-
 }  // namespace lockstep

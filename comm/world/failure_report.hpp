@@ -39,7 +39,7 @@ Verdict judge(const std::vector<std::optional<RankReport>>& reports, double time
 
 std::string lost_ranks_message(const std::vector<int>& ranks, const std::string& where);
 
-// To stderr, after the program's name.
-void print_error(const std::string& message);
+// Shows the message with which a job ends. The program supplies it, as only the program knows how it spells settings.
+using ErrorPrinter = void (*)(const std::string& message);
 
 }  // namespace lockstep

@@ -46,7 +46,8 @@ Siblings find_siblings() {
   return siblings;
 }
 
-void ring_unless(const std::future<void>& passed, int rank, double timeout_seconds, const char* stage) {
+void ring_unless(const std::future<void>& passed, int rank, double timeout_seconds, const char* stage,
+                 ErrorPrinter print_error) {
   constexpr double kLeastBlindSeconds = 30;
   constexpr double kLookSeconds = 0.25;
   const double blind_seconds = std::max(timeout_seconds, kLeastBlindSeconds);
@@ -71,9 +72,9 @@ void ring_unless(const std::future<void>& passed, int rank, double timeout_secon
 
 }  // namespace
 
-LaunchAlarm::LaunchAlarm(double timeout_seconds, const char* stage) {
+LaunchAlarm::LaunchAlarm(double timeout_seconds, const char* stage, ErrorPrinter print_error) {
   const std::optional<int> rank = rank_of("/proc/self");
-  if (rank) thread_ = std::thread(ring_unless, passed_.get_future(), *rank, timeout_seconds, stage);
+  if (rank) thread_ = std::thread(ring_unless, passed_.get_future(), *rank, timeout_seconds, stage, print_error);
 }
 
 LaunchAlarm::~LaunchAlarm() {

@@ -4,6 +4,7 @@
 #include <future>
 #include <thread>
 
+#include "comm/world/failure_report.hpp"
 #include "kernels/runtime/device.hpp"
 
 namespace lockstep {
@@ -12,7 +13,7 @@ namespace lockstep {
 // /proc, and named after `timeout_seconds`. Without one to blame it waits at least 30 s, as MPI itself may be slow.
 class LaunchAlarm : public Immovable {
  public:
-  LaunchAlarm(double timeout_seconds, const char* stage);
+  LaunchAlarm(double timeout_seconds, const char* stage, ErrorPrinter print_error);
   ~LaunchAlarm() override;
 
  private:

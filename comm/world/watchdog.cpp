@@ -20,8 +20,8 @@ constexpr auto kTimeToExplain = 30s;
 
 }  // namespace
 
-Watchdog::Watchdog(double timeout_seconds, StopSignals& signals)
-    : timeout_seconds_(timeout_seconds), signals_(signals), reports_(channel_.size()) {
+Watchdog::Watchdog(double timeout_seconds, StopSignals& signals, ErrorPrinter print_error)
+    : timeout_seconds_(timeout_seconds), signals_(signals), print_error_(print_error), reports_(channel_.size()) {
   if (channel_.size() == 1) return;
   signals.linger_on_sigterm();
   prober_.emplace();
@@ -54,7 +54,7 @@ void Watchdog::fail(Trouble trouble, const std::string& message, int exit_status
   }
   changed_.notify_one();
   if (thread_.joinable()) thread_.join();  // which ends the process
-  print_error(message);
+  print_error_(message);
   std::_Exit(exit_status);
 }
 
@@ -171,7 +171,7 @@ void Watchdog::call_the_roll() {
     std::this_thread::sleep_for(2 * kTick);  // the speaker's status is the job's
     std::_Exit(verdict.exit_status);
   }
-  print_error(verdict.message);
+  print_error_(verdict.message);
   channel_.send_to_others(Kind::verdict_given);
   read_messages();  // which also pushes out what was sent
   channel_.abort_job(verdict.exit_status);

@@ -27,7 +27,7 @@ struct ExchangePosition {
 // One in a program, for the whole job. Every rank makes and destroys it at the same point.
 class Watchdog : public Immovable {
  public:
-  Watchdog(double timeout_seconds, StopSignals& signals);
+  Watchdog(double timeout_seconds, StopSignals& signals, ErrorPrinter print_error);
   ~Watchdog() override;
 
   StopSignals& signals() const { return signals_; }
@@ -58,6 +58,7 @@ class Watchdog : public Immovable {
 
   double timeout_seconds_;
   StopSignals& signals_;
+  ErrorPrinter print_error_;
   std::atomic<int> waits_open_ = 0;
   std::atomic<int> least_wait_seconds_ = 0;
   std::atomic<Index> waits_changed_ = 0;

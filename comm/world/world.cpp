@@ -145,7 +145,7 @@ void World::or_abort(const std::function<void()>& work) const {
     if (size_ == 1) throw SharedFailure(message_of(error), exit_status_of(error));
     const Trouble trouble = dynamic_cast<const DeadlinePassed*>(&error) != nullptr ? Trouble::deadline : Trouble::error;
     if (watchdog_ != nullptr) watchdog_->fail(trouble, message_of(error), exit_status_of(error));
-    print_error(fmt::format("rank {}: {}", rank_, message_of(error)));
+    fmt::print(stderr, "rank {}: {}\n", rank_, message_of(error));
     MPI_Abort(comm_, exit_status_of(error));
     std::_Exit(exit_status_of(error));
   }

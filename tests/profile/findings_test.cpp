@@ -1,5 +1,6 @@
 // The rules of the diagnosis, on profiles whose every millisecond is known.
 #include "engine/diagnosis/findings.hpp"
+#include "kernels/runtime/errors.hpp"
 
 #include <gmock/gmock.h>
 
