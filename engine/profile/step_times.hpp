@@ -2,18 +2,12 @@
 
 #include <vector>
 
-#include "kernels/runtime/numeric.hpp"
+#include "engine/record/result.hpp"
 
 namespace lockstep {
 
 // Interpolates between neighbours. `sorted` is not empty.
 double quantile(const std::vector<double>& sorted, double share);
-
-struct TimeStatistics {
-  double median = 0;
-  double mean = 0;
-  double p95 = 0;
-};
 
 // Statistics of any number of times in bounded memory. The mean is exact. Past kKept times, the quantiles are those of
 // an evenly drawn sample.

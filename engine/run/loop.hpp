@@ -11,13 +11,6 @@
 
 namespace lockstep {
 
-struct StepReport {
-  Index step = 0;  // from 1
-  double loss = 0;
-  Index tokens = 0;  // over all ranks
-  double ms = 0;
-};
-
 struct LoopObserver {
   std::function<void(const StepReport&)> on_step = [](const StepReport&) {};
   std::function<void(Index step, const Validation&)> on_validation = [](Index, const Validation&) {};
@@ -29,31 +22,6 @@ struct LoopObserver {
   std::function<void(const RunPosition&, std::span<const float> best_weights)> on_checkpoint;
   // After the last step and its checkpoint.
   std::function<void()> on_last_step = [] {};
-};
-
-// Each is the largest over the ranks.
-struct MemoryUse {
-  double peak_mib = 0;
-  double reserved_mib = 0;
-  Index driver_allocations_after_warmup = 0;
-};
-
-struct TrainingResult {
-  Index steps = 0;
-  Index tokens = 0;
-  std::optional<double> final_loss;
-  // Times are of the steps after the warm-up.
-  Index warmup_steps = 0;
-  TimeStatistics step_ms;
-  double tokens_per_second = 0;
-  std::optional<Validation> validation;
-  MemoryUse memory;
-
-  bool finished = true;               // false if a signal stopped it
-  std::optional<Index> resumed_from;  // `steps` and `tokens` include what came before; the times do not
-  Index timed_steps = 0;
-  bool stopped_early = false;
-  std::optional<Index> best_step;  // with early stopping, the step whose weights were kept and validated
 };
 
 struct LoopOptions {
