@@ -26,9 +26,10 @@ Flags::~Flags() = default;
 
 void Flags::add(const std::string& name, const std::string& kind, const std::string& help,
                 const std::function<void(const std::string&)>& take) {
-  const auto checked = [name, take](const std::string& text) {
+  const auto checked = [this, name, take](const std::string& text) {
     if (text.starts_with("--")) throw InputError(fmt::format("{} needs a value, but is followed by {}", name, text));
     take(text);
+    taken_.push_back({name, text});
   };
   app_->add_option_function<std::string>(name, checked, help)->type_name(kind)->group(group_);
 }
@@ -53,7 +54,11 @@ void Flags::path(const std::string& name, std::optional<std::filesystem::path>& 
 }
 
 void Flags::toggle(const std::string& name, std::function<void()> when_given, const std::string& help) {
-  app_->add_flag_callback(name, std::move(when_given), help)->group(group_);
+  const auto take = [this, name, when_given = std::move(when_given)] {
+    when_given();
+    taken_.push_back({name, std::nullopt});
+  };
+  app_->add_flag_callback(name, take, help)->group(group_);
 }
 
 void Flags::repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
@@ -63,7 +68,8 @@ void Flags::repeated(const std::string& name, std::vector<std::string>& target, 
 }
 
 void Flags::hidden_toggle(const std::string& name, std::function<void()> when_given) {
-  app_->add_flag_callback(name, std::move(when_given))->group("");
+  toggle(name, std::move(when_given), "");
+  app_->get_option(name)->group("");
 }
 
 bool Flags::parse(const World& world, const Arguments& arguments) {
@@ -88,6 +94,20 @@ bool Flags::parse(const World& world, const Arguments& arguments) {
   if (world.is_root()) print_now(answer);
   return answer.empty();
 }
+
+std::vector<GivenFlag> Flags::parse_stored(const Arguments& arguments) {
+  try {
+    app_->set_help_flag();
+    app_->set_version_flag();
+    app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
+  } catch (const std::runtime_error& error) {
+    if (app_->remaining_size() == 0) throw InputError(error.what());
+  }
+  if (app_->remaining_size() == 0) return taken_;
+  throw InputError(fmt::format("\"{}\" is not a flag of a trainer", app_->remaining().front()));
+}
+
+bool Flags::has(const std::string& name) const { return app_->get_option_no_throw(name) != nullptr; }
 
 std::size_t Flags::count(const std::string& name) const {
   const CLI::Option* option = app_->get_option_no_throw(name);

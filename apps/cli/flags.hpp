@@ -26,6 +26,11 @@ struct Bounds {
   bool open_above = false;
 };
 
+struct GivenFlag {
+  std::string name;
+  std::optional<std::string> value;  // a toggle has none
+};
+
 class Flags {
  public:
   Flags(const std::string& program, const std::string& description, const std::string& footer);
@@ -72,6 +77,9 @@ class Flags {
 
   // Communicates. False if it only printed the help or the version. Bad flags are a SharedFailure.
   bool parse(const World& world, const Arguments& arguments);
+  // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
+  std::vector<GivenFlag> parse_stored(const Arguments& arguments);
+  bool has(const std::string& name) const;
   std::size_t count(const std::string& name) const;
   bool given(const std::string& name) const { return count(name) > 0; }
 
@@ -94,6 +102,7 @@ class Flags {
   std::unique_ptr<CLI::App> app_;
   std::string group_ = "Options";
   Arguments* passed_on_ = nullptr;
+  std::vector<GivenFlag> taken_;
 };
 
 }  // namespace lockstep

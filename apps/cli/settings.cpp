@@ -22,12 +22,6 @@ bool is_among(const std::string& name, std::string_view names) {
   return names.find(name + " ") != std::string_view::npos;
 }
 
-// Files are compared by their contents, so each machine may have its own copy.
-bool names_a_file(const std::string& name) {
-  return name == "--train" || name == "--valid" || name == "--init" || name.starts_with("--train-") ||
-         name.starts_with("--valid-");
-}
-
 // They change neither the result nor what a rank says to the others. How a table was saved is among them, since the
 // samples that come of it are compared.
 bool is_a_ranks_own(const std::string& name) {
@@ -40,7 +34,7 @@ bool is_a_ranks_own(const std::string& name) {
 
 // They change how far a run goes, or its result only by rounding.
 bool may_change_on_resuming(const std::string& name) {
-  return is_a_ranks_own(name) || names_a_file(name) || name.ends_with("-kernel") ||
+  return is_a_ranks_own(name) || names_an_input_file(name) || name.ends_with("-kernel") ||
          is_among(name,
                   "--steps --epochs --resume --checkpoint-every --device --precision --comm --bucket-mib --errors "
                   "--grad-precision --profile --no-shard --shard --unbalanced --balanced --no-overlap --overlap ");
@@ -62,7 +56,7 @@ Settings flags_but(const Arguments& arguments, bool (*is_left_out)(const std::st
   Settings settings;
   for (const auto& [name, value] : spelled_flags(arguments)) {
     if (is_left_out(name)) continue;
-    add_word(settings[name], names_a_file(name) ? "given" : canonical(value));
+    add_word(settings[name], names_an_input_file(name) ? "given" : canonical(value));
   }
   return settings;
 }
@@ -84,6 +78,10 @@ Settings settings_of_a_rank(std::string_view bytes) {
 }
 
 }  // namespace
+
+bool names_an_input_file(const std::string& name) {
+  return is_among(name, "--init --train --train-targets --train-lengths --valid --valid-targets --valid-lengths ");
+}
 
 std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments) {
   std::vector<std::pair<std::string, std::string>> flags;

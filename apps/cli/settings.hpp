@@ -11,6 +11,9 @@ class Model;
 struct SequenceData;
 struct TrainingOptions;
 
+// Such files are compared by their contents, so each machine may have its own copy.
+bool names_an_input_file(const std::string& name);
+
 // Each flag with its value, in order. A toggle's is empty.
 std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments);
 

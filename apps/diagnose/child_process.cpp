@@ -33,7 +33,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-pid_t spawn(std::vector<std::string> words, const std::filesystem::path& directory, int errors) {
+pid_t spawn(std::vector<std::string> words, int errors) {
   constexpr int kCannotRun = 127;
   std::vector<std::string> variables = environment_at_start();
   const std::vector<char*> arguments = pointers_to(words);
@@ -48,8 +48,7 @@ pid_t spawn(std::vector<std::string> words, const std::filesystem::path& directo
   sigemptyset(&none);
   const int nothing = open("/dev/null", O_RDWR);
   if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && sigprocmask(SIG_SETMASK, &none, nullptr) == 0 &&
-      dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
-      (directory.empty() || chdir(directory.c_str()) == 0)) {
+      dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0) {
     execvpe(arguments.front(), arguments.data(), environment.data());
   }
   _exit(write(errors, complaint.data(), complaint.size()) > 0 ? kCannotRun : kCannotRun - 1);
@@ -57,11 +56,11 @@ pid_t spawn(std::vector<std::string> words, const std::filesystem::path& directo
 
 }  // namespace
 
-ChildOutcome run_child(const std::vector<std::string>& words, const std::filesystem::path& directory) {
+ChildOutcome run_child(const std::vector<std::string>& words) {
   constexpr std::size_t kMostBytes = 1200;
   const Handle<std::FILE*, std::fclose> errors(std::tmpfile());
   check(errors ? 0 : errno, words.front());
-  const pid_t child = spawn(words, directory, fileno(errors.get()));
+  const pid_t child = spawn(words, fileno(errors.get()));
   int status = 0;
   while (waitpid(child, &status, 0) < 0) check(errno == EINTR ? 0 : errno, words.front());
 

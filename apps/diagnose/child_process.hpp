@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -11,7 +10,7 @@ struct ChildOutcome {
   std::string errors;  // the beginning of its stderr
 };
 
-// Runs a program to its end, without a shell, and drops its stdout. An empty `directory` is this one.
-ChildOutcome run_child(const std::vector<std::string>& words, const std::filesystem::path& directory);
+// Runs a program to its end, without a shell, and drops its stdout.
+ChildOutcome run_child(const std::vector<std::string>& words);
 
 }  // namespace lockstep::diagnose

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "apps/diagnose/child_process.hpp"
+#include "apps/diagnose/stored_flags.hpp"
 #include "engine/run/run_folder.hpp"
 
 namespace lockstep::diagnose {
@@ -36,7 +37,16 @@ Arguments words_of(const Launch& launch, const std::string& program, const Argum
     words.insert(words.end(), launch.launcher_flags.begin(), launch.launcher_flags.end());
   }
   words.push_back(program);
-  words.insert(words.end(), launch.flags.begin(), launch.flags.end());
+  for (const std::string& word : launch.flags) {
+    // Even after the program's name, mpirun reads ":" and options such as -mca as its own. So such a value is joined to
+    // its flag.
+    const bool ambiguous = word == ":" || (word.starts_with("-") && !word.starts_with("--"));
+    if (ambiguous && words.back().starts_with("--")) {
+      words.back() += "=" + word;
+    } else {
+      words.push_back(word);
+    }
+  }
   return words;
 }
 
@@ -69,7 +79,7 @@ StoredRun run_trainer(const Launch& launch, const fs::path& folder) {
   if (!fs::is_regular_file(program)) throw InputError(fmt::format("there is no program {}", program.string()));
   Arguments words = words_of(launch, program.string(), launcher());
   words.insert(words.end(), {"--checkpoint-every", "0", "--out", fs::absolute(folder).string()});
-  const ChildOutcome outcome = run_child(words, launch.directory);
+  const ChildOutcome outcome = run_child(words);
   if (outcome.status == 0) {
     StoredRun run = read_run(folder);
     if (run.summary.value("finished", true)) return run;
@@ -88,21 +98,20 @@ void erase_flag(Arguments& flags, const std::string& name) {
   }
 }
 
-Arguments without_outputs_and_length(Arguments flags) {
-  std::erase_if(flags, [](const std::string& word) {
-    const std::string name = word.substr(0, word.find('='));
-    return name == "--resume" || name == "--overwrite" || name == "--json";
-  });
-  for (const char* name : {"--out", "--errors", "--checkpoint-every", "--steps", "--epochs"}) erase_flag(flags, name);
-  return flags;
-}
-
-Launch launch_of(const StoredRun& run) {
-  Launch launch{.program = run.program,
-                .ranks = run.rehearsed ? 1 : run.ranks,
-                .flags = without_outputs_and_length(run.arguments)};
-  std::error_code gone;
-  if (fs::is_directory(run.directory, gone)) launch.directory = run.directory;
+Launch launch_of(const StoredRun& run, const std::optional<fs::path>& program) {
+  if (!program && !is_trainer(run.program)) {
+    throw InputError(
+        fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path with --program",
+                    run.name, run.program));
+  }
+  Launch launch{.program = program ? fs::absolute(*program).string() : run.program,
+                .ranks = run.rehearsed ? 1 : run.ranks};
+  try {
+    launch.flags = flags_to_repeat(run.arguments, run.directory, program.has_value());
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} cannot be run again: in its \"arguments\", {}; correct its summary.json", run.name,
+                                 error.what()));
+  }
   const MachineProfile& machine = run.account.front().machine;
   if (machine.cores > 1 && machine.cores == machine.machine_cores) launch.launcher_flags = {"--bind-to", "none"};
   return launch;

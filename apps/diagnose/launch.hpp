@@ -11,7 +11,6 @@ struct Launch {
   int ranks = 1;                       // more than one go through mpirun
   Arguments flags;
   Arguments launcher_flags;
-  std::filesystem::path directory;  // where it starts; by default, here
 };
 
 bool is_trainer(const std::string& name);
@@ -19,15 +18,15 @@ bool is_trainer(const std::string& name);
 // As a user would type it.
 std::string command_line(const Launch& launch);
 
-// Waits for the run, which goes into `folder` and writes no checkpoint. What the trainer refuses is an InputError.
+// Waits for the run, which goes into `folder` and writes no checkpoint. Bad flags or data are an InputError.
 StoredRun run_trainer(const Launch& launch, const std::filesystem::path& folder);
 
 // Drops each use of a flag that takes a value.
 void erase_flag(Arguments& flags, const std::string& name);
-// Drops the flags that write files, and those that say how long to train.
-Arguments without_outputs_and_length(Arguments flags);
-// The launch that repeats a run, without those flags.
-Launch launch_of(const StoredRun& run);
+
+// The launch that repeats a run, without the flags that write files or say how long to train. A run folder may come
+// from anyone, so it chooses only among Lockstep's trainers; `program` is one that the user named instead.
+Launch launch_of(const StoredRun& run, const std::optional<std::filesystem::path>& program = {});
 
 // Throws an InputError if this program was itself started by mpirun, which cannot be nested.
 void require_no_launcher(const std::string& command);

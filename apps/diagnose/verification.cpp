@@ -1,16 +1,19 @@
 #include "apps/diagnose/verification.hpp"
-#include "kernels/runtime/errors.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <thread>
 
 #include "apps/cli/explanation.hpp"
 #include "apps/diagnose/launch.hpp"
+#include "apps/diagnose/stored_flags.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/io/units.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
 namespace {
@@ -23,29 +26,34 @@ bool can_be_tried(const StoredFinding& finding) {
 Launch repeat_of(const StoredRun& run, const VerifyOptions& options) {
   constexpr double kTimedMs = 5000;
   constexpr double kLeastSteps = 6;
-  // A folder may come from anyone, so the name in it never chooses a program other than ours.
-  if (!options.program && !is_trainer(run.program)) {
-    throw InputError(
-        fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path with --program",
-                    run.name, run.program));
+  constexpr int kRanksAnyMachineTakes = 64;
+  Launch launch = launch_of(run, options.program);
+  if (launch.ranks > std::max<Index>(kRanksAnyMachineTakes, std::thread::hardware_concurrency()) &&
+      std::getenv("LOCKSTEP_MPIRUN") == nullptr) {
+    throw InputError(fmt::format("{} had {} ranks, too many for this machine; say in LOCKSTEP_MPIRUN how to start them",
+                                 run.name, launch.ranks));
   }
-  Launch launch = launch_of(run);
-  if (options.program) launch.program = std::filesystem::absolute(*options.program).string();
   const double fitting = std::min({std::max(kTimedMs / run.step_ms, kLeastSteps), run.steps, 1e9});
   launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(options.steps.value_or(std::llround(fitting)))});
   return launch;
 }
 
-void follow(const StoredFinding& finding, Launch& launch) {
+Launch following(const StoredFinding& finding, Launch launch) try {
   const Arguments& wanted = finding.launcher_flags;
   if (const std::optional<int> ranks =
           wanted.size() == 2 && wanted[0] == "-np" ? parse_number<int>(wanted[1]) : std::nullopt) {
     launch.ranks = std::clamp(*ranks, 1, launch.ranks);
   } else if (wanted == Arguments{"--bind-to", "none"}) {
     launch.launcher_flags = wanted;
+  } else if (!wanted.empty()) {
+    throw InputError(fmt::format("advice may not give mpirun \"{}\"", fmt::join(wanted, " ")));
   }
-  const Arguments advised = without_outputs_and_length(finding.flags);
+  const Arguments advised = flags_to_try(finding.flags);
   launch.flags.insert(launch.flags.end(), advised.begin(), advised.end());
+  return launch;
+} catch (const InputError& error) {
+  throw InputError(
+      fmt::format("the finding {} cannot be tried: {}; correct the run's summary.json", finding.cause, error.what()));
 }
 
 }  // namespace
@@ -61,6 +69,10 @@ Json verify_advice(const StoredRun& run, const VerifyOptions& options) {
   require_no_launcher("explain --verify");
   require_timed_steps(run);
   const Launch as_it_was = repeat_of(run, options);
+  Launch with_all = as_it_was;  // building it checks every finding before anything is run
+  for (const StoredFinding& finding : run.findings) {
+    if (can_be_tried(finding)) with_all = following(finding, with_all);
+  }
   const std::filesystem::path folder = create_folder_for_runs(options.out, "verify");
   verification["folder"] = folder.string();
 
@@ -90,13 +102,8 @@ Json verify_advice(const StoredRun& run, const VerifyOptions& options) {
                                       {"measured_gain_ms", before_ms - advised.step_ms},
                                       {"findings_left", left}});
   };
-  Launch with_all = as_it_was;
   for (const StoredFinding& finding : run.findings) {
-    if (!can_be_tried(finding)) continue;
-    Launch launch = as_it_was;
-    follow(finding, launch);
-    follow(finding, with_all);
-    check(finding.cause, launch, finding.predicted_step_ms);
+    if (can_be_tried(finding)) check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms);
   }
   if (verification["checks"].size() > 1) check("all together", with_all, std::nullopt);
   return verification;

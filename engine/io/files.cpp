@@ -40,7 +40,10 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 OutputFile::OutputFile(std::filesystem::path path, Mode mode)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
+    : path_(std::move(path)),
+      file_(std::fopen(path_.c_str(), mode == Mode::append   ? "ab"
+                                      : mode == Mode::create ? "wbx"
+                                                             : "wb")) {
   check(file_ != nullptr);
 }
 
@@ -67,7 +70,8 @@ void OutputFile::check(bool succeeded) const {
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
   const std::filesystem::path partial = path.string() + ".partial";
   try {
-    OutputFile file(partial);
+    std::filesystem::remove(partial);  // in a folder from someone else, it could be a link to any file
+    OutputFile file(partial, OutputFile::Mode::create);
     file.write(bytes);
     file.close();
     std::filesystem::rename(partial, path);
