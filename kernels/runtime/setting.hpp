@@ -115,6 +115,7 @@ inline constexpr Setting kGovernor{"governor"};
 inline constexpr Setting kGpus{"gpus"};
 inline constexpr Setting kIpc{"ipc"};
 inline constexpr Setting kMca{"mca"};
+inline constexpr Setting kRanks{"np"};
 inline constexpr Setting kShmSize{"shm-size"};
 
 }  // namespace setting
