@@ -1,4 +1,7 @@
+// Runs a model over a file's samples, and hands over its outputs in the order of that file.
 #pragma once
+
+#include <functional>
 
 #include "engine/data/prepare/stored_source.hpp"
 #include "engine/layers/model.hpp"
@@ -6,21 +9,24 @@
 
 namespace lockstep::predict {
 
-// A row of the prediction file: a sequence, a window or a step.
-struct Item {
-  Index position = 0;  // in the input
+// The model's output for a sequence, a window or a step.
+struct Output {
   const Stretch* sequence = nullptr;
   Index last_row = 0;
-  Index first_value = 0;  // in Outputs::values
+  std::span<const float> values;  // logits, standardised values, or an autoencoder's reconstruction error
 };
 
-struct Outputs {
-  std::vector<Item> items;    // in the order of the input
-  std::vector<float> values;  // as the model gives them: logits, or standardised values
-  bool of_steps = false;      // the items are windows or steps, not whole sequences
-};
+using OutputVisitor = std::function<void(const Output&)>;
 
-// A window gives its last step's output, even if the model has one for each step.
-Outputs run_model(Platform& platform, Model& model, StoredSource& source);
+// Whether the outputs belong to windows or steps, and not to whole sequences.
+bool has_outputs_by_step(const StoredSource& source);
+
+// A batch is packed by length. These are its slots in the order of the samples.
+std::vector<int> slots_by_id(const PackedIndex& index);
+
+// A window gives the output of its last step only. One batch of outputs is in memory at a time. If a table's rows were
+// regrouped, the outputs wait in a temporary file beside `out`.
+void for_each_output(Platform& platform, Model& model, StoredSource& source, const std::filesystem::path& out,
+                     const OutputVisitor& visit);
 
 }  // namespace lockstep::predict

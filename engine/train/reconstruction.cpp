@@ -17,26 +17,6 @@ struct Score {
   float error = 0;
 };
 
-void score_batch(const Batch& batch, ConstMatrix outputs, const SampleSource& source, Stream& stream,
-                 std::vector<Score>& scores) {
-  const std::vector<float> given = download<float>(outputs, stream);
-  const std::vector<float> wanted = download<float>(batch.targets, stream);
-  const PackedIndex& index = batch.layout.host;
-  for (int slot = 0; slot < index.sequences; ++slot) {
-    const int steps = index.lengths[slot];
-    double sum = 0;
-    for (int step = 0; step < steps; ++step) {
-      const Index first = index.row(slot, step) * outputs.cols;
-      for (Index at = first; at < first + outputs.cols; ++at) {
-        const double difference = static_cast<double>(given[at]) - wanted[at];
-        sum += difference * difference;
-      }
-    }
-    scores.push_back({source.origin_of(index.ids[slot]).position, index.ids[slot], steps,
-                      static_cast<float>(sum / static_cast<double>(steps * outputs.cols))});
-  }
-}
-
 // Each sample is scored on one rank, in whatever order the source gives.
 std::vector<Score> score_all(Platform& platform, Model& model, SampleSource& source, int micro_batches) {
   const Context context = platform.context();
@@ -45,7 +25,11 @@ std::vector<Score> score_all(Platform& platform, Model& model, SampleSource& sou
   for (Index step = 0; step < source.steps_per_epoch(); ++step) {
     const StepBatches batches = loader.next();
     for (const Batch& batch : batches.micro_batches) {
-      score_batch(batch, model.forward(batch, context)->outputs, source, context.stream, own);
+      const PackedIndex& index = batch.layout.host;
+      const std::vector<float> errors = sample_errors(batch, model.forward(batch, context)->outputs, context.stream);
+      for (int slot = 0; slot < index.sequences; ++slot) {
+        own.push_back({source.origin_of(index.ids[slot]).position, index.ids[slot], index.lengths[slot], errors[slot]});
+      }
     }
   }
 
@@ -61,6 +45,25 @@ std::vector<Score> score_all(Platform& platform, Model& model, SampleSource& sou
 }
 
 }  // namespace
+
+std::vector<float> sample_errors(const Batch& batch, ConstMatrix outputs, Stream& stream) {
+  const std::vector<float> given = download<float>(outputs, stream);
+  const std::vector<float> wanted = download<float>(batch.targets, stream);
+  const PackedIndex& index = batch.layout.host;
+  std::vector<float> errors(index.sequences);
+  for (int slot = 0; slot < index.sequences; ++slot) {
+    double sum = 0;
+    for (int step = 0; step < index.lengths[slot]; ++step) {
+      const Index first = index.row(slot, step) * outputs.cols;
+      for (Index at = first; at < first + outputs.cols; ++at) {
+        const double difference = static_cast<double>(given[at]) - wanted[at];
+        sum += difference * difference;
+      }
+    }
+    errors[slot] = static_cast<float>(sum / static_cast<double>(index.lengths[slot] * outputs.cols));
+  }
+  return errors;
+}
 
 std::string reconstruction_errors(Platform& platform, Model& model, SequenceData& data, int micro_batches) {
   std::string text = "id,error,steps,set,place\n";

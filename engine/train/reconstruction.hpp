@@ -1,5 +1,5 @@
-// How well an autoencoder gives back each sequence. One that is unlike those it trained on comes back badly, so this is
-// also a score for anomalies.
+// How well an autoencoder reconstructs each sequence. A sequence that is unlike the training data is reconstructed
+// badly, so the error is also an anomaly score.
 #pragma once
 
 #include "engine/data/prepare/sequence_data.hpp"
@@ -8,10 +8,11 @@
 
 namespace lockstep {
 
-// The text of a CSV file with a row a sample, in the order of the user's files: the training set, then the validation
-// set. A sample's error is the mean square over its steps and channels, in the units that the loss has.
-//
-// Communicates, and waits for the device. Only the root gets the text.
+// For each slot of the batch, the mean squared error over its steps and channels, in the units of the loss.
+std::vector<float> sample_errors(const Batch& batch, ConstMatrix outputs, Stream& stream);
+
+// The text of a CSV file with each sample's error, in the order of the user's files: the training set, then the
+// validation set. Every rank must call it, and only the root gets the text.
 std::string reconstruction_errors(Platform& platform, Model& model, SequenceData& data, int micro_batches);
 
 }  // namespace lockstep

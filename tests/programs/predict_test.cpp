@@ -1,6 +1,9 @@
 // From a table to predictions, with the programs.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <sstream>
@@ -49,7 +52,7 @@ class Predict : public ProgramTest {
     }
     return lines;
   }
-  void expect_refusal(const std::string& flags, const std::string& cause) const {
+  void expect_input_error(const std::string& flags, const std::string& cause) const {
     const Outcome outcome = run("lockstep predict --device cpu " + flags);
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, HasSubstr(cause));
@@ -90,8 +93,8 @@ TEST_F(Predict, GivesClassNamesAndProbabilitiesThatAreSafeInASpreadsheet) {
   EXPECT_NEAR(std::stod(lines[1][3]) + std::stod(lines[1][4]), 1, 1e-6);
 
   folder_.write("less.csv", "unit,hour,heat\na,0,341\n");
-  expect_refusal("--model run --data less.csv --out out.csv", "less.csv:1: it lacks the column \"load\"");
-  expect_refusal("--model run --data new.csv --out ./new.csv", "predict reads it");
+  expect_input_error("--model run --data less.csv --out out.csv", "less.csv:1: it lacks the column \"load\"");
+  expect_input_error("--model run --data new.csv --out ./new.csv", "this run reads it");
   EXPECT_EQ(cells_of("out.csv"), lines);
 }
 
@@ -102,6 +105,51 @@ TEST_F(Predict, ServesAnMlpWithSeveralTargets) {
   const Lines lines = cells_of("out.csv");
   EXPECT_EQ(lines.size(), 61U);
   EXPECT_THAT(lines[0], ::testing::IsSupersetOf({"prediction_wear", "prediction_load", "target_wear", "target_load"}));
+}
+
+// Each row of a few bytes gives 200 probabilities, so the output is far larger than the input.
+TEST_F(Predict, NeedsNoMoreMemoryForALargerOutput) {
+  constexpr int kClasses = 200;
+  constexpr int kRows = 20000;
+  std::string train = "unit,x,y\n";
+  for (int label = 0; label < kClasses; ++label) train += fmt::format("u,{},class{}\n", label, label);
+  folder_.write("train.csv", train);
+  run_for_json("train_mlp --device cpu --train train.csv --id unit --target y --steps 1 --out run");
+  const auto peak_kib = [&](int rows, bool interleaved) {
+    std::string text = "unit,x\n";
+    for (int row = 0; row < rows; ++row) text += fmt::format("u{},{}\n", interleaved ? row % 3 : 0, row % kClasses);
+    folder_.write("new.csv", text);
+    const std::string command = fmt::format(
+        "cd '{}' && ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=0 exec '{}/lockstep' predict --device cpu --model "
+        "run --data new.csv --out out.csv >/dev/null",
+        folder_.path().string(), programs_folder().string());
+    const pid_t child = fork();
+    if (child == 0) _exit(execl("/bin/sh", "sh", "-c", command.c_str(), nullptr));
+    int status = -1;
+    rusage usage{};
+    EXPECT_EQ(wait4(child, &status, 0, &usage), child);
+    EXPECT_EQ(status, 0);
+    return usage.ru_maxrss;
+  };
+  const long small = peak_kib(100, false);
+  for (const bool interleaved : {false, true}) {
+    // The model's raw outputs alone are 4 bytes a probability, and their text is three times that.
+    EXPECT_LT(peak_kib(kRows, interleaved) - small, kRows * kClasses * 2 / 1024) << "interleaved: " << interleaved;
+    EXPECT_GT(std::filesystem::file_size(folder_.path() / "out.csv"), 8U * kRows * kClasses);
+  }
+}
+
+TEST_F(Predict, LeavesTheOldFileAndNoOtherIfItFailsPartWay) {
+  run_for_json("train_mlp --device cpu --train log.csv --id unit --target wear --drop state --steps 1 --out run");
+  TensorFile model = read_safetensors(folder_.path() / "run/model.safetensors");
+  model.tensors["data.input_std"].values.back() = 1e-3F;
+  write_safetensors(folder_.path() / "run/model.safetensors", model);
+  folder_.write("mixed.csv", log_text(true) + "u0,10,300,3e38,1500,hot\n");
+  std::filesystem::create_directory(folder_.path() / "results");
+  folder_.write("results/out.csv", "old");
+  expect_input_error("--model run --data mixed.csv --out results/out.csv", "(mixed.csv:62) is not finite");
+  EXPECT_EQ(read_file(folder_.path() / "results/out.csv"), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path() / "results"), {}), 1);
 }
 
 TEST_F(Predict, OpensAModelOfFormat1) {
@@ -116,11 +164,11 @@ TEST_F(Predict, SaysWhyItCannotServeAModel) {
     write_safetensors(folder_.path() / "model", file);
     return fmt::format("--model model --data '{}' --out out.csv", fixture("pytorch/regress.ts").string());
   };
-  expect_refusal(with("model", "attention"), "train_attention");
-  expect_refusal(with("model", "conv"), "train_conv");
-  expect_refusal(with("hidden", "2000000000"), "it is damaged");
-  expect_refusal(with("lockstep_format", "2"), "upgrade");
-  expect_refusal(with("data", "{\"version\": 2}"), "from a later Lockstep");
+  expect_input_error(with("model", "attention"), "train_attention");
+  expect_input_error(with("model", "conv"), "train_conv");
+  expect_input_error(with("hidden", "2000000000"), "it is damaged");
+  expect_input_error(with("lockstep_format", "2"), "upgrade");
+  expect_input_error(with("data", "{\"version\": 2}"), "from a later Lockstep");
 }
 
 TEST_F(Predict, ThePyTorchExampleGivesTheSameValues) {

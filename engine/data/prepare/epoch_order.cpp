@@ -8,25 +8,27 @@
 namespace lockstep {
 
 EpochOrder::EpochOrder(Index samples, int batch, std::optional<RandomKey> shuffle)
-    : batch_(batch), shuffle_(shuffle), order_(samples) {
+    : samples_(samples), batch_(batch), shuffle_(shuffle) {
   require(samples > 0 && batch > 0, "a source has samples, and so has a batch");
 }
 
-std::span<const Index> EpochOrder::at(Index step) {
-  order_for(step / steps_per_epoch());
+std::vector<Index> EpochOrder::at(Index step) {
   const Index first = step % steps_per_epoch() * batch_;
-  return std::span(order_).subspan(first, std::min(batch_, std::ssize(order_) - first));
+  if (shuffle_) shuffle_for(step / steps_per_epoch());
+  std::vector<Index> ids(std::min(batch_, samples_ - first));
+  for (Index at = 0; at < std::ssize(ids); ++at) ids[at] = shuffle_ ? shuffled_[first + at] : first + at;
+  return ids;
 }
 
 // Fisher-Yates by hand, because std::shuffle may differ between the libraries of two machines in one job.
-void EpochOrder::order_for(Index epoch) {
-  if (epoch == ordered_epoch_) return;
-  ordered_epoch_ = epoch;
-  std::iota(order_.begin(), order_.end(), 0);
-  if (!shuffle_) return;
+void EpochOrder::shuffle_for(Index epoch) {
+  if (epoch == shuffled_epoch_) return;
+  shuffled_epoch_ = epoch;
+  shuffled_.resize(samples_);
+  std::iota(shuffled_.begin(), shuffled_.end(), Index{0});
   const RandomKey key = shuffle_->child(epoch);
-  for (std::size_t last = order_.size() - 1; last > 0; --last) {
-    std::swap(order_[last], order_[key.child(last).below(last + 1)]);
+  for (std::size_t last = shuffled_.size() - 1; last > 0; --last) {
+    std::swap(shuffled_[last], shuffled_[key.child(last).below(last + 1)]);
   }
 }
 

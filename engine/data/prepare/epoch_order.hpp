@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "kernels/runtime/random.hpp"
@@ -14,17 +13,17 @@ class EpochOrder {
   // Without a `shuffle` key the order is the set's own.
   EpochOrder(Index samples, int batch, std::optional<RandomKey> shuffle);
 
-  Index steps_per_epoch() const { return ceil_div(std::ssize(order_), batch_); }
-  // Valid until the next call.
-  std::span<const Index> at(Index step);
+  Index steps_per_epoch() const { return ceil_div(samples_, batch_); }
+  std::vector<Index> at(Index step);
 
  private:
-  void order_for(Index epoch);
+  void shuffle_for(Index epoch);
 
+  Index samples_;
   Index batch_;
   std::optional<RandomKey> shuffle_;
-  Index ordered_epoch_ = -1;
-  std::vector<Index> order_;
+  Index shuffled_epoch_ = -1;
+  std::vector<Index> shuffled_;  // takes 8 bytes a sample, so it is made only when it is needed
 };
 
 }  // namespace lockstep

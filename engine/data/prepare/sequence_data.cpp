@@ -27,23 +27,10 @@ SequenceData built_in_data(const DataOptions& options) {
                                        options.built_in.inputs, options.built_in.outputs, lengths)}};
 }
 
-ReadOptions training_read_options(const DataOptions& options) {
-  ReadOptions read{
-      .table = options.table,
-      .arrays = options.train_arrays,
-      .channels_first = options.channels_first,
-      .prefer_step_targets = options.target_per_step || options.changing_targets == ChangingTargets::per_step,
-      .targets = options.needs_targets ? TargetUse::required : TargetUse::ignored,
-      .task = options.task,
-      .exact_labels = options.exact_labels,
-      .missing = options.missing,
-      .window = options.window};
-  return options.recipe ? following(*options.recipe, read, *options.train) : read;
-}
-
 class FileLoader {
  public:
-  explicit FileLoader(const DataOptions& options) : options_(options), read_(training_read_options(options)) {}
+  explicit FileLoader(const DataOptions& options)
+      : options_(options), read_(read_options_for(options, *options.train)) {}
 
   SequenceData load() && {
     DataFile file = read_data_file(*options_.train, read_);
@@ -150,7 +137,7 @@ class FileLoader {
   Selection select_validation(const DataFile& training) {
     ReadOptions read = read_;
     read.arrays = options_.valid_arrays;
-    read.array_flags = "--valid-";
+    read.array_settings = {setting::kValidTargets, setting::kValidLengths};
     read.channels = shape_.inputs;
     read.task = shape_.task;
     read.prefer_step_targets = !training.target_change.empty();
@@ -222,16 +209,27 @@ SequenceData load_sequence_data(const DataOptions& options) {
   return options.train ? FileLoader(options).load() : built_in_data(options);
 }
 
-ReadOptions following(const DataRecipe& recipe, ReadOptions options, const std::filesystem::path& file) {
-  const ReadingRules& rules = recipe.rules;
-  options.like = rules.columns;
-  options.channels = std::ssize(recipe.normalization.inputs.mean);
-  options.task = recipe.classes.empty() ? Task::regress : Task::classify;
-  options.channels_first = options.channels_first || (rules.channels_first && is_npy_file(file));
-  options.exact_labels = options.exact_labels || rules.exact_labels;
-  if (options.missing == MissingPolicy::error) options.missing = rules.missing;
-  if (options.window == 0) options.window = rules.window;
-  return options;
+ReadOptions read_options_for(const DataOptions& options, const std::filesystem::path& file) {
+  ReadOptions read{
+      .table = options.table,
+      .arrays = options.train_arrays,
+      .channels_first = options.channels_first,
+      .prefer_step_targets = options.target_per_step || options.changing_targets == ChangingTargets::per_step,
+      .targets = options.needs_targets ? TargetUse::required : TargetUse::ignored,
+      .task = options.task,
+      .exact_labels = options.exact_labels,
+      .missing = options.missing,
+      .window = options.window};
+  if (!options.recipe) return read;
+  const ReadingRules& rules = options.recipe->rules;
+  read.like = rules.columns;
+  read.channels = std::ssize(options.recipe->normalization.inputs.mean);
+  read.task = options.recipe->classes.empty() ? Task::regress : Task::classify;
+  read.channels_first = read.channels_first || (rules.channels_first && is_npy_file(file));
+  read.exact_labels = read.exact_labels || rules.exact_labels;
+  if (read.missing == MissingPolicy::error) read.missing = rules.missing;
+  if (read.window == 0) read.window = rules.window;
+  return read;
 }
 
 }  // namespace lockstep

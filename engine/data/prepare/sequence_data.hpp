@@ -59,7 +59,7 @@ struct SequenceData {
 
 SequenceData load_sequence_data(const DataOptions& options);
 
-// For a file that is to be read as the recipe's was. What `options` sets stands.
-ReadOptions following(const DataRecipe& recipe, ReadOptions options, const std::filesystem::path& file);
+// How to read `file`. Whatever the options leave open is taken from their recipe, if they have one.
+ReadOptions read_options_for(const DataOptions& options, const std::filesystem::path& file);
 
 }  // namespace lockstep

@@ -9,18 +9,15 @@ StoredSource::StoredSource(SampleList samples, DataShape shape, BatchTargets tar
       targets_(targets),
       input_scaling_(normalization.inputs),
       target_scaling_(normalization.targets),
-      batch_(batch),
-      shuffle_(shuffle) {
-  require(batch > 0, "a batch has samples");
+      order_(samples_.size(), batch, shuffle) {
   require(shape.inputs == samples_.set().inputs.cols && shape.inputs == std::ssize(normalization.inputs.mean),
           "the samples, their shape and their scaling have the same channels");
   shape_.longest = samples_.longest();
 }
 
 std::vector<Sample> StoredSource::draw(Index step) {
-  if (!order_) order_.emplace(samples_.size(), batch_, shuffle_);
   std::vector<Sample> drawn;
-  for (const Index id : order_->at(step)) {
+  for (const Index id : order_.at(step)) {
     drawn.push_back({id, samples_.window() > 0 ? samples_.window() : static_cast<int>(samples_[id].length)});
   }
   return drawn;

@@ -20,9 +20,10 @@ class StoredSource final : public SampleSource {
                std::optional<RandomKey> shuffle);
 
   const SampleList& samples() const { return samples_; }
+  BatchTargets targets() const { return targets_; }
 
   DataShape shape() const override { return shape_; }
-  Index steps_per_epoch() const override { return ceil_div(samples_.size(), batch_); }
+  Index steps_per_epoch() const override { return order_.steps_per_epoch(); }
   std::vector<Sample> draw(Index step) override;
   SampleOrigin origin_of(Index id) const override { return samples_.origin_of(id); }
   bool fills_on_device() const override { return false; }
@@ -39,9 +40,7 @@ class StoredSource final : public SampleSource {
   BatchTargets targets_;
   Standardizer input_scaling_;
   Standardizer target_scaling_;
-  int batch_;
-  std::optional<RandomKey> shuffle_;
-  std::optional<EpochOrder> order_;  // made at the first draw: it is 8 bytes a sample
+  EpochOrder order_;
 };
 
 }  // namespace lockstep

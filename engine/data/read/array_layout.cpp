@@ -123,8 +123,8 @@ ArrayLayout lay_out_arrays(const std::filesystem::path& path, const ReadOptions&
   if (options.arrays.targets && options.targets != TargetUse::ignored) {
     add_targets(set, NpyArray(*options.arrays.targets), steps, options);
   } else if (options.targets == TargetUse::required) {
-    fail(inputs,
-         fmt::format("an array holds only the inputs; give the targets with {}targets FILE.npy", options.array_flags));
+    fail(inputs, fmt::format("an array holds only the inputs; give the targets with {} FILE.npy",
+                             options.array_settings.targets));
   }
   return layout;
 }

@@ -3,6 +3,7 @@
 
 #include "engine/data/read/missing.hpp"
 #include "engine/data/read/table/options.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
@@ -18,11 +19,17 @@ struct ArrayFiles {
   std::optional<std::filesystem::path> lengths;
 };
 
+// The settings that gave those arrays, for messages.
+struct ArraySettings {
+  Setting targets = setting::kTrainTargets;
+  Setting lengths = setting::kTrainLengths;
+};
+
 struct ReadOptions {
   TableOptions table;
   std::optional<TableColumns> like;  // another table, whose columns this one must have
   ArrayFiles arrays;
-  std::string array_flags = "--train-";  // how the flags that give `arrays` begin, for messages
+  ArraySettings array_settings;
   bool channels_first = false;
   bool prefer_step_targets = true;  // for an array of targets that could be [sequences, steps] or [sequences, targets]
   Index channels = 0;               // if known: tells [steps, channels] from [sequences, steps]
