@@ -66,10 +66,13 @@ inline constexpr Setting kWidths{"widths"};
 inline constexpr Setting kAccumulate{"accumulate"};
 inline constexpr Setting kBatch{"batch"};
 inline constexpr Setting kClip{"clip"};
+inline constexpr Setting kEpochs{"epochs"};
 inline constexpr Setting kInit{"init"};
 inline constexpr Setting kLr{"lr"};
 inline constexpr Setting kOptimizer{"optimizer"};
+inline constexpr Setting kPatience{"patience"};
 inline constexpr Setting kSteps{"steps"};
+inline constexpr Setting kWarmup{"warmup"};
 
 // The device and the exchange.
 inline constexpr Setting kBucketMib{"bucket-mib"};
