@@ -94,6 +94,9 @@ inline constexpr Setting kOverwrite{"overwrite"};
 inline constexpr Setting kProfile{"profile"};
 inline constexpr Setting kResume{"resume"};
 
+// The benchmarks.
+inline constexpr Setting kBytes{"bytes"};
+
 // The deliberate mistakes, and their corrections.
 inline constexpr Setting kBalanced{"balanced"};
 inline constexpr Setting kCachedAllocation{"cached-allocation"};
@@ -117,6 +120,7 @@ inline constexpr Setting kCpusPerTask{"cpus-per-task"};
 inline constexpr Setting kGovernor{"governor"};
 inline constexpr Setting kGpus{"gpus"};
 inline constexpr Setting kIpc{"ipc"};
+inline constexpr Setting kMax{"max"};
 inline constexpr Setting kMca{"mca"};
 inline constexpr Setting kRanks{"np"};
 inline constexpr Setting kShmSize{"shm-size"};
