@@ -121,7 +121,7 @@ Index Flags::parse_integer(const std::string& name, const std::string& text, Ind
 }
 
 double Flags::parse_real(const std::string& name, const std::string& text, Bounds bounds) {
-  // Judged as the float it may become, so that 0.999999999 does not pass for "below 1".
+  // The value is also checked as a float, so that 0.999999999 does not pass for "below 1".
   const std::optional<double> number = parse_number<double>(text);
   const auto within = [&](double value) {
     return (bounds.open_below ? value > bounds.least : value >= bounds.least) &&

@@ -69,13 +69,13 @@ class Flags {
                 const std::string& help);
   // Takes every argument that is no flag of this program's, in order.
   void pass_on(Arguments& target) { passed_on_ = &target; }
-  // Accepted, but not listed in --help.
+  // The toggle is accepted, but not listed in --help.
   void hidden_toggle(const std::string& name, std::function<void()> when_given);
   // A name without dashes is positional.
   void add(const std::string& name, const std::string& kind, const std::string& help,
            const std::function<void(const std::string&)>& take);
 
-  // Communicates. False if it only printed the help or the version. Bad flags are a SharedFailure.
+  // Communicates. Returns false if it only printed the help or the version. Bad flags are a SharedFailure.
   bool parse(const World& world, const Arguments& arguments);
   // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
   std::vector<GivenFlag> parse_stored(const Arguments& arguments);

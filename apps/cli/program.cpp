@@ -15,7 +15,7 @@
 namespace lockstep {
 namespace {
 
-// Needed before MPI starts, and so before the flags are parsed. That is where a bad value is reported.
+// The timeout is needed before MPI starts, and so before the flags are parsed. A bad value is reported then.
 double timeout_in(const Arguments& arguments) {
   double seconds = kDefaultTimeoutSeconds;
   for (const auto& [name, value] : spelled_flags(arguments)) {
@@ -71,11 +71,16 @@ void print_error(const std::string& message) {
   std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, spell_settings(message).c_str());
 }
 
-void print_now(const std::string& text) {
+std::error_code try_to_print(const std::string& text) {
   const std::string spelt = spell_settings(text);
-  if (std::fwrite(spelt.data(), 1, spelt.size(), stdout) != spelt.size() || std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write to the standard output");
-  }
+  const bool written = std::fwrite(spelt.data(), 1, spelt.size(), stdout) == spelt.size() && std::fflush(stdout) == 0;
+  return {written ? 0 : errno, std::generic_category()};
+}
+
+void print_now(const std::string& text) {
+  const std::error_code error = try_to_print(text);
+  if (error == std::errc::broken_pipe) StopSignals::die_of(SIGPIPE);
+  if (error) throw std::system_error(error, "cannot write to the standard output");
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "comm/world/world.hpp"
@@ -17,9 +18,13 @@ int run_program(int argc, char** argv, const ProgramBody& body);
 
 std::string version_line();
 
-// Both write each setting that the text refers to as its flag. This one writes to stderr, after the program's name.
+// All three write each setting that the text refers to as its flag. This one writes to stderr, after the program's
+// name.
 void print_error(const std::string& message);
-// This one writes to stdout at once, since under mpirun that is a pipe. It throws if it cannot.
+// This one writes to stdout at once, since under mpirun that is a pipe. It throws if it cannot, and ends the
+// program quietly if the reader has gone.
 void print_now(const std::string& text);
+// This one returns the error instead, for a program that has work to save.
+std::error_code try_to_print(const std::string& text);
 
 }  // namespace lockstep

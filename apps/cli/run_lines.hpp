@@ -8,7 +8,7 @@ namespace lockstep {
 std::string opening_lines(const RunDescription& run, const ModelIntroduction& model, const SequenceData& data,
                           const TrainingOptions& options, Index first_step, Index steps);
 
-// Empty for a run that simply reached its last step.
+// This is empty for a run that simply reached its last step.
 std::string ending_lines(const TrainingResult& result, const TrainingOptions& options, Index steps_per_epoch,
                          const std::filesystem::path& folder);
 

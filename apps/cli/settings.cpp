@@ -8,6 +8,7 @@
 #include <set>
 
 #include "apps/cli/training_flags.hpp"
+#include "engine/data/text/words.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/layers/model.hpp"
 
@@ -15,16 +16,18 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kDataName = "the data (--train, --valid)";
-constexpr const char* kOff = "off";
+constexpr const char* kInputNames = "the list of input columns";
+constexpr const char* kTargetNames = "the list of target columns";
+constexpr const char* kClassNames = "the list of classes";
 
 // `names` has a space after each.
 bool is_among(const std::string& name, std::string_view names) {
   return names.find(name + " ") != std::string_view::npos;
 }
 
-// They change neither the result nor what a rank says to the others. How a table was saved is among them, since the
-// samples that come of it are compared.
-bool is_a_ranks_own(const std::string& name) {
+// These flags change neither the result nor what a rank says to the others. Those that say how a table was saved are
+// among them, since the samples read from it are compared.
+bool may_differ_between_ranks(const std::string& name) {
   return is_among(
       name,
       "--out --overwrite --json --threads --memory-limit --timeout --accumulate --slow-rank --slow-loader "
@@ -32,9 +35,9 @@ bool is_a_ranks_own(const std::string& name) {
       "--pinned-copies --pad-to --raw-allocation --cached-allocation --separator --decimal --dates --header ");
 }
 
-// They change how far a run goes, or its result only by rounding.
+// These change how far a run goes, or its result only by rounding.
 bool may_change_on_resuming(const std::string& name) {
-  return is_a_ranks_own(name) || names_an_input_file(name) || name.ends_with("-kernel") ||
+  return may_differ_between_ranks(name) || names_an_input_file(name) || name.ends_with("-kernel") ||
          is_among(name,
                   "--steps --epochs --resume --checkpoint-every --device --precision --comm --bucket-mib --errors "
                   "--grad-precision --profile --no-shard --shard --unbalanced --balanced --no-overlap --overlap ");
@@ -45,14 +48,15 @@ void add_word(std::string& text, const std::string& word) {
   text += word;
 }
 
-// So that 1e-3 is 0.001.
+// Gives each number one spelling, so that 1e-3 equals 0.001.
 std::string canonical(const std::string& value) {
   if (value.empty()) return "given";
+  if (const std::optional<Index> whole = parse_number<Index>(value)) return std::to_string(*whole);
   const std::optional<double> number = parse_number<double>(value);
-  return number && !parse_number<Index>(value) ? fmt::format("{}", *number) : value;
+  return number ? fmt::format("{}", *number) : value;
 }
 
-Settings flags_but(const Arguments& arguments, bool (*is_left_out)(const std::string&)) {
+Settings flags_except(const Arguments& arguments, bool (*is_left_out)(const std::string&)) {
   Settings settings;
   for (const auto& [name, value] : spelled_flags(arguments)) {
     if (is_left_out(name)) continue;
@@ -72,9 +76,61 @@ Settings settings_of_a_rank(std::string_view bytes) {
   Arguments arguments;
   for (; !bytes.empty(); bytes.remove_prefix(arguments.back().size() + 1))
     arguments.emplace_back(bytes.substr(0, bytes.find('\0')));
-  Settings settings = flags_but(arguments, is_a_ranks_own);
+  Settings settings = flags_except(arguments, may_differ_between_ranks);
   settings["the program"] = arguments.front();
   return settings;
+}
+
+// Removes what cannot tell two runs apart: a flag that spells out its default, and one whose effect is compared in
+// another way. A checkpoint omits the flags that were not given, so these defaults are part of its format.
+Settings meaning_of(Settings settings) {
+  const std::string kind = settings["the model's kind"];
+  const std::string width = kind == "attention" ? "16" : "512";
+  const Settings defaults{{"--missing", "error"},
+                          {"--dropout", "0"},
+                          {"--noise", "0.5"},
+                          {"--images", "9"},
+                          {"--size", "512x512"},
+                          {"--lengths", "ramp"},
+                          {"--inputs", width},
+                          {"--outputs", width},
+                          {"--window", kind == "mlp" ? "1" : "0"},
+                          {"--max-length", kind == "attention" ? "32" : "245"}};
+  // The data's fingerprint, the names in it and the model's description show the effects of these.
+  std::string redundant = "--id --time --target --drop --task --layout --unidirectional ";
+  if (kind == "mlp" || kind == "conv") redundant += "--hidden --layers --inputs --outputs ";
+  if (settings.contains("--backward")) redundant += "--forward-only --backward ";
+  if (!settings.contains(kDataName)) redundant += "--missing ";
+
+  Settings meaning;
+  for (auto [name, value] : settings) {
+    const bool is_flag = name.starts_with("--");
+    if (is_flag && settings.contains("the model's " + name.substr(2))) continue;
+    if (is_flag) value = canonical(value.substr(value.rfind(' ') + 1));  // of several, the last counts
+    if (name == "--size" && value.find('x') == std::string::npos) value = fmt::format("{0}x{0}", value);
+    if (!is_among(name, redundant) && !(defaults.contains(name) && defaults.at(name) == value)) meaning[name] = value;
+  }
+  if (!meaning.contains("--lengths")) meaning.erase("--max-length");  // ramp does not use it
+  return meaning;
+}
+
+std::string differences(const Settings& one, const std::string& where, const Settings& other,
+                        const std::string& elsewhere) {
+  std::set<std::string> names;
+  for (const Settings* settings : {&one, &other}) {
+    for (const auto& setting : *settings) names.insert(setting.first);
+  }
+  std::vector<std::string> clauses;
+  for (const std::string& name : names) {
+    const auto value_in = [&](const Settings& settings) {
+      return settings.contains(name) ? settings.at(name) : "not given";
+    };
+    if (value_in(one) == value_in(other)) continue;
+    clauses.push_back(name == kDataName ? fmt::format("{} is not that {}", name, elsewhere)
+                                        : fmt::format("{} is {} {} but {} {}", name, value_in(one), where,
+                                                      value_in(other), elsewhere));
+  }
+  return fmt::to_string(fmt::join(clauses, "; "));
 }
 
 }  // namespace
@@ -99,12 +155,12 @@ std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& 
 void require_same_flags(const World& world, const Arguments& arguments) {
   const std::string program = fmt::format("{} of {}", program_invocation_short_name, version_line());
   const std::vector<std::string> commands = world.gather(joined({program}) + joined(arguments));
-  const Settings roots = settings_of_a_rank(commands.front());
+  const Settings on_root = settings_of_a_rank(commands.front());
   for (int rank = 1; rank < world.size(); ++rank) {
-    const std::string unlike =
-        differences(settings_of_a_rank(commands[rank]), fmt::format("on rank {}", rank), roots, "on rank 0");
-    if (unlike.empty()) continue;
-    throw SharedFailure(fmt::format("the ranks were given different flags: {}; give all the same", unlike),
+    const std::string found =
+        differences(settings_of_a_rank(commands[rank]), fmt::format("on rank {}", rank), on_root, "on rank 0");
+    if (found.empty()) continue;
+    throw SharedFailure(fmt::format("the ranks were given different flags: {}; give all the same", found),
                         kExitBadInput);
   }
 }
@@ -122,7 +178,7 @@ void require_same_fingerprint(const World& world, const std::string& flags, std:
 // Where the value in force is known it replaces the spelling, so that a default equals the same value given.
 Settings result_settings(const Arguments& arguments, const TrainingOptions& options, const Model& model,
                          const SequenceData& data) {
-  Settings settings = flags_but(arguments, may_change_on_resuming);
+  Settings settings = flags_except(arguments, may_change_on_resuming);
   const auto set = [&](const std::string& name, const auto& value) { settings[name] = fmt::format("{}", value); };
   const OptimizerOptions& optimizer = options.trainer.optimizer;
   set("--batch", options.data.batch);
@@ -132,7 +188,7 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
   set("--weight-decay", optimizer.decay());
   set("--warmup", optimizer.schedule.warmup_steps);
   set("--schedule", name_of(optimizer.schedule.kind));
-  set("--clip", optimizer.clip ? fmt::format("{}", *optimizer.clip) : kOff);
+  set("--clip", optimizer.clip ? fmt::format("{}", *optimizer.clip) : "off");
   set("--min-delta", options.early_stopping.min_delta);
   for (const auto& [key, value] : model.describe()) {
     const std::string flag = fmt::format("--{}", key);
@@ -141,26 +197,27 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
         value);
   }
   if (options.data.train) set(kDataName, data.fingerprint);
+  const auto set_names = [&](const char* key, const std::vector<std::string>& names) {
+    settings[key] = fmt::format("({})", fmt::join(names, ", "));
+  };
+  if (!data.classes.empty()) set_names(kClassNames, data.classes);
+  if (data.rules && data.rules->columns && data.rules->columns->has_header) {
+    set_names(kInputNames, names_of(data.rules->columns->inputs));
+    set_names(kTargetNames, names_of(data.rules->columns->targets));
+  }
   return settings;
 }
 
-std::string differences(const Settings& one, const std::string& where, const Settings& other,
-                        const std::string& elsewhere) {
-  std::set<std::string> names;
-  for (const Settings* settings : {&one, &other}) {
-    for (const auto& setting : *settings) names.insert(setting.first);
+std::string changes_since(const Settings& stored, const Settings& now) {
+  Settings before = meaning_of(stored);
+  Settings after = meaning_of(now);
+  // An older checkpoint has no names, and neither has a table without a header.
+  for (const char* names : {kInputNames, kTargetNames, kClassNames}) {
+    if (before.contains(names) && after.contains(names) && folded(before[names]) != folded(after[names])) continue;
+    before.erase(names);
+    after.erase(names);
   }
-  std::vector<std::string> clauses;
-  for (const std::string& name : names) {
-    const auto value_in = [&](const Settings& settings) {
-      return settings.contains(name) ? settings.at(name) : "not given";
-    };
-    if (value_in(one) == value_in(other)) continue;
-    clauses.push_back(name == kDataName ? fmt::format("{} is not that {}", name, elsewhere)
-                                        : fmt::format("{} is {} {} but {} {}", name, value_in(one), where,
-                                                      value_in(other), elsewhere));
-  }
-  return fmt::to_string(fmt::join(clauses, "; "));
+  return differences(after, "now", before, "in the checkpoint");
 }
 
 }  // namespace lockstep

@@ -7,17 +7,19 @@
 #include "apps/cli/settings.hpp"
 #include "engine/io/fingerprint.hpp"
 #include "engine/run/model_file.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
 
 StartingWeights weights_from(std::filesystem::path path, Model& model, const SequenceData& data) {
-  if (std::filesystem::is_directory(path)) path /= "model.safetensors";
+  if (std::filesystem::is_directory(path)) path /= kModelName;
   verify_if_checkpoint(path);
   return read_weights(path, model, data);
 }
 
-// `needed` is false for a finished run that is asked for nothing more, which is done whatever became of the file.
+// `needed` is false for a finished run that is asked for nothing more, as that is done even if its checkpoint is
+// damaged.
 std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Settings& settings, bool needed) {
   const std::optional<std::filesystem::path> path = folder.latest_checkpoint();
   if (!path) return std::nullopt;
@@ -27,16 +29,15 @@ std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Set
   } catch (const InputError& error) {
     if (!needed) return std::nullopt;
     throw InputError(
-        fmt::format("cannot resume from the checkpoint: {}. Put back a copy, or pass --overwrite in place of --resume "
-                    "to start afresh",
-                    error.what()));
+        fmt::format("cannot resume from the checkpoint: {}. Put back a copy, or pass {} in place of {} to start afresh",
+                    error.what(), setting::kOverwrite, setting::kResume));
   }
-  const std::string unlike = differences(settings, "now", checkpoint.settings, "in the checkpoint");
-  if (unlike.empty()) return checkpoint;
+  const std::string changes = changes_since(checkpoint.settings, settings);
+  if (changes.empty()) return checkpoint;
   throw InputError(
       fmt::format("cannot resume {} with what would change its result: {}. Repeat the run's own command, or start a "
-                  "new run from its weights with --init {}",
-                  folder.path().string(), unlike, path->string()));
+                  "new run from its weights with {} {}",
+                  folder.name().string(), changes, setting::kInit, path->string()));
 }
 
 std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptions& options, const Settings& settings,
@@ -49,14 +50,14 @@ std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptio
   if (finished && (!wants_more || !checkpoint)) {
     RunStart start{.steps = finished->steps, .already_finished = true};
     if (wants_more) {
-      start.notes.push_back(fmt::format(
-          "It has no checkpoint, so it cannot go on to step {}. --init {} starts a new run from its weights.", steps,
-          folder.model_path().string()));
+      start.notes.push_back(
+          fmt::format("It has no checkpoint, so it cannot go on to step {}. {} {} starts a new run from its weights.",
+                      steps, setting::kInit, folder.name().string()));
     }
     try {
-      start.state.weights = read_weights(folder.model_path(), model, data).flat;
+      start.state.weights = read_weights(folder.path() / kModelName, model, data).flat;
     } catch (const InputError&) {
-      // It is finished all the same. Only what a trainer does after training needs them.
+      // It is finished all the same. Only after_training needs the weights.
     }
     return start;
   }
@@ -65,8 +66,8 @@ std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptio
   RunStart start{state_in(*checkpoint, model.parameters()), length_given ? steps : checkpoint->planned_steps};
   const Index step = checkpoint->position.step;
   if (step > start.steps) {
-    throw InputError(fmt::format("{} is already at step {}, past the {} asked for; raise --steps or --epochs",
-                                 folder.path().string(), step, start.steps));
+    throw InputError(fmt::format("{} is already at step {}, past the {} asked for; raise {} or {}",
+                                 folder.name().string(), step, start.steps, setting::kSteps, setting::kEpochs));
   }
   if (options.trainer.optimizer.schedule.kind == ScheduleKind::cosine && start.steps != checkpoint->planned_steps) {
     start.notes.push_back(
@@ -88,12 +89,13 @@ RunStart start_afresh(const World& world, const TrainingOptions& options, Model&
     start.notes = std::move(weights.notes);
   });
   if (const Index warmup = options.trainer.optimizer.schedule.warmup_steps; warmup > steps && steps > 0) {
-    start.notes.push_back(fmt::format("The run ends before its warm-up does: --warmup {} counts steps.", warmup));
+    start.notes.push_back(
+        fmt::format("The run ends before its warm-up does: {} {} counts steps.", setting::kWarmup, warmup));
   }
   if (options.init) {
     Fingerprint fingerprint;
     fingerprint.add(std::as_bytes(std::span(start.state.weights)));
-    require_same_fingerprint(world, "--init", fingerprint.value());
+    require_same_fingerprint(world, fmt::to_string(setting::kInit), fingerprint.value());
   }
   return start;
 }
@@ -103,15 +105,15 @@ std::optional<RunStart> start_from_folder(const World& world, const RunFolder* f
                                           Index steps) {
   std::optional<RunStart> found;
   world.agree([&] {
-    if (folder != nullptr) found = read_folder(*folder, options, settings, model, data, steps);
+    if (folder != nullptr) folder->use([&] { found = read_folder(*folder, options, settings, model, data, steps); });
   });
   const bool exists = found.has_value();
   RunStart start = std::move(found).value_or(RunStart());
-  std::array<Index, 3> roots{exists, start.steps, start.already_finished};
-  world.broadcast(std::as_writable_bytes(std::span(roots)));
-  if (roots[0] == 0) return std::nullopt;
-  start.steps = roots[1];
-  start.already_finished = roots[2] != 0;
+  std::array<Index, 3> on_root{exists, start.steps, start.already_finished};
+  world.broadcast(std::as_writable_bytes(std::span(on_root)));
+  if (on_root[0] == 0) return std::nullopt;
+  start.steps = on_root[1];
+  start.already_finished = on_root[2] != 0;
   share(world, start.state);
   return start;
 }

@@ -1,4 +1,4 @@
-// Where a run starts: from new weights, from --init, or from its checkpoint.
+// Where a run starts: from new weights, from saved ones, or from its checkpoint.
 #pragma once
 
 #include "apps/cli/training_flags.hpp"
@@ -8,16 +8,16 @@
 namespace lockstep {
 
 struct RunStart {
-  TrainingState state;  // at step 0, only weights
+  TrainingState state;  // at step 0 it has only weights
   Index steps = 0;      // where to stop
   bool already_finished = false;
   std::vector<std::string> notes;  // on rank 0
 };
 
-// Both communicate. `steps` is what the flags, or else the defaults, ask for.
+// Both communicate. `steps` is what the settings, or else the defaults, ask for.
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps);
-// Nothing if there is nothing to resume. Only rank 0 has the folder.
+// Returns nothing if there is nothing to resume. Only rank 0 has the folder.
 std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
                                           const Settings& settings, Model& model, const SequenceData& data,
                                           Index steps);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include "apps/cli/progress.hpp"
 #include "apps/cli/run_lines.hpp"
@@ -14,9 +15,12 @@
 #include "engine/train/divergence.hpp"
 #include "engine/train/memory_advice.hpp"
 #include "engine/train/trainer.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
+
+namespace fs = std::filesystem;
 
 Index planned_steps(const TrainingOptions& options, const ModelIntroduction& model, Index steps_per_epoch,
                     DeviceKind device, std::vector<std::string>& notes) {
@@ -25,8 +29,8 @@ Index planned_steps(const TrainingOptions& options, const ModelIntroduction& mod
   if (options.steps) return *options.steps;
   if (options.data.train) return kDefaultEpochs * steps_per_epoch;
   if (device == DeviceKind::cuda || model.cpu_steps == model.gpu_steps) return model.gpu_steps;
-  notes.push_back(fmt::format("On a CPU the built-in workload runs only {} steps, not {}. --steps sets another number.",
-                              model.cpu_steps, model.gpu_steps));
+  notes.push_back(fmt::format("On a CPU the built-in workload runs only {} steps, not {}. {} sets another number.",
+                              model.cpu_steps, model.gpu_steps, setting::kSteps));
   return model.cpu_steps;
 }
 
@@ -66,8 +70,13 @@ class TrainingRun {
   }
 
  private:
-  void say(const std::string& text) const {
-    if (world_.is_root() && !options_.json && !text.empty()) print_now(text);
+  // Output that fails stops the run as a signal does, so that the work is saved first.
+  void print(const std::string& text) {
+    if (!output_error_) output_error_ = try_to_print(text);
+  }
+
+  void say(const std::string& text) {
+    if (world_.is_root() && !options_.json && !text.empty()) print(text);
   }
 
   void open_folder() {
@@ -81,9 +90,11 @@ class TrainingRun {
 
   void find_start() {
     if (options_.early_stopping.on() && !data_.valid) {
-      throw SharedFailure("--patience needs data to validate on; give --valid or --holdout", kExitBadInput);
+      throw SharedFailure(fmt::format("{} needs data to validate on; give {} or {}", setting::kPatience,
+                                      setting::kValid, setting::kHoldout),
+                          kExitBadInput);
     }
-    require_same_fingerprint(world_, "--train or --valid", data_.fingerprint);
+    require_same_fingerprint(world_, fmt::format("{} or {}", setting::kTrain, setting::kValid), data_.fingerprint);
     std::vector<std::string> notes;
     const Index steps =
         planned_steps(options_, introduction_, data_.train->steps_per_epoch(), platform_.device().info().kind, notes);
@@ -107,7 +118,7 @@ class TrainingRun {
     }
     if (!folder_) return;
     print_now(options_.json ? folder_->finished_run().value_or(FinishedRun()).summary
-                            : fmt::format("The run in {} has already finished, at step {}.\n", folder_->path().string(),
+                            : fmt::format("The run in {} has already finished, at step {}.\n", folder_->name().string(),
                                           start_.steps));
     for (const std::string& note : start_.notes) print_error(note);
   }
@@ -119,7 +130,7 @@ class TrainingRun {
              platform_.loader_plan(start_.steps, options_.micro_batches), options_.trainer};
     plan_.loading.first_step = start_.state.position.step;
     plan_.options.optimizer.schedule.total_steps = start_.steps;
-    std::exception_ptr shortage;  // it is explained by this rank alone
+    std::exception_ptr shortage;  // this rank explains it alone
     world_.agree([&] {
       model_.parameters().upload(start_.state.weights, platform_.compute());
       apply_diagnosis_options(options_.diagnosis, platform_, plan_);
@@ -137,7 +148,7 @@ class TrainingRun {
     start_.state = {.position = start_.state.position, .best_weights = std::move(start_.state.best_weights)};
   }
 
-  // Last, so that a run that is refused leaves no folder.
+  // This comes last, so that a run with bad settings leaves no folder.
   void begin_folder() {
     if (!options_.resume) open_folder();
     saved_step_ = start_.state.position.step;
@@ -189,7 +200,7 @@ class TrainingRun {
               next_step_ = step;
               if (watched_) watched_->begin_step(step);
             },
-        .wants_to_stop = [&] { return signals != nullptr && signals->stop_requested(); },
+        .wants_to_stop = [&] { return output_error_ || (signals != nullptr && signals->stop_requested()); },
         .on_last_step =
             [&] {
               defer_signals(false);
@@ -213,26 +224,54 @@ class TrainingRun {
     }
   }
 
-  void save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
+  // Communicates. Rank 0 writes to the folder. If that has been removed, `rescue` gets a new folder for the weights.
+  void write_to_folder(const std::function<void()>& write, const std::function<void(const fs::path&)>& rescue) {
     world_.agree([&] {
       if (!folder_) return;
+      try {
+        folder_->use(write);
+      } catch (const std::runtime_error&) {
+        if (!folder_->was_removed()) throw;
+        const std::string removed = fmt::format("the folder {} was removed during the run", folder_->name().string());
+        if (platform_.rehearsal()) throw std::runtime_error(removed);
+        const fs::path other = create_new_folder("rescued-");
+        rescue(other);
+        throw std::runtime_error(fmt::format("{}; the weights were saved in {} instead", removed, other.string()));
+      }
+    });
+  }
+
+  void save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
+    const auto save_to = [&](const fs::path& path) {
       Checkpoint checkpoint =
           capture(position, best_weights, model_.parameters(), stepper_->optimizer(), platform_.compute());
       checkpoint.settings = settings_;
       checkpoint.planned_steps = start_.steps;
-      try {
-        write_checkpoint(folder_->prepare_checkpoint(), std::move(checkpoint));
-      } catch (const std::runtime_error& error) {
-        throw std::runtime_error(
-            fmt::format("no checkpoint of step {}: {}{}", position.step, error.what(), what_stands()));
-      }
-    });
+      write_checkpoint(path, std::move(checkpoint));
+    };
+    write_to_folder(
+        [&] {
+          try {
+            save_to(folder_->prepare_checkpoint());
+          } catch (const std::runtime_error& error) {
+            throw std::runtime_error(
+                fmt::format("no checkpoint of step {}: {}{}", position.step, error.what(), last_checkpoint_note()));
+          }
+        },
+        [&](const fs::path& other) {
+          save_to(other / kCheckpointName);
+          save_model_in(other);
+        });
     saved_step_ = position.step;
   }
 
-  std::string what_stands() const {
+  void save_model_in(const fs::path& folder) { save_model(folder / kModelName, model_, data_, platform_.compute()); }
+
+  std::string last_checkpoint_note() const {
     const auto path = folder_ && saved_step_ > 0 ? folder_->latest_checkpoint() : std::nullopt;
-    return path ? fmt::format(". The checkpoint of step {} stands, in {}", saved_step_, path->string()) : "";
+    if (!path) return "";
+    return fmt::format(". The checkpoint of step {} stands, in {}", saved_step_,
+                       (folder_->name() / path->filename()).string());
   }
 
   // Both explanations run steps of their own, so the stepper that failed must make room.
@@ -243,14 +282,16 @@ class TrainingRun {
       world_.announce(fmt::format("the search for the bad samples of step {}", failure.step));
       stepper_.reset();
       const std::string blame = blame_samples(platform_, model_, plan_, failure.step);
-      throw SharedFailure(fmt::format("{}. {}{}", failure.what(), blame, what_stands()), kExitFailure);
+      throw SharedFailure(fmt::format("{}. {}{}", failure.what(), blame, last_checkpoint_note()), kExitFailure);
     } catch (const OutOfMemory& error) {
       if (error.allocator_name != name_of(platform_.device().info().kind)) {
-        throw std::runtime_error(error.shortfall + " by batches on their way to the device; lower --batch");
+        throw std::runtime_error(
+            fmt::format("{} by batches on their way to the device; lower {}", error.shortfall, setting::kBatch));
       }
       const std::string shortage = describe_shortage(error, model_.parameters(), plan_);
       if (world_.watchdog() != nullptr)
-        world_.watchdog()->fail_soon(shortage + ". Raise --accumulate, which gives the same result");
+        world_.watchdog()->fail_soon(
+            fmt::format("{}. Raise {}, which gives the same result", shortage, setting::kAccumulate));
       platform_.exchange().synchronize();
       stepper_.reset();
       throw std::runtime_error(
@@ -260,26 +301,40 @@ class TrainingRun {
 
   // A run that was stopped does not replace a finished one.
   void conclude(RunDiagnosis& diagnosis, const RunDescription& description, const TrainingResult& result) {
-    RunFolder* const target = folder_ && (result.finished || !folder_->keeps_a_finished_run()) ? &*folder_ : nullptr;
-    world_.agree([&] {
-      if (target == nullptr) return;
-      target->take_over();
-      if (platform_.rehearsal()) {
-        std::filesystem::remove(target->model_path());
-      } else {
-        save_model(target->model_path(), model_, data_, platform_.compute());
-      }
-    });
+    const bool replaces = folder_ && (result.finished || !folder_->keeps_a_finished_run());
+    const auto rescue = [&](const fs::path& other) { save_model_in(other); };
+    write_to_folder(
+        [&] {
+          if (!replaces) return;
+          folder_->take_over();
+          if (platform_.rehearsal()) {
+            fs::remove(folder_->path() / kModelName);
+          } else {
+            save_model_in(folder_->path());
+          }
+        },
+        rescue);
     if (result.finished) introduction_.after_training();
     world_.or_abort([&] { diagnosis.conclude(std::move(stepper_), make_stepper_, description, result); });
+    write_to_folder(
+        [&] {
+          if (!replaces) return;
+          diagnosis.write_trace_and_report(folder_->path());
+          folder_->write_summary(diagnosis.summary());
+        },
+        rescue);
     world_.agree([&] {
       if (!folder_) return;
-      if (target != nullptr)
-        target->finish(diagnosis.summary(), [&] { diagnosis.write_trace_and_report(target->path()); });
-      const std::string ending = ending_lines(result, options_, data_.train->steps_per_epoch(), folder_->path());
-      print_now(options_.json
-                    ? diagnosis.summary()
-                    : fmt::format("{}\n{}Saved in {}\n", diagnosis.closing_text(), ending, folder_->path().string()));
+      const std::string ending = ending_lines(result, options_, data_.train->steps_per_epoch(), folder_->name());
+      const std::string saved = fmt::format("{}Saved in {}", ending, folder_->name().string());
+      print(options_.json ? diagnosis.summary() : fmt::format("{}\n{}\n", diagnosis.closing_text(), saved));
+      if (!output_error_) return;
+      // A closed pipe or terminal is a way to stop a run. Any other lost output, as on a full disk, is a failure.
+      const std::string message =
+          fmt::format("cannot write to the standard output: {}. {}", output_error_.message(), saved);
+      if (output_error_ != std::errc::broken_pipe && output_error_ != std::errc::io_error)
+        throw std::runtime_error(message);
+      print_error(message);
     });
   }
 
@@ -299,6 +354,7 @@ class TrainingRun {
   std::unique_ptr<Stepper> stepper_;
   Index next_step_ = 1;
   Index saved_step_ = 0;
+  std::error_code output_error_;
 };
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
+
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -49,32 +49,33 @@ Verdict judge(const std::vector<std::optional<RankReport>>& reports, double time
     answers.push_back({*report, rank});
     if (!report->waiting && report->trouble == Trouble::none) busy.push_back(rank);
   }
-  const Answer& witness = *std::ranges::max_element(answers, {}, &Answer::waiting);
+  const Answer& waiter = *std::ranges::max_element(answers, {}, &Answer::waiting);
   const Answer& worst = *std::ranges::max_element(answers, {}, &Answer::trouble);
   const bool failed = worst.trouble > Trouble::deadline;
 
   if (!silent.empty()) {
     const std::string seen = failed ? fmt::format(". Rank {} saw: {}", worst.rank, worst.message) : "";
-    return {lost_ranks_message(silent, witness.where) + seen};
+    return {lost_ranks_message(silent, waiter.where) + seen};
   }
   if (!failed && !busy.empty() && busy.size() < answers.size()) {
     return {
         fmt::format("{} kept the others waiting for {:g} s at {}, although still alive; if that is only slowness, "
-                    "raise --timeout",
-                    named(busy), timeout_seconds, witness.where)};
+                    "raise {}",
+                    named(busy), timeout_seconds, waiter.where, setting::kTimeout)};
   }
   if (worst.trouble != Trouble::none) {
     const bool everywhere = std::ranges::count(answers, worst.message, &Answer::message) == std::ssize(answers);
     return {(everywhere ? "" : fmt::format("rank {}: ", worst.rank)) + worst.message, worst.exit_status};
   }
   if (!busy.empty())
-    return {fmt::format("a rank was held up for {:g} s at {}; if that is only slowness, raise --timeout",
-                        timeout_seconds, witness.where)};
-  const auto elsewhere = std::ranges::find_if(answers, [&](const Answer& each) { return each.where != witness.where; });
-  return {fmt::format(
-      "every rank is alive, yet all waited for {:g} s at {}{}; check the link, or raise --timeout", timeout_seconds,
-      witness.where,
-      elsewhere == answers.end() ? "" : fmt::format(" (rank {} at {})", elsewhere->rank, elsewhere->where))};
+    return {fmt::format("a rank was held up for {:g} s at {}; if that is only slowness, raise {}", timeout_seconds,
+                        waiter.where, setting::kTimeout)};
+  const auto elsewhere = std::ranges::find_if(answers, [&](const Answer& each) { return each.where != waiter.where; });
+  return {
+      fmt::format("every rank is alive, yet all waited for {:g} s at {}{}; check the link, or raise {}",
+                  timeout_seconds, waiter.where,
+                  elsewhere == answers.end() ? "" : fmt::format(" (rank {} at {})", elsewhere->rank, elsewhere->where),
+                  setting::kTimeout)};
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// Says why a job must end, from what each rank answered to a roll call. A pure function, so it is tested without ranks.
+// Works out why a job must end from the status that each rank reported. It needs no MPI, so it is tested without ranks.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace lockstep {
 constexpr int kExitFailure = 1;
 constexpr int kExitBadInput = 2;
 
-// In rising order of how well it explains the end of a job.
+// These are in rising order of how well they explain the end of a job.
 enum class Trouble : char {
   none,
   deadline,     // a wait ran out, which may be another rank's doing
@@ -34,7 +34,7 @@ struct Verdict {
   int exit_status = kExitFailure;
 };
 
-// By rank; empty for one that did not answer. At least one did.
+// `reports` has an entry for each rank, which is empty if the rank did not answer. At least one must have answered.
 Verdict judge(const std::vector<std::optional<RankReport>>& reports, double timeout_seconds);
 
 std::string lost_ranks_message(const std::vector<int>& ranks, const std::string& where);

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "comm/world/failure_report.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -46,23 +47,23 @@ Siblings find_siblings() {
   return siblings;
 }
 
-void ring_unless(const std::future<void>& passed, int rank, double timeout_seconds, const char* stage,
+void exit_unless(const std::future<void>& passed, int rank, double timeout_seconds, const char* stage,
                  ErrorPrinter print_error) {
-  constexpr double kLeastBlindSeconds = 30;
-  constexpr double kLookSeconds = 0.25;
-  const double blind_seconds = std::max(timeout_seconds, kLeastBlindSeconds);
-  // Counted, not read from a clock, so that time in which the whole job was suspended is left out.
-  for (Index looks = 1; passed.wait_for(std::chrono::duration<double>(kLookSeconds)) != std::future_status::ready;
-       ++looks) {
-    const double waited = static_cast<double>(looks) * kLookSeconds;
+  constexpr double kLeastWaitSeconds = 30;
+  constexpr double kCheckSeconds = 0.25;
+  const double limit_seconds = std::max(timeout_seconds, kLeastWaitSeconds);
+  // The time is counted, not read from a clock, so that time in which the whole job was suspended is left out.
+  for (Index checks = 1; passed.wait_for(std::chrono::duration<double>(kCheckSeconds)) != std::future_status::ready;
+       ++checks) {
+    const double waited = static_cast<double>(checks) * kCheckSeconds;
     if (waited < timeout_seconds) continue;
     const Siblings siblings = find_siblings();
-    if (siblings.stopped.empty() && waited < blind_seconds) continue;
+    if (siblings.stopped.empty() && waited < limit_seconds) continue;
     if (!siblings.running.empty() && *siblings.running.begin() != rank) {
-      std::this_thread::sleep_for(std::chrono::seconds(1));  // the lowest speaks
+      std::this_thread::sleep_for(std::chrono::seconds(1));  // the lowest rank prints the message
     } else if (siblings.stopped.empty()) {
-      print_error(fmt::format("MPI has waited {:g} s for a rank at {}; if it is only slow, raise --timeout",
-                              blind_seconds, stage));
+      print_error(fmt::format("MPI has waited {:g} s for a rank at {}; if it is only slow, raise {}", limit_seconds,
+                              stage, setting::kTimeout));
     } else {
       print_error(lost_ranks_message({siblings.stopped.begin(), siblings.stopped.end()}, stage));
     }
@@ -74,7 +75,7 @@ void ring_unless(const std::future<void>& passed, int rank, double timeout_secon
 
 LaunchAlarm::LaunchAlarm(double timeout_seconds, const char* stage, ErrorPrinter print_error) {
   const std::optional<int> rank = rank_of("/proc/self");
-  if (rank) thread_ = std::thread(ring_unless, passed_.get_future(), *rank, timeout_seconds, stage, print_error);
+  if (rank) thread_ = std::thread(exit_unless, passed_.get_future(), *rank, timeout_seconds, stage, print_error);
 }
 
 LaunchAlarm::~LaunchAlarm() {

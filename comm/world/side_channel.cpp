@@ -35,12 +35,12 @@ void SideChannel::send_to_others(Kind kind, const std::string& bytes) {
   }
 }
 
-// A link that fails is silence, which the watchdog knows what to make of.
+// A failed link looks like silence, which the watchdog already handles.
 std::optional<SideChannel::Message> SideChannel::receive() {
-  constexpr int kLooks = 3;  // a probe that finds nothing fetches what the next one finds
+  constexpr int kProbes = 3;  // a probe that finds nothing fetches what the next one finds
   int found = 0;
   MPI_Status status{};
-  for (int look = 0; look < kLooks && found == 0; ++look) {
+  for (int probe = 0; probe < kProbes && found == 0; ++probe) {
     if (MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, &status) != MPI_SUCCESS) return std::nullopt;
   }
   int size = 0;

@@ -11,10 +11,10 @@
 
 namespace lockstep {
 
-// For one thread.
+// Only one thread may use it.
 class SideChannel : public Immovable {
  public:
-  enum class Kind { heartbeat, goodbye, report, verdict_given };
+  enum class Kind { heartbeat, goodbye, report, cause_printed };
   struct Message {
     int from = 0;
     Kind kind = Kind::heartbeat;

@@ -9,19 +9,11 @@ namespace lockstep {
 namespace {
 
 constexpr std::chrono::milliseconds kLinger(900);  // mpirun's SIGKILL follows its SIGTERM by a second
-constexpr double kEchoMs = 500;                    // `timeout` sends each signal twice
+constexpr double kDuplicateMs = 500;               // `timeout` sends each signal twice
 
 bool is_ignored(int signal) {
   struct sigaction action {};
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-[[noreturn]] void die_of(int signal) {
-  sigset_t only{};
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  if (pthread_sigmask(SIG_UNBLOCK, &only, nullptr) == 0) std::raise(signal);
-  std::_Exit(128 + signal);
 }
 
 }  // namespace
@@ -29,8 +21,8 @@ bool is_ignored(int signal) {
 StopSignals::StopSignals() {
   sigemptyset(&taken_);
   sigaddset(&taken_, SIGUSR1);
-  for (const int signal : {SIGINT, SIGTERM}) {
-    if (!is_ignored(signal)) sigaddset(&taken_, signal);  // as a script's background jobs ignore Ctrl-C
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    if (!is_ignored(signal)) sigaddset(&taken_, signal);  // nohup ignores SIGHUP, and a background job Ctrl-C
   }
   sigset_t blocked = taken_;
   sigaddset(&blocked, SIGXFSZ);  // so that a file over `ulimit -f` is a failed write, like one on a full disk
@@ -38,6 +30,14 @@ StopSignals::StopSignals() {
     throw std::system_error(error, std::generic_category(), "blocking signals");
   }
   thread_ = std::thread([this] { listen(); });
+}
+
+void StopSignals::die_of(int signal) {
+  sigset_t only{};
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  if (pthread_sigmask(SIG_UNBLOCK, &only, nullptr) == 0) std::raise(signal);
+  std::_Exit(128 + signal);
 }
 
 StopSignals::~StopSignals() {
@@ -52,8 +52,11 @@ void StopSignals::listen() {
     if (signal < 0) continue;
     if (signal == SIGTERM) terminated_ = true;
     if (signal == SIGINT && !interrupted) interrupted = Clock::now();
-    const bool insists = signal == SIGINT && ms_between(interrupted.value_or(Clock::now()), Clock::now()) > kEchoMs;
-    if (signal == SIGUSR1 || (deferred_ && !insists)) {
+    const bool second_interrupt =
+        signal == SIGINT && ms_between(interrupted.value_or(Clock::now()), Clock::now()) > kDuplicateMs;
+    // A terminal that closes sends several, and the later ones must not cut the saving short.
+    const bool hangup = signal == SIGHUP || signal == SIGPIPE;
+    if (signal == SIGUSR1 || (deferred_ && !second_interrupt) || (hangup && stop_requested_)) {
       stop_requested_ = true;
       continue;
     }

@@ -16,14 +16,17 @@ class StopSignals : public Immovable {
   StopSignals();
   ~StopSignals() override;
 
-  // SIGUSR1 is always a request to stop. SIGINT and SIGTERM are while they are deferred, and otherwise end the program
-  // as usual. So does a second Ctrl-C.
+  // SIGUSR1 is always a request to stop. SIGINT, SIGTERM, SIGHUP and SIGPIPE are too while they are deferred, and
+  // otherwise end the program as usual. So does a second Ctrl-C. A write to a closed pipe only fails, with EPIPE.
   void defer(bool deferred) { deferred_ = deferred; }
   bool stop_requested() const { return stop_requested_; }
 
   // mpirun sends SIGTERM to the ranks that outlive one of theirs. From now on that leaves time to say which one died.
   void linger_on_sigterm() { lingers_ = true; }
   bool terminated() const { return terminated_; }
+
+  // Ends the program as the signal would have if it were not blocked.
+  [[noreturn]] static void die_of(int signal);
 
  private:
   void listen();

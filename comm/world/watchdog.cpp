@@ -77,13 +77,13 @@ void Watchdog::watch() {
     const double longest_silence =
         signals_.terminated() ? kHurriedAnswerSeconds : std::max(timeout_seconds_, kAnswerSeconds);
     const bool silent = !heard_goodbye_ && now_ - heard_at_ > longest_silence;
-    if (roll_called_ || silent || has_failed() || has_waited_too_long()) call_the_roll();
-    rest();
+    if (collecting_reports_ || silent || has_failed() || has_waited_too_long()) collect_reports_and_abort();
+    sleep_one_tick();
   }
 }
 
-void Watchdog::rest() {
-  if (said_goodbye_ || roll_called_) {
+void Watchdog::sleep_one_tick() {
+  if (said_goodbye_ || collecting_reports_) {
     std::this_thread::sleep_for(kShortTick);
   } else {
     std::unique_lock lock(mutex_);
@@ -100,9 +100,9 @@ void Watchdog::read_messages() {
       case Kind::goodbye: heard_goodbye_ = true; break;
       case Kind::report:
         reports_[message->from] = RankReport::decode(message->bytes);
-        roll_called_ = true;
+        collecting_reports_ = true;
         break;
-      case Kind::verdict_given: verdict_given_ = roll_called_ = true; break;
+      case Kind::cause_printed: cause_printed_ = collecting_reports_ = true; break;
     }
   }
 }
@@ -148,13 +148,13 @@ RankReport Watchdog::own_report() {
   return report;
 }
 
-void Watchdog::call_the_roll() {
-  roll_called_ = true;
+void Watchdog::collect_reports_and_abort() {
+  collecting_reports_ = true;
   const RankReport own = own_report();
   reports_[channel_.rank()] = own;
   channel_.send_to_others(Kind::report, own.encode());
   const auto listen_until = [&](const auto& enough) {
-    for (const double began = now_; !verdict_given_ && !enough(now_ - began); read_messages()) rest();
+    for (const double began = now_; !cause_printed_ && !enough(now_ - began); read_messages()) sleep_one_tick();
   };
   const auto answered = [](const std::optional<RankReport>& report) { return report.has_value(); };
   listen_until([&](double waited) {
@@ -162,17 +162,17 @@ void Watchdog::call_the_roll() {
            waited > (signals_.terminated() ? kHurriedAnswerSeconds : kAnswerSeconds);
   });
 
-  // Should the lowest rank be lost just now, the next speaks a little later. One that mpirun wakes finds it all said.
+  // Each rank waits for the lower ones to print the cause, and prints it only if they are lost just now.
   const auto lower_ranks =
       static_cast<double>(std::count_if(reports_.begin(), reports_.begin() + channel_.rank(), answered));
   listen_until([&](double waited) { return waited >= lower_ranks * kAnswerSeconds; });
   const Verdict verdict = judge(reports_, longest_wait_seconds());
-  if (verdict_given_) {
-    std::this_thread::sleep_for(2 * kTick);  // the speaker's status is the job's
+  if (cause_printed_) {
+    std::this_thread::sleep_for(2 * kTick);  // the rank that printed sets the job's exit status
     std::_Exit(verdict.exit_status);
   }
   print_error_(verdict.message);
-  channel_.send_to_others(Kind::verdict_given);
+  channel_.send_to_others(Kind::cause_printed);
   read_messages();  // which also pushes out what was sent
   channel_.abort_job(verdict.exit_status);
 }

@@ -1,7 +1,7 @@
 // Neither MPI nor NCCL ever gives up on a lost rank, and many of their calls block. So each rank has a thread that
 // stays out of the training: it sends heartbeats to the next rank, and times its own rank's waits. When the rank before
-// falls silent, a wait outlasts the timeout or the rank fails, it calls the roll. Every watchdog answers with where its
-// rank is, and the lowest of them prints the verdict and ends the job.
+// falls silent, a wait outlasts the timeout or the rank fails, it asks all ranks for their status. Every watchdog
+// answers with where its rank is, and the lowest of them prints the cause and ends the job.
 #pragma once
 
 #include <atomic>
@@ -24,7 +24,7 @@ struct ExchangePosition {
   bool waiting = false;  // the device has reached it
 };
 
-// One in a program, for the whole job. Every rank makes and destroys it at the same point.
+// A program has one, for the whole job. Every rank makes and destroys it at the same point.
 class Watchdog : public Immovable {
  public:
   Watchdog(double timeout_seconds, StopSignals& signals, ErrorPrinter print_error);
@@ -37,7 +37,7 @@ class Watchdog : public Immovable {
   // It is called on another thread, and only once the rank has been quiet for a while.
   void set_probe(std::function<ExchangePosition()> probe);
 
-  // Ends the job. If another rank is lost, the verdict names that as the cause.
+  // Ends the job. If another rank is lost, the message names that as the cause.
   [[noreturn]] void fail(Trouble trouble, const std::string& message, int exit_status);
   // Ends it with this message unless fail() soon brings a better one.
   void fail_soon(const std::string& message);
@@ -46,14 +46,14 @@ class Watchdog : public Immovable {
   friend class WaitingForRanks;
 
   void watch();
-  void rest();
+  void sleep_one_tick();
   void read_messages();
   double longest_wait_seconds() const;
   bool has_waited_too_long();
   bool has_failed();
   std::optional<ExchangePosition> ask_probe();
   RankReport own_report();
-  [[noreturn]] void call_the_roll();
+  [[noreturn]] void collect_reports_and_abort();
   int next_rank() const { return (channel_.rank() + 1) % channel_.size(); }
 
   double timeout_seconds_;
@@ -74,7 +74,8 @@ class Watchdog : public Immovable {
   std::function<ExchangePosition()> probe_;
   std::optional<WorkerThread> prober_;  // since a call into a stuck driver may never return
 
-  // The thread's own. Its times are seconds in which it was awake, so a job may be suspended for any time.
+  // Only the watchdog's thread uses these. Its times are seconds in which it was awake, so a job may be suspended for
+  // any time.
   SideChannel channel_;
   Clock::time_point woke_ = Clock::now();
   double now_ = 0;
@@ -85,8 +86,8 @@ class Watchdog : public Immovable {
   Index changes_seen_ = 0;
   bool said_goodbye_ = false;
   bool heard_goodbye_ = false;
-  bool roll_called_ = false;
-  bool verdict_given_ = false;
+  bool collecting_reports_ = false;
+  bool cause_printed_ = false;
   std::vector<std::optional<RankReport>> reports_;
   std::thread thread_;
 };

@@ -102,12 +102,12 @@ void World::minimum(std::span<double> values) const {
             "taking a minimum");
 }
 
-void World::broadcast(std::span<std::byte> roots) const {
+void World::broadcast(std::span<std::byte> bytes) const {
   constexpr std::size_t kPiece = 64 * kMebibyte;  // MPI counts in an int, and each piece has the whole timeout
-  for (std::size_t first = 0; first < roots.size(); first += kPiece) {
+  for (std::size_t first = 0; first < bytes.size(); first += kPiece) {
     const WaitingForRanks waiting(watchdog_);
-    const auto count = static_cast<int>(std::min(kPiece, roots.size() - first));
-    check_mpi(MPI_Bcast(roots.data() + first, count, MPI_BYTE, 0, comm_), "broadcasting");
+    const auto count = static_cast<int>(std::min(kPiece, bytes.size() - first));
+    check_mpi(MPI_Bcast(bytes.data() + first, count, MPI_BYTE, 0, comm_), "broadcasting");
   }
 }
 

@@ -29,7 +29,7 @@ class SharedFailure : public std::runtime_error {
   int status_;
 };
 
-// MPI's lifetime: one in each program. Without mpirun the program is a job of one rank.
+// Starts and ends MPI. A program has one. Without mpirun the program is a job of one rank.
 class MpiSession : public Immovable {
  public:
   MpiSession();
@@ -53,15 +53,15 @@ class World : public Immovable {
   MPI_Comm native() const { return comm_; }
   Clock::time_point created() const { return created_; }
   Watchdog* watchdog() const { return watchdog_; }
-  // Says where this rank is, should the job get stuck there: "the checkpoint of step 40". Empty during the steps.
+  // Says where this rank is, should the job get stuck there: "the checkpoint of step 40". It is empty during steps.
   void announce(const std::string& stage) const;
 
-  // Each rank's bytes, by rank.
+  // Returns each rank's bytes, in the order of the ranks.
   std::vector<std::string> gather(const std::string& own) const;
   std::vector<double> gather(std::span<const double> own) const;
   void sum(std::span<double> values) const;
   void minimum(std::span<double> values) const;
-  void broadcast(std::span<std::byte> roots) const;
+  void broadcast(std::span<std::byte> bytes) const;  // from rank 0
   void barrier() const;
 
   // Runs a piece of set-up that does not communicate. If it throws on any rank, all throw one SharedFailure, so that no

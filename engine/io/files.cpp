@@ -40,10 +40,7 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 OutputFile::OutputFile(std::filesystem::path path, Mode mode)
-    : path_(std::move(path)),
-      file_(std::fopen(path_.c_str(), mode == Mode::append   ? "ab"
-                                      : mode == Mode::create ? "wbx"
-                                                             : "wb")) {
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
   check(file_ != nullptr);
 }
 
@@ -70,8 +67,10 @@ void OutputFile::check(bool succeeded) const {
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
   const std::filesystem::path partial = path.string() + ".partial";
   try {
-    std::filesystem::remove(partial);  // in a folder from someone else, it could be a link to any file
-    OutputFile file(partial, OutputFile::Mode::create);
+    if (std::filesystem::is_symlink(partial)) {  // in a folder from someone else, it could lead to any file
+      throw std::system_error(ELOOP, std::generic_category(), "will not write through the link " + partial.string());
+    }
+    OutputFile file(partial);
     file.write(bytes);
     file.close();
     std::filesystem::rename(partial, path);

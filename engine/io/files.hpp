@@ -15,7 +15,7 @@ std::string read_file(const std::filesystem::path& path);
 // Every failure throws, with the path and the system's reason.
 class OutputFile {
  public:
-  enum class Mode { replace, append, create };  // `create` fails if the name is taken, even by a link
+  enum class Mode { replace, append };
   explicit OutputFile(std::filesystem::path path, Mode mode = Mode::replace);
 
   void write(std::string_view bytes);

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-// Tells data that differs by accident, at several GB/s. It is the same on every machine, and no defence against
-// forgery.
+// A hash that detects accidental differences in data, at several GB/s. It is the same on every machine, and is no
+// defence against forgery.
 class Fingerprint {
  public:
   void add(std::uint64_t word) {

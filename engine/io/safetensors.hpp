@@ -23,7 +23,7 @@ struct TensorFile {
 // Reads F32, F64, F16 and BF16 tensors as fp32. Anything wrong with the file is an InputError.
 TensorFile read_safetensors(const std::filesystem::path& path);
 
-// As F32, atomically.
+// Writes F32 tensors, atomically.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file);
 
 }  // namespace lockstep

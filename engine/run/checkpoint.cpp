@@ -37,7 +37,7 @@ void for_each_number(Checkpoint& checkpoint, const Visit& visit) {
   visit("epochs_since_best", position.epochs_since_best);
 }
 
-// The header must be UTF-8, and a flag's value can be any bytes.
+// The header must be UTF-8, and a setting's value can be any bytes.
 std::string escaped(std::string_view text) {
   std::string ascii;
   for (const unsigned char byte : text) {
@@ -62,8 +62,8 @@ std::string unescaped(std::string_view ascii) {
   return text;
 }
 
-// Empty if there is none.
-std::string flaw_of(const Checkpoint& checkpoint) {
+// Says what is wrong with the checkpoint, or returns an empty string.
+std::string defect_of(const Checkpoint& checkpoint) {
   const auto alike = [](const auto& one, const auto& other) {
     return one.first == other.first && one.second.shape == other.second.shape;
   };
@@ -106,7 +106,7 @@ Checkpoint unpack(TensorFile file) {
         std::ranges::find_if(kGroups, [&](const auto& each) { return entry.first.starts_with(each.first); });
     (checkpoint.*group->second)[entry.first.substr(group->first.size())] = std::move(entry.second);
   }
-  if (const std::string flaw = flaw_of(checkpoint); !flaw.empty()) throw InputError(flaw);
+  if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw InputError(defect);
   return checkpoint;
 }
 
@@ -129,7 +129,7 @@ std::string checksum_of(const TensorFile& file) {
 }
 
 void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
-  if (const std::string flaw = flaw_of(checkpoint); !flaw.empty()) throw std::runtime_error(flaw);
+  if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw std::runtime_error(defect);
   TensorFile file;
   file.metadata[kFormatKey] = std::to_string(kCheckpointFormat);
   for_each_number(checkpoint, [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });

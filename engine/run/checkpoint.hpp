@@ -1,4 +1,4 @@
-// A checkpoint is a safetensors file with the weights under PyTorch's names, so --init and PyTorch read it as they read
+// A checkpoint is a safetensors file with the weights under PyTorch's names, so Lockstep and PyTorch can read it as
 // a model. All else that a run needs to go on is under "data." and in the metadata. docs/long-runs.md has the format.
 #pragma once
 
@@ -10,7 +10,7 @@ namespace lockstep {
 constexpr int kCheckpointFormat = 1;
 
 using Tensors = std::map<std::string, StoredTensor>;
-// What decides a run's result, by the name that the user knows it by: "--lr" is "0.001".
+// What decides a run's result. The program chooses the keys and compares the values; the engine only stores them.
 using Settings = std::map<std::string, std::string>;
 
 struct Checkpoint {
@@ -24,18 +24,18 @@ struct Checkpoint {
   Tensors best_weights;
 };
 
-// Atomically. A value that is not finite is refused, so that it cannot replace a good checkpoint.
+// Writes atomically. A value that is not finite is refused, so that it cannot replace a good checkpoint.
 void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint);
 
 // A file that is damaged, of a later format, or no checkpoint, is an InputError.
 Checkpoint read_checkpoint(const std::filesystem::path& path);
-// The same, of a file that has been read. Messages call it `name`.
+// Does the same for a file that has been read. Messages call it `name`.
 Checkpoint checkpoint_in(TensorFile file, const std::string& name);
 
 // Does nothing for a plain model. A checkpoint that is damaged is an InputError.
 void verify_if_checkpoint(const std::filesystem::path& path);
 
-// Of everything in the file but the checksum itself.
+// The checksum covers everything in the file but itself.
 std::string checksum_of(const TensorFile& file);
 
 }  // namespace lockstep

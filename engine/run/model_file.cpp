@@ -9,6 +9,7 @@
 
 #include "engine/data/text/words.hpp"
 #include "engine/io/parse_number.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -37,8 +38,7 @@ void add_scaling(TensorFile& file, const std::string& prefix, const ColumnScalin
   file.tensors[prefix + "_std"] = {{std::ssize(scaling.deviation)}, scaling.deviation};
 }
 
-// All of a model's file but the weights.
-TensorFile surroundings_of(const Model& model, const SequenceData& data) {
+TensorFile file_without_weights(const Model& model, const SequenceData& data) {
   TensorFile file{.metadata = model.describe()};
   file.metadata[kFormatKey] = std::to_string(kModelFormat);
   file.metadata["task"] = data.train->shape().task == Task::classify ? "classify" : "regress";
@@ -54,15 +54,16 @@ std::vector<std::string> differences(const TensorFile& saved, const TensorFile& 
   for (const auto& [key, value] : now.metadata) {
     const auto then = saved.metadata.find(key);
     if (then == saved.metadata.end() || then->second == value || key == kRulesKey) continue;
-    notes.push_back(
-        fmt::format("The --init model was trained with {} {}, but this run has {}.", key, then->second, value));
+    notes.push_back(fmt::format("The {} model was trained with {} {}, but this run has {}.", setting::kInit, key,
+                                then->second, value));
   }
   const bool rescaled = std::ranges::any_of(now.tensors, [&](const auto& scaling) {
     const auto then = saved.tensors.find(scaling.first);
     return then != saved.tensors.end() && then->second.values != scaling.second.values;
   });
   if (rescaled)
-    notes.emplace_back("The --init model was trained on data that was normalised differently from this run's.");
+    notes.push_back(fmt::format("The {} model was trained on data that was normalised differently from this run's.",
+                                setting::kInit));
   return notes;
 }
 
@@ -110,18 +111,17 @@ void close_gaps_in_layer_numbers(TensorFile& file) {
   file.tensors = std::move(renamed);
 }
 
-const char* size_flags_of(const Model& model) {
+std::string size_settings_of(const Model& model) {
   const std::string kind = model.describe()["model"];
-  return kind == "lstm"   ? " (--hidden, --layers, --unidirectional)"
-         : kind == "mlp"  ? " (--widths)"
-         : kind == "conv" ? " (--channels)"
-                          : "";
+  if (kind == "lstm") return fmt::format(" ({}, {}, {})", setting::kHidden, setting::kLayers, setting::kUnidirectional);
+  return kind == "mlp" || kind == "conv" ? fmt::format(" ({})", kind == "mlp" ? setting::kWidths : setting::kChannels)
+                                         : "";
 }
 
 }  // namespace
 
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream) {
-  TensorFile file = surroundings_of(model, data);
+  TensorFile file = file_without_weights(model, data);
   const std::vector<float> flat = download<float>(model.parameters().weights(), stream);
   for (const auto& [name, shape, range] : model.parameters().named()) {
     file.tensors[name] = {shape, {flat.begin() + range.begin, flat.begin() + range.end}};
@@ -131,13 +131,13 @@ void save_model(const std::filesystem::path& path, Model& model, const SequenceD
 
 StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data) {
   TensorFile file = read_safetensors(path);
-  StartingWeights start{take_weights(file, model, path), differences(file, surroundings_of(model, data))};
+  StartingWeights start{take_weights(file, model, path), differences(file, file_without_weights(model, data))};
   const std::optional<DataRecipe> then = data_recipe_in(file, path);
   if (then && then->rules.columns && data.rules && data.rules->columns) {
     const std::vector<std::string> names = names_of(then->rules.columns->inputs);
     if (names != names_of(data.rules->columns->inputs)) {
-      start.notes.push_back(
-          fmt::format("The --init model was trained on other columns, or in another order: {}.", listed(names)));
+      start.notes.push_back(fmt::format("The {} model was trained on other columns, or in another order: {}.",
+                                        setting::kInit, listed(names)));
     }
   }
   return start;
@@ -146,8 +146,8 @@ StartingWeights read_weights(const std::filesystem::path& path, Model& model, co
 std::vector<float> take_weights(TensorFile& file, Model& model, const std::filesystem::path& path) {
   const ParameterStore& parameters = model.parameters();
   const auto mismatch = [&](const std::string& problem) {
-    fail(path,
-         fmt::format("{}; give the flags{} and the kind of data that it was made with", problem, size_flags_of(model)));
+    fail(path, fmt::format("{}; give the flags{} and the kind of data that it was made with", problem,
+                           size_settings_of(model)));
   };
   check_format(file, path);
   const auto is_there = [&](const NamedParameter& wanted) { return file.tensors.contains(wanted.name); };

@@ -17,7 +17,7 @@ class RankPoll {
   RankPoll(const World& world, Index step) : world_(world), last_step_(step) {}
 
   bool is_due(Index step) const { return step >= last_step_ + interval_; }
-  // Communicates. What any rank wishes, all do.
+  // Communicates. Returns what any rank has requested.
   Requests take(Index step, Requests own);
 
  private:

@@ -12,6 +12,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "engine/io/json.hpp"
+#include "kernels/runtime/setting.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -19,10 +22,9 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 constexpr const char* kSummaryName = "summary.json";
 constexpr const char* kMetricsName = "metrics.jsonl";
-constexpr const char* kCheckpointName = "checkpoint.safetensors";
 
 // A killed run holds its folder until the driver has let go of it, and the ranks of a killed mpirun live on a little.
-constexpr auto kTimeToDie = 5s;
+constexpr auto kTimeToExit = 5s;
 
 // Some network file systems have no locks, and that is no reason to refuse them.
 bool take_lock(DIR* folder, std::chrono::seconds patience) {
@@ -66,40 +68,66 @@ fs::path create_new_folder(const std::string& prefix) {
 }
 
 InputError unwritable_folder(const fs::path& path, const std::system_error& error) {
-  return InputError{fmt::format("cannot write to the folder {}: {}; choose another with --out", path.string(),
-                                error.code().message())};
+  return InputError{fmt::format("cannot write to the folder {}: {}; choose another with {}", path.string(),
+                                error.code().message(), setting::kOut)};
 }
 
 RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
   try {
-    path_ = wanted ? *wanted : create_new_folder();
-    fs::create_directories(path_);
-    lock_.reset(opendir(path_.c_str()));
+    opened_as_ = wanted ? *wanted : create_new_folder();
+    fs::create_directories(opened_as_);
+    lock_.reset(opendir(opened_as_.c_str()));
     if (!lock_) throw std::system_error(errno, std::generic_category());
-    if (!take_lock(lock_.get(), if_taken == IfTaken::resume ? kTimeToDie : 0s)) {
-      throw InputError(fmt::format("another run is writing to {}; choose another --out", path_.string()));
+    path_ = fmt::format("/proc/self/fd/{}", dirfd(lock_.get()));
+    if (!take_lock(lock_.get(), if_taken == IfTaken::resume ? kTimeToExit : 0s)) {
+      throw InputError(fmt::format("another run is writing to {}; choose another {}", name().string(), setting::kOut));
     }
+    use([&] { beside_ = read_finished_summary().has_value(); });
     if (if_taken == IfTaken::refuse) refuse_if_taken();
+    beside_ = beside_ || fs::exists(beside(path_ / kCheckpointName)) || fs::exists(beside(path_ / kMetricsName));
     if (if_taken == IfTaken::resume && fs::exists(path_ / kSummaryName) && !latest_checkpoint() && !finished_run()) {
-      throw InputError(
-          fmt::format("{} holds a summary of no finished run, and no checkpoint; pass --overwrite to start afresh",
-                      path_.string()));
+      throw InputError(fmt::format("{} holds a summary of no finished run, and no checkpoint; pass {} to start afresh",
+                                   name().string(), setting::kOverwrite));
     }
-    beside_ = read_finished_summary() || fs::exists(beside(path_ / kCheckpointName));
   } catch (const std::system_error& error) {
     throw unwritable_folder(wanted.value_or("runs"), error);
+  }
+}
+
+fs::path RunFolder::name() const {
+  std::error_code gone;
+  return was_removed() || fs::equivalent(opened_as_, path_, gone) ? opened_as_ : fs::read_symlink(path_);
+}
+
+// The link in /proc follows a folder that is moved. For one that is removed, it holds a name that leads nowhere.
+bool RunFolder::was_removed() const {
+  std::error_code gone;
+  return !fs::equivalent(fs::read_symlink(path_, gone), path_, gone);
+}
+
+void RunFolder::use(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const std::runtime_error& error) {
+    const std::string hidden = path_ / "";
+    std::string message = error.what();
+    for (std::size_t at = message.size(); at > 0 && (at = message.rfind(hidden, at - 1)) != std::string::npos;)
+      message.replace(at, hidden.size(), name() / "");
+    if (dynamic_cast<const InputError*>(&error) != nullptr) throw InputError(message);
+    throw std::runtime_error(message);
   }
 }
 
 void RunFolder::refuse_if_taken() const {
   if (latest_checkpoint() && !finished_run()) {
     throw InputError(
-        fmt::format("{} already holds a run that has not finished; pass --resume to continue it or --overwrite to "
-                    "start afresh, or choose another --out",
-                    path_.string()));
+        fmt::format("{} already holds a run that has not finished; pass {} to continue it or {} to start afresh, or "
+                    "choose another {}",
+                    name().string(), setting::kResume, setting::kOverwrite, setting::kOut));
   }
-  if (fs::exists(path_ / kSummaryName) || fs::exists(model_path())) {
-    throw InputError(fmt::format("{} already holds a run; choose another --out, or pass --overwrite", path_.string()));
+  if (fs::exists(path_ / kSummaryName) || fs::exists(path_ / kModelName)) {
+    throw InputError(fmt::format("{} already holds a run; choose another {}, or pass {}", name().string(),
+                                 setting::kOut, setting::kOverwrite));
   }
 }
 
@@ -119,14 +147,23 @@ std::optional<FinishedRun> RunFolder::read_finished_summary() const {
   std::string text = read_file(path_ / kSummaryName);
   try {
     const nlohmann::json summary = nlohmann::json::parse(text);
-    if (!summary.value("finished", true)) return std::nullopt;  // the first release wrote only those that had
+    if (!summary.value("finished", true)) return std::nullopt;  // an old summary lacks the field
     return FinishedRun{std::move(text), summary.at("steps").get<Index>(), summary.value("stopped_early", false)};
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
 }
 
-fs::path RunFolder::own(const char* name) const { return beside_ ? beside(path_ / name) : path_ / name; }
+// Scripts read "finished" to learn whether to resume, so it must be false once there is more to do.
+void RunFolder::mark_unfinished() const {
+  const std::optional<FinishedRun> finished = read_finished_summary();
+  if (!finished) return;
+  Json summary = Json::parse(finished->summary);
+  summary["finished"] = false;
+  write_summary(json_text(summary));
+}
+
+fs::path RunFolder::own(const char* file) const { return beside_ ? beside(path_ / file) : path_ / file; }
 
 Index RunFolder::begin(Index step) {
   try {
@@ -135,6 +172,7 @@ Index RunFolder::begin(Index step) {
     if (!beside_) fs::remove(path_ / kSummaryName);  // of a run that was stopped
 
     const fs::path metrics = own(kMetricsName);
+    if (fs::is_symlink(metrics)) fs::remove(metrics);  // in a folder from someone else, it could lead to any file
     const bool has_own_metrics = fs::exists(own(kCheckpointName)) && fs::exists(metrics);
     if (beside_ && !has_own_metrics) {
       fs::remove(metrics);
@@ -142,9 +180,10 @@ Index RunFolder::begin(Index step) {
     }
     const Index kept = afresh_ ? 0 : cut_metrics_after(metrics, step);
     metrics_.emplace(metrics, afresh_ ? OutputFile::Mode::replace : OutputFile::Mode::append);
+    if (!afresh_) mark_unfinished();
     return step - kept;
   } catch (const std::system_error& error) {
-    throw unwritable_folder(path_, error);
+    throw unwritable_folder(name(), error);
   }
 }
 
@@ -156,17 +195,19 @@ void RunFolder::log(const StepReport& report, std::optional<float> learning_rate
                  report.step, static_cast<float>(report.loss), report.tokens, ticks / 10000, ticks % 10000);
   if (learning_rate) fmt::format_to(fmt::appender(line), ", \"lr\": {}", *learning_rate);
   line.append(std::string_view("}\n"));
-  metrics_->write({line.data(), line.size()});
 
   constexpr double kMsBetweenFlushes = 1000;  // often enough to follow with tail -f
   ms_since_flush_ += report.ms;
-  if (report.step > 1 && ms_since_flush_ < kMsBetweenFlushes) return;
-  metrics_->flush();
-  ms_since_flush_ = 0;
+  if (report.step == 1 || ms_since_flush_ >= kMsBetweenFlushes) ms_since_flush_ = 0;
+  use([this, &line] {
+    metrics_->write({line.data(), line.size()});
+    if (ms_since_flush_ == 0) metrics_->flush();
+  });
 }
 
 fs::path RunFolder::prepare_checkpoint() {
   metrics_->sync();
+  mark_unfinished();
   return own(kCheckpointName);
 }
 
@@ -178,13 +219,13 @@ void RunFolder::take_over() {
   fs::remove(path_ / kSummaryName);
   if (afresh_) fs::remove(path_ / kCheckpointName);
   fs::remove(own(kCheckpointName).string() + ".partial");
-  fs::rename(own(kMetricsName), path_ / kMetricsName);
-  if (fs::exists(own(kCheckpointName))) fs::rename(own(kCheckpointName), path_ / kCheckpointName);
+  for (const char* file : {kMetricsName, kCheckpointName}) {
+    if (fs::exists(own(file))) fs::rename(own(file), path_ / file);
+  }
   beside_ = false;
 }
 
-void RunFolder::finish(const std::string& summary, const std::function<void()>& write_others) const {
-  write_others();
+void RunFolder::write_summary(const std::string& summary) const {
   write_file_atomically(path_ / kSummaryName, summary);
 }
 

@@ -9,7 +9,10 @@
 
 namespace lockstep {
 
-// Under runs/, named by `prefix` and the time.
+constexpr const char* kModelName = "model.safetensors";
+constexpr const char* kCheckpointName = "checkpoint.safetensors";
+
+// The folder is made under runs/, and is named by `prefix` and the time.
 std::filesystem::path create_new_folder(const std::string& prefix = "");
 InputError unwritable_folder(const std::filesystem::path& path, const std::system_error& error);
 
@@ -24,19 +27,28 @@ struct FinishedRun {
 
 // The folder that a run writes to. Only rank 0 has one. Whenever the program is killed, --resume can go on from what it
 // leaves. A run that replaces or extends a finished one writes beside that one's files until it has finished itself.
+//
+// The folder is held open and its files are reached through /proc/self/fd, so a run never writes to another folder
+// that has since taken the name.
 class RunFolder {
  public:
-  // By default a new folder under runs/. One that cannot be written, that another run is using, or whose run is to be
-  // refused, is an InputError. Nothing in it changes until begin().
+  // The default is a new folder under runs/. It is an InputError if the folder cannot be written, is in use, or holds a
+  // run that `if_taken` refuses. Nothing in it changes until begin().
   RunFolder(const std::optional<std::filesystem::path>& wanted, IfTaken if_taken);
 
+  // Where the folder is now. This is for messages only.
+  std::filesystem::path name() const;
+  bool was_removed() const;
+  // Runs `work`, and puts name() in the place of path() in the message of any error.
+  void use(const std::function<void()>& work) const;
+
+  // These paths lead into the folder wherever it is, but mean nothing to another process.
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path model_path() const { return path_ / "model.safetensors"; }
   std::optional<std::filesystem::path> latest_checkpoint() const;
-  // Nothing if another run has since left a checkpoint.
+  // There is none if another run has since left a checkpoint.
   std::optional<FinishedRun> finished_run() const;
 
-  // The steps after `step` follow; from 0, a new run. Returns how many of the earlier ones the metrics lack.
+  // Prepares for the steps after `step`; 0 starts a new run. Returns how many earlier steps the metrics lack.
   Index begin(Index step);
   void log(const StepReport& report, std::optional<float> learning_rate);
   // Puts the metrics on the disk, so that they never lag a checkpoint, and returns where the checkpoint goes.
@@ -45,14 +57,16 @@ class RunFolder {
   bool keeps_a_finished_run() const { return beside_; }
   // Makes this run's metrics and checkpoint the folder's own. Then come the model, the other files and the summary.
   void take_over();
-  // The summary is written last, so a folder that has one is complete. `write_others` can read the whole metrics.
-  void finish(const std::string& summary, const std::function<void()>& write_others) const;
+  // The summary must be written last, so that a folder that has one is complete.
+  void write_summary(const std::string& summary) const;
 
  private:
   void refuse_if_taken() const;
   std::optional<FinishedRun> read_finished_summary() const;
-  std::filesystem::path own(const char* name) const;
+  void mark_unfinished() const;
+  std::filesystem::path own(const char* file) const;
 
+  std::filesystem::path opened_as_;
   std::filesystem::path path_;
   Handle<DIR*, closedir> lock_;
   bool beside_ = false;

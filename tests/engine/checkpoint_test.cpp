@@ -83,7 +83,7 @@ class CheckpointFile : public ::testing::Test {
   }
 
   // Of the stored checkpoint, changed and then given a checksum that matches.
-  static std::string refusal_after(const std::function<void(TensorFile&)>& change) {
+  static std::string error_after(const std::function<void(TensorFile&)>& change) {
     TensorFile file = read_safetensors(fixture("checkpoint-1/checkpoint.safetensors"));
     change(file);
     file.metadata["checksum"] = checksum_of(file);
@@ -126,7 +126,7 @@ TEST_F(CheckpointFile, AValueThatIsNotFiniteNeverReplacesAGoodOne) {
 
 TEST_F(CheckpointFile, NonsenseIsRefusedEvenWithAGoodChecksum) {
   const auto with = [](const char* key, const char* value) {
-    return refusal_after([&](TensorFile& file) { file.metadata[key] = value; });
+    return error_after([&](TensorFile& file) { file.metadata[key] = value; });
   };
   EXPECT_THAT(with("lockstep_checkpoint", "2"), HasSubstr("its format is 2, and this Lockstep reads format 1"));
   EXPECT_THAT(with("lockstep_checkpoint", "one"), HasSubstr("no valid format"));
@@ -134,7 +134,7 @@ TEST_F(CheckpointFile, NonsenseIsRefusedEvenWithAGoodChecksum) {
   EXPECT_THAT(with("step", "13"), HasSubstr("steps are out of order"));
   EXPECT_THAT(with("loss", "nan"), HasSubstr("no valid loss"));
   EXPECT_THAT(with("setting.--lr", "%f"), HasSubstr("a setting is malformed"));
-  EXPECT_THAT(refusal_after([](TensorFile& file) { file.tensors.erase("data.optimizer.mean.head.bias"); }),
+  EXPECT_THAT(error_after([](TensorFile& file) { file.tensors.erase("data.optimizer.mean.head.bias"); }),
               HasSubstr("do not match its weights"));
   EXPECT_THAT(input_error_of([] { read_checkpoint(fixture("format-1/model.safetensors")); }),
               HasSubstr("is not a checkpoint"));

@@ -1,4 +1,4 @@
-// Lost ranks, unlike ranks, numbers that overflow, full disks and full GPUs.
+// Lost ranks, mismatched ranks, numbers that overflow, full disks and full GPUs.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -142,10 +142,21 @@ TEST_F(Failure, RanksMayHaveTheirOwnCopiesOfAFileButNotDifferentOnes) {
 
 TEST_F(Failure, OnAFullDiskThePreviousCheckpointStands) {
   run_without_finishing(lstm("--steps 7"));
-  fs::create_symlink("/dev/full", path("run/checkpoint.safetensors.partial"));
-  expect_one_message(run(lstm("--steps 20 --checkpoint-every 5 --out run --resume"), 2), 1,
-                     "no checkpoint of step 10: .*No space left on device. The checkpoint of step 7 stands");
+  const std::string resume = lstm("--steps 20 --checkpoint-every 5 --out run --resume ");
+  expect_one_message(run_by_rank(resume + "$(prlimit --pid $$ --fsize=20000)", 1), 1,
+                     "no checkpoint of step 10: cannot write run/checkpoint.safetensors.partial: File too large. The "
+                     "checkpoint of step 7 stands, in run/checkpoint.safetensors");
   expect_to_resume_from_step_7();
+}
+
+TEST_F(Failure, LinksInTheFolderAreNotWrittenThrough) {
+  run_without_finishing(lstm("--steps 7"));
+  fs::remove(path("run/metrics.jsonl"));
+  for (const char* name : {"run/metrics.jsonl", "run/checkpoint.safetensors.partial"})
+    fs::create_symlink(folder_.write("notes", "mine"), path(name));
+  expect_one_message(run(lstm("--steps 9 --out run --resume"), 2), 1,
+                     "no checkpoint of step 9: will not write through the link run/checkpoint.safetensors.partial");
+  EXPECT_TRUE(bytes("notes") == "mine");
 }
 
 // A pipe in the place of the new file holds the writer up halfway.

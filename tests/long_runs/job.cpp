@@ -21,14 +21,14 @@ namespace {
 pid_t spawn_shell(std::string line) {
   sigset_t none{};
   sigemptyset(&none);
-  sigset_t interrupt = none;
-  sigaddset(&interrupt, SIGINT);
+  sigset_t defaults = none;
+  for (const int signal : {SIGINT, SIGHUP, SIGPIPE}) sigaddset(&defaults, signal);
   posix_spawnattr_t attributes{};
   std::string shell = "sh";
   std::string option = "-c";
   const std::array<char*, 4> arguments{shell.data(), option.data(), line.data(), nullptr};
   pid_t pid = 0;
-  require(posix_spawnattr_init(&attributes) == 0 && posix_spawnattr_setsigdefault(&attributes, &interrupt) == 0 &&
+  require(posix_spawnattr_init(&attributes) == 0 && posix_spawnattr_setsigdefault(&attributes, &defaults) == 0 &&
               posix_spawnattr_setsigmask(&attributes, &none) == 0 &&
               posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK) == 0 &&
               posix_spawnp(&pid, "sh", nullptr, &attributes, arguments.data(), environ) == 0 &&
@@ -39,16 +39,17 @@ pid_t spawn_shell(std::string line) {
 
 }  // namespace
 
-Job::Job(const TemporaryFolder& folder, const std::string& command, int ranks) : folder_(folder.path()), ranks_(ranks) {
+Job::Job(const TemporaryFolder& folder, const std::string& command, int ranks, const std::string& wrapper)
+    : folder_(folder.path()), ranks_(ranks) {
   for (int rank = 0; rank < ranks; ++rank) folder.write(fmt::format("pid{}", rank), "");
   for (const char* name : {"job.out", "job.err"}) folder.write(name, "");
   folder.write("job.sh",
                fmt::format("echo $$ >pid$OMPI_COMM_WORLD_RANK; exec '{}'/{}", programs_folder().string(), command));
   // What a killed MPI leaves behind goes with the folder. An OpenCL driver that hwloc loads can take mpirun's SIGUSR1.
-  pid_ = spawn_shell(
-      fmt::format("cd '{0}' && exec env TMPDIR='{0}' OMPI_MCA_btl_vader_backing_directory='{0}' "
-                  "HWLOC_COMPONENTS=-opencl ASAN_OPTIONS=detect_leaks=0 {1} sh job.sh </dev/null >job.out 2>job.err",
-                  folder_.string(), ranks > 0 ? fmt::format("{} -np {}", mpirun_command(), ranks) : ""));
+  pid_ = spawn_shell(fmt::format(
+      "cd '{0}' && exec env TMPDIR='{0}' OMPI_MCA_btl_vader_backing_directory='{0}' "
+      "HWLOC_COMPONENTS=-opencl ASAN_OPTIONS=detect_leaks=0 {2} {1} sh job.sh </dev/null >job.out 2>job.err",
+      folder_.string(), ranks > 0 ? fmt::format("{} -np {}", mpirun_command(), ranks) : "", wrapper));
 }
 
 Job::~Job() {

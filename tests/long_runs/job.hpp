@@ -12,8 +12,8 @@ namespace lockstep::testing {
 // this is destroyed.
 class Job : public Immovable {
  public:
-  // With no ranks, without mpirun.
-  Job(const TemporaryFolder& folder, const std::string& command, int ranks);
+  // With no ranks it runs without mpirun. `wrapper` is a command that starts the rest, such as nohup.
+  Job(const TemporaryFolder& folder, const std::string& command, int ranks, const std::string& wrapper = "");
   ~Job() override;
 
   // Throws, with what the job printed, if it ends first or takes minutes.

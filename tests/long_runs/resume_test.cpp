@@ -55,7 +55,7 @@ class Killed : public LongRun, public ::testing::WithParamInterface<Victim> {
   }
 };
 
-TEST_P(Killed, AtRandomMomentsAndResumedItEndsWithTheSameBits) {
+TEST_P(Killed, AtRandomTimesAndResumedItEndsWithTheSameBits) {
   const Victim& victim = GetParam();
   const std::string resume =
       fmt::format("{} --out run --resume --checkpoint-every {}", victim.command, victim.checkpoint_every);
@@ -146,19 +146,21 @@ class RunsFolder : public LongRun {
   static std::string lstm(const std::string& flags) { return kLstmOnFiles + ("--device cpu " + flags); }
   std::map<std::string, std::string> results() const {
     std::map<std::string, std::string> files;
-    for (const char* name : {"summary.json", "metrics.jsonl", "model.safetensors", "checkpoint.safetensors"})
+    for (const char* name : {"metrics.jsonl", "model.safetensors", "checkpoint.safetensors"})
       files[name] = bytes(std::string("run/") + name);
     return files;
   }
+  nlohmann::json stored_summary() const { return nlohmann::json::parse(bytes("run/summary.json")); }
 };
 
-TEST_F(RunsFolder, CtrlCSigtermAndASignalToOneRankEachCheckpointAndStop) {
-  for (const auto& [signal, ranks] : {std::pair{SIGINT, 0}, {SIGTERM, 0}, {SIGUSR1, 2}}) {
+TEST_F(RunsFolder, EachStopSignalCheckpointsAndStops) {
+  for (const auto& [signal, ranks] :
+       {std::pair{SIGINT, 0}, {SIGTERM, 0}, {SIGHUP, 0}, {SIGPIPE, 0}, {SIGUSR1, 2}, {SIGHUP, 2}}) {
     fs::remove_all(path("run"));
     Job job(folder_, lstm("--out run --checkpoint-every 0") + kForEver, ranks);
     job.wait_until([&] { return has_taken_a_step(); });
     ranks == 0 ? job.signal_job(signal) : job.signal_rank(1, signal);
-    EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
+    ASSERT_EQ(job.wait_for_end(), 0) << job.errors();
     EXPECT_THAT(job.output(), HasSubstr("To go on, repeat the command with --resume"));
     EXPECT_EQ(checkpoint_step(), std::ssize(metric("run", "step")));
   }
@@ -176,6 +178,9 @@ TEST_F(RunsFolder, AFinishedRunIsDoneAtOnceAndStaysUntilALongerOneHasFinished) {
   longer.signal_job(SIGUSR1);
   EXPECT_EQ(longer.wait_for_end(), 0);
   EXPECT_TRUE(results() == finished);
+  nlohmann::json unfinished = summary;
+  unfinished["finished"] = false;
+  EXPECT_TRUE(stored_summary() == unfinished);
 
   const Index reached = read_checkpoint(path("run/checkpoint.safetensors.next")).position.step;
   const std::string length = fmt::format("--steps {} ", reached + 5);
@@ -183,6 +188,142 @@ TEST_F(RunsFolder, AFinishedRunIsDoneAtOnceAndStaysUntilALongerOneHasFinished) {
   run_for_json(lstm(length + "--out unbroken"));
   expect_same_bits("run", "unbroken");
   for (const fs::path& file : fs::directory_iterator(path("run"))) EXPECT_NE(file.extension(), ".next");
+}
+
+TEST_F(RunsFolder, AFinishedRunThatIsExtendedAndKilledIsNotFinishedAndKeepsItsFiles) {
+  run_for_json(lstm("--steps 7 --out run"));
+  const auto finished = results();
+  for (const int signal : {SIGKILL, SIGTERM}) {
+    Job longer(folder_, lstm("--out run --resume") + kForEver, 0);
+    longer.wait_until([&] { return longer.output().find("validation loss") != std::string::npos; });
+    longer.signal_job(signal);
+    longer.wait_for_end();
+    EXPECT_EQ(stored_summary()["finished"], false);
+    EXPECT_TRUE(results() == finished);
+  }
+}
+
+TEST_F(RunsFolder, AStoppedReplacementOfAFinishedRunIsNotFinished) {
+  run_for_json(lstm("--steps 7 --out run"));
+  Job other(folder_, lstm("--out run --overwrite") + kForEver, 0);
+  other.wait_until([&] { return other.output().find("validation loss") != std::string::npos; });
+  EXPECT_EQ(stored_summary()["finished"], true);  // until it has a checkpoint, there is only the old run to resume
+  other.signal_job(SIGUSR1);
+  EXPECT_EQ(other.wait_for_end(), 0);
+  EXPECT_EQ(stored_summary()["finished"], false);
+}
+
+TEST_F(RunsFolder, AMovedFolderKeepsItsRunAndTheNewOwnerOfItsNameIsLeftAlone) {
+  Job job(folder_, lstm("--out run") + kForEver, 0);
+  job.wait_until([&] { return has_taken_a_step(); });
+  fs::rename(path("run"), path("moved"));
+  const nlohmann::json second = run_for_json(lstm("--steps 3 --out run"));
+  const auto second_files = results();
+  job.signal_job(SIGUSR1);
+  EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
+  EXPECT_TRUE(results() == second_files && stored_summary() == second);
+  EXPECT_THAT(job.output(), ::testing::ContainsRegex("Saved in .*/moved\n"));
+  for (const char* name : {"summary.json", "model.safetensors", "trace.json", "report.html"})
+    EXPECT_TRUE(fs::exists(path("moved") / name)) << name;
+  EXPECT_EQ(read_checkpoint(path("moved/checkpoint.safetensors")).position.step, std::ssize(metric("moved", "step")));
+}
+
+TEST_F(RunsFolder, WhenItsFolderIsRemovedARunSavesItsWeightsElsewhereAndFails) {
+  run_for_json(lstm("--steps 40 --out unbroken"));
+  for (const std::string checkpoints : {"", "--checkpoint-every 0"}) {
+    for (const char* name : {"run", "runs"}) fs::remove_all(path(name));
+    Job job(folder_, lstm("--steps 40 --slow-loader 50 --out run " + checkpoints), 0);
+    job.wait_until([&] { return has_taken_a_step(); });
+    job.signal_job(SIGSTOP);
+    fs::remove_all(path("run"));
+    const nlohmann::json second = run_for_json(lstm("--steps 3 --out run"));
+    const auto second_files = results();
+    job.signal_job(SIGCONT);
+    EXPECT_EQ(job.wait_for_end(), 1);
+    ASSERT_TRUE(results() == second_files && stored_summary() == second);
+
+    const std::string rescued = fs::relative(*fs::directory_iterator(path("runs")), folder_.path());
+    EXPECT_THAT(job.errors(),
+                HasSubstr("the folder run was removed during the run; the weights were saved in " + rescued));
+    if (checkpoints.empty()) {
+      EXPECT_EQ(run_for_json(lstm("--resume --out " + rescued))["resumed_from"], 40);
+    }
+    EXPECT_TRUE(bytes(rescued + "/model.safetensors") == bytes("unbroken/model.safetensors"));
+  }
+}
+
+TEST_F(RunsFolder, UnderNohupAHangupIsIgnored) {
+  Job job(folder_, lstm("--out run --steps 30 --slow-loader 30"), 0, "nohup");
+  job.wait_until([&] { return has_taken_a_step(); });
+  job.signal_job(SIGHUP);
+  EXPECT_EQ(job.wait_for_end(), 0);
+  EXPECT_EQ(stored_summary()["finished"], true);
+}
+
+TEST_F(RunsFolder, AHangupOfMpirunLeavesACheckpoint) {
+  Job job(folder_, lstm("--out run") + kForEver, 2);
+  job.wait_until([&] { return has_taken_a_step(); });
+  job.signal_job(SIGHUP);
+  job.wait_for_end();
+  EXPECT_GT(checkpoint_step(), 0);
+}
+
+TEST_F(RunsFolder, OutputThatCannotBeWrittenStopsTheRunWithACheckpoint) {
+  folder_.write("head.sh", "set -o pipefail; \"$@\" | head -n 12");
+  folder_.write("full.sh", "exec \"$@\" >/dev/full");
+  for (const auto& [wrapper, status, cause] :
+       {std::tuple{"bash head.sh", 0, "Broken pipe"}, {"bash full.sh", 1, "No space left on device"}}) {
+    fs::remove_all(path("run"));
+    Job job(folder_, lstm("--out run") + kForEver, 0, wrapper);
+    ASSERT_EQ(job.wait_for_end(), status);
+    EXPECT_THAT(job.errors(), ::testing::AllOf(HasSubstr(cause), HasSubstr("--resume")));
+    EXPECT_EQ(checkpoint_step(), std::ssize(metric("run", "step")));
+  }
+  fs::remove_all(path("run"));
+  Job(folder_, lstm("--out run") + kForEver, 2, "bash head.sh").wait_for_end();
+  EXPECT_GT(checkpoint_step(), 0);
+}
+
+TEST_F(RunsFolder, ResumingComparesWhatColumnsAndClassesAreCalled) {
+  const auto write_table = [&](const std::string& header, const std::string& label) {
+    std::string table = header + "\n";
+    for (int row = 0; row < 48; ++row)
+      table += fmt::format("{},{},{},{},{},{}\n", row / 4, row % 4, row % 5, row % 7, row % 3, row < 24 ? "a" : label);
+    folder_.write("table.csv", table);
+  };
+  const std::string command = "train_lstm --device cpu --threads 1 --hidden 4 --train table.csv --out run --resume ";
+  const std::string columns = "--id unit --time t --target y --drop z ";
+  write_table("unit,t,u,v,z,y", "b");
+  run_for_json(command + columns + "--steps 1");
+  write_table("unit,t,v,u,z,y", "b");
+  expect_one_message(run(command + columns + "--steps 2"), 2, "input columns is .v, u. now but .u, v. in");
+  write_table("unit,t,u,v,z,y", "c");
+  expect_one_message(run(command + columns + "--steps 2"), 2, "list of classes");
+  write_table("unit,t,U,V,z,y", "b");
+  expect_one_message(run(command + "--id unit --time t --target y --drop u --steps 2"), 2, "the data .* is not that");
+  expect_one_message(run(command + columns + "--missing zero --steps 2"), 2, "--missing is zero");
+  EXPECT_EQ(
+      run_for_json(command +
+                   "--id UNIT --time 2 --target Y --drop 5 --missing error --task classify --steps 2")["resumed_from"],
+      1);
+}
+
+TEST_F(RunsFolder, ResumingAcceptsOtherSpellingsOfTheSameSettings) {
+  for (const auto& [first, same, other] :
+       {std::tuple{"train_lstm --hidden 4 --layers 1",
+                   "--inputs 512 --outputs 512 --lengths ramp --dropout 0.5 --dropout 0 --forward-only --backward",
+                   "--dropout 0.5"},
+        {"train_attention --hidden 4 --lengths full", "--inputs 16 --max-length 32 --lengths full", "--max-length 31"},
+        {"train_mlp --hidden 4 --layers 2 --inputs 3 --outputs 2", "--hidden 04 --activation none",
+         "--activation relu"},
+        {"train_conv --channels 1,4,1 --size 8", "--size 8x8 --images 9 --noise 0.50", "--size 8x4"}}) {
+    const std::string command = fmt::format("{} --device cpu --threads 1 --batch 2 --out run --resume ", first);
+    fs::remove_all(path("run"));
+    run_for_json(command + "--steps 1");
+    expect_one_message(run(command + other + " --steps 2"), 2, "what would change its result");
+    const Outcome outcome = run(command + same + " --steps 2");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
 }
 
 TEST_F(RunsFolder, ARunKilledAfterItsLastCheckpointOnlyWritesItsFiles) {

@@ -126,7 +126,7 @@ TEST_F(UntrustedRun, AProgramThatTheUserNamesMayHaveSizesOfItsOwn) {
 TEST_F(UntrustedRun, ALinkInTheFolderIsNotWrittenThrough) {
   train(kBuiltIn);
   fs::create_symlink(folder_.write("notes", "mine"), at("theirs/report.html.partial"));
-  EXPECT_EQ(run("lockstep report theirs").status, 0);
+  EXPECT_THAT(run("lockstep report theirs").err, HasSubstr("link"));
   EXPECT_EQ(read_file(at("notes")).substr(0, 20), "mine");
 }
 

@@ -17,7 +17,7 @@ struct Outcome {
 // Runs the built programs as a user does, in an empty folder.
 class ProgramTest : public ::testing::Test {
  protected:
-  // With no ranks, without mpirun.
+  // With no ranks it runs without mpirun.
   Outcome run(const std::string& command, int ranks = 0) const;
   // Adds --json, and expects success.
   nlohmann::json run_for_json(const std::string& command, int ranks = 0) const;
