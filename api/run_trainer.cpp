@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include "api/layer_list.hpp"
-#include "apps/train/training_run.hpp"
+#include "api/lockstep.hpp"
+#include "apps/train/introduction.hpp"
 
 namespace lockstep {
 namespace {
 
-void train_layer_list(const TrainerProgram& program, const World& world, const Arguments& arguments) {
+void train_program(const TrainerProgram& program, const World& world, const Arguments& arguments) {
   TrainingOptions options;
   Flags flags(program.name, program.description + "\n",
               "Exit status: 0 done, 2 bad flags or input, anything else a failed run.");
@@ -20,6 +20,16 @@ void train_layer_list(const TrainerProgram& program, const World& world, const A
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
   options.data.target_per_step = program.target_per_step;
+  options.trainer.make_exchange = program.make_exchange;
+  if (!flags.given("--optimizer")) options.trainer.optimizer.rule = program.optimizer;
+
+  ModelDefinition definition{.build = program.build,
+                             .description = {{"model", program.name}},
+                             .summary = program.name,
+                             .seed = options.data.seed};
+  for (const SizeFlag& size : program.sizes) {
+    definition.description.emplace(size.name.substr(size.name.find_first_not_of('-')), std::to_string(*size.value));
+  }
 
   SequenceData data;
   world.agree([&] {
@@ -27,16 +37,15 @@ void train_layer_list(const TrainerProgram& program, const World& world, const A
     data = load_sequence_data(options.data);
   });
   Platform platform(world, options.platform);
-  std::unique_ptr<LayerList> model;
-  world.agree([&] { model = std::make_unique<LayerList>(program, data.shape(), platform); });
-  train_and_report(platform, *model, data, options, {.description = program.name, .lstm = model->lstm_kernel()},
-                   arguments);
+  std::optional<Model> model;
+  world.agree([&] { model.emplace(definition, data.shape(), platform.build_target()); });
+  train_and_report(platform, *model, data, options, introduce(platform, *model, options), arguments);
 }
 
 }  // namespace
 
 int run_trainer(int argc, char** argv, const TrainerProgram& program) {
-  return run_program(argc, argv, std::bind_front(train_layer_list, std::cref(program)));
+  return run_program(argc, argv, std::bind_front(train_program, std::cref(program)));
 }
 
 }  // namespace lockstep

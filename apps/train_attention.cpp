@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "apps/train/faster_lstm.hpp"
-#include "apps/train/training_run.hpp"
+#include "apps/train/introduction.hpp"
 #include "engine/data/prepare/wave_source.hpp"
 #include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
@@ -85,19 +84,6 @@ void follow_saved_model(const Flags& flags, const fs::path& path, AttentionOptio
   model.hidden = std::clamp<Index>(weights->second.shape[1], 1, kLargestWidth / 2);
 }
 
-ModelIntroduction introduce(const AttentionModel& model, const AttentionOptions& options) {
-  ModelIntroduction introduction{.description = fmt::format("attention autoencoder, encoder 2 x {}, decoder {}",
-                                                            options.hidden, 2 * options.hidden),
-                                 .lstm = model.decoder_kernel()};
-  introduction.cpu_steps = introduction.gpu_steps;
-  if (model.encoder_kernel().variant != model.decoder_kernel().variant) {
-    introduction.notes.push_back(
-        fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.",
-                    name_of(model.encoder_kernel().variant)));
-  }
-  return introduction;
-}
-
 void train_attention(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options();
   AttentionOptions attention;
@@ -116,14 +102,17 @@ void train_attention(const World& world, const Arguments& arguments) {
     data = options.data.train ? load_sequence_data(options.data) : built_in_waves(options.data);
   });
   Platform platform(world, options.platform);
-  std::optional<AttentionModel> model;
+  std::optional<Model> model;
   world.agree([&] {
     if (errors) check_errors_file(*errors, options, platform);
-    model.emplace(attention, data.shape(), platform);
+    model.emplace(define_model(attention), data.shape(), platform.build_target());
   });
 
-  ModelIntroduction introduction = introduce(*model, attention);
-  introduction.faster_kernel = faster_lstm_kernel(*model, attention, data.shape(), platform);
+  ModelIntroduction introduction = introduce(platform, *model, options);
+  if (const LstmVariant encoder = model->lstm_kernels().front().choice.variant; encoder != introduction.lstm->variant) {
+    introduction.notes.push_back(
+        fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.", name_of(encoder)));
+  }
   introduction.after_training = [&] {
     if (!errors) return;
     std::string text;

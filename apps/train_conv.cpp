@@ -5,11 +5,10 @@
 #include <cmath>
 
 #include "apps/cli/stack_flags.hpp"
-#include "apps/train/training_run.hpp"
+#include "apps/train/introduction.hpp"
 #include "engine/data/prepare/image_data.hpp"
 #include "engine/data/prepare/resident_images.hpp"
 #include "models/conv.hpp"
-#include "models/widths.hpp"
 
 namespace lockstep {
 namespace {
@@ -125,17 +124,14 @@ void train_conv(const World& world, const Arguments& arguments) {
   });
   Platform platform(world, options.platform);
   const DeviceKind device = platform.device().info().kind;
-  std::optional<ConvModel> model;
+  std::optional<Model> model;
   SequenceData sources;  // declared after the platform, whose memory it may hold
   world.agree([&] {
     if (conv.only_cudnn && device == DeviceKind::cpu) throw InputError("--conv-kernel cudnn needs a GPU; use auto");
-    model.emplace(conv, platform);
+    model.emplace(define_model(conv), data.sources.shape(), platform.build_target());
     sources = keep_on_device(std::move(data), resident_mib, platform);
   });
-  const ModelIntroduction introduction{
-      .description = fmt::format("3 x 3 convolutions {}, ReLU between", format_widths(conv.channels, "-")),
-      .sample_noun = "image"};
-  train_and_report(platform, *model, sources, options, introduction, arguments);
+  train_and_report(platform, *model, sources, options, introduce(platform, *model, options), arguments);
 }
 
 }  // namespace

@@ -1,9 +1,7 @@
 // Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts here.
-#include <fmt/format.h>
-
-#include "apps/train/faster_lstm.hpp"
-#include "apps/train/training_run.hpp"
+#include "apps/train/introduction.hpp"
 #include "models/lstm.hpp"
+#include "models/widths.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,13 +19,12 @@ constexpr const char* kExamples =
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
 
 void add_model_flags(Flags& flags, LstmOptions& model) {
-  constexpr Index kMostLayers = 256;
   Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
   for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
 
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");
-  flags.integer("--layers", model.layers, 1, kMostLayers, "LSTM layers (3; with --train, 2)");
+  flags.integer("--layers", model.layers, 1, kMostStackedLayers, "LSTM layers (3; with --train, 2)");
   flags.toggle(
       "--unidirectional", [&model] { model.directions = 1; }, "Read forwards only");
   flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
@@ -44,18 +41,6 @@ void suit_defaults_to_files(const Flags& flags, LstmOptions& model, DataOptions&
   if (flags.given("--pool")) return;
   model.pooling = Pooling::mean;
   data.changing_targets = ChangingTargets::per_step;
-}
-
-ModelIntroduction introduce(const LstmModel& model, const LstmOptions& options, const DataOptions& data) {
-  ModelIntroduction introduction{
-      .description = fmt::format("{} LSTM, {} x {}, pool {}", options.directions == 2 ? "bidirectional" : "forward",
-                                 options.layers, options.hidden, name_of(options.pooling)),
-      .lstm = model.kernel()};
-  if (data.window > 0) introduction.sample_noun = "window";
-  if (options.dropout > 0 && options.layers == 1) {
-    introduction.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
-  }
-  return introduction;
 }
 
 void train_lstm(const World& world, const Arguments& arguments) {
@@ -79,10 +64,12 @@ void train_lstm(const World& world, const Arguments& arguments) {
   });
   if (data.shape().target_per_step) lstm.pooling = Pooling::none;
   Platform platform(world, options.platform);
-  std::optional<LstmModel> model;
-  world.agree([&] { model.emplace(lstm, data.shape(), platform); });
-  ModelIntroduction introduction = introduce(*model, lstm, options.data);
-  introduction.faster_kernel = faster_lstm_kernel(*model, lstm, data.shape(), platform);
+  std::optional<Model> model;
+  world.agree([&] { model.emplace(define_model(lstm), data.shape(), platform.build_target()); });
+  ModelIntroduction introduction = introduce(platform, *model, options);
+  if (lstm.dropout > 0 && lstm.layers == 1) {
+    introduction.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
+  }
   train_and_report(platform, *model, data, options, introduction, arguments);
 }
 

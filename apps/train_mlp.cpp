@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include "apps/cli/stack_flags.hpp"
-#include "apps/train/training_run.hpp"
+#include "apps/train/introduction.hpp"
 #include "models/mlp_variants.hpp"
-#include "models/widths.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,8 +20,6 @@ constexpr const char* kExamples =
     "  train_mlp --mlp-kernel launch --steps 3000\n"
     "  train_mlp --train table.csv --target price --hidden 64 --activation relu --optimizer adam\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
-
-constexpr Index kBuiltInSteps = 30'001;
 
 void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpVariant>& variant) {
   Choices<Activation> activations;
@@ -48,32 +46,22 @@ SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
   return data;
 }
 
-MlpChoice choose_variant(std::optional<MlpVariant> wanted, Platform& platform, MlpModel& model,
-                         const SequenceData& data, const TrainingOptions& options) {
+// Chooses how the steps are queued, and lets the diagnosis time a faster way if one was passed over.
+ModelIntroduction introduce_variant(std::optional<MlpVariant> wanted, Platform& platform, Model& model,
+                                    const SequenceData& data, const TrainingOptions& options) {
   StepperPlan plan{data.train.get(), platform.transport(), platform.loader_plan(0, options.micro_batches),
                    options.trainer};
   apply_diagnosis_options(options.diagnosis, platform, plan);
-  // A delay of any rank counts, so that all ranks take the same variant.
-  plan.loading.mistakes.delay_ms = options.diagnosis.slow_loader.ms;
-  plan.options.mistakes.delay_ms = options.diagnosis.slow_rank.ms;
-  return choose_mlp_variant(wanted, model, plan, platform.device().info(), options.platform.raw_allocation);
-}
-
-ModelIntroduction introduce(Platform& platform, MlpModel& model, const MlpChoice& choice, MlpVariant fastest) {
-  const MlpOptions& options = model.options();
-  const bool linear = options.activation == Activation::none;
-  const auto stepper_on = [&platform, &model](MlpVariant variant) {
-    return [&platform, &model, variant](const StepperPlan& plan) {
-      return make_mlp_stepper(variant, platform, model, plan);
-    };
+  if (options.platform.raw_allocation) plan.needs_eager_steps = setting::kRawAllocation;
+  const MlpChoice choice = choose_mlp_variant(wanted, model, plan, platform.device().info());
+  const MlpVariant fastest = choose_mlp_variant(std::nullopt, model, plan, platform.device().info()).variant;
+  const auto stepper_on = [&](MlpVariant variant) {
+    return std::bind_front(make_mlp_stepper, variant, std::ref(platform), std::ref(model));
   };
-  ModelIntroduction introduction{.description = fmt::format("MLP {}, {}", format_widths(options.widths, "-"),
-                                                            linear ? "no activation" : name_of(options.activation)),
-                                 .sample_noun = "row",
-                                 .kernel = name_of(choice.variant),
-                                 .gpu_steps = kBuiltInSteps,
-                                 .cpu_steps = kBuiltInSteps,
-                                 .make_stepper = stepper_on(choice.variant)};
+
+  ModelIntroduction introduction = introduce(platform, model, options);
+  introduction.kernel = name_of(choice.variant);
+  if (choice.variant != MlpVariant::launch) introduction.make_stepper = stepper_on(choice.variant);
   if (fastest > choice.variant) introduction.faster_kernel = {{"--mlp-kernel", "auto"}, stepper_on(fastest)};
   if (!choice.why_not_faster.empty()) {
     introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.variant), choice.why_not_faster));
@@ -85,7 +73,7 @@ void train_mlp(const World& world, const Arguments& arguments) {
   TrainingOptions options;
   options.data.window = 1;
   options.trainer.optimizer.kind = OptimizerKind::sgd;
-  options.platform.precision = Precision::fp32;
+  options.platform.precision = find_model_kind("mlp")->precision;
   MlpOptions mlp;
   std::optional<MlpVariant> wanted;
   Flags flags("train_mlp", kDescription, kExamples);
@@ -107,14 +95,13 @@ void train_mlp(const World& world, const Arguments& arguments) {
     mlp.widths = stack.sizes_for(data.shape().inputs, data.shape().outputs);
   });
   Platform platform(world, options.platform);
-  std::optional<MlpModel> model;
-  MlpChoice choice;
-  MlpVariant fastest{};
+  std::optional<Model> model;
+  ModelIntroduction introduction;
   world.agree([&] {
-    choice = choose_variant(wanted, platform, model.emplace(mlp, platform), data, options);
-    fastest = choose_variant(std::nullopt, platform, *model, data, options).variant;
+    model.emplace(define_model(mlp), data.shape(), platform.build_target());
+    introduction = introduce_variant(wanted, platform, *model, data, options);
   });
-  train_and_report(platform, *model, data, options, introduce(platform, *model, choice, fastest), arguments);
+  train_and_report(platform, *model, data, options, introduction, arguments);
 }
 
 }  // namespace

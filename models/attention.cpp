@@ -1,95 +1,84 @@
 #include "models/attention.hpp"
 
-#include <fmt/format.h>
-
 #include "kernels/attention/attention.hpp"
 #include "kernels/lstm/cell.hpp"
+#include "models/description.hpp"
 
 namespace lockstep {
+namespace {
 
-struct AttentionModel::Pass : ForwardPass {
-  LstmLayer::Pass encoder;
-  Tensor previous;
-  LstmLayer::Pass decoder;
-  Tensor features;
-  Tensor log_sums;
+// Two LSTMs joined by attention. Its y has the decoder's output, and beside it what that found in the encoder's.
+class EncoderDecoder final : public Layer {
+ public:
+  EncoderDecoder(std::unique_ptr<Layer> encoder, std::unique_ptr<Layer> decoder)
+      : encoder_(std::move(encoder)), decoder_(std::move(decoder)) {}
 
-  Attention attention(const PackedLayout& layout) const {
-    return {.layout = layout, .queries = decoder.y, .memory = encoder.y, .features = features, .log_sums = log_sums};
+  void forward(LayerPass& pass, const Context& context) const override {
+    const ConstMatrix x = pass.x;
+    encoder_->forward(pass.nest(x), context);
+    // Teacher forcing: the decoder is fed the true step before, not its own last output.
+    const Matrix previous = pass.saved.emplace_back(context.tensor(x.dtype, x.rows, x.cols));
+    launch(PreviousHidden{.layout = pass.layout, .y = x, .previous = previous}, context.stream);
+    decoder_->forward(pass.nest(previous), context);
+
+    pass.y = context.tensor(x.dtype, x.rows, 2 * pass.inner[1].y.view().cols);
+    pass.saved.push_back(context.tensor(DType::f32, x.rows, 1));
+    launch(attention(pass), context.stream);
   }
+
+  Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override {
+    require(!wants_dx, "the encoder and decoder are a model's first layer");
+    LayerPass& encoder = pass.inner[0];
+    LayerPass& decoder = pass.inner[1];
+    decoder.dy = context.tensor(dy.dtype, dy.rows, dy.cols / 2);
+    encoder.dy = context.tensor(dy.dtype, dy.rows, dy.cols / 2);
+    launch(AttentionBackward{attention(pass), dy, decoder.dy, encoder.dy}, context.stream);
+    pass.y = {};  // so that the LSTMs can have the memory
+    pass.dy = {};
+    decoder_->backward(decoder, decoder.dy, false, context);
+    return encoder_->backward(encoder, encoder.dy, false, context);
+  }
+
+ private:
+  static Attention attention(const LayerPass& pass) {
+    return {.layout = pass.layout,
+            .queries = pass.inner[1].y,
+            .memory = pass.inner[0].y,
+            .features = pass.y,
+            .log_sums = pass.saved[1]};
+  }
+
+  std::unique_ptr<Layer> encoder_;
+  std::unique_ptr<Layer> decoder_;
 };
 
-AttentionModel::AttentionModel(const AttentionOptions& options, const DataShape& data, Platform& platform)
-    : options_(options),
-      store_(platform.precision()),
-      encoder_(
-          make_recurrence("encoder", {data.inputs, options.hidden, 2, platform.precision(), data.longest}, platform)),
-      decoder_(make_recurrence("decoder", {data.inputs, 2 * options.hidden, 1, platform.precision(), data.longest},
-                               platform)),
-      head_(store_, "head", 4 * options.hidden, data.inputs) {
-  require(data.task == Task::regress && data.target_per_step && data.outputs == data.inputs,
-          "an autoencoder's targets are its inputs");
-  store_.allocate(platform.memory(), platform.compute());
+void build_autoencoder(Index hidden, ModelBuilder& model) {
+  const Index inputs = model.data().inputs;
+  auto encoder = model.sequential([&](ModelBuilder& inner) { inner.add_lstm("encoder", inputs, hidden, 1, 2); });
+  auto decoder = model.sequential([&](ModelBuilder& inner) {
+    try {
+      inner.add_lstm("decoder", inputs, 2 * hidden, 1, 1);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("the decoder has twice {} units, and {}", setting::kHidden, error.what()));
+    }
+  });
+  model.add(std::make_unique<EncoderDecoder>(std::move(encoder), std::move(decoder)));
+  model.add_linear("head", 4 * hidden, inputs, Activation::none);
 }
 
-AttentionModel::Recurrence AttentionModel::make_recurrence(const std::string& name, const LstmShape& shape,
-                                                           Platform& platform) {
-  const DeviceInfo limits = platform.kernel_limits();
-  LstmChoice kernel;
-  try {
-    kernel = choose_lstm_variant(options_.kernel, shape, limits);
-  } catch (const InputError& refusal) {
-    if (shape.hidden == options_.hidden) throw;
-    throw InputError(fmt::format("the {} has twice --hidden units, and {}", name, refusal.what()));
-  }
-  return {kernel, choose_lstm_variant(std::nullopt, shape, limits).variant > kernel.variant,
-          LstmLayer(store_, name, 0, shape, make_lstm_kernel(kernel.variant, shape, limits, platform.compute()))};
+}  // namespace
+
+ModelDefinition define_model(const AttentionOptions& options) {
+  return {
+      .build = std::bind_front(build_autoencoder, options.hidden),
+      .description = {{"model", "attention"}, {"hidden", std::to_string(options.hidden)}},
+      .summary = fmt::format("attention autoencoder, encoder 2 x {}, decoder {}", options.hidden, 2 * options.hidden),
+      .size_settings = {setting::kHidden},
+      .lstm_kernel = options.kernel};
 }
 
-std::unique_ptr<ForwardPass> AttentionModel::forward(const Batch& batch, const Context& context) {
-  auto pass = std::make_unique<Pass>();
-  const ConstMatrix x = batch.inputs;
-  context.spans.begin(context.stream, Activity::forward, encoder_.layer.layer());
-  pass->encoder = encoder_.layer.forward(batch.layout, x, context);
-
-  // Teacher forcing: the decoder is fed the true step before, not its own last output.
-  context.spans.begin(context.stream, Activity::forward, decoder_.layer.layer());
-  pass->previous = context.tensor(x.dtype, x.rows, x.cols);
-  launch(PreviousHidden{.layout = batch.layout, .y = x, .previous = pass->previous}, context.stream);
-  pass->decoder = decoder_.layer.forward(batch.layout, pass->previous, context);
-
-  // Attention has no weights, so its time counts as the head's.
-  context.spans.begin(context.stream, Activity::forward, head_.layer());
-  pass->features = context.tensor(x.dtype, x.rows, 4 * options_.hidden);
-  pass->log_sums = context.tensor(DType::f32, x.rows, 1);
-  launch(pass->attention(batch.layout), context.stream);
-  pass->outputs = head_.forward(pass->features, context);
-  return pass;
-}
-
-void AttentionModel::backward(const Batch& batch, ForwardPass& forward_pass, ConstMatrix d_outputs,
-                              const Context& context, const GradientReady& ready) {
-  auto& pass = static_cast<Pass&>(forward_pass);
-  context.spans.begin(context.stream, Activity::backward, head_.layer());
-  Tensor d_features = head_.backward(pass.features, d_outputs, context);
-  ready(store_.layer_range(head_.layer()));
-  const Tensor d_queries = context.tensor(d_outputs.dtype, d_outputs.rows, 2 * options_.hidden);
-  const Tensor d_memory = context.tensor(d_outputs.dtype, d_outputs.rows, 2 * options_.hidden);
-  launch(AttentionBackward{pass.attention(batch.layout), d_features, d_queries, d_memory}, context.stream);
-  d_features = {};
-  pass.features = {};
-
-  const auto back_through = [&](const LstmLayer& layer, LstmLayer::Pass saved, ConstMatrix dy) {
-    context.spans.begin(context.stream, Activity::backward, layer.layer());
-    layer.backward(batch.layout, std::move(saved), dy, false, context);
-    ready(store_.layer_range(layer.layer()));
-  };
-  back_through(decoder_.layer, std::move(pass.decoder), d_queries);
-  back_through(encoder_.layer, std::move(pass.encoder), d_memory);
-}
-
-std::map<std::string, std::string> AttentionModel::describe() const {
-  return {{"model", "attention"}, {"hidden", std::to_string(options_.hidden)}};
+AttentionOptions AttentionOptions::from(const ModelDescription& description) {
+  return {size_in(description, "hidden", kWidestLayer / 2)};
 }
 
 }  // namespace lockstep

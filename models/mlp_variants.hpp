@@ -14,15 +14,15 @@ constexpr const char* name_of(MlpVariant variant) {
 
 struct MlpChoice {
   MlpVariant variant = MlpVariant::launch;
-  std::string why_not_faster;  // empty if the variant was asked for, or is the top one
+  std::string why_not_faster;  // empty if the variant was asked for, or is the fastest
 };
 
 // The fastest variant that follows all of the plan. Throws an InputError if one is `wanted` and cannot.
-MlpChoice choose_mlp_variant(std::optional<MlpVariant> wanted, MlpModel& model, const StepperPlan& plan,
-                             const DeviceInfo& device, bool raw_allocation = false);
+MlpChoice choose_mlp_variant(std::optional<MlpVariant> wanted, Model& model, const StepperPlan& plan,
+                             const DeviceInfo& device);
 
-// Takes a lower variant if `highest` cannot follow this plan.
-std::unique_ptr<Stepper> make_mlp_stepper(MlpVariant highest, Platform& platform, MlpModel& model,
+// Takes a slower variant if `highest` cannot follow this plan.
+std::unique_ptr<Stepper> make_mlp_stepper(MlpVariant highest, Platform& platform, Model& model,
                                           const StepperPlan& plan);
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "engine/io/parse_number.hpp"
-#include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,16 +31,6 @@ void add_rank_delay(Flags& flags, const char* name, RankDelay& delay, const char
   });
 }
 
-double own_delay(const char* name, const RankDelay& delay, const Platform& platform) {
-  const int ranks = platform.rehearsal() ? platform.rehearsal()->ranks : platform.world().size();
-  if (delay.rank >= ranks) {
-    throw InputError(fmt::format("{} names rank {}, but this job has {}, numbered from 0", name, *delay.rank,
-                                 counted(ranks, "rank")));
-  }
-  // A rehearsal plays the rank that the others wait for.
-  return !delay.rank || platform.rehearsal() || delay.rank == platform.world().rank() ? delay.ms : 0;
-}
-
 void add_rehearsal_flags(Flags& flags, std::optional<Rehearsal>& rehearsal) {
   flags.add("--rehearse", "N", "Play the busiest of N ranks over a modelled link; saves no model",
             [&](const std::string& text) {
@@ -64,29 +53,26 @@ void add_diagnosis_flags(Flags& flags, DiagnosisOptions& options, PlatformOption
                "deep also replays steps under CUPTI, kernel by kernel (on)");
   add_rehearsal_flags(flags, platform.placement.rehearsal);
 
-  LoaderMistakes& loader = options.loader;
+  Mistakes& made = options.mistakes;
   flags.group("Mistakes, to see what they cost");
-  add_mistake(flags, "--no-shard", "--shard", loader.no_shard, "Every rank trains on the whole batch");
-  add_mistake(flags, "--unbalanced", "--balanced", loader.unbalanced, "Rank 0 gets the longest sequences");
-  add_mistake(flags, "--no-overlap", "--overlap", options.trainer.no_overlap, "Send gradients only after backward");
-  add_mistake(flags, "--no-prefetch", "--prefetch", loader.no_prefetch, "Make each batch while the device waits");
-  add_mistake(flags, "--host-data", "--device-data", loader.host_data, "Draw built-in data on the host");
-  add_mistake(flags, "--pageable-copies", "--pinned-copies", loader.pageable, "Copy from unpinned memory");
-  flags.integer("--pad-to", loader.pad_to, 0, 1 << 20, "Send each sequence padded to N steps (cure: 0)");
+  add_mistake(flags, "--no-shard", "--shard", made.no_shard, "Every rank trains on the whole batch");
+  add_mistake(flags, "--unbalanced", "--balanced", made.unbalanced, "Rank 0 gets the longest sequences");
+  add_mistake(flags, "--no-overlap", "--overlap", made.no_overlap, "Send gradients only after backward");
+  add_mistake(flags, "--no-prefetch", "--prefetch", made.no_prefetch, "Make each batch while the device waits");
+  add_mistake(flags, "--host-data", "--device-data", made.host_data, "Draw built-in data on the host");
+  add_mistake(flags, "--pageable-copies", "--pinned-copies", made.pageable, "Copy from unpinned memory");
+  flags.integer("--pad-to", made.pad_to, 0, 1 << 20, "Send each sequence padded to N steps (cure: 0)");
   add_mistake(flags, "--raw-allocation", "--cached-allocation", platform.raw_allocation,
               "Ask the driver for every tensor");
-  add_mistake(flags, "--forward-only", "--backward", options.trainer.forward_only, "No backward, exchange or update");
-  add_rank_delay(flags, "--slow-rank", options.slow_rank, "Hold up a rank's device at each step");
-  add_rank_delay(flags, "--slow-loader", options.slow_loader, "Hold up each batch of a rank's loader");
+  add_mistake(flags, "--forward-only", "--backward", made.forward_only, "No backward, exchange or update");
+  add_rank_delay(flags, "--slow-rank", made.slow_rank, "Hold up a rank's device at each step");
+  add_rank_delay(flags, "--slow-loader", made.slow_loader, "Hold up each batch of a rank's loader");
   flags.real("--slow-host", options.host_slowdown, {1, 100}, "Run the thread that feeds the device X times slower");
   flags.real("--slow-start", platform.slow_start_seconds, {0, 3600}, "Take X seconds longer to connect the ranks");
 }
 
-void apply_diagnosis_options(const DiagnosisOptions& options, const Platform& platform, StepperPlan& plan) {
-  plan.loading.mistakes = options.loader;
-  plan.loading.mistakes.delay_ms = own_delay("--slow-loader", options.slow_loader, platform);
-  plan.options.mistakes = options.trainer;
-  plan.options.mistakes.delay_ms = own_delay("--slow-rank", options.slow_rank, platform);
+void apply_diagnosis_options(const DiagnosisOptions& options, Platform& platform, StepperPlan& plan) {
+  apply_mistakes(options.mistakes, platform, plan);
   if (platform.rehearsal()) {
     plan.loading.ranks = platform.rehearsal()->ranks;
     plan.loading.plays_busiest = true;

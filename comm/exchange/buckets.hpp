@@ -24,7 +24,7 @@ struct ParameterRange {
 // cut into equal parts.
 std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, Index least, Index most);
 
-// With a size, as --bucket-mib gives it, a bucket takes as many whole layers as fit. Without one, it is a layer, but at
+// With a size, a bucket takes as many whole layers as fit. Without one, it is a layer, but at
 // least 1 MiB and at most 25.
 std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, std::optional<double> mib, DType type);
 

@@ -22,15 +22,15 @@ struct ShareWork {
   Index samples = 0;
   Index tokens = 0;
   int longest = 0;
-  Index excess_tokens = 0;  // of the largest share, over the largest of a split by work
-  std::vector<Index> ids;   // in a rehearsal, those of all ranks
-  bool prefetched = true;
+  Index excess_tokens = 0;     // of the largest share, over the largest of a split by work
+  std::vector<Index> ids;      // in a rehearsal, those of all ranks
+  bool prefetched = true;      // it was made on another thread than the one that queues the steps
   bool drawn_on_host = false;  // although the device could have made it
   double fill_ms = 0;
   double fill_cpu_ms = 0;
   double copy_call_ms = 0;  // long if the driver had to stage the copy
   std::size_t copied_bytes = 0;
-  std::size_t padding_bytes = 0;
+  std::size_t padding_bytes = 0;  // copied beyond what the batch needs
 };
 
 // This rank's part of one step.

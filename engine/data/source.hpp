@@ -42,8 +42,29 @@ class SampleSource : public Immovable {
 
   // Whether fill() is queued on the device, or writes host memory that is then copied.
   virtual bool fills_on_device() const = 0;
+  // The type in which fill() writes the inputs into host memory. The device rounds them if it is not `operand`.
+  virtual DType host_type(DType operand) const { return operand; }
   // Writes the values of the layout's samples, with work on `stream`.
   virtual void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const = 0;
+};
+
+// Behaves as another source does, except in what a subclass overrides.
+class SourceDecorator : public SampleSource {
+ public:
+  explicit SourceDecorator(SampleSource& inner) : inner_(inner) {}
+
+  DataShape shape() const override { return inner_.shape(); }
+  Index steps_per_epoch() const override { return inner_.steps_per_epoch(); }
+  std::vector<Sample> draw(Index step) override { return inner_.draw(step); }
+  SampleOrigin origin_of(Index id) const override { return inner_.origin_of(id); }
+  bool fills_on_device() const override { return inner_.fills_on_device(); }
+  DType host_type(DType operand) const override { return inner_.host_type(operand); }
+  void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
+    inner_.fill(layout, inputs, targets, stream);
+  }
+
+ private:
+  SampleSource& inner_;
 };
 
 }  // namespace lockstep

@@ -13,7 +13,7 @@ namespace {
 constexpr std::chrono::microseconds kSlice(100);
 
 void check(bool succeeded) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), "setting the timer of --slow-host");
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), "setting the timer that slows the host");
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ SlowHost::SlowHost(double factor) : factor_(factor) {
 
 SlowHost::~SlowHost() {
   if (std::signal(SIGRTMIN, SIG_IGN) == SIG_ERR || timer_delete(timer_) != 0)
-    std::perror("lockstep: stopping --slow-host");
+    std::perror("lockstep: stopping the timer that slows the host");
 }
 
 bool SlowHost::start_slice() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "engine/memory/tensor.hpp"
 #include "kernels/runtime/spans.hpp"
 
@@ -13,6 +15,8 @@ struct Context {
   bool training = false;
   Index step = 0;
   bool accumulate = false;  // add to the gradients: true for all but a step's first micro-batch
+  // If it is set, backward calls it with the number of each layer whose gradients it has queued.
+  std::function<void(int layer)> on_gradients;
 
   Tensor tensor(DType dtype, Index rows, Index cols) const { return {memory, stream, dtype, rows, cols}; }
   Buffer buffer(std::size_t bytes) const { return memory.allocate(bytes, stream); }

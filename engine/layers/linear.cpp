@@ -1,38 +1,66 @@
-#include "engine/layers/linear.hpp"
+#include "kernels/gemm/linear.hpp"
 
 #include <cmath>
 
-#include "kernels/gemm/linear.hpp"
+#include "engine/layers/builder.hpp"
 
 namespace lockstep {
+namespace {
 
-Linear::Linear(ParameterStore& store, const std::string& name, Index inputs, Index outputs)
-    : store_(store), layer_(store.begin_layer()) {
+// PyTorch's nn.Linear, and the activation that follows it.
+class Linear final : public Layer {
+ public:
+  Linear(Parameter weight, Parameter bias, Activation activation, Precision precision)
+      : weight_(weight), bias_(bias), activation_(activation), precision_(precision) {}
+
+  void forward(LayerPass& pass, const Context& context) const override {
+    Tensor sums = context.tensor(DType::f32, pass.x.rows, weight_.operand().rows);
+    const Matrix z = sums;
+    launch(
+        LinearForward{
+            .x = pass.x, .weight = weight_.operand(), .bias = bias_.master(), .y = z, .precision = precision_},
+        context.stream);
+    // One kernel applies the activation and rounds to the type that the next layer takes.
+    pass.y = pass.y_type == z.dtype ? std::move(sums) : context.tensor(pass.y_type, z.rows, z.cols);
+    if (activation_ != Activation::none || pass.y_type != z.dtype)
+      launch(Activate{activation_, z, pass.y}, context.stream);
+  }
+
+  Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override {
+    Tensor dz;
+    if (activation_ != Activation::none) {
+      dy = dz = pass.writable(dy, context);
+      launch(ActivateBackward{activation_, pass.y, dz, dz}, context.stream);
+    }
+    pass.y = {};  // so that dx can have its memory
+    Tensor dx = wants_dx ? context.tensor(pass.x.dtype, pass.x.rows, pass.x.cols) : Tensor();
+    launch(LinearBackward{.x = pass.x,
+                          .weight = weight_.operand(),
+                          .dy = dy,
+                          .dx = dx,
+                          .d_weight = weight_.gradient(),
+                          .d_bias = bias_.gradient(),
+                          .accumulate = context.accumulate,
+                          .precision = precision_},
+           context.stream);
+    return dx;
+  }
+
+ private:
+  Parameter weight_;
+  Parameter bias_;
+  Activation activation_;
+  Precision precision_;
+};
+
+}  // namespace
+
+void ModelBuilder::add_linear(const std::string& name, Index inputs, Index outputs, Activation activation) {
+  require(level_.next.own.empty(), "add() follows the parameters of its layer, with no other layer between");
   const float bound = 1 / std::sqrt(static_cast<float>(inputs));
-  weight_ = store.declare({{name + ".weight"}, {outputs, inputs}, bound});
-  bias_ = store.declare({{name + ".bias"}, {outputs}, bound});
-}
-
-Tensor Linear::forward(ConstMatrix x, const Context& context) const {
-  const ConstMatrix weight = store_.operand(weight_);
-  Tensor y = context.tensor(DType::f32, x.rows, weight.rows);
-  launch(LinearForward{.x = x, .weight = weight, .bias = store_.master(bias_), .y = y, .precision = store_.precision()},
-         context.stream);
-  return y;
-}
-
-Tensor Linear::backward(ConstMatrix x, ConstMatrix dy, const Context& context, bool wants_dx) const {
-  Tensor dx = wants_dx ? context.tensor(x.dtype, x.rows, x.cols) : Tensor();
-  launch(LinearBackward{.x = x,
-                        .weight = store_.operand(weight_),
-                        .dy = dy,
-                        .dx = dx,
-                        .d_weight = store_.gradient(weight_),
-                        .d_bias = store_.gradient(bias_),
-                        .accumulate = context.accumulate,
-                        .precision = store_.precision()},
-         context.stream);
-  return dx;
+  const Parameter weight = parameter(name + ".weight", {outputs, inputs}, bound);
+  const Parameter bias = parameter(name + ".bias", {outputs}, bound);
+  add(std::make_unique<Linear>(weight, bias, activation, precision()));
 }
 
 }  // namespace lockstep

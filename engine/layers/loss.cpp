@@ -4,16 +4,20 @@
 
 namespace lockstep {
 
-Tensor apply_loss(ConstMatrix outputs, ConstMatrix targets, Index global_targets, float* loss, DType gradient_type,
-                  const Context& context) {
+Tensor Loss::apply(ConstMatrix outputs, ConstMatrix targets, Index global_targets, float* loss, DType gradient_type,
+                   const Context& context) const {
   Tensor gradient = context.tensor(gradient_type, outputs.rows, outputs.cols);
   const auto scale = static_cast<float>(1.0 / static_cast<double>(global_targets * targets.cols));
-  if (targets.dtype == DType::i32) {
-    launch(CrossEntropy{outputs, targets, scale, loss, gradient}, context.stream);
-  } else {
-    launch(MeanSquaredError{outputs, targets, scale, loss, gradient}, context.stream);
-  }
+  evaluate({outputs, targets, scale, loss, gradient}, context);
   return gradient;
+}
+
+void StandardLoss::evaluate(const LossPass& pass, const Context& context) const {
+  if (pass.targets.dtype == DType::i32) {
+    launch(CrossEntropy{pass.outputs, pass.targets, pass.scale, pass.loss, pass.d_outputs}, context.stream);
+  } else {
+    launch(MeanSquaredError{pass.outputs, pass.targets, pass.scale, pass.loss, pass.d_outputs}, context.stream);
+  }
 }
 
 }  // namespace lockstep

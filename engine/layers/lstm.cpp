@@ -1,54 +1,113 @@
-#include "engine/layers/lstm.hpp"
-
 #include <fmt/format.h>
 
 #include <cmath>
 
+#include "engine/layers/builder.hpp"
+#include "kernels/dropout/dropout.hpp"
+
 namespace lockstep {
+namespace {
 
-LstmLayer::LstmLayer(ParameterStore& store, const std::string& name, int depth, const LstmShape& shape,
-                     std::unique_ptr<LstmKernel> kernel)
-    : store_(store), layer_(store.begin_layer()), shape_(shape), kernel_(std::move(kernel)) {
-  const auto declare = [&](const char* tensor, std::vector<Index> dimensions) {
-    std::vector<std::string> names{fmt::format("{}.{}_l{}", name, tensor, depth)};
-    if (shape.directions == 2) names.push_back(names.front() + "_reverse");
-    return store.declare({std::move(names), std::move(dimensions), 1 / std::sqrt(static_cast<float>(shape.hidden))});
-  };
-  const Index rows = kGates * shape.hidden;
-  ids_ = {.input = declare("weight_ih", {rows, shape.inputs}),
-          .recurrent = declare("weight_hh", {rows, shape.hidden}),
-          .input_bias = declare("bias_ih", {rows}),
-          .recurrent_bias = declare("bias_hh", {rows})};
-}
+// One layer of PyTorch's nn.LSTM, in one direction or both.
+class LstmLayer final : public Layer {
+ public:
+  LstmLayer(const LstmShape& shape, const LstmTensors<Parameter>& weights, std::unique_ptr<LstmKernel> kernel)
+      : shape_(shape), weights_(weights), kernel_(std::move(kernel)) {}
 
-LstmLayer::Pass LstmLayer::forward(const PackedLayout& layout, ConstMatrix x, const Context& context) const {
-  const LstmWorkspace needed = kernel_->workspace(layout);
-  Pass pass{.x = x, .y = context.tensor(x.dtype, x.rows, shape_.outputs()), .saved = context.buffer(needed.saved)};
-  kernel_->forward(arguments(layout, pass, context.buffer(needed.forward_scratch)));
-  return pass;
-}
+  void forward(LayerPass& pass, const Context& context) const override {
+    require(pass.x.rows == pass.layout.host.tokens && pass.x.cols == shape_.inputs,
+            "an LSTM takes a row a token, as wide as its inputs");
+    const LstmWorkspace needed = kernel_->workspace(pass.layout);
+    pass.y = context.tensor(pass.x.dtype, pass.x.rows, shape_.outputs());
+    pass.saved_bytes = context.buffer(needed.saved);
+    kernel_->forward(arguments(pass, context.buffer(needed.forward_scratch)));
+  }
 
-Tensor LstmLayer::backward(const PackedLayout& layout, Pass pass, ConstMatrix dy, bool wants_dx,
-                           const Context& context) const {
-  const Buffer scratch = context.buffer(kernel_->workspace(layout).backward_scratch);
-  Tensor dx = wants_dx ? context.tensor(dy.dtype, dy.rows, shape_.inputs) : Tensor();
-  kernel_->backward({.pass = arguments(layout, pass, scratch),
-                     .dy = dy,
-                     .dx = dx,
-                     .gradients = {store_.gradient(ids_.input), store_.gradient(ids_.recurrent),
-                                   store_.gradient(ids_.input_bias), store_.gradient(ids_.recurrent_bias)},
-                     .accumulate = context.accumulate});
-  return dx;
-}
+  Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override {
+    const Buffer scratch = context.buffer(kernel_->workspace(pass.layout).backward_scratch);
+    Tensor dx = wants_dx ? context.tensor(dy.dtype, dy.rows, shape_.inputs) : Tensor();
+    kernel_->backward({.pass = arguments(pass, scratch),
+                       .dy = dy,
+                       .dx = dx,
+                       .gradients = {weights_.input.gradient(), weights_.recurrent.gradient(),
+                                     weights_.input_bias.gradient(), weights_.recurrent_bias.gradient()},
+                       .accumulate = context.accumulate});
+    return dx;
+  }
 
-LstmForward LstmLayer::arguments(const PackedLayout& layout, const Pass& pass, const Buffer& scratch) const {
-  return {.layout = layout,
-          .weights = {store_.operand(ids_.input), store_.operand(ids_.recurrent), store_.master(ids_.input_bias),
-                      store_.master(ids_.recurrent_bias)},
-          .x = pass.x,
-          .y = pass.y,
-          .saved = pass.saved.bytes(),
-          .scratch = scratch.bytes()};
+ private:
+  LstmForward arguments(const LayerPass& pass, const Buffer& scratch) const {
+    return {.layout = pass.layout,
+            .weights = {weights_.input.operand(), weights_.recurrent.operand(), weights_.input_bias.master(),
+                        weights_.recurrent_bias.master()},
+            .x = pass.x,
+            .y = pass.y,
+            .saved = pass.saved_bytes.bytes(),
+            .scratch = scratch.bytes()};
+  }
+
+  LstmShape shape_;
+  LstmTensors<Parameter> weights_;
+  std::unique_ptr<LstmKernel> kernel_;
+};
+
+// The mask is a function of the step and the sample, so backward draws it again and nothing is stored.
+class DropoutLayer final : public Layer {
+ public:
+  DropoutLayer(float rate, std::uint64_t seed, int number) : rate_(rate), seed_(seed), number_(number) {}
+
+  void forward(LayerPass& pass, const Context& context) const override {
+    pass.y = context.tensor(pass.x.dtype, pass.x.rows, pass.x.cols);
+    if (!context.training) return launch(Convert{.from = pass.x, .to = pass.y}, context.stream);
+    launch(Dropout{pass.layout, key(context), rate_, pass.x, pass.y}, context.stream);
+  }
+
+  Tensor backward(LayerPass& pass, ConstMatrix dy, bool /*wants_dx*/, const Context& context) const override {
+    Tensor dx = pass.writable(dy, context);
+    if (context.training) launch(Dropout{pass.layout, key(context), rate_, dx, dx}, context.stream);
+    return dx;
+  }
+
+ private:
+  RandomKey key(const Context& context) const {
+    return RandomKey(seed_, RandomUse::dropout).child(context.step).child(number_);
+  }
+
+  float rate_;
+  std::uint64_t seed_;
+  int number_;
+};
+
+}  // namespace
+
+void ModelBuilder::add_lstm(const std::string& name, Index inputs, Index hidden, int layers, int directions,
+                            float dropout) {
+  require(level_.next.own.empty(), "add() follows the parameters of its layer, with no other layer between");
+  require(inputs > 0 && hidden > 0 && layers > 0, "an LSTM's sizes are positive");
+  require(directions == 1 || directions == 2, "an LSTM has one direction or two");
+  require(dropout >= 0 && dropout < 1, "a dropout rate is at least 0 and below 1");
+  LstmShape shape{inputs, hidden, directions, precision(), data_.longest};
+  const LstmChoice choice = choose_lstm_variant(wanted_lstm_kernel_, shape, target_.limits);
+  lstm_kernels_.push_back({choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant <= choice.variant});
+
+  for (int depth = 0; depth < layers; ++depth) {
+    if (depth > 0 && dropout > 0) add(std::make_unique<DropoutLayer>(dropout, seed_, store_.layer_count()));
+    // The names are like NAME.weight_ih_l0 and NAME.bias_hh_l0_reverse.
+    const auto declare = [&](const char* tensor, std::vector<Index> sizes) {
+      std::vector<std::string> names{fmt::format("{}.{}_l{}", name, tensor, depth)};
+      if (directions == 2) names.push_back(names.front() + "_reverse");
+      return parameter({std::move(names), std::move(sizes), 1 / std::sqrt(static_cast<float>(hidden))});
+    };
+    const Index rows = kGates * hidden;
+    const LstmTensors<Parameter> weights{.input = declare("weight_ih", {rows, shape.inputs}),
+                                         .recurrent = declare("weight_hh", {rows, hidden}),
+                                         .input_bias = declare("bias_ih", {rows}),
+                                         .recurrent_bias = declare("bias_hh", {rows})};
+    add(std::make_unique<LstmLayer>(shape, weights,
+                                    make_lstm_kernel(choice.variant, shape, target_.limits, target_.context.stream)));
+    shape.inputs = shape.outputs();
+  }
+  level_.directions = directions;
 }
 
 }  // namespace lockstep

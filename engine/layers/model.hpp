@@ -1,31 +1,57 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
 
 #include "engine/data/batch.hpp"
-#include "engine/layers/context.hpp"
-#include "engine/memory/parameter_store.hpp"
+#include "engine/layers/builder.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
-// There is no autograd. A model's forward returns a subclass of this with whatever its backward will need.
-struct ForwardPass : Immovable {
-  Tensor outputs;  // fp32, a row a target
+// What it takes to build a model again. It is saved in the model's file, and its key "model" names the kind.
+using ModelDescription = std::map<std::string, std::string>;
+
+struct ModelDefinition {
+  std::function<void(ModelBuilder&)> build;
+  ModelDescription description;
+  std::string summary;                     // a phrase for people, such as "MLP 3-128-3, relu"
+  std::vector<Setting> size_settings;      // those that decide the shapes of its tensors
+  std::uint64_t seed = 0;                  // of dropout
+  std::optional<LstmVariant> lstm_kernel;  // by default, each LSTM gets the fastest that fits
 };
 
-using GradientReady = std::function<void(ParameterRange)>;
-
+// A network of layers, its parameters and its loss.
 class Model : public Immovable {
  public:
-  virtual ParameterStore& parameters() = 0;
-  virtual std::unique_ptr<ForwardPass> forward(const Batch& batch, const Context& context) = 0;
-  // Calls `ready` for each layer, last first, as soon as the work for its gradients is queued.
-  virtual void backward(const Batch& batch, ForwardPass& pass, ConstMatrix d_outputs, const Context& context,
-                        const GradientReady& ready) = 0;
-  // What it takes to build this model again, for the saved file.
-  virtual std::map<std::string, std::string> describe() const = 0;
+  // The weights are undefined until initialize(), or until they are uploaded to parameters().
+  Model(ModelDefinition definition, const DataShape& data, const BuildTarget& target);
+
+  void initialize(std::uint64_t seed) { store_.upload(store_.initial_values(seed), stream_); }
+  ParameterStore& parameters() { return store_; }
+  const Layer& network() const { return *network_; }
+  const Loss& loss() const { return *loss_; }
+  const ModelDefinition& definition() const { return definition_; }
+  ModelDescription describe() const { return definition_.description; }
+  const DataShape& data() const { return data_; }
+  const std::vector<LstmKernelInUse>& lstm_kernels() const { return lstm_kernels_; }
+
+  // Runs the network. The pass's y has the outputs: fp32, a row a target.
+  LayerPass forward_pass(const Batch& batch, const Context& context) const;
+  struct Outputs {
+    Tensor outputs;
+  };
+  std::unique_ptr<Outputs> forward(const Batch& batch, const Context& context) const {
+    return std::make_unique<Outputs>(Outputs{forward_pass(batch, context).y});
+  }
+
+ private:
+  ModelDefinition definition_;
+  DataShape data_;
+  Stream& stream_;
+  ParameterStore store_;
+  std::unique_ptr<Sequential> network_;
+  std::unique_ptr<Loss> loss_;
+  std::vector<LstmKernelInUse> lstm_kernels_;
 };
 
 }  // namespace lockstep

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "kernels/runtime/setting.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -28,17 +30,18 @@ bool all_done(const std::vector<std::unique_ptr<Event>>& events) {
 
 std::string shortfall_of(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes) {
   const auto mib = [](std::size_t bytes) { return static_cast<double>(bytes) / kMebibyte; };
-  return fmt::format("out of {} memory{}: {:.1f} MiB more are needed, with {:.1f} MiB in use", allocator.name,
-                     allocator.limit_bytes ? fmt::format(" (--memory-limit {:g})", mib(*allocator.limit_bytes)) : "",
-                     mib(wanted_bytes), mib(then.live_bytes));
+  return fmt::format(
+      "out of {} memory{}: {:.1f} MiB more are needed, with {:.1f} MiB in use", allocator.name,
+      allocator.limit_bytes ? fmt::format(" ({} {:g})", setting::kMemoryLimit, mib(*allocator.limit_bytes)) : "",
+      mib(wanted_bytes), mib(then.live_bytes));
 }
 
 }  // namespace
 
 OutOfMemory::OutOfMemory(const AllocatorOptions& allocator, const AllocatorStatistics& then, std::size_t wanted_bytes)
-    : std::runtime_error(shortfall_of(allocator, then, wanted_bytes) +
-                         ". If no batch has run yet, the model is too large: lower --hidden or --layers. Otherwise "
-                         "lower --batch"),
+    : std::runtime_error(fmt::format(
+          "{}. If no batch has run yet, the model is too large: lower {} or {}. Otherwise lower {}",
+          shortfall_of(allocator, then, wanted_bytes), setting::kHidden, setting::kLayers, setting::kBatch)),
       allocator_name(allocator.name),
       shortfall(shortfall_of(allocator, then, wanted_bytes)),
       statistics(then) {}

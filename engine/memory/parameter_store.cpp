@@ -1,5 +1,6 @@
 #include "engine/memory/parameter_store.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/convert/convert.hpp"
@@ -7,11 +8,17 @@
 
 namespace lockstep {
 
-ParameterId ParameterStore::declare(ParameterSpec spec) {
+ConstMatrix Parameter::operand() const {
+  return store_->rounded_weights().present() ? ConstMatrix(store_->slice(store_->rounded_, index_)) : master();
+}
+ConstMatrix Parameter::master() const { return store_->slice(store_->weights_, index_); }
+Matrix Parameter::gradient() const { return store_->slice(store_->gradients_, index_); }
+
+Parameter ParameterStore::declare(ParameterSpec spec) {
   require(layers_ > 0 && layer_ranges_.empty(), "parameters are declared within a layer, before allocate()");
-  require(!spec.shape.empty(), "a parameter has a shape");
+  require(!spec.shape.empty() && std::ranges::min(spec.shape) > 0, "a parameter has a shape, with positive sizes");
   entries_.push_back({.spec = std::move(spec), .layer = layers_ - 1});
-  return {entries_.size() - 1};
+  return {*this, entries_.size() - 1};
 }
 
 void ParameterStore::allocate(CachingAllocator& allocator, Stream& stream) {
@@ -72,8 +79,8 @@ Index ParameterStore::Entry::tensor_size() const {
   return std::accumulate(spec.shape.begin(), spec.shape.end(), Index{1}, std::multiplies{});
 }
 
-Matrix ParameterStore::slice(const Tensor& flat, ParameterId id) const {
-  const Entry& entry = entries_.at(id.index);
+Matrix ParameterStore::slice(const Tensor& flat, std::size_t index) const {
+  const Entry& entry = entries_.at(index);
   const Index cols = entry.spec.shape.size() == 1 ? entry.size() : entry.tensor_size() / entry.spec.shape[0];
   return flat.view().col_range(entry.offset, entry.size()).reshaped(entry.size() / cols, cols);
 }

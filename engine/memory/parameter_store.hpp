@@ -18,8 +18,20 @@ struct ParameterSpec {
   float initial_bound = 0;   // weights start uniform within plus and minus this
 };
 
-struct ParameterId {
-  std::size_t index = 0;
+class ParameterStore;
+
+// A trained matrix. Its views exist once the model is built. A stack of biases is one row.
+class Parameter {
+ public:
+  Parameter(const ParameterStore& store, std::size_t index) : store_(&store), index_(index) {}
+
+  ConstMatrix operand() const;  // in the type that matrix products take
+  ConstMatrix master() const;   // fp32
+  Matrix gradient() const;      // fp32
+
+ private:
+  const ParameterStore* store_;
+  std::size_t index_;
 };
 
 struct NamedParameter {
@@ -34,19 +46,12 @@ class ParameterStore : public Immovable {
 
   // Parameters declared after this, and before the next, come ready together. Returns the layer's number.
   int begin_layer() { return layers_++; }
-  ParameterId declare(ParameterSpec spec);
+  Parameter declare(ParameterSpec spec);
   // Ends the declarations. The weights are undefined until upload().
   void allocate(CachingAllocator& allocator, Stream& stream);
 
   Precision precision() const { return precision_; }
-  // A stack of biases is one row.
-  ConstMatrix master(ParameterId id) const { return slice(weights_, id); }
-  // As matrix products take it: the bf16 copy, or else the master.
-  ConstMatrix operand(ParameterId id) const { return slice(rounded_.view().present() ? rounded_ : weights_, id); }
-  Matrix gradient(ParameterId id) const { return slice(gradients_, id); }
-
-  // Where the parameter begins in the flat rows.
-  Index offset(ParameterId id) const { return entries_.at(id.index).offset; }
+  int layer_count() const { return layers_; }
 
   // The flat rows. The few elements of padding between parameters stay zero.
   Matrix weights() const { return weights_; }
@@ -62,6 +67,8 @@ class ParameterStore : public Immovable {
   void upload(std::span<const float> flat, Stream& stream);
 
  private:
+  friend class Parameter;
+
   struct Entry {
     ParameterSpec spec;
     int layer = 0;
@@ -71,7 +78,7 @@ class ParameterStore : public Immovable {
     Index size() const { return tensor_size() * std::ssize(spec.names); }
   };
 
-  Matrix slice(const Tensor& flat, ParameterId id) const;
+  Matrix slice(const Tensor& flat, std::size_t index) const;
 
   Precision precision_;
   int layers_ = 0;

@@ -31,13 +31,11 @@ class Replayer : public Immovable {
  public:
   Replayer(Platform& platform, StepperPlan plan, const StepperFactory& make_stepper, Index rounds)
       : platform_(platform) {
-    constexpr Index kEndless = Index{1} << 40;
     plan.transport = nullptr;
     plan.options.optimizer.learning_rate = 0;
     plan.loading.first_step = 0;
-    plan.loading.steps = kEndless;
-    plan.loading.mistakes = {.no_shard = plan.loading.mistakes.no_shard,
-                             .unbalanced = plan.loading.mistakes.unbalanced};
+    plan.loading.steps = LoaderPlan::kEndless;
+    plan.loading.parts = {.split = plan.loading.parts.split};  // only the device's work is timed
     stepper_ = make_stepper(plan);
     rounds_ = rounds;
     losses_ = platform.pinned_memory().allocate_for_host(stepper_->most_at_once() * sizeof(float));
@@ -160,11 +158,11 @@ void replay_shares(Platform& platform, const ReplaySetup& setup, Index rounds, O
   constexpr double kPlausible = 0.9;
   ReplayProfile& replay = own.run.ranks.front().replay;
   StepperPlan plan = setup.plan;
-  plan.options.mistakes.delay_ms = 0;
+  plan.options.make_exchange = make_allreduce_exchange;
   const auto time = [&] { return Replayer(platform, plan, setup.make_stepper, rounds).time(); };
   const Timing as_it_was = time();
-  const bool was_fair = !plan.loading.mistakes.no_shard && !plan.loading.mistakes.unbalanced;
-  plan.loading.mistakes = {};
+  const bool was_fair = own.run.fair_tokens >= own.run.most_work.tokens;
+  plan.loading.parts = {};
   const Timing fair = was_fair ? as_it_was : time();
   replay.own_ms = as_it_was.compute_ms;
   replay.fair_ms = fair.compute_ms;

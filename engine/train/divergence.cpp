@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/train/trainer.hpp"
+#include "engine/train/session.hpp"
 #include "kernels/reduce/reduce.hpp"
 
 namespace lockstep {
@@ -15,20 +15,13 @@ namespace {
 constexpr std::size_t kMostNamed = 8;
 
 // One batch of another source's samples.
-class ChosenSamples final : public SampleSource {
+class ChosenSamples final : public SourceDecorator {
  public:
-  ChosenSamples(SampleSource& source, std::span<const Sample> samples) : source_(source), samples_(samples) {}
+  ChosenSamples(SampleSource& source, std::span<const Sample> samples) : SourceDecorator(source), samples_(samples) {}
 
-  DataShape shape() const override { return source_.shape(); }
-  Index steps_per_epoch() const override { return 1; }
   std::vector<Sample> draw(Index /*step*/) override { return {samples_.begin(), samples_.end()}; }
-  bool fills_on_device() const override { return source_.fills_on_device(); }
-  void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
-    source_.fill(layout, inputs, targets, stream);
-  }
 
  private:
-  SampleSource& source_;
   std::span<const Sample> samples_;
 };
 
@@ -52,13 +45,10 @@ class CulpritSearch {
     const LoaderPlan loading{
         .steps = 1, .micro_batches = plan_.loading.micro_batches, .input_type = plan_.loading.input_type};
     model_.parameters().upload(fresh_, platform_.compute());
-    Trainer trainer(platform_, model_, {&chosen, nullptr, loading, {.optimizer = {.kind = OptimizerKind::sgd}}});
-    const DivergenceCheck check(platform_, trainer.optimizer());
-    const Buffer pinned = platform_.pinned_memory().allocate_for_host(sizeof(float));
-    const Matrix loss{pinned.data(), DType::f32, 1, 1};
-    trainer.queue(loss);
-    platform_.compute().synchronize();
-    return !check.is_sound(1, *loss.at<float>());
+    Session session(platform_, model_, {&chosen, nullptr, loading, {.optimizer = {.kind = OptimizerKind::sgd}}});
+    const DivergenceCheck check(platform_, session.optimizer());
+    session.step();
+    return !check.is_sound(1, session.last_loss());
   }
 
   Platform& platform_;
@@ -125,14 +115,14 @@ std::string blame_samples(Platform& platform, Model& model, const StepperPlan& p
   std::ranges::sort(ids);
   if (!ids.empty()) {
     return fmt::format(
-        "It comes from {}, whose values overflow even under fresh weights; mend the data, or scale it down",
+        "It comes from {}, whose values overflow even under fresh weights; correct the data, or scale it down",
         names_of(ids, *plan.source, false));
   }
   for (const Sample& sample : batch) ids.push_back(sample.id);
   return fmt::format(
-      "That step's batch was {}. None of them overflows by itself, so training has diverged; lower --lr, or limit the "
-      "gradient with --clip",
-      names_of(ids, *plan.source, true));
+      "That step's batch was {}. None of them overflows by itself, so training has diverged; lower {}, or limit the "
+      "gradient with {}",
+      names_of(ids, *plan.source, true), setting::kLr, setting::kClip);
 }
 
 }  // namespace lockstep

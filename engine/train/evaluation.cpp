@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "engine/layers/loss.hpp"
+#include "engine/train/inference.hpp"
 
 namespace lockstep {
 namespace {
@@ -41,24 +41,22 @@ Validation evaluate(Platform& platform, Model& model, SampleSource& source, cons
 
   // Sums, not means, so that ranks with unequal shares weigh in rightly.
   std::array<double, 4> sums{};
-  auto& [sequences, targets, loss, score] = sums;
-  Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), micro_batches));
-  for (Index step = 0; step < source.steps_per_epoch(); ++step) {
-    const StepBatches batches = loader.next();
-    for (const Batch& batch : batches.micro_batches) {
-      const std::unique_ptr<ForwardPass> pass = model.forward(batch, context);
-      stream.zero(batch_loss.view().data, sizeof(float));
-      apply_loss(pass->outputs, batch.targets, 1, batch_loss.view().at<float>(), DType::f32, context);
+  double& sequences = sums[0];
+  double& targets = sums[1];
+  double& loss = sums[2];
+  double& score = sums[3];
+  infer(platform, model, source, micro_batches, [&](const Batch& batch, ConstMatrix on_device) {
+    stream.zero(batch_loss.view().data, sizeof(float));
+    model.loss().apply(on_device, batch.targets, 1, batch_loss.view().at<float>(), DType::f32, context);
 
-      const std::vector<float> outputs = download<float>(pass->outputs, stream);
-      sequences += batch.layout.host.sequences;
-      targets += static_cast<double>(batch.targets.rows);
-      loss += download<float>(batch_loss, stream).front();
-      score += classify
-                   ? count_correct(outputs, download<int>(batch.targets, stream))
-                   : squared_error(outputs, download<float>(batch.targets, stream), batch.targets.cols, target_scaling);
-    }
-  }
+    const std::vector<float> outputs = download<float>(on_device, stream);
+    sequences += batch.layout.host.sequences;
+    targets += static_cast<double>(batch.targets.rows);
+    loss += download<float>(batch_loss, stream).front();
+    score += classify
+                 ? count_correct(outputs, download<int>(batch.targets, stream))
+                 : squared_error(outputs, download<float>(batch.targets, stream), batch.targets.cols, target_scaling);
+  });
   platform.world().sum(sums);
 
   Validation validation{.count = static_cast<Index>(sequences), .loss = loss / targets};

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/layers/loss.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -12,29 +10,15 @@ constexpr Index kStepsStaged = 64;
 constexpr int kStepsAGraph = 8;
 
 bool can_freeze(const OptimizerOptions& options) {
-  return options.kind == OptimizerKind::sgd && options.schedule.kind == ScheduleKind::constant &&
+  return !options.rule && options.kind == OptimizerKind::sgd && options.schedule.kind == ScheduleKind::constant &&
          options.schedule.warmup_steps == 0;
 }
 
 }  // namespace
 
 std::string why_staging_unsupported(const StepperPlan& plan) {
-  const LoaderMistakes& loader = plan.loading.mistakes;
-  const TrainerMistakes& trainer = plan.options.mistakes;
-  for (const auto& [asked, flag] : {std::pair{plan.loading.micro_batches > 1, "--accumulate"},
-                                    {loader.no_shard, "--no-shard"},
-                                    {loader.unbalanced, "--unbalanced"},
-                                    {loader.no_prefetch, "--no-prefetch"},
-                                    {loader.host_data, "--host-data"},
-                                    {loader.pageable, "--pageable-copies"},
-                                    {loader.pad_to > 0, "--pad-to"},
-                                    {loader.delay_ms > 0, "--slow-loader"},
-                                    {trainer.no_overlap, "--no-overlap"},
-                                    {trainer.forward_only, "--forward-only"},
-                                    {trainer.delay_ms > 0, "--slow-rank"}}) {
-    if (asked) return std::string("it would ignore ") + flag;
-  }
-  return "";
+  const std::optional<Setting> ignored = plan.loading.micro_batches > 1 ? setting::kAccumulate : plan.needs_eager_steps;
+  return ignored ? fmt::format("it would ignore {}", *ignored) : "";
 }
 
 RowStager make_stager(Platform& platform, const StepperPlan& plan, Index most_steps) {
@@ -61,25 +45,17 @@ class GraphStepper::PrivateMemory final : public MemorySource {
 };
 
 GraphStepper::GraphStepper(Platform& platform, Model& model, const StepperPlan& plan)
-    : platform_(platform),
-      model_(model),
-      compute_(platform.compute()),
+    : Stepper(platform, model, plan),
       whole_(plan.transport == nullptr && can_freeze(plan.options.optimizer)),
       // The account needs each exchange in a step of its own, to tell a slow link from a late rank.
       stager_(make_stager(platform, plan, plan.transport != nullptr ? 1 : kStepsStaged)),
       progress_(platform.context().buffer(sizeof(StagedProgress))),
-      loss_(platform.context().tensor(DType::f32, 1, 1)),
       losses_(platform.context().tensor(DType::f32, 1, stager_.most_steps())),
-      wire_(plan.transport != nullptr && plan.options.gradient_type != DType::f32
-                ? platform.context().tensor(plan.options.gradient_type, 1, model.parameters().weights().cols)
-                : Tensor()),
-      reducer_({plan.transport, model.parameters().gradients(), wire_, buckets_for(model.parameters(), plan.options)},
-               platform.device(), platform.exchange(), platform.spans()),
-      optimizer_(plan.options.optimizer, model.parameters(), platform.context()),
       private_(std::make_unique<PrivateMemory>(platform)) {
-  if (whole_)
-    recorded_optimizer_.emplace(plan.options.optimizer, model.parameters(), platform.context())
-        .set_alarm(&progress()->alarm);
+  if (update_has_a_span()) optimizer().record_spans_in(platform.spans());
+  if (!whole_) return;
+  recorded_optimizer_.emplace(plan.options.optimizer, model.parameters(), platform.context());
+  recorded_optimizer_->set_alarm(&progress()->alarm);
 }
 
 GraphStepper::~GraphStepper() = default;
@@ -89,7 +65,7 @@ QueuedSteps GraphStepper::queue(Matrix losses) {
   timed_step_ = staged.steps.front();
   platform_.spans().begin(compute_, Activity::whole_steps);
   compute_.zero(progress(), sizeof(StagedProgress));
-  const GradientAlarm alarm{optimizer_.alarm(), optimizer_.updates() + 1};
+  const GradientAlarm alarm{optimizer().alarm(), optimizer().updates() + 1};
   if (whole_) {
     queue_whole_steps(staged.steps);
   } else {
@@ -108,18 +84,16 @@ void GraphStepper::queue_whole_steps(std::span<const StagedStep> steps) {
     const bool many = steps.size() >= kStepsAGraph && std::ranges::all_of(steps.first(kStepsAGraph), alike);
     const int repeats = many ? kStepsAGraph : 1;
     graph_for(first, repeats).replay();
-    optimizer_.advance(repeats);
+    optimizer().advance(repeats);
     steps = steps.subspan(repeats);
   }
 }
 
 void GraphStepper::queue_step_in_parts(StagedStep step) {
   graph_for(step, 1).replay();
-  reducer_.sum_early(loss_, compute_);
-  reducer_.mark_ready({0, model_.parameters().gradients().cols}, compute_);
-  reducer_.join(compute_);
-  if (update_has_a_span()) platform_.spans().begin(compute_, Activity::optimizer);
-  optimizer_.update(compute_);
+  exchange_->sum_loss(loss_, compute_);
+  exchange_->submit({0, model_.parameters().gradients().cols}, compute_);
+  exchange_->update(optimizer(), compute_);
   launch(end_of_step(), compute_);
 }
 
@@ -127,7 +101,7 @@ Graph& GraphStepper::graph_for(StagedStep step, int repeats) {
   std::unique_ptr<Graph>& graph = graphs_[{step.rows, step.global_rows, repeats}];
   if (graph) return *graph;
   graph = record_graph(compute_, [&](Stream& stream) {
-    if (!whole_) return launch_step(step, Phase::backward, optimizer_, stream);
+    if (!whole_) return launch_step(step, Phase::backward, optimizer(), stream);
     for (int i = 0; i < repeats; ++i) {
       launch_step(step, Phase::update, *recorded_optimizer_, stream);
       launch(end_of_step(), stream);
@@ -136,40 +110,36 @@ Graph& GraphStepper::graph_for(StagedStep step, int repeats) {
   return *graph;
 }
 
-void GraphStepper::launch_step(StagedStep step, Phase last, Optimizer& optimizer, Stream& stream) {
+void GraphStepper::launch_step(StagedStep step, Phase last, Optimizer& updater, Stream& stream) {
   SpanRecorder no_spans(platform_.device(), stream);
   const Context context{.stream = stream, .memory = private_->allocator(), .spans = no_spans, .training = true};
-  auto* loss = loss_.view().at<float>();
   if (step.rows == 0) {  // this rank still takes part in every allreduce
-    stream.zero(loss, sizeof(float));
+    stream.zero(loss(), sizeof(float));
     stream.zero(model_.parameters().gradients().data, model_.parameters().gradients().bytes());
   } else {
     const StagedBatches staged = stager_.on_device();
     const Tensor inputs = context.tensor(staged.inputs.dtype, step.rows, staged.inputs.cols);
     const Tensor targets = context.tensor(staged.targets.dtype, step.rows, staged.targets.cols);
-    launch(BeginStagedStep{staged, progress(), inputs, targets, loss}, stream);
+    launch(BeginStagedStep{staged, progress(), inputs, targets, loss()}, stream);
     if (last == Phase::input) return;
 
     Batch batch{
         .packing = Packing(std::vector<Sample>(step.rows, {.length = 1})), .inputs = inputs, .targets = targets};
     batch.layout.host = batch.packing.index();
-    const std::unique_ptr<ForwardPass> pass = model_.forward(batch, context);
-    const Tensor d_outputs = apply_loss(pass->outputs, targets, step.global_rows, loss, staged.inputs.dtype, context);
+    LayerPass pass = forward_with_loss(batch, step.global_rows, context);
     if (last == Phase::forward) return;
-    model_.backward(batch, *pass, d_outputs, context, [](ParameterRange /*ready*/) {});
+    model_.network().backward(pass, pass.dy, /*wants_dx=*/false, context);
   }
-  if (last == Phase::update) optimizer.update(stream);
+  if (last == Phase::update) updater.update(stream);
 }
 
-EndStagedStep GraphStepper::end_of_step() const {
-  return {progress(), loss_.view().at<float>(), losses_.view().at<float>()};
-}
+EndStagedStep GraphStepper::end_of_step() const { return {progress(), loss(), losses_.view().at<float>()}; }
 
 // Times graphs that stop after each phase in turn. A rate of zero leaves the weights as they are.
 PhaseShares GraphStepper::phase_shares() {
   constexpr int kRounds = 5;
   if (timed_step_.rows == 0) return {};
-  OptimizerOptions standing_still = optimizer_.options();
+  OptimizerOptions standing_still = optimizer().options();
   standing_still.learning_rate = 0;
   Optimizer idle(standing_still, model_.parameters(), platform_.context());
   const std::unique_ptr<Event> start = platform_.device().make_event(EventUse::timing);

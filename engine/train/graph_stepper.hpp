@@ -1,4 +1,4 @@
-// Records a step once and replays it, so the host pays for one launch where the Trainer pays for a dozen. It serves any
+// Records a step once and replays it, so the host pays for one launch where a Session pays for a dozen. It serves any
 // model whose samples are rows, since then a step's launches depend on nothing but the number of rows.
 //
 // Plain SGD on one rank is recorded whole, several steps to a graph. Otherwise the graph ends with backward: the
@@ -7,9 +7,7 @@
 
 #include <map>
 
-#include "comm/exchange/reducer.hpp"
 #include "engine/data/feed/row_stager.hpp"
-#include "engine/layers/model.hpp"
 #include "engine/train/stepper.hpp"
 #include "kernels/graph/graph.hpp"
 
@@ -26,8 +24,6 @@ class GraphStepper final : public Stepper {
 
   Index most_at_once() const override { return stager_.most_steps(); }
   QueuedSteps queue(Matrix losses) override;
-  Optimizer& optimizer() override { return optimizer_; }
-  std::vector<ParameterRange> buckets() const override { return reducer_.buckets(); }
   PhaseShares phase_shares() override;
 
  private:
@@ -39,22 +35,15 @@ class GraphStepper final : public Stepper {
   void queue_whole_steps(std::span<const StagedStep> steps);
   void queue_step_in_parts(StagedStep step);
   Graph& graph_for(StagedStep step, int repeats);
-  void launch_step(StagedStep step, Phase last, Optimizer& optimizer, Stream& stream);
+  void launch_step(StagedStep step, Phase last, Optimizer& updater, Stream& stream);
   StagedProgress* progress() const { return reinterpret_cast<StagedProgress*>(progress_.data()); }
   EndStagedStep end_of_step() const;
   bool update_has_a_span() const { return !whole_ && most_at_once() == 1; }
 
-  Platform& platform_;
-  Model& model_;
-  Stream& compute_;
   bool whole_;
   RowStager stager_;
   Buffer progress_;
-  Tensor loss_;
   Tensor losses_;
-  Tensor wire_;
-  Reducer reducer_;
-  Optimizer optimizer_;
   std::optional<Optimizer> recorded_optimizer_;  // if steps are recorded whole; plain SGD has no state to share
   std::unique_ptr<PrivateMemory> private_;
   std::map<std::array<int, 3>, std::unique_ptr<Graph>> graphs_;  // by rows, global rows and repeats

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
 namespace lockstep {
 namespace {
@@ -35,8 +34,7 @@ std::string describe_shortage(const OutOfMemory& error, const ParameterStore& pa
   const std::size_t weights = row + parameters.rounded_weights().bytes();
   const std::size_t gradients = row + (rounded_wire ? row / 2 : 0);
   const std::size_t rest = error.statistics.live_bytes - std::min(error.statistics.live_bytes, weights + gradients);
-  const std::size_t optimizer =
-      plan.options.optimizer.kind == OptimizerKind::sgd ? 0 : std::min(rest / row, std::size_t{2}) * row;
+  const std::size_t optimizer = std::min<std::size_t>(rest / row, plan.options.optimizer.state_rows()) * row;
   return fmt::format(
       "{}: {:.1f} by weights, {:.1f} by gradients, {:.1f} by the optimizer and {:.1f} by batches and activations",
       error.shortfall, mib(weights), mib(gradients), mib(optimizer), mib(rest - optimizer));
@@ -52,17 +50,18 @@ std::string find_what_fits(Platform& platform, const StepperFactory& make_steppe
   while (passes < share) {
     passes = static_cast<int>(std::min<Index>(2 * passes, share));
     if (!fits(platform, make_stepper, plan)) continue;
-    return fmt::format("--accumulate {} fitted when tried, and gives the same result", passes);
+    return fmt::format("{} {} fitted when tried, and gives the same result", setting::kAccumulate, passes);
   }
-  if (std::exchange(plan.options.optimizer.kind, OptimizerKind::sgd) != OptimizerKind::sgd &&
-      fits(platform, make_stepper, plan)) {
-    return fmt::format(
-        "No --accumulate is enough, but --optimizer sgd --accumulate {} fitted when tried; or lower --hidden or "
-        "--layers",
-        passes);
+  const bool had_state = plan.options.optimizer.state_rows() > 0;
+  plan.options.optimizer = {.kind = OptimizerKind::sgd};
+  if (had_state && fits(platform, make_stepper, plan)) {
+    return fmt::format("No {0} is enough, but {1} sgd {0} {2} fitted when tried; or lower {3} or {4}",
+                       setting::kAccumulate, setting::kOptimizer, passes, setting::kHidden, setting::kLayers);
   }
-  return "No --accumulate is enough; lower --hidden or --layers, or the length or number of the samples (--window, "
-         "--batch), and see whether another program holds memory";
+  return fmt::format(
+      "No {} is enough; lower {} or {}, or the length or number of the samples ({}, {}), and see whether another "
+      "program holds memory",
+      setting::kAccumulate, setting::kHidden, setting::kLayers, setting::kWindow, setting::kBatch);
 }
 
 }  // namespace lockstep

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
+#include "comm/exchange/exchange.hpp"
 #include "engine/layers/context.hpp"
 #include "engine/memory/parameter_store.hpp"
+#include "kernels/optimizer/optimizer.hpp"
 #include "kernels/optimizer/schedule.hpp"
 
 namespace lockstep {
@@ -14,6 +17,26 @@ constexpr const char* name_of(OptimizerKind kind) {
   return kind == OptimizerKind::sgd ? "sgd" : kind == OptimizerKind::adam ? "adam" : "adamw";
 }
 
+// The arguments of one update. Each matrix is one fp32 row on the device, with an element for each weight.
+struct UpdatePass {
+  Matrix weights;
+  ConstMatrix gradients;        // summed over the ranks, and clipped
+  std::array<Matrix, 2> state;  // the rule's own rows, which start as zeros and are kept in checkpoints
+  float learning_rate = 0;      // as the schedule has it for this update
+  float weight_decay = 0;
+  Index number = 1;  // of this update, counted from 1
+};
+
+// The arithmetic of an optimizer that is not built in.
+class UpdateRule : public Immovable {
+ public:
+  virtual std::string name() const = 0;
+  // How many rows of UpdatePass::state it uses.
+  virtual int state_rows() const { return 0; }
+  // It only queues work. A learning rate of zero must leave the weights as they are.
+  virtual void update(const UpdatePass& pass, Stream& stream) const = 0;
+};
+
 // The defaults are PyTorch's.
 struct OptimizerOptions {
   OptimizerKind kind = OptimizerKind::adam;
@@ -21,23 +44,28 @@ struct OptimizerOptions {
   std::optional<float> weight_decay;  // 0.01 for AdamW, else 0
   std::optional<float> clip;          // the largest norm of the whole gradient
   Schedule schedule;
+  std::shared_ptr<const UpdateRule> rule;  // if it is set, it takes the place of `kind`
 
+  std::string name() const { return rule ? rule->name() : name_of(kind); }
+  int state_rows() const { return rule ? rule->state_rows() : kind == OptimizerKind::sgd ? 0 : 2; }
   float decay() const { return weight_decay.value_or(kind == OptimizerKind::adamw ? 0.01F : 0.0F); }
   // Updates count from 1.
   float learning_rate_at(Index update) const { return static_cast<float>(learning_rate * schedule.factor(update)); }
 };
 
-class Optimizer {
+class Optimizer final : public WeightUpdater {
  public:
   Optimizer(const OptimizerOptions& options, ParameterStore& parameters, const Context& context);
 
   // The gradients must already be summed over the ranks.
-  void update(Stream& stream);
+  void update(Stream& stream) override;
+  // From now on, each update begins a span.
+  void record_spans_in(SpanRecorder& spans) { spans_ = &spans; }
 
   const OptimizerOptions& options() const { return options_; }
-  // Adam's moments: fp32 rows laid out like the weights. SGD has none.
-  Matrix mean() const { return mean_; }
-  Matrix mean_square() const { return mean_square_; }
+  // The state: fp32 rows laid out like the weights. For Adam they are its moments, and SGD has none.
+  Matrix mean() const { return state_[0]; }
+  Matrix mean_square() const { return state_[1]; }
   // How many updates have been queued since the start of training, those before a resume included.
   Index updates() const { return updates_; }
   // Counts updates that were made elsewhere: by a stepper's own kernel, or before a checkpoint.
@@ -47,13 +75,16 @@ class Optimizer {
   Index* alarm() const { return first_bad_update_; }
 
  private:
+  void apply_rule(const WeightUpdate& update, Stream& stream) const;
+
   OptimizerOptions options_;
   ParameterStore& parameters_;
+  SpanRecorder* spans_ = nullptr;
   Index updates_ = 0;
   Index* first_bad_update_ = nullptr;
   Tensor squared_norm_;
-  Tensor mean_;
-  Tensor mean_square_;
+  std::array<Tensor, 2> state_;
+  Tensor clipped_;  // for a rule
 };
 
 }  // namespace lockstep

@@ -2,7 +2,7 @@
 
 #include "comm/placement/placement.hpp"
 #include "engine/data/feed/loader.hpp"
-#include "engine/layers/context.hpp"
+#include "engine/layers/builder.hpp"
 
 namespace lockstep {
 
@@ -46,6 +46,7 @@ class Platform : public Immovable {
   CachingAllocator& pinned_memory() { return pinned_memory_; }
 
   Context context() { return {.stream = *compute_, .memory = memory_, .spans = spans_}; }
+  BuildTarget build_target() { return {context(), precision_, kernel_limits()}; }
   // This rank's share of the steps from 0 up to `steps`.
   LoaderPlan loader_plan(Index steps, int micro_batches) const;
   Loader loader(SampleSource& source, const LoaderPlan& plan);

@@ -1,25 +1,20 @@
-// A way to queue training steps. Trainer is the one that serves every model; a model may bring faster ones of its own.
+// A way to queue training steps. Session is the one that serves every model; a model may bring faster ones of its own.
 #pragma once
 
 #include <functional>
 
+#include "engine/layers/model.hpp"
 #include "engine/train/optimizer.hpp"
 #include "engine/train/platform.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
-
-// Ways to train badly, to show what each costs.
-struct TrainerMistakes {
-  bool no_overlap = false;
-  bool forward_only = false;
-  double delay_ms = 0;  // added to each step of this rank
-};
 
 struct TrainerOptions {
   OptimizerOptions optimizer;
   std::optional<double> bucket_mib;  // see plan_buckets
   DType gradient_type = DType::f32;
-  TrainerMistakes mistakes;
+  ExchangeFactory make_exchange = make_allreduce_exchange;
 };
 
 std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const TrainerOptions& options);
@@ -30,6 +25,7 @@ struct StepperPlan {
   Transport* transport = nullptr;  // null if nothing is exchanged
   LoaderPlan loading;
   TrainerOptions options;
+  std::optional<Setting> needs_eager_steps;  // a setting that a graph or a fused kernel would bypass
 };
 
 struct QueuedSteps {
@@ -45,6 +41,7 @@ struct PhaseShares {
   double optimizer = 0;
 };
 
+// The exchange and the optimizer are set up here, for every kind of step.
 class Stepper : public Immovable {
  public:
   virtual Index most_at_once() const { return 1; }
@@ -52,10 +49,28 @@ class Stepper : public Immovable {
   // writes each step's global loss.
   virtual QueuedSteps queue(Matrix losses) = 0;
 
-  virtual Optimizer& optimizer() = 0;
-  virtual std::vector<ParameterRange> buckets() const = 0;
+  Optimizer& optimizer() { return optimizer_; }
+  const std::vector<ParameterRange>& buckets() const { return buckets_; }
   // Measured. Called once, after the last step; it may use the device, but leaves the weights as they are.
   virtual PhaseShares phase_shares() { return {}; }
+
+ protected:
+  Stepper(Platform& platform, Model& model, const StepperPlan& plan);
+
+  float* loss() const { return loss_.view().at<float>(); }
+  // Runs forward, adds the batch's part to the loss, and leaves the gradient of the outputs in the pass's dy.
+  LayerPass forward_with_loss(const Batch& batch, Index global_targets, const Context& context) const;
+
+  Platform& platform_;
+  Model& model_;
+  Stream& compute_;
+  Tensor loss_;
+  std::vector<Tensor> exchange_memory_;
+  std::unique_ptr<Exchange> exchange_;
+
+ private:
+  std::vector<ParameterRange> buckets_;
+  Optimizer optimizer_;
 };
 
 using StepperFactory = std::function<std::unique_ptr<Stepper>(const StepperPlan&)>;

@@ -102,16 +102,20 @@ inline constexpr Setting kBalanced{"balanced"};
 inline constexpr Setting kCachedAllocation{"cached-allocation"};
 inline constexpr Setting kDeviceData{"device-data"};
 inline constexpr Setting kForwardOnly{"forward-only"};
+inline constexpr Setting kHostData{"host-data"};
 inline constexpr Setting kNoOverlap{"no-overlap"};
 inline constexpr Setting kNoPrefetch{"no-prefetch"};
 inline constexpr Setting kNoShard{"no-shard"};
 inline constexpr Setting kOverlap{"overlap"};
 inline constexpr Setting kPadTo{"pad-to"};
+inline constexpr Setting kPageableCopies{"pageable-copies"};
 inline constexpr Setting kPinnedCopies{"pinned-copies"};
 inline constexpr Setting kPrefetch{"prefetch"};
+inline constexpr Setting kRawAllocation{"raw-allocation"};
 inline constexpr Setting kShard{"shard"};
 inline constexpr Setting kSlowLoader{"slow-loader"};
 inline constexpr Setting kSlowRank{"slow-rank"};
+inline constexpr Setting kUnbalanced{"unbalanced"};
 
 // Settings of other programs: mpirun, Slurm, Docker and cpupower.
 inline constexpr Setting kBindTo{"bind-to"};

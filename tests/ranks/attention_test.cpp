@@ -11,7 +11,7 @@
 #include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
-#include "engine/train/trainer.hpp"
+#include "engine/train/session.hpp"
 #include "tests/ranks/rig.hpp"
 
 namespace lockstep::testing {
@@ -20,7 +20,7 @@ namespace {
 using ::testing::DoubleNear;
 using ::testing::Pointwise;
 
-struct Setting {
+struct Trial {
   DataOptions data;
   AttentionOptions model;
   OptimizerOptions optimizer;
@@ -45,12 +45,12 @@ std::vector<double> training_errors_in(const std::string& csv) {
 class Autoencoder : public RankTest {
  protected:
   // Empty on a rank that took no part.
-  static Reconstructed train(const Setting& setting, int ranks) {
+  static Reconstructed train(const Trial& setting, int ranks) {
     constexpr Index kSteps = 5;
     Platform* const platform = rig->platform(ranks, setting.precision);
     if (platform == nullptr) return {};
     SequenceData data = setting.data.train ? load_sequence_data(setting.data) : built_in_waves(setting.data);
-    AttentionModel model(setting.model, data.shape(), *platform);
+    Model model(define_model(setting.model), data.shape(), platform->build_target());
     ParameterStore& store = model.parameters();
     const auto weights_now = [&] {
       const std::vector<float> flat = download<float>(store.weights(), platform->compute());
@@ -65,7 +65,7 @@ class Autoencoder : public RankTest {
 
     Reconstructed trained;
     trained.initial = weights_now();
-    Trainer trainer(*platform, model,
+    Session trainer(*platform, model,
                     {data.train.get(),
                      platform->transport(),
                      platform->loader_plan(kSteps, setting.micro_batches),
@@ -86,12 +86,12 @@ class Autoencoder : public RankTest {
       const std::string rule = each.at("optimizer");
       SCOPED_TRACE(rule);
       const std::filesystem::path walks = fixture("attention/walks.ts");
-      Setting setting{.data = {.train = walks, .valid = walks, .batch = listing.at("batch"), .shuffle = false},
-                      .model = {listing.at("hidden"), kernel},
-                      .optimizer = {.kind = rule == "sgd" ? OptimizerKind::sgd : OptimizerKind::adam,
-                                    .learning_rate = each.at("lr")},
-                      .init = fixture("attention/initial.safetensors"),
-                      .micro_batches = micro_batches};
+      Trial setting{.data = {.train = walks, .valid = walks, .batch = listing.at("batch"), .shuffle = false},
+                    .model = {listing.at("hidden"), kernel},
+                    .optimizer = {.kind = rule == "sgd" ? OptimizerKind::sgd : OptimizerKind::adam,
+                                  .learning_rate = each.at("lr")},
+                    .init = fixture("attention/initial.safetensors"),
+                    .micro_batches = micro_batches};
       setting.data.needs_targets = false;
       const Reconstructed trained = train(setting, ranks);
       if (!is_judge()) continue;
@@ -105,7 +105,7 @@ class Autoencoder : public RankTest {
     }
   }
 
-  static Setting waves() {
+  static Trial waves() {
     return {.data = {.built_in = {.inputs = 5, .lengths = LengthPattern::random, .max_length = 45}, .batch = 7},
             .model = {.hidden = 9},
             .optimizer = {.kind = OptimizerKind::sgd, .learning_rate = 1}};
@@ -133,7 +133,7 @@ TEST_F(GpuAutoencoder, Bf16FollowsFp32OnEachFusedKernel) {
   if (!rig->on_gpu()) GTEST_SKIP() << "needs a GPU";
   const DeviceInfo limits = rig->platform(kMostRanks, Precision::fp32)->kernel_limits();
   if (!limits.supports(Precision::bf16)) GTEST_SKIP() << "needs a GPU with bf16";
-  Setting setting = waves();
+  Trial setting = waves();
   const Trained exact = train(setting, 1);
   setting.precision = Precision::bf16;
   for (const LstmVariant variant : {LstmVariant::persistent, LstmVariant::cluster}) {

@@ -3,28 +3,28 @@
 #include <algorithm>
 
 #include "engine/run/model_file.hpp"
-#include "engine/train/trainer.hpp"
+#include "engine/train/session.hpp"
 
 namespace lockstep::testing {
 namespace {
 
-class FaultyModel final : public LstmModel {
- public:
-  using LstmModel::LstmModel;
+// Loses one tensor's gradient on its way to the real exchange.
+struct FaultyExchange final : Exchange {
+  FaultyExchange(const ExchangeSetup& setup, ParameterRange lost_range)
+      : real(make_allreduce_exchange(setup)),
+        lost(setup.gradients.col_range(lost_range.begin, lost_range.size())),
+        begin(lost_range.begin) {}
 
-  void backward(const Batch& batch, ForwardPass& pass, ConstMatrix d_outputs, const Context& context,
-                const GradientReady& ready) override {
-    LstmModel::backward(batch, pass, d_outputs, context, [&](ParameterRange layer) {
-      for (const auto& [name, shape, range] : parameters().named()) {
-        if (name != zeroed || range.begin < layer.begin || range.end > layer.end) continue;
-        const Matrix gradient = parameters().gradients().col_range(range.begin, range.size());
-        context.stream.zero(gradient.data, gradient.bytes());
-      }
-      ready(layer);
-    });
+  void sum_loss(Matrix loss, Stream& compute) override { real->sum_loss(loss, compute); }
+  void submit(ParameterRange ready, Stream& compute) override {
+    if (ready.begin <= begin && begin < ready.end) compute.zero(lost.data, lost.bytes());
+    real->submit(ready, compute);
   }
+  void update(WeightUpdater& optimizer, Stream& compute) override { real->update(optimizer, compute); }
 
-  std::optional<std::string> zeroed;
+  std::unique_ptr<Exchange> real;
+  Matrix lost;
+  Index begin;
 };
 
 struct FaultyTransport final : Transport {
@@ -66,9 +66,14 @@ Trained Rig::train(Recipe recipe, int ranks) {
   if (own == nullptr) return {};
   recipe.data.target_per_step = recipe.model.pooling == Pooling::none;
   SequenceData data = load_sequence_data(recipe.data);
-  FaultyModel model(recipe.model, data.shape(), *own);
-  model.zeroed = recipe.zeroed_gradient;
+  Model model(define_model(recipe.model), data.shape(), own->build_target());
   ParameterStore& parameters = model.parameters();
+  for (const NamedParameter& each : parameters.named()) {
+    if (each.name != recipe.zeroed_gradient) continue;
+    recipe.trainer.make_exchange = [range = each.range](const ExchangeSetup& setup) {
+      return std::make_unique<FaultyExchange>(setup, range);
+    };
+  }
   const std::vector<float> initial =
       recipe.init ? read_weights(*recipe.init, model, data).flat : parameters.initial_values(recipe.data.seed);
   parameters.upload(initial, own->compute());
@@ -77,7 +82,7 @@ Trained Rig::train(Recipe recipe, int ranks) {
   transport.real = own->transport();
   const StepperPlan plan{data.train.get(), ranks > 1 ? &transport : nullptr,
                          own->loader_plan(recipe.loop.steps, recipe.loop.micro_batches), recipe.trainer};
-  Trainer trainer(*own, model, plan);
+  Session trainer(*own, model, plan);
   Profiler profiler(*own, parameters);
   if (recipe.skipped_bucket) {
     transport.skipped = parameters.gradients().col_range(trainer.buckets().at(*recipe.skipped_bucket).begin, 1).data;

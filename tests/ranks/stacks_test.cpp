@@ -7,7 +7,7 @@
 #include "engine/data/prepare/image_data.hpp"
 #include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
-#include "engine/train/trainer.hpp"
+#include "engine/train/session.hpp"
 #include "models/conv.hpp"
 #include "models/mlp_variants.hpp"
 #include "tests/ranks/rig.hpp"
@@ -69,12 +69,14 @@ class Stacks : public RankTest {
     if (platform == nullptr) return {};
     if (recipe.images) {
       const ImageData data = load_image_data(recipe.data, *recipe.images);
-      ConvModel model({recipe.model.widths, data.size}, *platform);
+      Model model(define_model(ConvOptions{recipe.model.widths, data.size}), data.sources.shape(),
+                  platform->build_target());
       return run_steps(recipe, *platform, model, data.sources,
-                       [&](const StepperPlan& plan) { return std::make_unique<Trainer>(*platform, model, plan); });
+                       [&](const StepperPlan& plan) { return std::make_unique<Session>(*platform, model, plan); });
     }
-    MlpModel model(recipe.model, *platform);
-    return run_steps(recipe, *platform, model, load_sequence_data(recipe.data), [&](const StepperPlan& plan) {
+    const SequenceData data = load_sequence_data(recipe.data);
+    Model model(define_model(recipe.model), data.shape(), platform->build_target());
+    return run_steps(recipe, *platform, model, data, [&](const StepperPlan& plan) {
       EXPECT_EQ(choose_mlp_variant(recipe.variant, model, plan, platform->device().info()).variant, recipe.variant);
       return make_mlp_stepper(recipe.variant, *platform, model, plan);
     });

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "engine/data/feed/loader.hpp"
+#include "engine/data/feed/batch_maker.hpp"
 #include "kernels/mlp/staged.hpp"
 
 namespace lockstep {
@@ -22,7 +22,7 @@ int most_rows_of(SampleSource& source, const LoaderPlan& plan);
 
 class RowStager {
  public:
-  // The plan has no mistakes and one micro-batch.
+  // The plan must have one micro-batch. Its parts are not used.
   RowStager(SampleSource& source, const LoaderResources& resources, const LoaderPlan& plan, Index most_steps);
 
   // Fewer than were asked for, if the rows are large.

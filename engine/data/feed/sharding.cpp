@@ -23,14 +23,6 @@ std::vector<std::vector<Sample>> split_by_work(std::span<const Sample> samples, 
   return shares;
 }
 
-std::vector<std::vector<Sample>> split_by_count(std::span<const Sample> samples, int parts) {
-  std::vector<Sample> longest_first(samples.begin(), samples.end());
-  std::ranges::stable_sort(longest_first, std::greater{}, &Sample::length);
-  std::vector<std::vector<Sample>> shares(parts);
-  for (std::size_t i = 0; i < samples.size(); ++i) shares[i * parts / samples.size()].push_back(longest_first[i]);
-  return shares;
-}
-
 Index tokens_in(std::span<const Sample> samples) {
   Index tokens = 0;
   for (const Sample& sample : samples) tokens += sample.length;

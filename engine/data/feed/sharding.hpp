@@ -11,9 +11,6 @@ namespace lockstep {
 // left always goes to the lightest share. Shares are empty only if there are fewer samples than parts.
 std::vector<std::vector<Sample>> split_by_work(std::span<const Sample> samples, int parts);
 
-// The mistake that split_by_work avoids: equal counts, cut from the samples sorted by length.
-std::vector<std::vector<Sample>> split_by_count(std::span<const Sample> samples, int parts);
-
 Index tokens_in(std::span<const Sample> samples);
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "comm/exchange/reducer.hpp"
+#include "comm/exchange/exchange.hpp"
 
 #include <gmock/gmock.h>
 
@@ -28,16 +28,31 @@ struct DoublingTransport final : Transport {
   std::vector<std::size_t> sent_bytes;
 };
 
-class ReducerTest : public ::testing::Test {
- protected:
-  Reducer make(Matrix wire = {}) {
-    const Matrix gradients{reinterpret_cast<std::byte*>(gradients_.data()), DType::f32, 1, 6};
-    return {{&transport_, gradients, wire, {{0, 1}, {1, 3}, {3, 6}}}, device_, exchange_, spans_};
+struct RecordingOptimizer final : WeightUpdater {
+  explicit RecordingOptimizer(const std::vector<float>& values) : gradients(values) {}
+  void update(Stream& stream) override {
+    stream.call([this] { seen = gradients; });
   }
 
-  void backward(Reducer& reducer, ParameterRange range, float value) {
+  const std::vector<float>& gradients;
+  std::vector<float> seen;
+};
+
+class AllreduceExchangeTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Exchange> make(DType type = DType::f32) {
+    const Matrix gradients{reinterpret_cast<std::byte*>(gradients_.data()), DType::f32, 1, 6};
+    const auto allocate = [this](DType dtype, Index rows, Index cols) {
+      scratch_.resize(rows * cols * size_of(dtype));
+      return Matrix{scratch_.data(), dtype, rows, cols};
+    };
+    return make_allreduce_exchange(
+        {&transport_, gradients, {{0, 1}, {1, 3}, {3, 6}}, type, device_, exchange_, spans_, allocate});
+  }
+
+  void backward(Exchange& exchange, ParameterRange range, float value) {
     compute_.call([=, this] { std::fill(&gradients_[range.begin], gradients_.data() + range.end, value); });
-    reducer.mark_ready(range, compute_);
+    exchange.submit(range, compute_);
   }
 
   FakeDevice device_;
@@ -46,11 +61,13 @@ class ReducerTest : public ::testing::Test {
   SpanRecorder spans_{device_, compute_};
   DoublingTransport transport_;
   std::vector<float> gradients_ = std::vector<float>(6);
+  std::vector<std::byte> scratch_;
+  RecordingOptimizer optimizer_{gradients_};
 };
 
-TEST_F(ReducerTest, ABucketWaitsForItsGradientsAndLeavesBeforeBackwardEnds) {
-  Reducer reducer = make();
-  backward(reducer, {0, 2}, 1);
+TEST_F(AllreduceExchangeTest, ABucketWaitsForItsGradientsAndLeavesBeforeBackwardEnds) {
+  const auto exchange = make();
+  backward(*exchange, {0, 2}, 1);
   EXPECT_FALSE(exchange_.run());
   EXPECT_TRUE(transport_.sent_bytes.empty());
 
@@ -59,39 +76,36 @@ TEST_F(ReducerTest, ABucketWaitsForItsGradientsAndLeavesBeforeBackwardEnds) {
   EXPECT_THAT(gradients_, ElementsAre(2, 1, 0, 0, 0, 0)) << "the second bucket is not whole yet";
 }
 
-TEST_F(ReducerTest, TheOptimizerWaitsForTheLastBucketButBackwardDoesNot) {
-  Reducer reducer = make();
+TEST_F(AllreduceExchangeTest, TheOptimizerWaitsForTheLastBucketButBackwardDoesNot) {
+  const auto exchange = make();
   for (const float value : {1.0F, 5.0F}) {
-    std::vector<float> seen;
-    backward(reducer, {0, 3}, value);
-    backward(reducer, {3, 6}, value);
-    reducer.join(compute_);
-    compute_.call([&] { seen = gradients_; });
+    backward(*exchange, {0, 3}, value);
+    backward(*exchange, {3, 6}, value);
+    exchange->update(optimizer_, compute_);
 
     EXPECT_FALSE(compute_.run());
     EXPECT_EQ(gradients_, std::vector(6, value));
     exchange_.run();
     EXPECT_TRUE(compute_.run());
-    EXPECT_EQ(seen, std::vector(6, 2 * value));
+    EXPECT_EQ(optimizer_.seen, std::vector(6, 2 * value));
   }
   EXPECT_THAT(transport_.sent_bytes, ElementsAre(4, 8, 12, 4, 8, 12));
 }
 
-TEST_F(ReducerTest, Bf16GradientsTravelAtHalfTheSize) {
-  std::vector<BFloat16> wire(6);
-  Reducer reducer = make({reinterpret_cast<std::byte*>(wire.data()), DType::bf16, 1, 6});
-  backward(reducer, {0, 6}, 1.501F);
+TEST_F(AllreduceExchangeTest, Bf16GradientsTravelAtHalfTheSize) {
+  const auto exchange = make(DType::bf16);
+  backward(*exchange, {0, 6}, 1.501F);
   compute_.run();
   exchange_.run();
   EXPECT_THAT(transport_.sent_bytes, ElementsAre(2, 4, 6));
   EXPECT_EQ(gradients_, std::vector(6, 3.0F));
 }
 
-TEST_F(ReducerTest, AModelThatForgetsALayerIsCaught) {
-  Reducer reducer = make();
-  backward(reducer, {0, 3}, 1);
-  EXPECT_THROW(reducer.mark_ready({4, 6}, compute_), std::logic_error);
-  EXPECT_THROW(reducer.join(compute_), std::logic_error);
+TEST_F(AllreduceExchangeTest, AModelThatForgetsALayerIsCaught) {
+  const auto exchange = make();
+  backward(*exchange, {0, 3}, 1);
+  EXPECT_THROW(exchange->submit({4, 6}, compute_), std::logic_error);
+  EXPECT_THROW(exchange->update(optimizer_, compute_), std::logic_error);
 }
 
 }  // namespace

@@ -1,0 +1,39 @@
+// The classic ways to train badly, to show what each costs. Each one wraps or replaces a part of the real engine when
+// the run is set up. The step knows nothing of them, and the profiler measures them like any other cost.
+#pragma once
+
+#include "engine/train/stepper.hpp"
+
+namespace lockstep {
+
+struct RankDelay {
+  std::optional<int> rank;  // all ranks, if it is empty
+  double ms = 0;
+};
+
+// Only forward_only changes the result.
+struct Mistakes {
+  bool no_shard = false;     // every rank takes the whole batch
+  bool unbalanced = false;   // shares have equal counts, and are cut from the batch sorted by length
+  bool no_prefetch = false;  // a batch is made only when the step asks for it
+  bool host_data = false;    // built-in data is drawn on the host, in fp32
+  bool pageable = false;     // batches are staged in ordinary memory
+  int pad_to = 0;            // each sequence travels padded to this length
+  RankDelay slow_loader;     // added to each batch
+  bool no_overlap = false;   // no gradient leaves until backward has ended
+  RankDelay slow_rank;       // added to the device's work in each step
+  bool forward_only = false;
+};
+
+// A delay for a rank that the job does not have is an InputError.
+void apply_mistakes(const Mistakes& mistakes, Platform& platform, StepperPlan& plan);
+
+// A Session, or for forward_only a stepper that stops after the loss.
+std::unique_ptr<Stepper> make_eager_stepper(const Mistakes& mistakes, Platform& platform, Model& model,
+                                            const StepperPlan& plan);
+
+// The two halves of apply_mistakes. A delay is this rank's own.
+void decorate_loader(const Mistakes& mistakes, double delay_ms, Platform& platform, StepperPlan& plan);
+void decorate_exchange(const Mistakes& mistakes, double delay_ms, StepperPlan& plan);
+
+}  // namespace lockstep

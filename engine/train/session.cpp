@@ -1,0 +1,66 @@
+#include "engine/train/session.hpp"
+
+namespace lockstep {
+
+Session::Session(Platform& platform, Model& model, SampleSource& source, const TrainerOptions& options)
+    : Session(platform, model,
+              {&source, platform.transport(), platform.loader_plan(LoaderPlan::kEndless, 1), options}) {}
+
+Session::Session(Platform& platform, Model& model, const StepperPlan& plan)
+    : Stepper(platform, model, plan), loader_(platform.loader(*plan.source, plan.loading)) {
+  optimizer().record_spans_in(platform.spans());
+}
+
+QueuedSteps Session::step() {
+  StepBatches batches = loader_.next();
+  Context context = platform_.context();
+  context.training = true;
+  context.step = batches.step;
+  unsubmitted_ = model_.parameters().layer_count();
+  has_gradients_.assign(unsubmitted_, false);
+
+  compute_.zero(loss(), sizeof(float));
+  if (batches.micro_batches.empty()) contribute_nothing();
+  for (const Batch& batch : batches.micro_batches) {
+    LayerPass pass = forward_with_loss(batch, batches.targets, context);
+    // Micro-batches add up in the gradient buffer, and only the last one's backward starts the exchange.
+    if (&batch == &batches.micro_batches.back()) {
+      exchange_->sum_loss(loss_, compute_);
+      context.on_gradients = [this](int layer) { submit_gradients(layer); };
+    }
+    model_.network().backward(pass, pass.dy, /*wants_dx=*/false, context);
+    context.accumulate = true;
+  }
+  require(unsubmitted_ == 0, "backward goes through every layer that has parameters");
+  exchange_->update(optimizer(), compute_);
+  return {{batches.tokens}, std::move(batches.work)};
+}
+
+// The exchange gets the layers last first, even if a layer ran those inside it in another order.
+void Session::submit_gradients(int layer) {
+  require(!has_gradients_.at(layer), "backward goes through each layer once");
+  has_gradients_[layer] = true;
+  while (unsubmitted_ > 0 && has_gradients_[unsubmitted_ - 1]) {
+    exchange_->submit(model_.parameters().layer_range(--unsubmitted_), compute_);
+  }
+}
+
+// A rank without samples still takes part in every sum, or the others would wait for ever.
+void Session::contribute_nothing() {
+  exchange_->sum_loss(loss_, compute_);
+  const Matrix gradients = model_.parameters().gradients();
+  platform_.spans().begin(compute_, Activity::backward);
+  compute_.zero(gradients.data, gradients.bytes());
+  exchange_->submit({0, gradients.cols}, compute_);
+  unsubmitted_ = 0;
+}
+
+float Session::last_loss() const { return download<float>(loss_, compute_).front(); }
+
+QueuedSteps Session::queue(Matrix losses) {
+  QueuedSteps queued = step();
+  launch(Convert{.from = loss_, .to = losses}, compute_);  // a kernel, as a copy would stall the stream for longer
+  return queued;
+}
+
+}  // namespace lockstep
