@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
@@ -33,14 +34,6 @@ void convert_from(const char* from, Index stride, bool big_endian, std::span<Num
   for (Index i = 0; i < std::ssize(values); ++i) {
     values[i] = static_cast<Number>(load<Stored>(from + i * stride, big_endian));
   }
-}
-
-void append_utf8(std::string& text, std::uint32_t code) {
-  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;  // not a character
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<std::uint32_t, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads[more] | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
 }
 
 }  // namespace
@@ -159,10 +152,13 @@ std::string NpyArray::text(Index element) const {
   const char* from = address(element);
   std::string text;
   for (Index at = 0; at < element_bytes_; at += code_ == 'U' ? 4 : 1) {
-    const std::uint32_t code =
-        code_ == 'U' ? load<std::uint32_t>(from + at, big_endian_) : static_cast<unsigned char>(from[at]);
+    const std::int32_t code =
+        code_ == 'U' ? load<std::int32_t>(from + at, big_endian_) : static_cast<unsigned char>(from[at]);
     if (code == 0) break;
-    append_utf8(text, code);
+    constexpr std::int32_t kReplacementCharacter = 0xfffd;
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    text.append(reinterpret_cast<const char*>(bytes.data()),
+                utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : kReplacementCharacter, bytes.data()));
   }
   return text;
 }

@@ -1,8 +1,11 @@
 #include "engine/data/text/words.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include "engine/io/parse_number.hpp"
 
@@ -11,22 +14,13 @@ namespace {
 
 constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 
-void append_two_bytes(std::string& text, unsigned code) {
-  text += static_cast<char>(0xc0 | code >> 6);
-  text += static_cast<char>(0x80 | (code & 0x3f));
-}
-
-// For a character from U+0080 to U+07FF. Accented letters are taken apart, as macOS stores them.
-void append_folded(std::string& text, unsigned code) {
-  constexpr std::string_view kLetters = "aaaaaa ceeeeiiii nooooo  uuuuy y";  // from U+00E0
-  constexpr std::string_view kAccents = "012345 601240124 301234  01241 4";
-  constexpr std::array<unsigned, 7> kCombining{0x300, 0x301, 0x302, 0x303, 0x308, 0x30a, 0x327};
-  if ((code >= 0xc0 && code < 0xdf && code != 0xd7) || (code >= 0x410 && code < 0x430)) code += 0x20;
-  if (code >= 0xe0 && code <= 0xff && kLetters[code - 0xe0] != ' ') {
-    text += kLetters[code - 0xe0];
-    code = kCombining[kAccents[code - 0xe0] - '0'];
-  }
-  append_two_bytes(text, code);
+// Classes are numbered in the order of their folded names. Folding further characters would change those numbers.
+std::optional<utf8proc_option_t> folding_of(utf8proc_int32_t code) {
+  if (code < 0x100) return UTF8PROC_DECOMPOSE;  // Latin-1, whose accents macOS stores as separate characters
+  if (code >= 0x410 && code < 0x430) return utf8proc_option_t{};  // Russian capitals
+  if (code > 0xff00 && code < 0xff5f)
+    return utf8proc_option_t(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);  // full-width ASCII
+  return std::nullopt;
 }
 
 std::string_view take_digits(std::string_view& text) {
@@ -66,19 +60,20 @@ std::string_view trimmed(std::string_view text) {
 
 std::string folded(std::string_view text) {
   std::string result;
-  const auto byte = [&](std::size_t at) -> unsigned { return at < text.size() ? text[at] & 0xff : 0; };
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    unsigned code = byte(at);
-    if ((code & 0xe0) == 0xc0) {
-      append_folded(result, (code & 0x1f) << 6 | (byte(++at) & 0x3f));
-      continue;
+  while (!text.empty()) {
+    utf8proc_int32_t code = 0;
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+    const std::string_view character = text.substr(0, length > 0 ? length : 1);
+    text.remove_prefix(character.size());
+    if (const auto options = length > 0 ? folding_of(code) : std::nullopt) {
+      std::array<utf8proc_int32_t, 2> parts{};  // a letter and its accent, which are then encoded in place
+      const auto count =
+          utf8proc_decompose_char(utf8proc_tolower(code), parts.data(), std::ssize(parts), *options, nullptr);
+      result.append(reinterpret_cast<const char*>(parts.data()), utf8proc_reencode(parts.data(), count, {}));
+    } else {
+      result += character;
     }
-    const unsigned wide = (byte(at + 1) & 0x3f) << 6 | (byte(at + 2) & 0x3f);
-    if (code == 0xef && wide > 0xf00 && wide < 0xf5f) {  // U+FF01 to U+FF5E
-      code = wide - 0xee0;
-      at += 2;
-    }
-    result += static_cast<char>(code >= 'A' && code <= 'Z' ? code - 'A' + 'a' : code);
   }
   return result;
 }

@@ -1,6 +1,7 @@
 // The cells of one row of a table.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,40 +25,10 @@ class Cells {
 
   bool done() const { return at_ > end_; }
 
-  // Takes cells for as long as they are short numbers, and returns how many. Most of a table goes through here.
-  Index take_short_numbers(char mark, std::span<float> values) {
-    const char separator = dialect_.separator;
-    if (mark == separator || dialect_.wide_gaps) return 0;
-    const char* at = at_;
-    Index count = 0;
-    for (; count < std::ssize(values) && end_ - at >= kShortNumberBytes; ++count) {
-      const char* next = scan_short_number(at, mark, values[count]);
-      if (next == nullptr || *next != separator) break;
-      at = next + 1;
-      while (*at == ' ') ++at;
-    }
-    at_ = at;
-    if (count > 0 && separator == ' ') pass_gap(at);
-    return count;
-  }
-
-  // Takes the cell only if it is a plain number. One pass finds both its value and its end.
-  bool take_number(char mark, double& value) {
-    if (done()) return false;
-    const char* at = at_;
-    while (*at == ' ') ++at;
-    const bool quoted = *at == '"';
-    at = scan_plain_number(at + (quoted ? 1 : 0), quoted || mark != dialect_.separator ? mark : '\0', value);
-    if (at == nullptr || (quoted && *at != '"')) return false;
-    if (quoted) ++at;
-    if (*at == dialect_.separator && *at != ' ') {
-      at_ = at + 1;
-      return true;
-    }
-    if (!ends_cell(at)) return false;
-    pass_separator(at);
-    return true;
-  }
+  // Takes cells for as long as they are unquoted numbers, and returns how many. Most of a table goes through here.
+  Index take_numbers(char mark, std::span<float> values);
+  // Takes the cell only if it is a plain number, such as -12.5e-3, within the range of fp32.
+  bool take_number(char mark, double& value);
 
   // Without quotes and the spaces round it; empty once done(). Valid until the next call.
   std::string_view take();

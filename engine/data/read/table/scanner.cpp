@@ -103,14 +103,14 @@ class Scanner {
     time_is_number_ = false;
     for (Index col = 0; col < layout_.width; ++col) {
       if (const Slot& first = slots_[col]; first.inputs_ahead > 0) {
-        col += cells.take_short_numbers(numbers_.mark(), std::span(inputs_).subspan(first.index, first.inputs_ahead));
+        col += cells.take_numbers(numbers_.mark(), std::span(inputs_).subspan(first.index, first.inputs_ahead));
         if (col == layout_.width) break;
       }
       const Slot& slot = slots_[col];
       const bool is_value = slot.role == Role::input || slot.role == Role::target;
       double number = 0;
       if (is_value && cells.take_number(numbers_.mark(), number)) {
-        (slot.role == Role::input ? inputs_ : targets_)[slot.index] = narrowed(number, slot);
+        (slot.role == Role::input ? inputs_ : targets_)[slot.index] = static_cast<float>(number);
       } else {
         read_cell(cells, slot);
       }
@@ -121,11 +121,6 @@ class Scanner {
     if (cells.open_quote()) lines_.fail(kOpenQuote);
     if (placed_) return store_row();
     ++table_.dropped_rows;
-  }
-
-  float narrowed(double number, const Slot& slot) const {
-    if (std::abs(number) > std::numeric_limits<float>::max()) fail_range(number, slot);
-    return static_cast<float>(number);
   }
 
   void read_cell(Cells& cells, const Slot& slot) {
@@ -153,7 +148,8 @@ class Scanner {
 
   float read_value(std::string_view cell, const Slot& slot) {
     if (const std::optional<double> number = cell.empty() ? std::nullopt : numbers_.read(cell, *slot.column)) {
-      return narrowed(*number, slot);
+      if (std::abs(*number) <= std::numeric_limits<float>::max()) return static_cast<float>(*number);
+      fail(slot, fmt::to_string(*number), ", which is beyond the range of fp32; rescale the column");
     }
     if (slot.role == Role::target) {
       if (options_.targets == TargetUse::optional || marks_missing_number(cell)) return lack_target(cell, slot);
@@ -188,7 +184,7 @@ class Scanner {
   void read_id(std::string_view cell, const Slot& slot) {
     std::string& part = id_parts_[slot.index];
     if (cell == part && !cell.empty()) return;
-    if (cell.empty() || (!is_digit(cell.front()) && folded(cell) != "na" && marks_missing_name(cell))) {
+    if (cell.empty() || (!is_digit(cell.front()) && marks_missing_name(cell) && folded(cell) != "na")) {
       if (options_.missing != MissingPolicy::previous || part.empty()) leave_out_row(cell, slot);
       return;
     }
@@ -237,9 +233,6 @@ class Scanner {
   }
   [[noreturn]] void fail(const Slot& slot, std::string_view cell, const std::string& more) const {
     lines_.fail(holding(slot, cell) + more);
-  }
-  [[noreturn]] void fail_range(double number, const Slot& slot) const {
-    fail(slot, fmt::to_string(number), ", which is beyond the range of fp32; rescale the column");
   }
   [[noreturn]] void fail_width(Index cells) const {
     const char* remedy = cells > layout_.width
