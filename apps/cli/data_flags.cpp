@@ -19,7 +19,7 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
                 {"drop", MissingPolicy::drop},
                 {"previous", MissingPolicy::previous},
                 {"zero", MissingPolicy::zero}},
-               "Refuse a missing value, drop its step, or fill it (error)");
+               "Stop at a missing value, drop its step, or fill it (error)");
   flags.integer("--window", data.window, 1, kLongestSample,
                 "A sample is any N consecutive steps, with the last one's target");
   flags.toggle(
@@ -33,10 +33,10 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
   flags.repeated("--id", table.id, "COLUMN", "Rows with the same id are one sequence (all rows)");
   flags.repeated("--time", table.time, "COLUMN", "Numbers or dates that put the rows in order (the file's order)");
   flags.repeated("--target", table.target, "COLUMN", "What to predict");
-  flags.repeated("--drop", table.drop, "COLUMN", "Not an input; every other column of numbers is one");
+  flags.repeated("--drop", table.drop, "COLUMN", "Leave this out; every other column of numbers is an input");
   flags.choice("--separator", table.separator,
                {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"space", ' '}, {"bar", '|'}},
-               "Between cells (found from the file, as are the next three)");
+               "What separates cells (detected, as are the next three)");
   flags.choice("--decimal", table.decimal, {{"point", '.'}, {"comma", ','}}, "The decimal mark");
   flags.choice("--dates", table.dates,
                {{"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}},
@@ -47,7 +47,7 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
 void add_data_flags(Flags& flags, DataOptions& data) {
   flags.group("Your data");
   flags.path("--train", data.train, "FILE", "A table, .ts file or .npy array (without it, the built-in workload)");
-  flags.path("--valid", data.valid, "FILE", "Another, to score after each epoch");
+  flags.path("--valid", data.valid, "FILE", "A second file, which is scored after each epoch");
   flags.real("--holdout", data.holdout, {0, 1, true, true}, "Or score on this share of --train, split by id (off)");
   flags.choice("--task", data.task, {{"regress", Task::regress}, {"classify", Task::classify}},
                "Whether targets are values or classes (text is classes)");
@@ -67,12 +67,13 @@ void add_data_flags(Flags& flags, DataOptions& data) {
 void add_built_in_flags(Flags& flags, DataOptions& data) {
   flags.group("Built-in workload");
   flags.integer("--inputs", data.built_in.inputs, 1, kLargestWidth,
-                fmt::format("Values a time step ({})", data.built_in.inputs));
+                fmt::format("Values in each time step ({})", data.built_in.inputs));
   flags.integer("--outputs", data.built_in.outputs, 1, kLargestWidth,
-                fmt::format("Values a target ({})", data.built_in.outputs));
+                fmt::format("Values in each target ({})", data.built_in.outputs));
   flags.choice("--lengths", data.built_in.lengths, length_choices(),
                "batch..1, max..20, all max, or drawn from 20..max (ramp)");
-  flags.integer("--max-length", data.built_in.max_length, 1, kLongestBuiltInSequence, "For all but ramp (245)");
+  flags.integer("--max-length", data.built_in.max_length, 1, kLongestBuiltInSequence,
+                "The longest sequence, for all patterns but ramp (245)");
 }
 
 void check_data_flags(const Flags& flags, const DataOptions& data) {

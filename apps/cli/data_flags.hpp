@@ -12,7 +12,7 @@ constexpr Index kLongestBuiltInSequence = 1 << 20;
 
 Choices<LengthPattern> length_choices();
 void add_data_flags(Flags& flags, DataOptions& data);
-// Those of the above that say how any one file is read.
+// The data flags that say how any one file is read.
 void add_reading_flags(Flags& flags, DataOptions& data);
 // The sizes of a built-in workload of sequences.
 void add_built_in_flags(Flags& flags, DataOptions& data);

@@ -1,4 +1,4 @@
-// What the readers refuse. Each is far above what real files hold, and docs/data.md states them.
+// The readers reject a file beyond these limits. Each is far above what real files hold, and docs/data.md states them.
 #pragma once
 
 #include "kernels/runtime/numeric.hpp"

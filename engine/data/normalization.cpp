@@ -6,7 +6,7 @@ namespace lockstep {
 
 ColumnScaling ColumnScaling::identity(Index cols) { return {std::vector(cols, 0.0F), std::vector(cols, 1.0F)}; }
 
-void ColumnSurvey::add(std::span<const float> rows) {
+void ColumnStatistics::add(std::span<const float> rows) {
   const std::size_t cols = sums_.size();
   if (first_.empty() && !rows.empty()) first_.assign(rows.data(), rows.data() + cols);
   for (std::size_t first = 0; first < rows.size(); first += cols, ++rows_) {
@@ -18,7 +18,7 @@ void ColumnSurvey::add(std::span<const float> rows) {
   }
 }
 
-ColumnScaling ColumnSurvey::scaling() const {
+ColumnScaling ColumnStatistics::scaling() const {
   ColumnScaling scaling = ColumnScaling::identity(std::ssize(sums_));
   const auto count = static_cast<double>(rows_);
   for (std::size_t col = 0; col < first_.size(); ++col) {

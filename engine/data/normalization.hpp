@@ -21,13 +21,13 @@ struct Normalization {
 };
 
 // Measures columns whose rows come a piece at a time.
-class ColumnSurvey {
+class ColumnStatistics {
  public:
-  explicit ColumnSurvey(Index cols) : sums_(cols), squares_(cols) {}
+  explicit ColumnStatistics(Index cols) : sums_(cols), squares_(cols) {}
 
   Index cols() const { return std::ssize(sums_); }
   void add(std::span<const float> rows);
-  // With the population's standard deviation. A constant column gets 1, so it becomes zeros.
+  // It uses the population's standard deviation. A constant column gets 1, so it becomes zeros.
   ColumnScaling scaling() const;
   bool is_constant(Index col) const { return squares_[col] == 0; }
 

@@ -26,15 +26,13 @@ class NpyArray {
   Index size() const { return size_; }
   Kind kind() const { return kind_; }
   std::string dtype() const;  // "float32", "uint8", "bool", "str"
-  // Whether consecutive elements are neighbours in the file. Fortran order is not, and is slower to read.
-  bool contiguous() const { return contiguous_; }
   // A view with two axes exchanged.
   NpyArray swap_axes(std::size_t one, std::size_t other) const;
 
-  // The elements from `first` on. Not for text. A value beyond fp32's range becomes infinite.
+  // Reads the elements from `first` on, which must not be text. A value beyond fp32's range becomes infinite.
   void read(Index first, std::span<float> values) const;
   double number(Index element) const;
-  // Of any kind, in UTF-8.
+  // An element of any kind, as UTF-8 text.
   std::string text(Index element) const;
 
  private:
@@ -54,10 +52,10 @@ class NpyArray {
   char code_ = 'f';  // NumPy's letter for the type
   Index element_bytes_ = 0;
   bool big_endian_ = false;
-  bool contiguous_ = true;
+  bool contiguous_ = true;  // consecutive elements are neighbours in the file
 };
 
-// By its name, or else by its first bytes.
+// Decides by the file's name, or else by its first bytes.
 bool is_npy_file(const std::filesystem::path& path);
 
 }  // namespace lockstep

@@ -18,7 +18,7 @@ struct NpyHeader {
   Index bytes = 0;  // before the first element
 };
 
-// From the start of a file. What is wrong with it is an InputError that does not name the file.
+// Parses the start of a file. Anything wrong with it is an InputError that does not name the file.
 NpyHeader parse_npy_header(std::string_view file);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-// Nothing unless all of the text is one number that fits the type. It does not depend on the locale.
+// Returns nothing unless all of the text is one number that fits the type. It does not depend on the locale.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number number{};

@@ -11,7 +11,7 @@ namespace lockstep::predict {
 
 // The model's output for a sequence, a window or a step.
 struct Output {
-  const Stretch* sequence = nullptr;
+  const RowRange* sequence = nullptr;
   Index last_row = 0;
   std::span<const float> values;  // logits, standardised values, or an autoencoder's reconstruction error
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/read/class_names.hpp"
 #include "engine/io/csv_cell.hpp"

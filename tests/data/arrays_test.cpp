@@ -46,7 +46,7 @@ TEST_F(Arrays, NumPysFilesAreMappedAndTheirPaddingIsLeftOut) {
             "1[0 1,2 3]=0,1 2[8 9,10 11,12 13]=4,5,6 3[16 17]=8");
 }
 
-TEST_F(Arrays, AGapIsNamedOrMendedInACopy) {
+TEST_F(Arrays, AGapIsNamedOrRepairedInACopy) {
   const std::string inputs = npy("2, 3", {1, 2, 3, 4, kMissing, 6});
   const std::string targets = npy("2,", {7, 8});
   EXPECT_THAT(contents(inputs, targets),
@@ -58,7 +58,7 @@ TEST_F(Arrays, AGapIsNamedOrMendedInACopy) {
   EXPECT_EQ(contents(inputs, npy("2, 3", {1, kMissing, 3, 4, 5, 6})), "1[1,3]=1,3 2[4,6]=4,6");
 }
 
-TEST_F(Arrays, WhatDoesNotFitTogetherIsRefusedWithItsCause) {
+TEST_F(Arrays, WhatDoesNotFitTogetherIsRejectedWithItsCause) {
   const std::string inputs = npy("2, 2, 1", {1, 2, 3, 4});
   const std::string targets = npy("2,", {7, 8});
   EXPECT_THAT(contents(inputs, npy("3,", {7, 8, 9})), HasSubstr("gives no target to each of the 2 sequences"));
@@ -67,7 +67,7 @@ TEST_F(Arrays, WhatDoesNotFitTogetherIsRefusedWithItsCause) {
   EXPECT_THAT(contents(npy("4000000000, 4000000000, 9", {1}), targets), HasSubstr("does not fit in its 4 bytes"));
   EXPECT_THAT(contents(npy("1,", {1}, "|O"), targets), HasSubstr("pickled"));
   EXPECT_THAT(contents("PK\3\4", targets), HasSubstr(".npz archive"));
-  EXPECT_THAT(input_error_of([] { read_data_file(saved("inputs"), {}); }), HasSubstr("--train-targets"));
+  EXPECT_THAT(input_error_of([] { read_data_file(saved("inputs"), {}); }), HasSubstr("⟨train-targets⟩"));
 }
 
 TEST_F(Arrays, RandomSequencesPaddedOrJoinedAreReadBack) {
@@ -108,7 +108,7 @@ TEST_F(Arrays, RandomSequencesPaddedOrJoinedAreReadBack) {
   }
 }
 
-TEST_F(Arrays, DamagedFilesAreRefusedOrGiveASoundSet) {
+TEST_F(Arrays, DamagedFilesAreRejectedOrGiveASoundSet) {
   const auto bytes = [](const char* name) { return read_file(saved(name)); };
   const ReaderTrials trials;
   try_damaged(

@@ -58,9 +58,9 @@ TEST(Batches, ASortedFileIsShuffledGloballyAndEachEpochHasEverySampleOnce) {
 
 TEST(Normalization, AConstantColumnBecomesZerosAndAnOffsetDoesNotHideVariance) {
   std::vector<float> rows{0.1F, 1e7F, 0.1F, 1e7F + 2, 0.1F, 1e7F, 0.1F, 1e7F + 2};
-  ColumnSurvey survey(2);
-  survey.add(rows);
-  for (std::size_t at = 0; at < rows.size(); at += 2) Standardizer(survey.scaling()).apply(&rows[at], &rows[at]);
+  ColumnStatistics statistics(2);
+  statistics.add(rows);
+  for (std::size_t at = 0; at < rows.size(); at += 2) Standardizer(statistics.scaling()).apply(&rows[at], &rows[at]);
   EXPECT_THAT(rows, ElementsAre(0, -1, 0, 1, 0, -1, 0, 1));
 }
 
@@ -156,7 +156,7 @@ TEST(Batches, AChannelThatFp32MakesConstantIsPointedOut) {
   EXPECT_THAT(load_sequence_data({.train = train}).notes, ElementsAre(HasSubstr("channel 2.")));
 }
 
-TEST(Batches, AValidationFileOfAnotherKindIsRefused) {
+TEST(Batches, AValidationFileOfAnotherKindIsRejected) {
   const TemporaryFolder folder;
   const auto error_with = [&](const std::string& valid) {
     return input_error_of([&] {

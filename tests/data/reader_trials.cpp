@@ -4,9 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/prepare/recipe.hpp"
-#include "engine/data/prepare/survey.hpp"
+#include "engine/data/prepare/statistics.hpp"
 #include "engine/io/npy_header.hpp"
 #include "engine/run/checkpoint.hpp"
 
@@ -31,7 +32,7 @@ ReadOptions options_from(unsigned& choices) {
 
 void check_sample(const SampleList& samples, Index number, bool needs_target) {
   const SequenceSet& set = samples.set();
-  const Stretch sample = samples[number];
+  const RowRange sample = samples[number];
   std::vector<float> scratch;
   require(sample.length > 0 && sample.first >= 0 && sample.last() < set.inputs.count(), "a sample has rows");
   require(!first_gap(set.inputs.read(sample.first, sample.length, scratch), set.inputs.cols), "inputs are finite");
@@ -58,7 +59,7 @@ std::optional<TableColumns> read_and_check(const std::filesystem::path& path, co
   const SampleList samples(all, options.window, needs_targets ? WindowTargets::last : WindowTargets::none);
   for (Index number = 0; number < samples.size(); ++number) check_sample(samples, number, needs_targets);
   Fingerprint fingerprint;
-  const ColumnScaling scaling = survey_samples(all, samples, false, fingerprint).inputs.scaling();
+  const ColumnScaling scaling = measure_samples(all, samples, false, fingerprint).inputs.scaling();
   require(!first_gap(scaling.mean, 1) && !first_gap(scaling.deviation, 1), "the normalisation is finite");
   require(!describe_file(file, all, samples).empty(), "what was read is said");
   return file.columns;
@@ -77,7 +78,7 @@ bool ReaderTrials::accepts(const std::function<void()>& read) const {
     return true;
   } catch (const InputError& error) {
     if (std::strstr(error.what(), folder_.path().c_str()) != nullptr) return false;
-    throw std::logic_error(std::string("this refusal names no file: ") + error.what());
+    throw std::logic_error(std::string("this error names no file: ") + error.what());
   }
 }
 
@@ -101,7 +102,7 @@ bool ReaderTrials::table(std::string_view bytes, unsigned choices) const {
     const std::optional<TableColumns> columns = read_and_check(path, options);
     if (!columns) return;
     // Again, as predict reads it: by what the model's file remembers.
-    options.like = rules_from_text(rules_to_text({.columns = columns})).columns;
+    options.training_columns = rules_from_text(rules_to_text({.columns = columns})).columns;
     options.table = {};
     read_and_check(path, options);
   });

@@ -55,7 +55,7 @@ void damage(std::string& bytes, Dice& dice) {
 
 std::string shown(const SequenceSet& set) {
   std::vector<std::string> texts;
-  for (const Stretch& each : set.sequences) {
+  for (const RowRange& each : set.sequences) {
     texts.push_back(
         fmt::format("{}[{}]", set.id_of(each, std::nullopt), shown_rows(set.inputs, each.first, each.length, {})));
     if (set.targets.cols == 0) continue;

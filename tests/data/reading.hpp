@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/data/read/data_file.hpp"
+#include "engine/data/prepare/any_format.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/support/files.hpp"
 
@@ -28,7 +28,7 @@ class Dice {
   std::uint64_t throws_ = 0;
 };
 
-// Gives `trial` damaged copies of the files, with random flags, and expects it to accept some and to refuse some.
+// Gives `trial` damaged copies of the files, with random flags, and expects it to accept some and to reject some.
 void try_damaged(const std::vector<std::string>& files, int count,
                  const std::function<bool(std::string_view, unsigned)>& trial);
 

@@ -39,7 +39,7 @@ TEST(Safetensors, OtherFloatTypesAreWidened) {
   EXPECT_THAT(file.tensors.at("d").values, ElementsAre(3));
 }
 
-TEST(Safetensors, MalformedFilesAreRefusedWithTheirCause) {
+TEST(Safetensors, MalformedFilesAreRejectedWithTheirCause) {
   const TemporaryFolder folder;
   const auto tensor = [](const std::string& fields) { return file_of("{\"t\":{" + fields + "}}", "12345678"); };
   const std::vector<std::pair<std::string, const char*>> files{
@@ -58,7 +58,7 @@ TEST(Safetensors, MalformedFilesAreRefusedWithTheirCause) {
   }
 }
 
-TEST(Safetensors, EveryTruncationIsRefused) {
+TEST(Safetensors, EveryTruncationIsRejected) {
   const TemporaryFolder folder;
   const std::string whole = read_file(fixture("pytorch/regress-1.initial.safetensors"));
   for (std::size_t size = 0; size < whole.size(); size += 13) {
@@ -90,7 +90,7 @@ TEST(Safetensors, RandomTensorsAreReadBack) {
   }
 }
 
-TEST(Safetensors, ADamagedFileIsRefusedOrGivesSoundTensors) {
+TEST(Safetensors, ADamagedFileIsRejectedOrGivesSoundTensors) {
   const ReaderTrials trials;
   try_damaged({read_file(fixture("format-1/model.safetensors")),
                file_of(R"({"h":{"dtype":"F16","shape":[2,2],"data_offsets":[0,8]}})", "12345678")},

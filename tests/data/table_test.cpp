@@ -30,7 +30,7 @@ class Table : public ::testing::Test {
   void expect_contents(const std::vector<std::string>& texts, const std::string& expected) const {
     for (const std::string& text : texts) EXPECT_EQ(contents(text), expected) << text;
   }
-  void expect_refusals(const std::vector<std::pair<std::string, const char*>>& files) const {
+  void expect_input_errors(const std::vector<std::pair<std::string, const char*>>& files) const {
     for (const auto& file : files) EXPECT_THAT(input_error_of([&] { read(file.first); }), HasSubstr(file.second));
   }
 
@@ -70,7 +70,7 @@ TEST_F(Table, NumbersAreReadAsPeopleWriteThem) {
   EXPECT_EQ(contents("id,time,x,y\na,1,TRUE,7\na,2,no,7\n"), "a[1,0]=7");
 }
 
-TEST_F(Table, TheFastWayGivesTheNearestFloat) {
+TEST_F(Table, NumbersAreRoundedToTheNearestFloat) {
   Dice dice(0);
   std::string text = "id,time,u,v,w,y";
   std::vector<float> expected;
@@ -109,10 +109,10 @@ TEST_F(Table, DatesPutRowsInOrder) {
 TEST_F(Table, WhatIsAmbiguousNamesTheFlagThatSettlesIt) {
   const std::string thousands = "id\ttime\tx\ty\na\t1\t1,234\t7\n";
   const std::string dates = "id,time,x,y\na,02/02/2024,1,7\na,01/03/2024,2,7\na,03/01/2024,3,7\na,02/02/2023,4,7\n";
-  expect_refusals({{thousands, "t.csv:2: column \"x\" holds \"1,234\", in which the comma could mark decimals"},
-                   {dates, "pass --dates dmy or --dates mdy"},
-                   {"id,time,x,y\na,23:50,1,7\na,23:55,1,7\na,00:05,1,7\n", "may have passed midnight"},
-                   {"id,time,x,y\na,1,1,7\na,2,1,7\na,1,1,7\n", "has the time of line 2"}});
+  expect_input_errors({{thousands, "t.csv:2: column \"x\" holds \"1,234\", in which the comma could mark decimals"},
+                       {dates, "pass ⟨dates⟩ dmy or ⟨dates⟩ mdy"},
+                       {"id,time,x,y\na,23:50,1,7\na,23:55,1,7\na,00:05,1,7\n", "may have passed midnight"},
+                       {"id,time,x,y\na,1,1,7\na,2,1,7\na,1,1,7\n", "has the time of line 2"}});
   options_.table.decimal = ',';
   EXPECT_EQ(contents(thousands), "a[1.234]=7");
   options_.table.decimal = '.';
@@ -125,34 +125,38 @@ TEST_F(Table, WhatIsAmbiguousNamesTheFlagThatSettlesIt) {
 
 TEST_F(Table, AFaultIsNamedByFileLineAndColumn) {
   const std::string start = "id,time,x,y\na,1,5,7\n\n";
-  expect_refusals({{start + "a,2,,7\n", "t.csv:4: column \"x\" is empty; fill it in, or pass --missing drop, previous"},
-                   {start + "a,2,N/A,7\n", "t.csv:4: column \"x\" holds \"N/A\"; fill it in"},
-                   {start + "a,2,5 kg,7\n", "t.csv:4: column \"x\" holds \"5 kg\", which is not a number"},
-                   {start + "a,2,1e39,7\n", "beyond the range of fp32"},
-                   {start + "a,2,5,\na,3,5,8\n", "t.csv:4: column \"y\" is empty"},
-                   {start + "a,2,5,seven\n", "pass --task classify"},
-                   {start + ",2,5,7\n", "t.csv:4: column \"id\" is empty"},
-                   {start + "a,soon,5,7\n", "t.csv:4: column \"time\" holds \"soon\""},
-                   {start + "a,2,5,7\na,3,5\n", "t.csv:5: this row has 3 cells, but the table has 4 columns"},
-                   {start + "a,2,5,7\na,3,5,5,7\n", "t.csv:5: this row has 5 cells"},
-                   {start + "a,2,\"5,7\n", "t.csv:4: a quote opens here"},
-                   {"id,time,x,z\na,1,5,7\n", "\"y\", which is not there; its columns are id, time, x, z"},
-                   {"id,time,y,y\na,1,5,7\n", "columns 3 and 4 are both called \"y\""},
-                   {"id,time,y\na,1,7\n", "no column of numbers is left"},
-                   {"id,time,x,y\n1,1,5,7\n1.0,2,5,7\n", "has both 1 and 1.0"},
-                   {"", "the file is empty"},
-                   {"id,time,x,y\n", "found no row of numbers"},
-                   {std::string("PK\3\4\24\0\6\0", 8), "save it as CSV"}});
+  expect_input_errors(
+      {{start + "a,2,,7\n", "t.csv:4: column \"x\" is empty; fill it in, or pass ⟨missing⟩ drop, previous"},
+       {start + "a,2,N/A,7\n", "t.csv:4: column \"x\" holds \"N/A\"; fill it in"},
+       {start + "a,2,5 kg,7\n", "t.csv:4: column \"x\" holds \"5 kg\", which is not a number"},
+       {start + "a,2,--5,7\n", "which is not a number"},
+       {start + "a,2,-inf,7\n", "holds \"-inf\"; fill it in"},
+       {start + "a,2,1e999,7\n", "which is not a number"},
+       {start + "a,2,1e39,7\n", "beyond the range of fp32"},
+       {start + "a,2,5,\na,3,5,8\n", "t.csv:4: column \"y\" is empty"},
+       {start + "a,2,5,seven\n", "pass ⟨task⟩ classify"},
+       {start + ",2,5,7\n", "t.csv:4: column \"id\" is empty"},
+       {start + "a,soon,5,7\n", "t.csv:4: column \"time\" holds \"soon\""},
+       {start + "a,2,5,7\na,3,5\n", "t.csv:5: this row has 3 cells, but the table has 4 columns"},
+       {start + "a,2,5,7\na,3,5,5,7\n", "t.csv:5: this row has 5 cells"},
+       {start + "a,2,\"5,7\n", "t.csv:4: a quote opens here"},
+       {"id,time,x,z\na,1,5,7\n", "\"y\", which is not there; its columns are id, time, x, z"},
+       {"id,time,y,y\na,1,5,7\n", "columns 3 and 4 are both called \"y\""},
+       {"id,time,y\na,1,7\n", "no column of numbers is left"},
+       {"id,time,x,y\n1,1,5,7\n1.0,2,5,7\n", "has both 1 and 1.0"},
+       {"", "the file is empty"},
+       {"id,time,x,y\n", "found no row of numbers"},
+       {std::string("PK\3\4\24\0\6\0", 8), "save it as CSV"}});
 }
 
-TEST_F(Table, PastALimitItIsRefused) {
+TEST_F(Table, PastALimitItIsRejected) {
   std::string wide = "id,time,y";
   for (Index col = 0; col < kMostColumns; ++col) wide += ",1";
-  expect_refusals({{wide + "\n" + wide + "\n", "over the limit of 65536 columns"},
-                   {std::string(kLongestLine + 1, '1'), "t.csv:1: this line is over the limit of 64 MiB"}});
+  expect_input_errors({{wide + "\n" + wide + "\n", "over the limit of 65536 columns"},
+                       {std::string(kLongestLine + 1, '1'), "t.csv:1: this line is over the limit of 64 MiB"}});
 }
 
-TEST_F(Table, EachMissingPolicyMendsAsItSays) {
+TEST_F(Table, EachMissingPolicyRepairsAsItSays) {
   const std::string text = "id,time,x,y\na,1,,7\nb,1,9,8\na,2,5,7\na,4,6,7\na,3,NaN,7\nc,1,3,\n";
   options_.missing = MissingPolicy::drop;
   EXPECT_EQ(contents(text), "a[5,6]=7 b[9]=8");
@@ -167,7 +171,7 @@ TEST_F(Table, EachMissingPolicyMendsAsItSays) {
 TEST_F(Table, TargetsMayBeSeveralOrClasses) {
   const std::string text = "id,time,x,y\na,1,5,Walk\nb,1,6,run\nc,1,7,walk\nd,1,8,walk\n";
   EXPECT_EQ(contents(text), "a[5]=walk b[6]=run c[7]=walk d[8]=walk");
-  EXPECT_THAT(read(text).notes, Contains(HasSubstr("--exact-labels")));
+  EXPECT_THAT(read(text).notes, Contains(HasSubstr("⟨exact-labels⟩")));
   options_.exact_labels = true;
   EXPECT_THAT(read(text).set.classes, ElementsAre("Walk", "run", "walk"));
 
@@ -180,7 +184,7 @@ TEST_F(Table, TargetsMayBeSeveralOrClasses) {
 }
 
 TEST_F(Table, ASecondTableIsMatchedByName) {
-  options_ = {.like = read("id,time,u,v,y\na,1,5,6,7\n").columns, .targets = TargetUse::optional};
+  options_ = {.training_columns = read("id,time,u,v,y\na,1,5,6,7\n").columns, .targets = TargetUse::optional};
   expect_contents({"V;extra;Time;U;ID\n6;0;1;5;a\n", "a,1,5,6\n"}, "a[5 6]");
   EXPECT_THAT(contents("id,time,u,w\na,1,5,6\n"),
               AllOf(HasSubstr("lacks the column \"v\""), HasSubstr("id, time, u, w")));
@@ -193,6 +197,28 @@ TEST_F(Table, APieceOfTheFileMayEndAnywhere) {
   EXPECT_THAT(expected, ::testing::EndsWith(",11990.5,11997.5]=1"));
   for (int shift = 1; shift < 24; ++shift) EXPECT_TRUE(contents(std::string(shift, '\n') + text) == expected) << shift;
   EXPECT_TRUE(contents(as_utf16(text, false)) == expected);
+}
+
+// A detector that goes by letter frequencies takes several of these for other encodings.
+TEST_F(Table, OneAccentedLetterIsReadInEachEncoding) {
+  const std::vector<std::pair<std::string, std::string>> ids{{"a\xf1o", "a\u00f1o"},       {"\xb5m", "\u00b5m"},
+                                                             {"m\xb2", "m\u00b2"},         {"na\xefve", "na\u00efve"},
+                                                             {"Z\xfcrich", "Z\u00fcrich"}, {"caf\xe9", "caf\u00e9"}};
+  const auto table = [](const std::string& id) { return "id,time,x,y\n" + id + ",1,5,7\n"; };
+  for (const auto& [windows, utf8] : ids) {
+    const std::string without_mark = as_utf16(table(utf8), false).substr(2);
+    expect_contents({table(windows), table(utf8), without_mark}, utf8 + "[5]=7");
+  }
+}
+
+TEST_F(Table, SpellingsOfAClassAreMergedAndKeepTheirOrder) {
+  std::string text = "id,time,x,y\n";
+  int id = 0;
+  for (const char* label : {"\u010daj", "\u00c9t\u00e9", "e\u0301te\u0301", "\u0414\u0430", "\u0434\u0430", "\uff3aoo",
+                            "zoo", "m\u00b2", "m2"})
+    text += fmt::format("{},1,5,{}\n", ++id, label);
+  EXPECT_THAT(read(text).set.classes,
+              ElementsAre("\u00c9t\u00e9", "m2", "m\u00b2", "\uff3aoo", "\u010daj", "\u0414\u0430"));
 }
 
 // A random table, saved in a random way.
@@ -280,7 +306,7 @@ TEST_F(Table, ARandomTableSavedInARandomWayIsReadBack) {
   }
 }
 
-TEST_F(Table, ADamagedFileIsRefusedOrGivesASoundSet) {
+TEST_F(Table, ADamagedFileIsRejectedOrGivesASoundSet) {
   const ReaderTrials trials;
   try_damaged({read_file(fixture("tables/plain.csv")), read_file(fixture("tables/spreadsheet.csv")),
                read_file(fixture("tables/columns.txt"))},

@@ -69,24 +69,24 @@ TEST_F(TsReader, AFileWithoutLabelsServesAPrediction) {
 TEST_F(TsReader, AGapIsNamedByFilePlaceAndFlag) {
   const std::string header = kHeader;
   EXPECT_THAT(error_of(header + "1,2:3,4:up\n1,2,3:4,NaN,6:up\n"),
-              HasSubstr("toy.ts:5: channel 2 has no value at step 2; fill it in, or pass --missing"));
+              HasSubstr("toy.ts:5: channel 2 has no value at step 2; fill it in, or pass ⟨missing⟩"));
   EXPECT_THAT(error_of(header + "1,2,3:4,5:up\n"), HasSubstr("toy.ts:4: channel 2 has no value at step 3"));
   EXPECT_THAT(error_of(header + ":up\n"),
-              HasSubstr("toy.ts:4: this sequence has no time step; remove it, or pass --missing drop"));
+              HasSubstr("toy.ts:4: this sequence has no time step; remove it, or pass ⟨missing⟩ drop"));
   EXPECT_THAT(error_of(header + "1:?\n"), HasSubstr("no label or target"));
 }
 
-TEST_F(TsReader, EachMissingPolicyMendsAsItSays) {
+TEST_F(TsReader, EachMissingPolicyRepairsAsItSays) {
   const std::string rows = "?,2,?,4:5,6,7,8:up\n?:?:down\n";
   EXPECT_EQ(shown(read_rows(rows, MissingPolicy::drop).set), "1[2 6,4 8]=up");
   EXPECT_EQ(shown(read_rows(rows, MissingPolicy::previous).set), "1[2 5,2 6,2 7,4 8]=up");
   const DataFile zeroed = read_rows(rows, MissingPolicy::zero);
   EXPECT_EQ(shown(zeroed.set), "1[0 5,2 6,0 7,4 8]=up");
-  EXPECT_EQ(zeroed.mended, 1);
+  EXPECT_EQ(zeroed.repaired, 1);
   EXPECT_EQ(zeroed.skipped, 1);
 }
 
-TEST_F(TsReader, MalformedFilesAreRefusedWithTheirCause) {
+TEST_F(TsReader, MalformedFilesAreRejectedWithTheirCause) {
   const std::string header = kHeader;
   const std::vector<std::pair<std::string, const char*>> files{
       {"", "ends before its @data"},
@@ -141,7 +141,7 @@ TEST_F(TsReader, RandomSequencesAreReadBack) {
   }
 }
 
-TEST_F(TsReader, ADamagedFileIsRefusedOrGivesASoundSet) {
+TEST_F(TsReader, ADamagedFileIsRejectedOrGivesASoundSet) {
   const ReaderTrials trials;
   try_damaged(
       {sorted_ts_text(4), "@timeStamps true\n@targetLabel true\n@data\n(0,1),(5,2):(0,3),(5,4):7\n(1,1):(2,2):8\n"},

@@ -7,6 +7,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(FastFloat REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
@@ -15,16 +17,16 @@ add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,und
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(patterns
-  engine/data/table/* engine/data/text/* engine/data/array_* engine/data/ts_* engine/data/class_names
-  engine/data/data_file engine/data/description engine/data/missing engine/data/normalization engine/data/recipe
-  engine/data/samples engine/data/sequence_set engine/data/survey
-  engine/io/files engine/io/mapped_file engine/io/npy* engine/io/safetensors engine/train/checkpoint
+  engine/data/text/* engine/data/read/* engine/data/read/table/* engine/data/normalization
+  engine/data/prepare/any_format engine/data/prepare/description engine/data/prepare/recipe
+  engine/data/prepare/samples engine/data/prepare/statistics
+  engine/io/files engine/io/mapped_file engine/io/npy* engine/io/safetensors engine/run/checkpoint
   tests/data/reader_trials tests/support/files)
 list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(readers STATIC ${sources})
 target_include_directories(readers PUBLIC ${root})
-target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json FastFloat::fast_float ${UTF8PROC_LIBRARY})
 
 foreach(reader table ts npy safetensors checkpoint)
   add_executable(fuzz_${reader} fuzzer.cpp)

@@ -28,8 +28,8 @@ std::vector<std::string> describe_file(const DataFile& file, const Selection& se
     if (set.targets.cols > 1) text += fmt::format(" of {} targets", set.targets.cols);
     if (samples.window() == 0 && !file.target_change.empty()) text += ", a target at each step";
   }
-  if (file.mended + file.skipped > 0) {
-    text += fmt::format("; missing values: {} mended, {} left out", counted(file.mended, "sequence"), file.skipped);
+  if (file.repaired + file.skipped > 0) {
+    text += fmt::format("; missing values: {} repaired, {} left out", counted(file.repaired, "sequence"), file.skipped);
   }
   std::vector<std::string> lines{text};
   for (const std::string& detail : file.details) lines.push_back("  " + detail);

@@ -74,7 +74,7 @@ class StoredImages final : public ImageSource {
  public:
   // `noise` has a standard deviation for each channel.
   StoredImages(EpochOrder order, ImagePairs files, Normalization scaling, std::vector<float> noise, RandomKey key)
-      : ImageSource(std::move(order), files.inputs.values_an_image(), files.targets.values_an_image()),
+      : ImageSource(std::move(order), files.inputs.values_per_image(), files.targets.values_per_image()),
         files_(std::move(files)),
         scaling_(std::move(scaling)),
         noise_(std::move(noise)),
@@ -155,8 +155,8 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
     const ImagePairs valid(*data.valid, options.valid_targets, options.layout);
     if (valid.inputs.size() != loaded.size || valid.inputs.channels() != loaded.inputs ||
         valid.targets.channels() != loaded.outputs) {
-      throw InputError(fmt::format("--valid needs the size and channels of --train, but they are {}; and {}",
-                                   valid.describe(), train.describe()));
+      throw InputError(fmt::format("{} needs the size and channels of {}, but they are {}; and {}", setting::kValid,
+                                   setting::kTrain, valid.describe(), train.describe()));
     }
     valid.scan(fingerprint);
     sources.valid = std::make_unique<StoredImages>(EpochOrder(valid.inputs.count(), data.batch, std::nullopt), valid,
@@ -166,6 +166,13 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
   }
   sources.fingerprint = fingerprint.value();
   return loaded;
+}
+
+std::unique_ptr<SampleSource> images_in_order(const std::filesystem::path& path, ImageLayout layout,
+                                              const ColumnScaling& scaling, int batch) {
+  const ImagePairs files(path, path, layout);
+  return std::make_unique<StoredImages>(EpochOrder(files.inputs.count(), batch, std::nullopt), files,
+                                        Normalization{scaling, scaling}, std::vector<float>(), RandomKey());
 }
 
 }  // namespace lockstep

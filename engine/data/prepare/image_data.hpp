@@ -1,4 +1,5 @@
-// From .npy images, or none, to the sources of a run. A sample is one row: a whole image, channels last.
+// Makes a run's sources of images, from .npy files or from the built-in workload. A sample is one row, which holds a
+// whole image with its channels last.
 #pragma once
 
 #include "engine/data/prepare/sequence_data.hpp"
@@ -21,7 +22,7 @@ struct ImageOptions {
 };
 
 struct ImageData {
-  SequenceData sources;  // the normalisation has a column a channel
+  SequenceData sources;  // the normalisation has a column for each channel
   ImageSize size;
   Index inputs = 0;  // channels
   Index outputs = 0;
@@ -30,5 +31,9 @@ struct ImageData {
 };
 
 ImageData load_image_data(const DataOptions& data, const ImageOptions& options);
+
+// The file's images in their own order, for a prediction. The targets of its batches mean nothing.
+std::unique_ptr<SampleSource> images_in_order(const std::filesystem::path& path, ImageLayout layout,
+                                              const ColumnScaling& scaling, int batch);
 
 }  // namespace lockstep

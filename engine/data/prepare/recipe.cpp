@@ -16,16 +16,16 @@ constexpr std::array<std::string_view, 3> kDateOrders{"dmy", "mdy", "ymd"};
 constexpr std::array kRoles{std::pair{"id", &TableColumns::id}, std::pair{"time", &TableColumns::time},
                             std::pair{"targets", &TableColumns::targets}, std::pair{"inputs", &TableColumns::inputs}};
 
-[[noreturn]] void damaged() { throw InputError("its record of how the data was read is damaged"); }
+[[noreturn]] void fail_damaged() { throw InputError("its record of how the data was read is damaged"); }
 
 Index index_in(std::span<const std::string_view> words, const Json& word) {
   const auto found = std::ranges::find(words, word.get<std::string>());
-  if (found == words.end()) damaged();
+  if (found == words.end()) fail_damaged();
   return found - words.begin();
 }
 
 Index whole_number(const Json& json, Index least, Index most) {
-  if (!json.is_number_integer() || json.get<Index>() < least || json.get<Index>() > most) damaged();
+  if (!json.is_number_integer() || json.get<Index>() < least || json.get<Index>() > most) fail_damaged();
   return json.get<Index>();
 }
 
@@ -38,7 +38,7 @@ TableColumns columns_in(const Json& table) {
           .push_back({column.at("name").get<std::string>(), whole_number(column.at("column"), 1, columns.width) - 1});
     }
   }
-  if (columns.inputs.empty()) damaged();
+  if (columns.inputs.empty()) fail_damaged();
   if (table.contains("decimal")) columns.decimal = table.at("decimal").get<std::string>() == "," ? ',' : '.';
   if (table.contains("dates")) columns.dates = static_cast<DateOrder>(index_in(kDateOrders, table.at("dates")));
   return columns;
@@ -68,11 +68,11 @@ std::string rules_to_text(const ReadingRules& rules) {
 
 ReadingRules rules_from_text(const std::string& text) {
   try {
-    const auto refuse_depth = [](int depth, Json::parse_event_t, const Json&) {
-      if (depth > 8) damaged();  // copying a deep value would overflow the stack
+    const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
+      if (depth > 8) fail_damaged();  // copying a deep value would overflow the stack
       return true;
     };
-    const Json json = Json::parse(text, refuse_depth);
+    const Json json = Json::parse(text, limit_depth);
     if (whole_number(json.at("version"), 1, INT32_MAX) > kRulesVersion) {
       throw InputError("its record of how the data was read is from a later Lockstep; upgrade this one");
     }
@@ -81,7 +81,7 @@ ReadingRules rules_from_text(const std::string& text) {
             static_cast<int>(whole_number(json.at("window"), 0, kLongestSample)), json.at("channels_first").get<bool>(),
             json.at("exact_labels").get<bool>()};
   } catch (const Json::exception&) {
-    damaged();
+    fail_damaged();
   }
 }
 

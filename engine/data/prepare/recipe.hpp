@@ -1,4 +1,4 @@
-// All that it takes to give a trained model new data in the way that it was given its training data.
+// How a model's training data was read and preprocessed, so that new data can be treated in the same way.
 #pragma once
 
 #include "engine/data/normalization.hpp"

@@ -44,7 +44,8 @@ void ResidentImages::upload(Stream& stream) const {
 }
 
 void ResidentImages::fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const {
-  if (stream.device().kind != device_) return file_->fill(layout, inputs, targets, stream);  // --host-data
+  if (stream.device().kind != device_)
+    return file_->fill(layout, inputs, targets, stream);  // a loader may fill on the host
   launch(GatherRows{layout.device.ids, inputs_, inputs}, stream);
   launch(GatherRows{layout.device.ids, targets_, targets}, stream);
 }

@@ -7,7 +7,7 @@
 #include "engine/data/limits.hpp"
 #include "engine/data/read/missing.hpp"
 #include "engine/io/fingerprint.hpp"
-#include "engine/io/plural.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -37,7 +37,7 @@ std::uint64_t draw_for(const SequenceSet& set, Index sequence, RandomKey key) {
 Selection Selection::all_of(std::shared_ptr<const SequenceSet> set) {
   Selection selection{std::move(set)};
   selection.parts.reserve(selection.set->sequences.size());
-  for (const Stretch& sequence : selection.set->sequences) selection.parts.push_back({&sequence, sequence});
+  for (const RowRange& sequence : selection.set->sequences) selection.parts.push_back({&sequence, sequence});
   return selection;
 }
 
@@ -55,8 +55,8 @@ Selection hold_out(Selection& selection, double fraction, int window, RandomKey 
 
   const auto& [whole, rows] = parts.front();
   if (rows.length < 2 || !(set.targets_by_step || set.targets.cols == 0 || window > 0)) {
-    throw InputError(fmt::format("{} has one sequence, so --holdout has nothing to set aside; give --id or --window",
-                                 set.path.string()));
+    throw InputError(fmt::format("{} has one sequence, so {} has nothing to set aside; give {} or {}",
+                                 set.path.string(), setting::kHoldout, setting::kId, setting::kWindow));
   }
   const Index count = share_of(rows.length, fraction);
   if (window != 1) {
@@ -80,9 +80,9 @@ SampleList::SampleList(const Selection& selection, int window, WindowTargets nee
   for (const Selection::Part& part : selection.parts) {
     longest_part = std::max(longest_part, part.rows.length);
     if (window == 0 && part.rows.length > kLongestSample) {
-      throw InputError(fmt::format("{}: {} has {} steps, over the limit of {}; cut it into samples with --window",
+      throw InputError(fmt::format("{}: {} has {} steps, over the limit of {}; cut it into samples with {}",
                                    set_->path.string(), set_->origin_of(*part.whole, std::nullopt).name,
-                                   part.rows.length, kLongestSample));
+                                   part.rows.length, kLongestSample, setting::kWindow));
     }
     if (part.rows.length < window) {
       ++too_short_;
@@ -94,13 +94,12 @@ SampleList::SampleList(const Selection& selection, int window, WindowTargets nee
   }
   longest_ = window > 0 ? window : static_cast<int>(longest_part);
   if (size_ > 0) return;
+  if (longest_part >= window) throw InputError(set_->path.string() + ": no window has the targets that it needs");
   const bool whole = selection.parts.size() == set_->sequences.size() &&
                      selection.parts[0].rows.length == selection.parts[0].whole->length;
-  throw InputError(longest_part >= window
-                       ? fmt::format("{}: no window has the targets that it needs", set_->path.string())
-                       : fmt::format("{}: the window is {} steps, but the longest sequence{} has {}; lower --window",
-                                     set_->path.string(), window, whole ? "" : " on one side of --holdout",
-                                     longest_part));
+  throw InputError(fmt::format(
+      "{}: the window is {} steps, but the longest sequence{} has {}; lower {}", set_->path.string(), window,
+      whole ? "" : fmt::format(" on one side of {}", setting::kHoldout), longest_part, setting::kWindow));
 }
 
 void SampleList::add(const Selection::Part& part) {
@@ -131,10 +130,10 @@ const SampleList::Run& SampleList::run_of(Index sample) const {
   return window_ == 0 ? runs_[sample] : *(std::ranges::upper_bound(runs_, sample, {}, &Run::first_sample) - 1);
 }
 
-Stretch SampleList::operator[](Index sample) const {
+RowRange SampleList::operator[](Index sample) const {
   const Run& run = run_of(sample);
-  const Stretch& rows = run.part.rows;
-  return window_ == 0 ? rows : Stretch{rows.sequence, rows.first + sample - run.first_sample, window_};
+  const RowRange& rows = run.part.rows;
+  return window_ == 0 ? rows : RowRange{rows.sequence, rows.first + sample - run.first_sample, window_};
 }
 
 SampleOrigin SampleList::origin_of(Index sample) const {

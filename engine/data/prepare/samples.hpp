@@ -11,8 +11,8 @@ namespace lockstep {
 // Some or all of a set's sequences, or parts of them.
 struct Selection {
   struct Part {
-    const Stretch* whole = nullptr;
-    Stretch rows;
+    const RowRange* whole = nullptr;
+    RowRange rows;
   };
 
   std::shared_ptr<const SequenceSet> set;
@@ -21,8 +21,8 @@ struct Selection {
   static Selection all_of(std::shared_ptr<const SequenceSet> set);
 };
 
-// Moves about `fraction` of the sequences out of `selection`, and returns them. Each goes by a hash of its id, so the
-// order of the file plays no part. A lone sequence gives its end instead, or with a `window` of 1, rows at random.
+// Moves about `fraction` of the sequences out of `selection`, and returns them. They are chosen by a hash of their ids,
+// so the order of the file does not matter. A single sequence gives its end instead, or random rows if `window` is 1.
 Selection hold_out(Selection& selection, double fraction, int window, RandomKey key);
 
 // Which steps of a window must have a target. A window that lacks one is left out.
@@ -38,10 +38,10 @@ class SampleList {
   Index size() const { return size_; }
   int window() const { return window_; }
   int longest() const { return longest_; }
-  Index too_short() const { return too_short_; }  // sequences, for a window
+  Index too_short() const { return too_short_; }  // sequences shorter than the window
 
-  Stretch operator[](Index sample) const;
-  const Stretch& sequence_of(Index sample) const { return *run_of(sample).part.whole; }
+  RowRange operator[](Index sample) const;
+  const RowRange& sequence_of(Index sample) const { return *run_of(sample).part.whole; }
   SampleOrigin origin_of(Index sample) const;
 
   // Calls visit(rows) for each run of samples: one sample, or the rows in which consecutive windows end.
@@ -49,7 +49,7 @@ class SampleList {
   void for_each_run(const Visit& visit) const {
     const Index before = std::max(window_ - 1, 0);
     for (const Run& run : runs_)
-      visit(Stretch{run.part.rows.sequence, run.part.rows.first + before, run.part.rows.length - before});
+      visit(RowRange{run.part.rows.sequence, run.part.rows.first + before, run.part.rows.length - before});
   }
 
  private:

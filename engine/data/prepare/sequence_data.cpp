@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
+#include "engine/data/prepare/statistics.hpp"
 #include "engine/data/prepare/stored_source.hpp"
-#include "engine/data/prepare/survey.hpp"
 #include "engine/data/read/class_names.hpp"
 #include "engine/data/text/words.hpp"
 #include "engine/io/plural.hpp"
@@ -34,11 +35,11 @@ class FileLoader {
 
   SequenceData load() && {
     DataFile file = read_data_file(*options_.train, read_);
-    check_flags_apply(file);
+    check_options_apply(file);
     data_.rules = {file.columns, read_.missing, read_.window, read_.channels_first, read_.exact_labels};
     data_.classes = options_.recipe && !options_.recipe->classes.empty() ? options_.recipe->classes : file.set.classes;
     set_shape(file);
-    if (options_.recipe) conform(file.set, "the saved model", std::ssize(options_.recipe->normalization.inputs.mean));
+    if (options_.recipe) match_to(file.set, "the saved model", std::ssize(options_.recipe->normalization.inputs.mean));
 
     Selection train = select(file);
     std::optional<Selection> valid;
@@ -47,16 +48,16 @@ class FileLoader {
                        RandomKey(options_.seed, RandomUse::shuffle).child(UINT64_MAX));
     }
     const SampleList samples = samples_of(train);
-    const Survey survey = survey_samples(train, samples, shape_.target_per_step, fingerprint_);
-    set_normalization(survey);
-    add(data_.notes, constant_column_notes(survey, file.columns));
+    const SampleStatistics statistics = measure_samples(train, samples, shape_.target_per_step, fingerprint_);
+    set_normalization(statistics);
+    add(data_.notes, constant_column_notes(statistics, file.columns));
     data_.train = source_of(
         samples, options_.shuffle ? std::optional(RandomKey(options_.seed, RandomUse::shuffle)) : std::nullopt);
 
     if (options_.valid) valid = select_validation(file);
     if (valid) {
       const SampleList valid_samples = samples_of(*valid);
-      survey_samples(*valid, valid_samples, shape_.target_per_step, fingerprint_);
+      measure_samples(*valid, valid_samples, shape_.target_per_step, fingerprint_);
       data_.valid = source_of(valid_samples, std::nullopt);
       if (!options_.valid) {
         data_.descriptions.push_back("held out for validation: " + describe_samples(*valid, valid_samples));
@@ -71,16 +72,17 @@ class FileLoader {
     to.insert(to.end(), lines.begin(), lines.end());
   }
 
-  void check_flags_apply(const DataFile& file) const {
+  void check_options_apply(const DataFile& file) const {
     const std::string name = options_.train->string();
     if (!file.columns && options_.table.names_columns() && !options_.valid) {
-      throw InputError(fmt::format("--id, --time, --target and --drop name the columns of a table, and {} is not one{}",
-                                   name,
-                                   file.set.inputs.mapped ? "; give an array's targets with --train-targets" : ""));
+      const std::string remedy = fmt::format("; give an array's targets with {}", setting::kTrainTargets);
+      throw InputError(fmt::format("{}, {}, {} and {} name the columns of a table, and {} is not one{}", setting::kId,
+                                   setting::kTime, setting::kTarget, setting::kDrop, name,
+                                   file.set.inputs.mapped ? remedy : ""));
     }
     if (options_.task && options_.needs_targets && file.set.task != options_.task) {
-      throw InputError(
-          fmt::format("--task contradicts the header of {}; change @classLabel and @targetLabel there", name));
+      throw InputError(fmt::format("{} contradicts the header of {}; change @classLabel and @targetLabel there",
+                                   setting::kTask, name));
     }
   }
 
@@ -94,17 +96,18 @@ class FileLoader {
       data_.notes.emplace_back("There is only one class, so there is nothing to learn.");
     if (set.is_table && set.ids.size() == 0 && read_.window == 0) {
       data_.notes.emplace_back(
-          "With no --id, the whole table is one sequence and one sample; --window cuts it into many.");
+          fmt::format("With no {}, the whole table is one sequence and one sample; {} cuts it into many.", setting::kId,
+                      setting::kWindow));
     }
   }
 
-  void set_normalization(const Survey& survey) {
+  void set_normalization(const SampleStatistics& statistics) {
     const Index target_cols = shape_.task == Task::classify ? 0 : shape_.outputs;
     Normalization& scaling = data_.normalization;
     scaling = {ColumnScaling::identity(shape_.inputs), ColumnScaling::identity(target_cols)};
     if (options_.normalize)
       scaling = options_.recipe ? options_.recipe->normalization
-                                : Normalization{survey.inputs.scaling(), survey.targets.scaling()};
+                                : Normalization{statistics.inputs.scaling(), statistics.targets.scaling()};
     if (!options_.needs_targets) scaling.targets = scaling.inputs;
     if (std::ssize(scaling.targets.mean) != target_cols) {
       throw InputError(
@@ -113,7 +116,7 @@ class FileLoader {
   }
 
   // Classes are matched by name, since two files may have different ones, or list them in different orders.
-  void conform(SequenceSet& set, const std::string& other, Index channels) const {
+  void match_to(SequenceSet& set, const std::string& other, Index channels) const {
     const auto fail = [&](const std::string& difference) {
       throw InputError(fmt::format("{} does not go with {}: {}", set.path.string(), other, difference));
     };
@@ -142,11 +145,11 @@ class FileLoader {
     read.task = shape_.task;
     read.prefer_step_targets = !training.target_change.empty();
     if (training.columns) {
-      read.like = training.columns;
+      read.training_columns = training.columns;
       read.table.id = read.table.time = read.table.target = {};
     }
     DataFile file = read_data_file(*options_.valid, read);
-    conform(file.set, options_.train->string(), shape_.inputs);
+    match_to(file.set, options_.train->string(), shape_.inputs);
     return select(file);
   }
 
@@ -154,14 +157,16 @@ class FileLoader {
   Selection select(DataFile& file) {
     if (!file.target_change.empty() && read_.window == 0 && !shape_.target_per_step) {
       if (options_.changing_targets != ChangingTargets::take_last) {
-        throw InputError(file.target_change +
-                         "; pass --pool none for a target at each step, --pool last for the last step's, or --window");
+        throw InputError(
+            fmt::format("{0}; pass {1} none for a target at each step, {1} last for the last step's, or {2}",
+                        file.target_change, setting::kPool, setting::kWindow));
       }
-      data_.notes.push_back(file.target_change + "; with --pool last, only the last step's counts.");
+      data_.notes.push_back(
+          fmt::format("{}; with {} last, only the last step's counts.", file.target_change, setting::kPool));
     }
-    // Then the order in which a table has its ids cannot change the result.
+    // Sorted, so that the order in which a table has its ids cannot change the result.
     SequenceSet& set = file.set;
-    const auto by_id = [&](const Stretch& one, const Stretch& other) {
+    const auto by_id = [&](const RowRange& one, const RowRange& other) {
       return natural_less(set.ids[one.sequence], set.ids[other.sequence]);
     };
     if (options_.shuffle && set.ids.size() > 0 && !std::ranges::is_sorted(set.sequences, by_id))
@@ -222,7 +227,7 @@ ReadOptions read_options_for(const DataOptions& options, const std::filesystem::
       .window = options.window};
   if (!options.recipe) return read;
   const ReadingRules& rules = options.recipe->rules;
-  read.like = rules.columns;
+  read.training_columns = rules.columns;
   read.channels = std::ssize(options.recipe->normalization.inputs.mean);
   read.task = options.recipe->classes.empty() ? Task::regress : Task::classify;
   read.channels_first = read.channels_first || (rules.channels_first && is_npy_file(file));

@@ -1,4 +1,4 @@
-// From the user's files, or none, to the sources of a run.
+// Makes a run's sources of sequences, from the user's files or from the built-in workload.
 #pragma once
 
 #include <filesystem>
@@ -12,9 +12,9 @@ namespace lockstep {
 
 // What a model that gives one output a sequence does about a target that changes from step to step.
 enum class ChangingTargets {
-  refuse,
+  error,
   take_last,
-  per_step,  // the shape gets a target per step after all
+  per_step,  // the model gets an output for each step instead
 };
 
 struct DataOptions {
@@ -37,9 +37,9 @@ struct DataOptions {
   bool channels_first = false;
   std::optional<Task> task;
   bool exact_labels = false;
-  ChangingTargets changing_targets = ChangingTargets::refuse;
+  ChangingTargets changing_targets = ChangingTargets::error;
   double holdout = 0;  // the share of `train` that is set aside for validation
-  // A saved model's. Its columns, classes and scaling then stand in for those that `train` would give.
+  // The recipe of a saved model. Its columns, classes and scaling replace those that `train` would give.
   std::optional<DataRecipe> recipe;
 };
 

@@ -27,7 +27,7 @@ void StoredSource::fill(const PackedLayout& layout, Matrix inputs, Matrix target
   stream.call([this, index = layout.host, inputs, targets] {
     std::vector<float> scratch;
     for (int slot = 0; slot < index.sequences; ++slot) {
-      const Stretch sample = samples_[index.ids[slot]];
+      const RowRange sample = samples_[index.ids[slot]];
       write_inputs(index, slot, sample, inputs, scratch);
       if (targets_ == BatchTargets::inputs) write_inputs(index, slot, sample, targets, scratch);
       if (targets_ == BatchTargets::from_set) write_targets(index, slot, sample, targets, scratch);
@@ -35,7 +35,7 @@ void StoredSource::fill(const PackedLayout& layout, Matrix inputs, Matrix target
   });
 }
 
-void StoredSource::write_inputs(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+void StoredSource::write_inputs(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
                                 std::vector<float>& scratch) const {
   const float* row = samples_.set().inputs.read(sample.first, sample.length, scratch).data();
   for (int step = 0; step < sample.length; ++step, row += shape_.inputs) {
@@ -47,7 +47,7 @@ void StoredSource::write_inputs(const PackedIndex& index, int slot, const Stretc
   }
 }
 
-void StoredSource::write_targets(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+void StoredSource::write_targets(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
                                  std::vector<float>& scratch) const {
   const SequenceSet& set = samples_.set();
   const bool each_its_own = shape_.target_per_step && set.targets_by_step;

@@ -7,7 +7,7 @@
 namespace lockstep {
 
 enum class BatchTargets {
-  from_set,  // with a target a step and only one a sequence in the set, every step has its sequence's
+  from_set,  // if the model wants one for each step but the set has one for each sequence, it is repeated
   inputs,    // for an autoencoder
   none,      // for a prediction; they are left undefined
 };
@@ -15,7 +15,7 @@ enum class BatchTargets {
 // Goes through samples epoch by epoch, and standardises them as it fills a batch.
 class StoredSource final : public SampleSource {
  public:
-  // `shape` need not have its `longest`. Without a `shuffle` key the order is the list's.
+  // `shape.longest` is taken from the samples. Without a `shuffle` key the order is the list's.
   StoredSource(SampleList samples, DataShape shape, BatchTargets targets, const Normalization& normalization, int batch,
                std::optional<RandomKey> shuffle);
 
@@ -30,9 +30,9 @@ class StoredSource final : public SampleSource {
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
 
  private:
-  void write_inputs(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+  void write_inputs(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
                     std::vector<float>& scratch) const;
-  void write_targets(const PackedIndex& index, int slot, const Stretch& sample, Matrix to,
+  void write_targets(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
                      std::vector<float>& scratch) const;
 
   SampleList samples_;

@@ -13,7 +13,7 @@ struct SyntheticOptions {
 };
 
 // The built-in workload: fresh samples at every step, made on the device.
-class SyntheticSource final : public SampleSource {
+class SyntheticSource : public SampleSource {
  public:
   SyntheticSource(const SyntheticOptions& options, int batch, bool target_per_step, std::uint64_t seed)
       : options_(options), batch_(batch), target_per_step_(target_per_step), seed_(seed) {}

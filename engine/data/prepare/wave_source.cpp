@@ -11,21 +11,16 @@ namespace lockstep {
 namespace {
 
 // Its samples and their lengths are those of the LSTM's workload; only the values differ.
-class WaveSource final : public SampleSource {
+class WaveSource final : public SyntheticSource {
  public:
   WaveSource(const SyntheticOptions& sizes, int batch, std::uint64_t seed)
-      : samples_(sizes, batch, true, seed), key_(seed, RandomUse::data) {}
+      : SyntheticSource(sizes, batch, true, seed), key_(seed, RandomUse::data) {}
 
-  DataShape shape() const override { return samples_.shape(); }
-  Index steps_per_epoch() const override { return 0; }
-  std::vector<Sample> draw(Index step) override { return samples_.draw(step); }
-  bool fills_on_device() const override { return true; }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
     launch(WaveBatch{layout, key_, inputs, targets}, stream);
   }
 
  private:
-  SyntheticSource samples_;
   RandomKey key_;
 };
 

@@ -18,8 +18,10 @@ namespace {
   fail(array, fmt::format("its shape is {}, {}", array.shape_text(), problem));
 }
 
+std::string axes_remedy() { return fmt::format("; if its steps are its last axis, pass {}", setting::kChannelsFirst); }
+
 // Padded sequences lie `steps` rows apart. With no `steps`, each follows the one before.
-std::vector<Stretch> sequences_by(const NpyArray& lengths, const Rows& inputs, Index steps) {
+std::vector<RowRange> sequences_by(const NpyArray& lengths, const Rows& inputs, Index steps) {
   if (lengths.kind() == NpyArray::Kind::text || lengths.size() != lengths.shape().at(0)) {
     fail_shape(lengths, "but it should hold one whole number for each sequence");
   }
@@ -27,15 +29,14 @@ std::vector<Stretch> sequences_by(const NpyArray& lengths, const Rows& inputs, I
   if (steps > 0 && lengths.size() * steps != inputs.count()) {
     fail_shape(lengths, fmt::format("but {} has {}", name, counted(inputs.count() / steps, "sequence")));
   }
-  std::vector<Stretch> sequences;
+  std::vector<RowRange> sequences;
   Index used = 0;
   for (Index number = 0; number < lengths.size(); ++number) {
     const double length = lengths.number(number);
     const Index room = steps > 0 ? steps : inputs.count() - used;
     if (!(length >= 0 && length <= static_cast<double>(room) && length == std::floor(length))) {
-      fail(lengths,
-           fmt::format("the length at index {} is {}, and {} has room for 1 to {} steps there{}", number, length, name,
-                       room, steps > 0 ? "; if its steps are its last axis, pass --channels-first" : ""));
+      fail(lengths, fmt::format("the length at index {} is {}, and {} has room for 1 to {} steps there{}", number,
+                                length, name, room, steps > 0 ? axes_remedy() : ""));
     }
     sequences.push_back({number, used, static_cast<Index>(length)});
     used += steps > 0 ? steps : static_cast<Index>(length);
@@ -67,7 +68,7 @@ void add_targets(SequenceSet& set, NpyArray targets, Index steps, const ReadOpti
     fail_shape(targets, fmt::format("which gives no target to each of the {} of {}, nor to each of its steps{}",
                                     counted(sequences, "sequence"), set.path.string(),
                                     set.inputs.mapped->shape().size() == 2 && steps > 0
-                                        ? "; if its rows are steps, pass --window"
+                                        ? fmt::format("; if its rows are steps, pass {}", setting::kWindow)
                                         : ""));
   }
   set.targets.cols = axes == most_axes ? shape.back() : 1;
@@ -107,9 +108,7 @@ ArrayLayout lay_out_arrays(const std::filesystem::path& path, const ReadOptions&
   const std::vector<Index>& shape = set.inputs.mapped->shape();
   set.inputs.cols = has_channels ? shape.back() : 1;
   if (set.inputs.cols > kMostColumns) {
-    fail_shape(inputs,
-               fmt::format("over the limit of {} channels; if its steps are its last axis, pass --channels-first",
-                           kMostColumns));
+    fail_shape(inputs, fmt::format("over the limit of {} channels{}", kMostColumns, axes_remedy()));
   }
 
   const Index steps = padded ? shape[1] : 0;

@@ -10,7 +10,7 @@ struct ArrayLayout {
   std::string description;
 };
 
-// Reads only the lengths.
+// Of the arrays' elements, only the lengths are read.
 ArrayLayout lay_out_arrays(const std::filesystem::path& path, const ReadOptions& options);
 
 }  // namespace lockstep

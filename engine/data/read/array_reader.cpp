@@ -1,9 +1,7 @@
-#include "engine/data/read/array_reader.hpp"
-
+// Checks and repairs the sequences of .npy arrays. docs/data.md lists the shapes that are read.
 #include <fmt/format.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "engine/data/limits.hpp"
 #include "engine/data/read/array_layout.hpp"
@@ -21,19 +19,20 @@ class ArrayReader {
 
   DataFile read() && {
     if (!options_.arrays.lengths) {
-      for (Stretch& sequence : set_.sequences) trim_padding(sequence);
+      for (RowRange& sequence : set_.sequences) trim_padding(sequence);
     }
     if (set_.task == Task::classify) number_labels();
-    for (Stretch& sequence : set_.sequences) check(sequence);
+    for (RowRange& sequence : set_.sequences) check(sequence);
     file_.skipped =
-        static_cast<Index>(std::erase_if(set_.sequences, [](const Stretch& each) { return each.length == 0; }));
-    if (set_.sequences.empty()) throw InputError(fmt::format("{}: --missing leaves no sequence", set_.path.string()));
+        static_cast<Index>(std::erase_if(set_.sequences, [](const RowRange& each) { return each.length == 0; }));
+    if (set_.sequences.empty())
+      throw InputError(fmt::format("{}: {} leaves no sequence", set_.path.string(), setting::kMissing));
     if (set_.targets_by_step) file_.target_change = fmt::format("{}: there is a target for each step", targets_path_);
     return std::move(file_);
   }
 
  private:
-  void trim_padding(Stretch& sequence) {
+  void trim_padding(RowRange& sequence) {
     for (Index piece = 1; sequence.length > 0; piece = std::min<Index>(2 * piece, 64)) {
       const Index rows = std::min(piece, sequence.length);
       const Index kept =
@@ -43,12 +42,12 @@ class ArrayReader {
     }
   }
 
-  // Only those of valid steps: padding is often -1 or -100, which is no class.
+  // Only the labels of valid steps are read, because padding is often -1 or -100, which is no class.
   void number_labels() {
     const NpyArray array = *std::exchange(set_.targets.mapped, std::nullopt);
     std::fill_n(set_.targets.held.grow(array.size()), array.size(), kMissing);
     Dictionary labels;
-    for (const Stretch& sequence : set_.sequences) {
+    for (const RowRange& sequence : set_.sequences) {
       const Index first = set_.targets_by_step ? sequence.first : sequence.sequence;
       for (Index at = first; at < first + (set_.targets_by_step ? sequence.length : 1); ++at) {
         const bool is_text = array.kind() == NpyArray::Kind::text;
@@ -57,11 +56,11 @@ class ArrayReader {
         set_.targets.held[at] =
             repeats ? set_.targets.held[at - 1] : static_cast<float>(labels.number_of(array.text(at)));
         if (labels.texts().size() <= kMostColumns) continue;
-        throw InputError(fmt::format("{}: it is over the limit of {} classes; is it the right --task?", targets_path_,
-                                     kMostColumns));
+        throw InputError(fmt::format("{}: it is over the limit of {} classes; is it the right {}?", targets_path_,
+                                     kMostColumns, setting::kTask));
       }
     }
-    if (const auto note = settle_classes(set_, labels.texts(), options_.exact_labels)) file_.notes.push_back(*note);
+    if (const auto note = number_classes(set_, labels.texts(), options_.exact_labels)) file_.notes.push_back(*note);
   }
 
   std::optional<Gap> gap_in(const Rows& rows, Index first, Index count) {
@@ -74,19 +73,19 @@ class ArrayReader {
     return gap;
   }
 
-  void check(Stretch& sequence) {
-    const auto refuse = [&](const std::string& path, const std::string& problem, const char* remedy) {
+  void check(RowRange& sequence) {
+    const auto reject = [&](const std::string& path, const std::string& problem, const std::string& remedy) {
       if (options_.missing != MissingPolicy::error) return;
       throw InputError(fmt::format("{}: sequence {} (index {}) {}; {}", path, sequence.sequence + 1, sequence.sequence,
                                    problem, remedy));
     };
     if (sequence.length == 0)
-      return refuse(set_.path.string(), "has no time step", "remove it, or pass --missing drop");
+      return reject(set_.path.string(), "has no time step", missing_remedy("remove it", "drop"));
     const std::optional<Gap> gap = gap_in(set_.inputs, sequence.first, sequence.length);
     if (gap) {
-      refuse(set_.path.string(),
+      reject(set_.path.string(),
              fmt::format("has no finite value in channel {} at step {}", gap->channel + 1, gap->step + 1),
-             kMissingRemedy);
+             missing_remedy());
     }
     std::optional<Gap> target_gap;
     if (options_.targets == TargetUse::required) {
@@ -94,18 +93,18 @@ class ArrayReader {
                                         : gap_in(set_.targets, sequence.sequence, 1);
     }
     if (target_gap) {
-      refuse(targets_path_,
+      reject(targets_path_,
              set_.targets_by_step ? fmt::format("has no target at step {}", target_gap->step + 1) : "has no target",
-             "fill it in, or pass --missing drop");
+             missing_remedy("fill it in", "drop"));
     }
     if (target_gap && !set_.targets_by_step) {
       sequence.length = 0;
     } else if (gap || (target_gap && options_.needs_every_step_target())) {
-      mend_a_copy(sequence);
+      repair_a_copy(sequence);
     }
   }
 
-  void mend_a_copy(Stretch& sequence) {
+  void repair_a_copy(RowRange& sequence) {
     const auto hold = [&](Rows& rows) {
       const std::span<const float> values = rows.read(sequence.first, sequence.length, scratch_);
       rows.held.append(std::vector(values.begin(), values.end()));  // they may be held rows, which growing moves
@@ -113,11 +112,10 @@ class ArrayReader {
     const Index first = set_.inputs.count();
     hold(set_.inputs);
     if (set_.targets_by_step) hold(set_.targets);
-    std::uint32_t* const places = set_.places.grow(sequence.length);
-    std::iota(places, places + sequence.length, 0U);
+    set_.add_places(sequence.length);
     sequence.first = first;
-    mend_gaps(set_, sequence, options_.missing, set_.targets_by_step && options_.needs_every_step_target());
-    file_.mended += sequence.length > 0 ? 1 : 0;
+    repair_gaps(set_, sequence, options_.missing, set_.targets_by_step && options_.needs_every_step_target());
+    file_.repaired += sequence.length > 0 ? 1 : 0;
   }
 
   const ReadOptions& options_;

@@ -6,12 +6,13 @@
 #include <map>
 
 #include "engine/data/text/numbers.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
 std::string class_key(std::string_view label, bool exact) {
   if (exact) return std::string(label);
-  // Not for long numbers, such as serial numbers, which a double cannot tell apart.
+  // Long numbers, such as serial numbers, stay text, because a double cannot tell them apart.
   constexpr std::size_t kExactDigits = 15;
   const bool is_long = std::min(label.find_first_of(".,"), label.size()) > kExactDigits;
   const bool is_plain = label.find_first_not_of("0123456789.,eE+-") == std::string_view::npos && !label.ends_with('-');
@@ -22,7 +23,7 @@ std::string class_key(std::string_view label, bool exact) {
   return folded(label.size() > 1 && label.ends_with('.') ? label.substr(0, label.size() - 1) : label);
 }
 
-std::optional<std::string> settle_classes(SequenceSet& set, const TextList& labels, bool exact) {
+std::optional<std::string> number_classes(SequenceSet& set, const TextList& labels, bool exact) {
   std::vector<Index> uses(labels.size());
   for (const float label : set.targets.held) {
     if (!std::isnan(label)) ++uses[static_cast<Index>(label)];
@@ -37,8 +38,9 @@ std::optional<std::string> settle_classes(SequenceSet& set, const TextList& labe
     for (const Index label : same) numbers[label] = static_cast<int>(set.classes.size());
     set.classes.emplace_back(labels[*std::ranges::max_element(same, {}, [&](Index label) { return uses[label]; })]);
     if (same.size() == 1 || note) continue;
-    note = fmt::format("{}: labels such as {} and {} count as one class; --exact-labels keeps them apart.",
-                       set.path.filename().string(), excerpt(labels[same[0]]), excerpt(labels[same[1]]));
+    note = fmt::format("{}: labels such as {} and {} count as one class; {} keeps them apart.",
+                       set.path.filename().string(), excerpt(labels[same[0]]), excerpt(labels[same[1]]),
+                       setting::kExactLabels);
   }
   renumber_classes(set, numbers);
   return note;

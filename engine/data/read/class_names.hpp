@@ -7,12 +7,12 @@
 
 namespace lockstep {
 
-// Equal for the spellings of one class: "Walk" and "walk", "1" and "1.0". With `exact`, the label itself.
+// All spellings of a class have one key: "Walk" and "walk", or "1" and "1.0". With `exact`, the key is the label.
 std::string class_key(std::string_view label, bool exact);
 
-// For a set whose targets are numbers in `labels`. Merges the spellings of each class, and numbers the classes in
+// The set's targets must be indices into `labels`. Merges the spellings of each class, and numbers the classes in
 // natural order, which does not depend on the order of the rows. Returns a note if any were merged.
-std::optional<std::string> settle_classes(SequenceSet& set, const TextList& labels, bool exact);
+std::optional<std::string> number_classes(SequenceSet& set, const TextList& labels, bool exact);
 
 // For each of `classes`, its number in `known`, or -1.
 std::vector<int> match_classes(const std::vector<std::string>& classes, const std::vector<std::string>& known,

@@ -1,15 +1,16 @@
-// One file of sequences, of any kind: a table, a .ts file or a .npy array.
+// What every reader of sequences takes and gives. Anything wrong with a file is an InputError that names the place.
 #pragma once
 
 #include "engine/data/read/missing.hpp"
-#include "engine/data/read/table/options.hpp"
+#include "engine/data/read/table_options.hpp"
+#include "engine/data/text/lines.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
 enum class TargetUse {
   required,
-  optional,  // read where they are, as for a prediction
+  optional,  // read if the file has them, as for a prediction
   ignored,
 };
 
@@ -27,7 +28,7 @@ struct ArraySettings {
 
 struct ReadOptions {
   TableOptions table;
-  std::optional<TableColumns> like;  // another table, whose columns this one must have
+  std::optional<TableColumns> training_columns;  // if given, this table must have the same
   ArrayFiles arrays;
   ArraySettings array_settings;
   bool channels_first = false;
@@ -45,16 +46,21 @@ struct ReadOptions {
 };
 
 struct DataFile {
-  SequenceSet set;                      // has a sequence, and no gap in its inputs
+  SequenceSet set;                      // has at least one sequence, and no gap in its inputs
   std::optional<TableColumns> columns;  // if it is a table
-  std::string target_change;            // with targets by step, where one first differs within a sequence
-  Index mended = 0;                     // sequences that had missing values
+  std::string target_change;            // says where a target first changes within a sequence, if one does
+  Index repaired = 0;                   // sequences that had missing values
   Index skipped = 0;                    // sequences left without a step or a target
-  std::vector<std::string> details;     // of how it was read, a line each
+  std::vector<std::string> details;     // lines that say how it was read
   std::vector<std::string> notes;
 };
 
-// The kind of file shows in its first bytes. Anything wrong with it is an InputError that names the place.
-DataFile read_data_file(const std::filesystem::path& path, const ReadOptions& options);
+// The .ts format of aeon and sktime. After the header, each line is a sequence: ":" separates its channels, ","
+// separates a channel's values, and the label or target comes last.
+DataFile read_ts(TextLines& lines, const ReadOptions& options);
+
+// A .npy array of inputs, with the arrays of its targets and lengths. They stay mapped: only class labels and repaired
+// sequences are held in memory.
+DataFile read_arrays(const std::filesystem::path& path, const ReadOptions& options);
 
 }  // namespace lockstep

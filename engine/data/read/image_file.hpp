@@ -23,12 +23,12 @@ class ImageFile {
   Index count() const { return count_; }
   Index channels() const { return channels_; }
   ImageSize size() const { return size_; }
-  Index values_an_image() const { return channels_ * size_.pixels(); }
+  Index values_per_image() const { return channels_ * size_.pixels(); }
   std::string describe() const;
 
-  // Channels last, and standardised.
+  // The values are standardised, and have their channels last.
   void read(Index image, const ColumnScaling& scaling, std::span<float> values) const;
-  // Reads every image, and measures each channel. Throws an InputError at a value that is not finite.
+  // Reads every image, and quantities each channel. Throws an InputError at a value that is not finite.
   ColumnScaling scan(Fingerprint& fingerprint) const;
 
  private:

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/runtime/setting.hpp"
+
 namespace lockstep {
 namespace {
 
 bool is_missing(float value) { return !std::isfinite(value); }
 
-// False if a channel has no value at all.
+// Returns false if a channel has no value at all.
 bool repeat_previous(std::span<float> steps, Index channels) {
   if (steps.empty()) return true;
   for (Index channel = 0; channel < channels; ++channel) {
@@ -23,7 +25,7 @@ bool repeat_previous(std::span<float> steps, Index channels) {
   return true;
 }
 
-void drop_steps(SequenceSet& set, Stretch& sequence, bool needs_step_targets) {
+void drop_steps(SequenceSet& set, RowRange& sequence, bool needs_step_targets) {
   const auto lacks = [](Rows& rows, Index row) { return std::ranges::any_of(rows.held_rows(row, 1), is_missing); };
   const Index held_from = set.inputs.mapped_count();
   Index kept = sequence.first;
@@ -41,6 +43,10 @@ void drop_steps(SequenceSet& set, Stretch& sequence, bool needs_step_targets) {
 
 }  // namespace
 
+std::string missing_remedy(const char* by_hand, const char* policies) {
+  return fmt::format("{}, or pass {} {}", by_hand, setting::kMissing, policies);
+}
+
 std::optional<Gap> first_gap(std::span<const float> steps, Index channels) {
   // Nearly always there is none, and a loop that cannot stop early is vectorised.
   int gaps = 0;
@@ -56,7 +62,7 @@ Index length_without_padding(std::span<const float> steps, Index channels) {
   return ceil_div(values, channels);
 }
 
-void mend_gaps(SequenceSet& set, Stretch& sequence, MissingPolicy policy, bool needs_step_targets) {
+void repair_gaps(SequenceSet& set, RowRange& sequence, MissingPolicy policy, bool needs_step_targets) {
   const std::span<float> steps = set.inputs.held_rows(sequence.first, sequence.length);
   if (policy == MissingPolicy::zero) std::ranges::replace_if(steps, is_missing, 0.0F);
   if (policy == MissingPolicy::previous && !repeat_previous(steps, set.inputs.cols)) sequence.length = 0;

@@ -1,4 +1,4 @@
-// What to do about values that a file lacks. Readers mark them as NaN; an infinity counts as missing too.
+// What to do about missing values. Readers mark them as NaN; an infinity counts as missing too.
 #pragma once
 
 #include <limits>
@@ -17,21 +17,23 @@ enum class MissingPolicy {
 };
 
 constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
-constexpr const char* kMissingRemedy = "fill it in, or pass --missing drop, previous or zero";
+
+// The end of a message about a missing value.
+std::string missing_remedy(const char* by_hand = "fill it in", const char* policies = "drop, previous or zero");
 
 struct Gap {
   Index step = 0;
   Index channel = 0;
 };
 
-// Of [steps, channels].
+// `steps` has the shape [steps, channels].
 std::optional<Gap> first_gap(std::span<const float> steps, Index channels);
 // Steps at the end in which every channel is NaN are padding, not data.
 Index length_without_padding(std::span<const float> steps, Index channels);
 
-// Mends held rows in place, and shortens `sequence` by the steps it drops: to nothing if a channel has no value to
+// Repairs held rows in place, and shortens `sequence` by the steps it drops: to nothing if a channel has no value to
 // repeat. Targets are never made up, so with `needs_step_targets` a step that lacks one is dropped under any policy.
 // If it may drop steps, the set must have its `places`.
-void mend_gaps(SequenceSet& set, Stretch& sequence, MissingPolicy policy, bool needs_step_targets);
+void repair_gaps(SequenceSet& set, RowRange& sequence, MissingPolicy policy, bool needs_step_targets);
 
 }  // namespace lockstep

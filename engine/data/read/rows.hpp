@@ -16,7 +16,7 @@ struct Rows {
   Index mapped_count() const { return mapped ? mapped->size() / cols : 0; }
   Index count() const { return cols == 0 ? 0 : mapped_count() + held.size() / cols; }
 
-  // A run of rows that are all mapped, and are then read into `scratch`, or all held.
+  // The rows must be either all mapped, and are then read into `scratch`, or all held.
   std::span<const float> read(Index first, Index rows, std::vector<float>& scratch) const {
     const Index held_from = mapped_count();
     if (first >= held_from) return {held.begin() + (first - held_from) * cols, static_cast<std::size_t>(rows * cols)};

@@ -22,13 +22,13 @@ Index LineNumbers::operator[](Index item) const {
   return run.line + (item - run.item) * run.spacing;
 }
 
-Index SequenceSet::place_of(const Stretch& sequence, Index row) const {
+Index SequenceSet::place_of(const RowRange& sequence, Index row) const {
   const Index held = row - inputs.mapped_count();
   if (held >= 0 && !places.empty()) return places[held];
   return is_table ? row : row - sequence.first;
 }
 
-SampleOrigin SequenceSet::origin_of(const Stretch& sequence, std::optional<Index> row) const {
+SampleOrigin SequenceSet::origin_of(const RowRange& sequence, std::optional<Index> row) const {
   const Index place = place_of(sequence, row.value_or(sequence.first));
   const std::string id = id_of(sequence, row);
   const std::string noun = ids.size() > 0 ? printable(id_name) : is_table && row ? "row" : "sequence";
@@ -38,12 +38,12 @@ SampleOrigin SequenceSet::origin_of(const Stretch& sequence, std::optional<Index
           position_of(sequence, row)};
 }
 
-std::string SequenceSet::id_of(const Stretch& sequence, std::optional<Index> row) const {
+std::string SequenceSet::id_of(const RowRange& sequence, std::optional<Index> row) const {
   if (ids.size() > 0) return std::string(ids[sequence.sequence]);
   return std::to_string(1 + (is_table && row ? place_of(sequence, *row) : sequence.sequence));
 }
 
-Index SequenceSet::position_of(const Stretch& sequence, std::optional<Index> row) const {
+Index SequenceSet::position_of(const RowRange& sequence, std::optional<Index> row) const {
   if (!row) return sequence.sequence;
   return place_of(sequence, *row) + (is_table ? 0 : sequence.sequence << 32);
 }

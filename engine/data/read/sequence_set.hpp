@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@
 namespace lockstep {
 
 // Consecutive rows of one sequence: all of it, a window, or a part.
-struct Stretch {
+struct RowRange {
   Index sequence = 0;  // from 0, in the order of first appearance in the file
   Index first = 0;
   Index length = 0;
@@ -39,29 +40,35 @@ class LineNumbers {
 // Sequences of any lengths with their targets, as a file has them: nothing is standardised.
 struct SequenceSet {
   std::filesystem::path path;
-  Rows inputs;  // a row a step, a column a channel. Rows that no sequence covers are never read
-  std::vector<Stretch> sequences;
+  Rows inputs;  // [steps, channels]. Rows that no sequence covers are never read
+  std::vector<RowRange> sequences;
 
   Task task = Task::regress;
   Rows targets;  // values, or a class's number; NaN where there is none. No columns if the file has no targets
-  bool targets_by_step = false;  // a row for each row of `inputs`, not for each Stretch::sequence
+  bool targets_by_step = false;  // a row for each row of `inputs`, not for each RowRange::sequence
   std::vector<std::string> classes;
 
-  // What leads back to the file.
+  // These say where each row came from in the file.
   bool is_table = false;
   std::string id_name;
-  TextList ids;       // by Stretch::sequence; may be empty
+  TextList ids;       // by RowRange::sequence; may be empty
   TextList times;     // of a table, as written, by place; may be empty
-  LineNumbers lines;  // of a table by place, of a .ts file by Stretch::sequence
-  // Of the held rows, if some were moved. A place is a row's number in its table, or else a step's in its sequence.
+  LineNumbers lines;  // of a table by place, of a .ts file by RowRange::sequence
+  // The original place of each held row, or empty if no row was moved. A place is a row's number in its table, or in
+  // the other formats a step's number in its sequence.
   GrowingArray<std::uint32_t> places;
 
-  Index target_row(const Stretch& sample) const { return targets_by_step ? sample.last() : sample.sequence; }
-  Index place_of(const Stretch& sequence, Index row) const;
-  // Each is of a whole sequence, or with `row`, of the window or step that ends there.
-  SampleOrigin origin_of(const Stretch& sequence, std::optional<Index> row) const;
-  std::string id_of(const Stretch& sequence, std::optional<Index> row) const;
-  Index position_of(const Stretch& sequence, std::optional<Index> row) const;
+  // Numbers the places of `count` more held rows from 0, so that those rows can be moved.
+  void add_places(Index count) {
+    std::uint32_t* const first = places.grow(count);
+    std::iota(first, first + count, 0U);
+  }
+  Index target_row(const RowRange& sample) const { return targets_by_step ? sample.last() : sample.sequence; }
+  Index place_of(const RowRange& sequence, Index row) const;
+  // These describe a whole sequence or, with `row`, the window or step that ends there.
+  SampleOrigin origin_of(const RowRange& sequence, std::optional<Index> row) const;
+  std::string id_of(const RowRange& sequence, std::optional<Index> row) const;
+  Index position_of(const RowRange& sequence, std::optional<Index> row) const;
 };
 
 }  // namespace lockstep

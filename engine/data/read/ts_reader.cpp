@@ -1,13 +1,12 @@
-#include "engine/data/read/ts_reader.hpp"
-
+// Turns the lines of a .ts file into sequences and their targets. docs/data.md has the details of the format.
 #include <fmt/format.h>
 
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "engine/data/limits.hpp"
 #include "engine/data/read/class_names.hpp"
+#include "engine/data/read/data_file.hpp"
 #include "engine/data/read/ts_header.hpp"
 #include "engine/data/read/ts_steps.hpp"
 #include "engine/io/plural.hpp"
@@ -58,17 +57,17 @@ class TsReader {
     check_channels(std::ssize(channels));
 
     const std::vector<float> steps = read_ts_steps(channels, header_.time_stamps, lines_);
-    Stretch sequence{number, set_.inputs.count(), length_without_padding(steps, set_.inputs.cols)};
+    RowRange sequence{number, set_.inputs.count(), length_without_padding(steps, set_.inputs.cols)};
     set_.lines.push_back(lines_.line());
     set_.inputs.held.append(std::span(steps).first(sequence.length * set_.inputs.cols));
-    const bool had_gaps = mend(sequence);
+    const bool had_gaps = repair(sequence);
     if (set_.targets.cols > 0) set_.targets.held.push_back(sequence.length > 0 ? target_in(target) : kMissing);
 
     if (sequence.length == 0) return skip("this sequence has no time step");
     if (options_.targets == TargetUse::required && std::isnan(set_.targets.held[number])) {
       return skip("this sequence has no label or target");
     }
-    file_.mended += had_gaps ? 1 : 0;
+    file_.repaired += had_gaps ? 1 : 0;
     set_.sequences.push_back(sequence);
   }
 
@@ -80,19 +79,16 @@ class TsReader {
                             header_.task ? " before its last \":\"" : ""));
   }
 
-  // Whether there was anything to mend.
-  bool mend(Stretch& sequence) {
-    if (options_.missing == MissingPolicy::drop) {
-      std::uint32_t* const places = set_.places.grow(sequence.length);
-      std::iota(places, places + sequence.length, 0U);
-    }
+  // Returns whether there was anything to repair.
+  bool repair(RowRange& sequence) {
+    if (options_.missing == MissingPolicy::drop) set_.add_places(sequence.length);
     const std::optional<Gap> gap = first_gap(set_.inputs.held_rows(sequence.first, sequence.length), set_.inputs.cols);
     if (!gap) return false;
     if (options_.missing == MissingPolicy::error) {
       lines_.fail(
-          fmt::format("channel {} has no value at step {}; {}", gap->channel + 1, gap->step + 1, kMissingRemedy));
+          fmt::format("channel {} has no value at step {}; {}", gap->channel + 1, gap->step + 1, missing_remedy()));
     }
-    mend_gaps(set_, sequence, options_.missing, false);
+    repair_gaps(set_, sequence, options_.missing, false);
     return true;
   }
 
@@ -111,7 +107,7 @@ class TsReader {
 
   void skip(const char* reason) {
     if (options_.missing == MissingPolicy::error)
-      lines_.fail(fmt::format("{}; remove it, or pass --missing drop", reason));
+      lines_.fail(fmt::format("{}; {}", reason, missing_remedy("remove it", "drop")));
     ++file_.skipped;
   }
 

@@ -22,11 +22,11 @@ std::optional<double> parse_decimal(std::string_view text) {
   return parse_number<double>(text);
 }
 
-// Known for numbers, and for dates that start with the year or name their month.
+// A time is known for numbers, and for dates that start with the year or name their month.
 std::optional<double> time_of(std::string_view stamp) {
   if (const std::optional<double> number = parse_decimal(stamp)) return std::isfinite(*number) ? number : std::nullopt;
-  const std::optional<Timestamp> moment = parse_timestamp(stamp, std::nullopt);
-  return moment && moment->has_date && !moment->read_as ? std::optional(moment->seconds) : std::nullopt;
+  const std::optional<Timestamp> timestamp = parse_timestamp(stamp, std::nullopt);
+  return timestamp && timestamp->has_date && !timestamp->read_as ? std::optional(timestamp->seconds) : std::nullopt;
 }
 
 Channel read_channel(std::string_view text, std::size_t number, bool time_stamps, const TextLines& lines) {
@@ -127,7 +127,7 @@ std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, boo
   Index steps = std::ssize(longest.values);
   for (const std::vector<Index>& own : steps_of) steps = std::max(steps, own.empty() ? 0 : own.back() + 1);
 
-  // Or a short line with many channels and one long one could ask for terabytes.
+  // Without this limit, a short line with many channels and one long one could ask for terabytes.
   constexpr Index kMostStepsForEachValue = 1000;
   const Index width = std::ssize(channels);
   if (steps * width > kMostStepsForEachValue * given) {

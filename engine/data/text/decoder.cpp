@@ -60,7 +60,7 @@ void TextDecoder::read_into(std::string& text) {
 
   const std::string_view bytes = std::string_view(text).substr(from);
   if (!started_ && bytes.size() >= 2) {
-    // Without a mark, UTF-16 shows by the zero byte of its first, ASCII, character.
+    // Without a byte-order mark, UTF-16 shows in the zero byte of its first character, which is ASCII.
     if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') encoding_ = "UTF-16BE";
     if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0') encoding_ = "UTF-16LE";
   }
@@ -71,6 +71,8 @@ void TextDecoder::read_into(std::string& text) {
   unify_line_ends(text, from);
 }
 
+// Text is UTF-8 if iconv accepts it as such. A statistical detector is no help: a table is nearly all digits, and from
+// one accented name it often guesses a wrong encoding.
 void TextDecoder::decode(std::string& text, std::size_t from) {
   std::string bytes = text.substr(from);
   std::size_t used = 0;

@@ -16,7 +16,7 @@ class TextDecoder {
   // Appends the next piece. Bytes that are not text become a NUL.
   void read_into(std::string& text);
   bool ended() const { return ended_; }
-  // The last that was needed; empty for UTF-8.
+  // The encoding that was converted from, or "" for UTF-8.
   const std::string& encoding() const { return encoding_; }
 
  private:
@@ -26,7 +26,7 @@ class TextDecoder {
   std::filesystem::path path_;
   Handle<std::FILE*, std::fclose> file_;
   std::string encoding_;
-  std::string unfinished_;  // a character that the last piece cut
+  std::string unfinished_;  // a character that the end of the last piece cut in two
   bool started_ = false;
   bool ended_ = false;
   bool after_return_ = false;

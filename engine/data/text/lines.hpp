@@ -1,4 +1,3 @@
-// Text files as editors and Windows save them.
 #pragma once
 
 #include <optional>
@@ -18,7 +17,7 @@ class TextLines {
 
   // The next line that is not blank.
   std::optional<std::string_view> next();
-  // What next() gave, with one more line joined to it, for a quoted cell that goes on.
+  // Returns what next() gave with one more line joined to it, for a quoted cell that spans lines.
   std::optional<std::string_view> extend();
   // Whole lines that next() has yet to give: at least `bytes` of them, if the file has that many.
   std::string_view ahead(std::size_t bytes);

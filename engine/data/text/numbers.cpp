@@ -68,7 +68,7 @@ std::optional<double> parse_written_number(std::string_view text, char mark) {
   return (negative ? -*number : *number) / (percent ? 100 : 1);
 }
 
-std::optional<bool> parse_truth(std::string_view text) {
+std::optional<bool> parse_boolean(std::string_view text) {
   if (is_among(text, {"true", "yes"})) return true;
   return is_among(text, {"false", "no"}) ? std::optional(false) : std::nullopt;
 }

@@ -44,9 +44,9 @@ struct Parts {
 
 bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
-class Scanner {
+class TimestampScanner {
  public:
-  explicit Scanner(std::string_view text) : text_(text) {}
+  explicit TimestampScanner(std::string_view text) : text_(text) {}
 
   std::optional<Parts> scan() {
     while (at_ < text_.size()) {
@@ -152,7 +152,7 @@ std::optional<double> midnight_of(Field year, int month, int day) {
   return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) * kDay;
 }
 
-std::optional<double> date_in(const Parts& parts, std::optional<DateOrder> order, Timestamp& moment) {
+std::optional<double> date_in(const Parts& parts, std::optional<DateOrder> order, Timestamp& timestamp) {
   const auto& [first, second, third] = parts.fields;
   if (parts.named_month != 0) {
     if (parts.count == 1 && first.digits == 4) return midnight_of(first, parts.named_month, 1);
@@ -165,26 +165,26 @@ std::optional<double> date_in(const Parts& parts, std::optional<DateOrder> order
   if (first.digits == 4 || order == DateOrder::year_first) return midnight_of(first, second.value, third.value);
 
   const bool day_first = order ? order == DateOrder::day_first : parts.dotted ? second.value <= 12 : first.value > 12;
-  moment.read_as = day_first ? DateOrder::day_first : DateOrder::month_first;
-  moment.either_order = !order && !parts.dotted && first.value <= 12 && second.value <= 12;
-  moment.short_year = third.digits <= 2;
+  timestamp.read_as = day_first ? DateOrder::day_first : DateOrder::month_first;
+  timestamp.either_order = !order && !parts.dotted && first.value <= 12 && second.value <= 12;
+  timestamp.short_year = third.digits <= 2;
   // A zone may move a time to another day, which swap_day_and_month could not undo.
-  if (moment.either_order && parts.zone != 0) return std::nullopt;
+  if (timestamp.either_order && parts.zone != 0) return std::nullopt;
   return day_first ? midnight_of(third, second.value, first.value) : midnight_of(third, first.value, second.value);
 }
 
 }  // namespace
 
 std::optional<Timestamp> parse_timestamp(std::string_view text, std::optional<DateOrder> order) {
-  const std::optional<Parts> parts = Scanner(text).scan();
+  const std::optional<Parts> parts = TimestampScanner(text).scan();
   if (!parts) return std::nullopt;
-  Timestamp moment{.seconds = parts->days * kDay + parts->clock.value_or(0),
-                   .has_date = parts->count > 0 || parts->named_month != 0};
-  if (!moment.has_date) return parts->clock ? std::optional(moment) : std::nullopt;
-  const std::optional<double> midnight = date_in(*parts, order, moment);
-  if (!midnight || moment.seconds > kDay) return std::nullopt;
-  moment.seconds += *midnight - parts->zone;
-  return moment;
+  Timestamp timestamp{.seconds = parts->days * kDay + parts->clock.value_or(0),
+                      .has_date = parts->count > 0 || parts->named_month != 0};
+  if (!timestamp.has_date) return parts->clock ? std::optional(timestamp) : std::nullopt;
+  const std::optional<double> midnight = date_in(*parts, order, timestamp);
+  if (!midnight || timestamp.seconds > kDay) return std::nullopt;
+  timestamp.seconds += *midnight - parts->zone;
+  return timestamp;
 }
 
 double swap_day_and_month(double seconds) {

@@ -18,8 +18,8 @@ struct Timestamp {
   bool either_order = false;  // the other reading is a date too
 };
 
-// 2024-01-31T10:15:00.5+01:00, 31.01.2024 10:15, 1/31/2024 10:15 PM, 31 Jan 2024, 20240131T101500, 10:15:00 and their
-// like. With no `order`, the month comes first where it can, but after the day where the fields are split by dots.
+// Reads 2024-01-31T10:15:00.5+01:00, 31.01.2024 10:15, 1/31/2024 10:15 PM, 31 Jan 2024, 20240131T101500, 10:15:00 and
+// the like. With no `order`, the month comes first where it can, but after the day where the fields are split by dots.
 std::optional<Timestamp> parse_timestamp(std::string_view text, std::optional<DateOrder> order);
 
 // Turns one reading of an `either_order` date into the other.

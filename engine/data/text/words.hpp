@@ -9,15 +9,15 @@ namespace lockstep {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-// Without spaces, tabs and no-break spaces at either end.
+// Removes spaces, tabs and no-break spaces at either end.
 std::string_view trimmed(std::string_view text);
-// The same for spellings that differ only in the case of Latin or Cyrillic letters, in how a Western accent is stored,
-// or in full-width forms.
+// Gives the same text for spellings that differ only in the case of Latin or Cyrillic letters, in how a Western accent
+// is stored, or in full-width forms.
 std::string folded(std::string_view text);
-// Numbers first, by value; then text, with "run 9" before "run 10".
+// Puts numbers first, by value, and then text, with "run 9" before "run 10".
 bool natural_less(std::string_view one, std::string_view other);
 
-// Cut short and without control characters, for a message.
+// Shortens the text and removes its control characters, for a message.
 std::string printable(std::string_view text);
 // The same in quotes.
 std::string excerpt(std::string_view text);

@@ -141,7 +141,7 @@ std::string_view Cells::take() {
   return cell;
 }
 
-// A quote within is doubled, or has a backslash before it, or does not stand at the end of a cell.
+// A quote belongs to the text if it is doubled, has a backslash before it, or does not stand at the end of the cell.
 std::string_view Cells::take_quoted(const char* at) {
   unquoted_.clear();
   for (; at != end_; ++at) {

@@ -30,7 +30,7 @@ class Cells {
   // Takes the cell only if it is a plain number, such as -12.5e-3, within the range of fp32.
   bool take_number(char mark, double& value);
 
-  // Without quotes and the spaces round it; empty once done(). Valid until the next call.
+  // Returns the cell without quotes and surrounding spaces, or "" once done(). It is valid until the next call.
   std::string_view take();
 
   // Whether a cell that was taken began with a quote that the row never closes.

@@ -20,9 +20,10 @@ std::vector<std::string> split_list(std::string_view list) {
   return parts;
 }
 
-class Chooser {
+class ColumnChooser {
  public:
-  Chooser(const TableLayout& layout, const TextLines& lines) : layout_(layout), lines_(lines), taken_by_(layout.width) {
+  ColumnChooser(const TableLayout& layout, const TextLines& lines)
+      : layout_(layout), lines_(lines), roles_(layout.width) {
     std::map<std::string, int> uses;
     for (Index col = 0; col < layout.width; ++col) {
       std::string name = is_named(col) ? layout.names[col] : fmt::format("column {}", col + 1);
@@ -34,17 +35,17 @@ class Chooser {
     choice_.columns = {.has_header = !layout.names.empty(), .width = layout.width};
   }
 
-  ColumnChoice by_flags(const ReadOptions& options) && {
+  ColumnChoice from_options(const ReadOptions& options) && {
     TableColumns& columns = choice_.columns;
-    columns.id = take_all("--id", options.table.id);
-    columns.time = take_all("--time", options.table.time);
-    columns.targets = take_all("--target", options.table.target);
+    columns.id = take_all(setting::kId, options.table.id);
+    columns.time = take_all(setting::kTime, options.table.time);
+    columns.targets = take_all(setting::kTarget, options.table.target);
     if (columns.targets.empty() && options.targets == TargetUse::required) {
-      fail(fmt::format("name the column to predict with --target; {}", what_there_is()));
+      fail(fmt::format("name the column to predict with {}; {}", setting::kTarget, available_columns()));
     }
-    for (const Column& column : take_all("--drop", options.table.drop)) choice_.ignored.push_back(column.name);
+    for (const Column& column : take_all(setting::kDrop, options.table.drop)) choice_.ignored.push_back(column.name);
     for (Index col = 0; col < layout_.width; ++col) {
-      if (taken_by_[col] != nullptr) continue;
+      if (!roles_[col].empty()) continue;
       if (const char* reason = why_unusable(col)) {
         choice_.ignored.push_back(names_[col]);
         choice_.unusable.push_back(fmt::format("{} ({})", printable(names_[col]), reason));
@@ -52,13 +53,13 @@ class Chooser {
         columns.inputs.push_back({names_[col], col});
       }
     }
-    if (columns.inputs.empty()) fail(fmt::format("no column of numbers is left as an input; {}", what_there_is()));
+    if (columns.inputs.empty()) fail(fmt::format("no column of numbers is left as an input; {}", available_columns()));
     return std::move(choice_);
   }
 
-  ColumnChoice like(const TableColumns& known, const ReadOptions& options) && {
+  ColumnChoice matching(const TableColumns& known, const ReadOptions& options) && {
     TableColumns& columns = choice_.columns;
-    const TableOptions& flags = options.table;
+    const TableOptions& given = options.table;
     const bool by_name = known.has_header && columns.has_header;
     const bool lacks_targets = layout_.width == known.width - std::ssize(known.targets);
     if (!by_name && layout_.width != known.width && !lacks_targets) {
@@ -66,7 +67,7 @@ class Chooser {
           "it has {}, and the training table had {}; they are matched by position unless both have a header",
           counted(layout_.width, "column"), known.width));
     }
-    const auto match = [&](const char* role, const std::vector<Column>& wanted, const char* remedy) {
+    const auto match = [&](const char* role, const std::vector<Column>& wanted, std::optional<Setting> setting = {}) {
       std::vector<Column> found;
       for (const Column& column : wanted) {
         const auto is_before = [&](const Column& target) { return lacks_targets && target.position < column.position; };
@@ -74,25 +75,25 @@ class Chooser {
             by_name ? find(column.name) : column.position - std::ranges::count_if(known.targets, is_before);
         if (!col || *col >= layout_.width) {
           fail(fmt::format("it lacks the column {}, which was {} in training; {}{}", excerpt(column.name), role,
-                           what_there_is(), remedy));
+                           available_columns(), setting ? fmt::format("; {} names another", *setting) : ""));
         }
         found.push_back({column.name, take(role, *col).position});
       }
       return found;
     };
-    columns.id = flags.id.empty() ? match("the id", known.id, "; --id names another") : take_all("--id", flags.id);
+    columns.id = given.id.empty() ? match("the id", known.id, setting::kId) : take_all(setting::kId, given.id);
     columns.time =
-        flags.time.empty() ? match("the time", known.time, "; --time names another") : take_all("--time", flags.time);
-    columns.inputs = match("an input", known.inputs, "");
+        given.time.empty() ? match("the time", known.time, setting::kTime) : take_all(setting::kTime, given.time);
+    columns.inputs = match("an input", known.inputs);
     const auto is_here = [&](const Column& column) { return by_name ? find(column.name).has_value() : !lacks_targets; };
-    if (!flags.target.empty()) {
-      columns.targets = take_all("--target", flags.target);
+    if (!given.target.empty()) {
+      columns.targets = take_all(setting::kTarget, given.target);
     } else if (options.targets == TargetUse::required || std::ranges::all_of(known.targets, is_here)) {
       if (!by_name && lacks_targets && !known.targets.empty()) fail("it has too few columns to hold the target");
-      columns.targets = match("a target", known.targets, "");
+      columns.targets = match("a target", known.targets);
     }
     for (Index col = 0; col < layout_.width; ++col) {
-      if (taken_by_[col] == nullptr) choice_.ignored.push_back(names_[col]);
+      if (roles_[col].empty()) choice_.ignored.push_back(names_[col]);
     }
     return std::move(choice_);
   }
@@ -108,54 +109,53 @@ class Chooser {
     return alike->second.front();
   }
 
-  Column take(const char* role, Index col) {
-    if (taken_by_[col] != nullptr) {
-      fail(
-          fmt::format("the column {} is both {} and {}; give it one role", excerpt(names_[col]), taken_by_[col], role));
+  Column take(const std::string& role, Index col) {
+    if (!roles_[col].empty()) {
+      fail(fmt::format("the column {} is both {} and {}; give it one role", excerpt(names_[col]), roles_[col], role));
     }
-    taken_by_[col] = role;
+    roles_[col] = role;
     return {names_[col], col};
   }
 
-  std::vector<Column> take_all(const char* flag, const std::vector<std::string>& entries) {
+  std::vector<Column> take_all(Setting setting, const std::vector<std::string>& entries) {
     std::vector<Column> columns;
     for (const std::string& entry : entries) {
       for (const std::string& name : find(entry) ? std::vector{entry} : split_list(entry)) {
         const Index col = find(name).value_or(std::max<Index>(parse_number<Index>(name).value_or(0), 0) - 1);
         if (col < 0 || col >= layout_.width) {
-          fail(fmt::format("{} gives the column {}, which is not there; {}", flag, excerpt(name), what_there_is()));
+          fail(fmt::format("{} gives the column {}, which is not there; {}", setting, excerpt(name),
+                           available_columns()));
         }
         if (by_name_.contains(name + " (2)")) fail_twice(name, {col, by_name_.at(name + " (2)")});
-        columns.push_back(take(flag, col));
+        columns.push_back(take(fmt::to_string(setting), col));
       }
     }
     return columns;
   }
 
-  // Null for a column that has a number, or that might have: one such as "5 kg" must not vanish with only a note.
+  // Returns null if the column has a number, or might have. A column of "5 kg" must not be left out with only a note.
   const char* why_unusable(Index col) const {
     if (!layout_.names.empty() && (!is_named(col) || names_[col] == "Unnamed: 0")) return "no name";
-    Index moments = 0;
+    Index timestamps = 0;
     Index texts = 0;
-    Index measures = 0;
+    Index quantities = 0;
     for (const HeadRow& row : layout_.sample) {
       const HeadCell& cell = row.cells[col];
-      if (cell.kind == CellKind::number || cell.kind == CellKind::truth) return nullptr;
-      moments += cell.kind == CellKind::moment ? 1 : 0;
+      if (cell.kind == CellKind::number || cell.kind == CellKind::boolean) return nullptr;
+      timestamps += cell.kind == CellKind::timestamp ? 1 : 0;
       texts += cell.kind == CellKind::text ? 1 : 0;
       const std::size_t start = cell.text.find_first_not_of("+-<>");
-      measures += cell.kind == CellKind::text && start != std::string::npos && is_digit(cell.text[start]) ? 1 : 0;
+      quantities += cell.kind == CellKind::text && start != std::string::npos && is_digit(cell.text[start]) ? 1 : 0;
     }
-    if (moments > 0) return "dates or times";
-    if (texts > 0) return measures == texts ? nullptr : "text";
+    if (timestamps > 0) return "dates or times";
+    if (texts > 0) return quantities == texts ? nullptr : "text";
     return layout_.sample_is_all && !layout_.sample.empty() ? "empty" : nullptr;
   }
 
-  std::string what_there_is() const {
+  std::string available_columns() const {
     if (!layout_.names.empty()) return fmt::format("its columns are {}", listed(names_));
-    return fmt::format(
-        "no header was found, so its columns go by their numbers, 1 to {} (if it has one, pass --header LINE)",
-        layout_.width);
+    return fmt::format("no header was found, so its columns go by their numbers, 1 to {} (if it has one, pass {} LINE)",
+                       layout_.width, setting::kHeader);
   }
 
   [[noreturn]] void fail_twice(const std::string& name, const std::vector<Index>& cols) const {
@@ -168,10 +168,10 @@ class Chooser {
 
   const TableLayout& layout_;
   const TextLines& lines_;
-  std::vector<std::string> names_;  // each different
+  std::vector<std::string> names_;  // made unique
   std::map<std::string, Index> by_name_;
   std::map<std::string, std::vector<Index>> by_folded_name_;
-  std::vector<const char*> taken_by_;
+  std::vector<std::string> roles_;  // by column, for messages
   ColumnChoice choice_;
 };
 
@@ -185,9 +185,9 @@ NameSet expected_names(const ReadOptions& options) {
       for (const std::string& name : split_list(entry)) names.insert(folded(name));
     }
   }
-  if (options.like && options.like->has_header) {
-    for (const auto* columns :
-         {&options.like->id, &options.like->time, &options.like->targets, &options.like->inputs}) {
+  if (options.training_columns && options.training_columns->has_header) {
+    for (const auto* columns : {&options.training_columns->id, &options.training_columns->time,
+                                &options.training_columns->targets, &options.training_columns->inputs}) {
       for (const Column& column : *columns) names.insert(folded(column.name));
     }
   }
@@ -196,27 +196,28 @@ NameSet expected_names(const ReadOptions& options) {
 }
 
 ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines) {
-  Chooser chooser(layout, lines);
-  return options.like ? std::move(chooser).like(*options.like, options) : std::move(chooser).by_flags(options);
+  ColumnChooser chooser(layout, lines);
+  return options.training_columns ? std::move(chooser).matching(*options.training_columns, options)
+                                  : std::move(chooser).from_options(options);
 }
 
 Task choose_task(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
                  const TextLines& lines) {
-  // A column of numbers with a typing error in it must not become a hundred classes, so a mix is left to fail.
+  // A column of numbers with a typing error in it must not become a hundred classes, so a mix fails as numbers.
   const auto is_text = [&](const Column& column) {
     const auto has = [&](CellKind kind) {
       return std::ranges::any_of(layout.sample,
                                  [&](const HeadRow& row) { return row.cells[column.position].kind == kind; });
     };
-    return !has(CellKind::number) && (has(CellKind::text) || has(CellKind::truth));
+    return !has(CellKind::number) && (has(CellKind::text) || has(CellKind::boolean));
   };
   if (options.targets == TargetUse::ignored) return Task::regress;
   const Task task =
       options.task.value_or(std::ranges::any_of(columns.targets, is_text) ? Task::classify : Task::regress);
   if (task == Task::classify && columns.targets.size() > 1) {
     lines.fail_at(layout.first_line, fmt::format("a model predicts one column of classes, or any number of columns of "
-                                                 "values; of {}, give --target one",
-                                                 listed(names_of(columns.targets))));
+                                                 "values; of {}, give {} one",
+                                                 listed(names_of(columns.targets)), setting::kTarget));
   }
   return task;
 }

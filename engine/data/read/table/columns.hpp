@@ -1,4 +1,4 @@
-// Which of a table's columns is what.
+// Gives each column of a table its role: id, time, target or input.
 #pragma once
 
 #include "engine/data/read/data_file.hpp"
@@ -15,11 +15,11 @@ struct ColumnChoice {
 // The names that the header should have.
 NameSet expected_names(const ReadOptions& options);
 
-// By the user's flags, with every other column of numbers as an input; or to match `options.like`, by name where both
-// tables have a header, and else by position.
+// Follows the user's options, and takes every other column of numbers as an input. With `options.training_columns` it
+// matches those instead: by name if both tables have a header, and otherwise by position.
 ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines);
 
-// From the first rows: text is a class, and a number is a value.
+// Decides from the first rows: a target of text is a class, and a number is a value.
 Task choose_task(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
                  const TextLines& lines);
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
+#include <algorithm>
 
 namespace lockstep {
 namespace {
@@ -22,11 +22,11 @@ void group_by_id(SequenceSet& set, const GrowingArray<std::uint32_t>& row_ids) {
 
   set.places.grow(row_ids.size());
   std::vector<std::uint32_t> next(set.sequences.size());
-  std::ranges::transform(set.sequences, next.begin(), &Stretch::first);
+  std::ranges::transform(set.sequences, next.begin(), &RowRange::first);
   for (Index row = 0; row < row_ids.size(); ++row) set.places[next[row_ids[row]]++] = row;
 }
 
-// Half of the columns at a time, so that the copy is half of the whole.
+// Moves half of the columns at a time, so that the temporary copy is only half as large as the table.
 void gather(Rows& rows, const GrowingArray<std::uint32_t>& places) {
   constexpr Index kRowsAhead = 16;  // each row is a cache miss
   const Index strip = ceil_div(rows.cols, Index{2});
@@ -53,11 +53,11 @@ class TimeSorter {
  public:
   TimeSorter(ScannedTable& table, const TextLines& lines) : set_(table.set), times_(table.times), lines_(lines) {}
 
-  // Of the worst sequence.
+  // The trend of the least ordered sequence.
   Trend trend() {
     Trend worst = Trend::rising;
-    turn_line_ = repeat_line_ = 0;
-    for (const Stretch& sequence : set_.sequences) worst = std::max(worst, trend_of(sequence));
+    disorder_line_ = repeat_line_ = 0;
+    for (const RowRange& sequence : set_.sequences) worst = std::max(worst, trend_of(sequence));
     return worst;
   }
 
@@ -66,8 +66,8 @@ class TimeSorter {
   }
 
   void sort() {
-    number_places(set_);
-    for (const Stretch& sequence : set_.sequences) {
+    if (set_.places.empty()) set_.add_places(set_.inputs.count());
+    for (const RowRange& sequence : set_.sequences) {
       const std::span<std::uint32_t> rows(&set_.places[sequence.first], sequence.length);
       const Trend own = trend_of(sequence);
       if (own == Trend::falling) std::ranges::reverse(rows);
@@ -78,17 +78,17 @@ class TimeSorter {
       // Most likely several sequences are being taken for one, and sorting would shuffle them together.
       lines_.fail_at(set_.lines[same[1]],
                      fmt::format("the rows are not in time order, and this one has the time of line {}; if they are of "
-                                 "different sequences, name the {} them apart with --id, or else keep the file's "
-                                 "order: give the column to --drop, not --time",
-                                 set_.lines[same[0]], set_.ids.size() > 0 ? "columns that tell" : "column that tells"));
+                                 "different sequences, name the {} them apart with {}, or else {}",
+                                 set_.lines[same[0]], set_.ids.size() > 0 ? "columns that tell" : "column that tells",
+                                 setting::kId, file_order_remedy()));
     }
   }
 
-  Index turn_line() const { return turn_line_; }
+  Index disorder_line() const { return disorder_line_; }
   Index repeat_line() const { return repeat_line_; }
 
  private:
-  Trend trend_of(const Stretch& sequence) {
+  Trend trend_of(const RowRange& sequence) {
     const auto place = [&](Index row) { return set_.places.empty() ? row : set_.places[row]; };
     bool rises = false;
     bool falls = false;
@@ -98,7 +98,7 @@ class TimeSorter {
       falls = falls || change < 0;
       if (change == 0 && repeat_line_ == 0) repeat_line_ = set_.lines[place(row)];
       if (!rises || !falls) continue;
-      if (turn_line_ == 0) turn_line_ = set_.lines[place(row)];
+      if (disorder_line_ == 0) disorder_line_ = set_.lines[place(row)];
       return Trend::mixed;
     }
     return falls ? Trend::falling : Trend::rising;
@@ -107,7 +107,7 @@ class TimeSorter {
   SequenceSet& set_;
   GrowingArray<double>& times_;
   const TextLines& lines_;
-  Index turn_line_ = 0;
+  Index disorder_line_ = 0;
   Index repeat_line_ = 0;
 };
 
@@ -115,7 +115,7 @@ void sort_by_time(ScannedTable& table, const TimeCells& times, std::optional<Dat
                   const TextLines& lines, Grouping& grouping) {
   TimeSorter sorter(table, lines);
   Trend trend = sorter.trend();
-  const char* doubt = times.doubt();
+  std::string ambiguity = times.ambiguity();
   // The reading in which the rows are in order is the right one.
   if (times.either_order() && trend != Trend::rising) {
     sorter.swap_days_and_months();
@@ -123,10 +123,10 @@ void sort_by_time(ScannedTable& table, const TimeCells& times, std::optional<Dat
     if (day_first > trend || (day_first == trend && remembered == DateOrder::month_first))
       sorter.swap_days_and_months();
     trend = sorter.trend();
-    if (remembered == DateOrder::day_first || remembered == DateOrder::month_first) doubt = nullptr;
+    if (remembered == DateOrder::day_first || remembered == DateOrder::month_first) ambiguity.clear();
   }
-  if (trend == Trend::mixed && doubt != nullptr) {
-    lines.fail_at(sorter.turn_line(), fmt::format("the rows are not in time order here, and {}", doubt));
+  if (trend == Trend::mixed && !ambiguity.empty()) {
+    lines.fail_at(sorter.disorder_line(), fmt::format("the rows are not in time order here, and {}", ambiguity));
   }
   grouping.sorted = trend != Trend::rising;
   if (grouping.sorted) sorter.sort();
@@ -134,12 +134,6 @@ void sort_by_time(ScannedTable& table, const TimeCells& times, std::optional<Dat
 }
 
 }  // namespace
-
-void number_places(SequenceSet& set) {
-  if (!set.places.empty()) return;
-  set.places.grow(set.inputs.count());
-  std::iota(set.places.begin(), set.places.end(), 0U);
-}
 
 Grouping group_rows(ScannedTable& table, const TimeCells& times, std::optional<DateOrder> remembered,
                     const TextLines& lines) {

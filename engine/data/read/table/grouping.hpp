@@ -11,11 +11,8 @@ struct Grouping {
 };
 
 // Moves each id's rows together, in time order, and lists them as the set's sequences. Frees the rows' ids and times.
-// `remembered` settles dates that neither their fields nor the order of the rows do.
+// `remembered` is the training table's date order. It decides if neither the dates nor the order of the rows can.
 Grouping group_rows(ScannedTable& table, const TimeCells& times, std::optional<DateOrder> remembered,
                     const TextLines& lines);
-
-// Gives a set whose rows have not moved its `places`, so that they can.
-void number_places(SequenceSet& set);
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ namespace lockstep {
 namespace {
 
 constexpr Index kMostHeadCells = 4 * kMostColumns;
-constexpr Index kRowsToJudge = 200;  // with a number in them
+constexpr Index kSampledRows = 200;  // with a number in them
 
 HeadRow split_row(std::string_view text, Dialect dialect, bool is_comment) {
   HeadRow row{.text = text, .is_comment = is_comment};
@@ -27,7 +27,7 @@ HeadRow split_row(std::string_view text, Dialect dialect, bool is_comment) {
 bool has_hash_ids(std::string_view text) {
   Index lines = 0;
   Index with_ids = 0;
-  for (; !text.empty() && lines < kRowsToJudge; text.remove_prefix(text.find('\n') + 1), ++lines) {
+  for (; !text.empty() && lines < kSampledRows; text.remove_prefix(text.find('\n') + 1), ++lines) {
     with_ids += text.size() > 1 && text[0] == '#' && is_digit(text[1]) ? 1 : 0;
   }
   return with_ids > 1 && 2 * with_ids > lines;
@@ -53,9 +53,9 @@ CellKind kind_of(std::string_view cell) {
   if (cell.empty()) return CellKind::empty;
   if (parse_written_number(cell, '.') || parse_written_number(cell, ',')) return CellKind::number;
   if (marks_missing_number(cell)) return CellKind::missing;
-  if (parse_truth(cell)) return CellKind::truth;
+  if (parse_boolean(cell)) return CellKind::boolean;
   const bool is_timestamp = parse_timestamp(cell, std::nullopt) || parse_timestamp(cell, DateOrder::day_first);
-  return is_timestamp ? CellKind::moment : CellKind::text;
+  return is_timestamp ? CellKind::timestamp : CellKind::text;
 }
 
 Index HeadRow::filled() const {
@@ -133,7 +133,7 @@ Head split_head(std::string_view text, std::optional<char> separator, const Name
   std::pair<Index, double> best_score;
   for (const char candidate : {'\t', ';', '|', ',', ' '}) {
     if (text.find(candidate) == std::string_view::npos) continue;
-    const Head head = split_head(text, Dialect{candidate}, kRowsToJudge);
+    const Head head = split_head(text, Dialect{candidate}, kSampledRows);
     if (head.usual_cells < 2) continue;
     // Spaces also find the digits in "Unit 7", so they must win clearly.
     const std::pair score{count_names(head, expected), static_cast<double>(head.digits) * (candidate == ' ' ? 0.6 : 1)};

@@ -10,7 +10,7 @@ namespace lockstep {
 
 using NameSet = std::set<std::string>;  // each folded
 
-enum class CellKind { empty, missing, number, truth, moment, text };
+enum class CellKind { empty, missing, number, boolean, timestamp, text };
 
 CellKind kind_of(std::string_view cell);
 
@@ -18,7 +18,7 @@ struct HeadCell {
   std::string text;
   CellKind kind = CellKind::empty;
 
-  bool is_value() const { return kind == CellKind::number || kind == CellKind::truth || kind == CellKind::moment; }
+  bool is_value() const { return kind == CellKind::number || kind == CellKind::boolean || kind == CellKind::timestamp; }
 };
 
 struct HeadRow {
@@ -42,9 +42,9 @@ struct Head {
   bool complete = false;  // all of the text was split
 };
 
-// Empty, or only separators, or a ruled line.
+// Whether the row is empty, has only separators, or is a ruled line.
 bool is_empty_row(std::string_view row);
-// "#" begins a comment, but also a spreadsheet's error, or the name of a column.
+// A "#" may begin a comment, but also a spreadsheet's error value or the name of a column.
 bool is_comment_row(std::string_view row, char separator);
 
 // `text` is whole lines. The separator, unless it is given, is the one that shows most of the `expected` names in a

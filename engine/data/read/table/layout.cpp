@@ -8,14 +8,15 @@
 
 #include "engine/data/limits.hpp"
 #include "engine/io/parse_number.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
 
 // Tells names from data by the columns in which most rows have numbers or dates.
-class RowJudge {
+class RowClassifier {
  public:
-  explicit RowJudge(const Head& head) : head_(head), numeric_(head.usual_cells) {
+  explicit RowClassifier(const Head& head) : head_(head), numeric_(head.usual_cells) {
     std::vector<Index> lead(head.usual_cells);
     for (const HeadRow& row : head.rows) {
       if (!is_usual(row)) continue;
@@ -44,7 +45,7 @@ class RowJudge {
     return is_wide(row) && (texts > values || numbers_columns(row));
   }
 
-  // Words where the numbers belong, and nothing in common with the row below.
+  // A row of units has words where the numbers belong, and nothing in common with the row below.
   bool is_units(const HeadRow& row, const HeadRow& below) const {
     for (std::size_t col = 0; col < std::min(row.cells.size(), below.cells.size()); ++col) {
       if (row.cells[col].kind == CellKind::text && row.cells[col].text == below.cells[col].text) return false;
@@ -55,7 +56,7 @@ class RowJudge {
   }
 
  private:
-  // Of values and of texts, in the numeric columns.
+  // Counts the values and the texts in the numeric columns.
   std::pair<Index, Index> count(const HeadRow& row) const {
     std::pair<Index, Index> counts;
     for (std::size_t col = 0; col < std::min(row.cells.size(), numeric_.size()); ++col) {
@@ -65,7 +66,7 @@ class RowJudge {
     return counts;
   }
 
-  // 0, 1, 2, 3: what pandas writes for columns that have no names.
+  // Whether the row is 0, 1, 2, 3, ..., which pandas writes as the header of unnamed columns.
   bool numbers_columns(const HeadRow& row) const {
     constexpr Index kBeyondChance = 5;
     Index next = 0;
@@ -80,28 +81,28 @@ class RowJudge {
   Index filled_ = 0;
 };
 
-const HeadRow* row_with_names(const Head& head, const RowJudge& judge, const NameSet& expected) {
+const HeadRow* row_with_names(const Head& head, const RowClassifier& classifier, const NameSet& expected) {
   const HeadRow* best = nullptr;
   std::pair<Index, Index> best_score;
   for (const HeadRow& row : head.rows) {
     const std::pair score{row.count_of(expected), row.filled()};
-    if (score.first > 0 && judge.is_wide(row) && score > best_score)
+    if (score.first > 0 && classifier.is_wide(row) && score > best_score)
       std::tie(best, best_score) = std::pair(&row, score);
-    if (score.first == 0 && judge.is_full_data(row) && best != nullptr) break;
+    if (score.first == 0 && classifier.is_full_data(row) && best != nullptr) break;
   }
   return best;
 }
 
 // Of the rows of words above the data, the names are those with most different words: units and groups repeat.
-const HeadRow* row_like_names(const Head& head, const RowJudge& judge) {
+const HeadRow* row_like_names(const Head& head, const RowClassifier& classifier) {
   const HeadRow* best = nullptr;
   std::tuple<bool, bool, std::size_t> best_score;
   for (const HeadRow& row : head.rows) {
-    if (judge.is_full_data(row)) break;
+    if (classifier.is_full_data(row)) break;
     const bool is_title = std::ssize(row.cells) < head.usual_cells && !row.cells.empty() &&
                           row.cells[0].kind == CellKind::text &&
                           std::ranges::any_of(row.cells, &HeadCell::is_value);  // "Test rig 4", split at its spaces
-    if (!judge.is_names(row) || is_title) continue;
+    if (!classifier.is_names(row) || is_title) continue;
     std::set<std::string_view> words;
     for (const HeadCell& cell : row.cells) words.insert(cell.text);
     words.erase("");
@@ -123,11 +124,11 @@ bool has_unnamed_row_numbers(const TableLayout& layout, Index usual_cells) {
   });
 }
 
-void settle_width(TableLayout& layout, Index usual_cells) {
+void find_width(TableLayout& layout, Index usual_cells) {
   if (has_unnamed_row_numbers(layout, usual_cells)) layout.names.insert(layout.names.begin(), "");
   layout.width = layout.names.empty() ? usual_cells : std::ssize(layout.names);
   // Trailing separators make columns that have no name and no values.
-  const auto is_void = [&](Index col) {
+  const auto is_unused = [&](Index col) {
     const auto has_value = [&](const HeadRow& row) {
       return col < std::ssize(row.cells) && !row.cells[col].text.empty();
     };
@@ -135,19 +136,19 @@ void settle_width(TableLayout& layout, Index usual_cells) {
     return layout.names[col].empty() &&
            2 * std::ranges::count_if(layout.sample, has_value) <= std::ssize(layout.sample);
   };
-  while (layout.width > 1 && is_void(layout.width - 1)) --layout.width;
+  while (layout.width > 1 && is_unused(layout.width - 1)) --layout.width;
   if (!layout.names.empty()) layout.names.resize(layout.width);
 }
 
 TableLayout layout_of(Head head, const TableOptions& options, const NameSet& expected) {
-  const RowJudge judge(head);
+  const RowClassifier classifier(head);
   const HeadRow* header = nullptr;
   if (options.header_line) {
     const auto named = std::ranges::find(head.rows, *options.header_line, &HeadRow::line);
     if (named != head.rows.end()) header = &*named;
   } else {
-    header = row_with_names(head, judge, expected);
-    if (header == nullptr) header = row_like_names(head, judge);
+    header = row_with_names(head, classifier, expected);
+    if (header == nullptr) header = row_like_names(head, classifier);
   }
 
   TableLayout layout{.dialect = head.dialect, .hash_starts_comments = head.hash_starts_comments};
@@ -157,28 +158,28 @@ TableLayout layout_of(Head head, const TableOptions& options, const NameSet& exp
     layout.header_text = header->text;
     layout.header_line = header->line;
     data += header - head.rows.data() + 1;
-    for (; head.rows.end() - data > 1 && judge.is_units(data[0], data[1]) &&
+    for (; head.rows.end() - data > 1 && classifier.is_units(data[0], data[1]) &&
            data - head.rows.begin() <= header - head.rows.data() + 2;
          ++data) {
       if (!data->is_comment) layout.units_line = data->line;
     }
   } else {
     data = std::ranges::find_if(head.rows, [&](const HeadRow& row) {
-      return judge.is_data(row) || (options.header_line && judge.is_usual(row));
+      return classifier.is_data(row) || (options.header_line && classifier.is_usual(row));
     });
   }
   if (data != head.rows.end()) layout.first_line = data->line;
   for (; data != head.rows.end(); ++data) {
-    const bool is_lone_text = head.usual_cells > 2 && data->filled() == 1 && !judge.is_usual(*data);
+    const bool is_lone_text = head.usual_cells > 2 && data->filled() == 1 && !classifier.is_usual(*data);
     if (!data->is_comment && !is_lone_text && data->text != layout.header_text)
       layout.sample.push_back(std::move(*data));
   }
-  settle_width(layout, head.usual_cells);
+  find_width(layout, head.usual_cells);
   layout.sample_is_all = head.complete;
   return layout;
 }
 
-bool is_even(const TableLayout& layout) {
+bool is_rectangular(const TableLayout& layout) {
   return layout.width > 1 && !layout.sample.empty() &&
          std::ranges::all_of(layout.sample, [&](const HeadRow& row) { return std::ssize(row.cells) == layout.width; });
 }
@@ -203,12 +204,13 @@ TableLayout find_layout(TextLines& lines, const TableOptions& options, const Nam
   TableLayout layout = layout_of(std::move(head), options, expected);
   // Between spaces, a cell may hold a space of its own.
   for (const Dialect dialect : {Dialect{' ', true, false}, Dialect{' ', false, true}}) {
-    if (layout.dialect.separator != ' ' || is_even(layout)) break;
+    if (layout.dialect.separator != ' ' || is_rectangular(layout)) break;
     TableLayout other = layout_of(split_head(text, dialect, kMostTitleLines), options, expected);
-    if (is_even(other)) layout = std::move(other);
+    if (is_rectangular(other)) layout = std::move(other);
   }
   if (options.header_line > 0 && layout.header_line == 0) {
-    lines.fail_at(*options.header_line, "--header gives this line, but it is empty or not among the first");
+    lines.fail_at(*options.header_line,
+                  fmt::format("{} gives this line, but it is empty or not among the first", setting::kHeader));
   }
   if (!has_numbers || layout.sample.empty()) {
     lines.fail(

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/data/read/table/head.hpp"
-#include "engine/data/read/table/options.hpp"
+#include "engine/data/read/table_options.hpp"
 #include "engine/data/text/lines.hpp"
 
 namespace lockstep {
@@ -11,7 +11,7 @@ struct TableLayout {
   Dialect dialect;
   Index width = 0;
   std::vector<std::string> names;  // none without a header; "" for a column that it leaves unnamed
-  std::string header_text;         // as written, to know it when it comes again
+  std::string header_text;         // as written, so that a repeated header is recognised
   Index header_line = 0;
   Index units_line = 0;
   Index first_line = 0;  // of the data
@@ -20,7 +20,7 @@ struct TableLayout {
   bool sample_is_all = false;
 };
 
-// Takes no line from `lines`. A row that holds the `expected` names is the header.
+// Only looks ahead in `lines`. A row that holds the `expected` names is the header.
 TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected);
 
 }  // namespace lockstep

@@ -22,7 +22,7 @@ struct TargetPattern {
 
 TargetPattern target_pattern(SequenceSet& set) {
   TargetPattern pattern{.by_sequence = {.cols = set.targets.cols}};
-  for (const Stretch& sequence : set.sequences) {
+  for (const RowRange& sequence : set.sequences) {
     for (Index col = 0; col < set.targets.cols; ++col) {
       const auto at = [&](Index row) { return set.targets.held[row * set.targets.cols + col]; };
       float known = kMissing;
@@ -40,8 +40,8 @@ TargetPattern target_pattern(SequenceSet& set) {
   return pattern;
 }
 
-// Targets that never change within an id become one a sequence.
-void settle_targets(DataFile& file, const ScannedTable& table, const ReadOptions& options) {
+// Targets that never change within an id become one target for each sequence.
+void reduce_constant_targets(DataFile& file, const ScannedTable& table, const ReadOptions& options) {
   SequenceSet& set = file.set;
   set.targets_by_step = set.targets.cols > 0;
   TargetPattern pattern = options.window == 0 ? target_pattern(set) : TargetPattern{.once_each = false};
@@ -59,25 +59,27 @@ void settle_targets(DataFile& file, const ScannedTable& table, const ReadOptions
   }
 }
 
-void mend_sequences(DataFile& file, const ReadOptions& options) {
+void repair_sequences(DataFile& file, const ReadOptions& options) {
   SequenceSet& set = file.set;
   const bool step_targets = set.targets_by_step && options.needs_every_step_target();
   const auto has_gap = [](Rows& rows, Index first, Index count) {
     return first_gap(rows.held_rows(first, count), rows.cols).has_value();
   };
-  if (step_targets || options.missing == MissingPolicy::drop) number_places(set);
-  for (Stretch& sequence : set.sequences) {
+  if (set.places.empty() && (step_targets || options.missing == MissingPolicy::drop))
+    set.add_places(set.inputs.count());
+  for (RowRange& sequence : set.sequences) {
     if (!set.targets_by_step && has_gap(set.targets, sequence.sequence, 1)) sequence.length = 0;
     if (has_gap(set.inputs, sequence.first, sequence.length) ||
         (step_targets && has_gap(set.targets, sequence.first, sequence.length))) {
-      mend_gaps(set, sequence, options.missing, step_targets);
-      file.mended += sequence.length > 0 ? 1 : 0;
+      repair_gaps(set, sequence, options.missing, step_targets);
+      file.repaired += sequence.length > 0 ? 1 : 0;
     }
   }
-  file.skipped = static_cast<Index>(std::erase_if(set.sequences, [](const Stretch& each) { return each.length == 0; }));
+  file.skipped =
+      static_cast<Index>(std::erase_if(set.sequences, [](const RowRange& each) { return each.length == 0; }));
 }
 
-// Joined exports can have both, and the sequence would silently be cut in two.
+// Joined exports can have both 1 and 1.0 as ids, which would silently cut a sequence in two.
 void check_id_spellings(const SequenceSet& set) {
   Dictionary stems;
   for (Index id = 0; id < set.ids.size(); ++id) {
@@ -104,7 +106,7 @@ std::string describe_columns(const TableColumns& columns, const std::vector<std:
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
-// Only what is not as in a plain CSV file.
+// Lists only what differs from a plain CSV file.
 std::string describe_form(const TableLayout& layout, const ScannedTable& table, const Grouping& grouping, char mark,
                           const TextLines& lines) {
   std::vector<std::string> parts;
@@ -132,9 +134,8 @@ std::vector<std::string> notes_on(const TableLayout& layout, const ColumnChoice&
   if (!choice.unusable.empty()) {
     constexpr std::size_t kMostShown = 30;
     const std::span shown = std::span(choice.unusable).first(std::min(choice.unusable.size(), kMostShown));
-    notes.push_back(
-        fmt::format("{}: ignored {}. An id or a time needs --id or --time; --drop leaves a column out quietly.", file,
-                    fmt::join(shown, ", ")));
+    notes.push_back(fmt::format("{}: ignored {}. An id or a time needs {} or {}; {} leaves a column out quietly.", file,
+                                fmt::join(shown, ", "), setting::kId, setting::kTime, setting::kDrop));
   }
   if (layout.units_line > 0)
     notes.push_back(fmt::format("{}:{}: skipped, as a row of units.", file, layout.units_line));
@@ -159,7 +160,8 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
   ScannedTable table = scan_table(lines, layout, choice.columns, task, options, numbers, times);
   if (table.set.inputs.count() == 0) lines.fail("no row has both an id and a time");
   if (options.window == 1) table.times = {};  // the order of single rows means nothing
-  const Grouping grouping = group_rows(table, times, options.like ? options.like->dates : std::nullopt, lines);
+  const Grouping grouping =
+      group_rows(table, times, options.training_columns ? options.training_columns->dates : std::nullopt, lines);
 
   DataFile file{.set = std::move(table.set), .columns = choice.columns};
   if (numbers.mark() != '\0') file.columns->decimal = numbers.mark();
@@ -172,17 +174,18 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
   check_id_spellings(set);
   file.notes = notes_on(layout, choice, table, grouping, set.path.filename().string());
   if (task == Task::classify) {
-    if (const auto note = settle_classes(set, table.labels, options.exact_labels)) file.notes.push_back(*note);
+    if (const auto note = number_classes(set, table.labels, options.exact_labels)) file.notes.push_back(*note);
   }
-  settle_targets(file, table, options);
-  if (table.has_gaps || !table.missing_target.empty()) mend_sequences(file, options);
+  reduce_constant_targets(file, table, options);
+  if (table.has_gaps || !table.missing_target.empty()) repair_sequences(file, options);
   if (set.sequences.empty()) {
-    lines.fail("--missing leaves no sequence; if a column has no values, leave it out with --drop");
+    lines.fail(fmt::format("{} leaves no sequence; if a column has no values, leave it out with {}", setting::kMissing,
+                           setting::kDrop));
   }
 
-  if (!options.like || !choice.ignored.empty()) {
-    file.details.push_back(options.like ? "ignored: " + listed(choice.ignored)
-                                        : describe_columns(choice.columns, choice.ignored));
+  if (!options.training_columns || !choice.ignored.empty()) {
+    file.details.push_back(options.training_columns ? "ignored: " + listed(choice.ignored)
+                                                    : describe_columns(choice.columns, choice.ignored));
   }
   const std::string form = describe_form(layout, table, grouping, numbers.mark(), lines);
   if (!form.empty()) file.details.push_back(form);

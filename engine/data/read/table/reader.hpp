@@ -1,14 +1,13 @@
-// Tables with a row for each time step, as people save them. docs/data.md has the rules. Reading goes:
+// Tables with a row for each time step, as people save them. docs/data.md has the rules. The stages are:
 //
 //   head, layout   the separator, the header and the first row of data, from the first lines
 //   columns        which column is the id, the time, a target or an input
 //   scanner        every row's values, in one pass (cells splits a row; values reads numbers and times)
 //   grouping       each id's rows together, in time order
-//   reader         a target a sequence or a step; missing values; what to tell the user
+//   reader         targets by sequence or by step, missing values, and notes for the user
 #pragma once
 
 #include "engine/data/read/data_file.hpp"
-#include "engine/data/text/lines.hpp"
 
 namespace lockstep {
 

@@ -53,7 +53,7 @@ class Scanner {
 
   ScannedTable scan() && {
     while (const std::optional<std::string_view> row = next_row()) {
-      if (lines_.line() >= layout_.first_line && !is_aside(*row)) read_row(*row);
+      if (lines_.line() >= layout_.first_line && !is_skipped(*row)) read_row(*row);
     }
     table_.set.ids = std::move(ids_).texts();
     table_.labels = std::move(labels_).texts();
@@ -77,9 +77,8 @@ class Scanner {
     return row;
   }
 
-  // Not data: an empty row, a comment, the header again where files were joined, or a line of text or totals at the
-  // end.
-  bool is_aside(std::string_view row) {
+  // These are not data: an empty row, a comment, a repeated header, and a line of text or totals at the end.
+  bool is_skipped(std::string_view row) {
     if (is_digit(row.front()) && row != layout_.header_text) return false;
     if (row.starts_with("\xef\xbb\xbf")) row.remove_prefix(3);
     if (is_empty_row(row) || is_comment(row) || row == layout_.header_text) return true;
@@ -99,7 +98,7 @@ class Scanner {
 
   void read_row(std::string_view row) {
     Cells cells(row, layout_.dialect);
-    placed_ = true;
+    has_id_and_time_ = true;
     time_is_number_ = false;
     for (Index col = 0; col < layout_.width; ++col) {
       if (const Slot& first = slots_[col]; first.inputs_ahead > 0) {
@@ -119,7 +118,7 @@ class Scanner {
     for (Index col = count + 1; !cells.done(); ++col) count = cells.take().empty() ? count : col;
     if (count > layout_.width) fail_width(count);
     if (cells.open_quote()) lines_.fail(kOpenQuote);
-    if (placed_) return store_row();
+    if (has_id_and_time_) return store_row();
     ++table_.dropped_rows;
   }
 
@@ -152,30 +151,35 @@ class Scanner {
       fail(slot, fmt::to_string(*number), ", which is beyond the range of fp32; rescale the column");
     }
     if (slot.role == Role::target) {
-      if (options_.targets == TargetUse::optional || marks_missing_number(cell)) return lack_target(cell, slot);
-      fail(slot, cell, ", which is not a number; correct it, or if the column holds classes, pass --task classify");
+      if (options_.targets == TargetUse::optional || marks_missing_number(cell)) return note_missing_target(cell, slot);
+      fail(slot, cell,
+           fmt::format(", which is not a number; correct it, or if the column holds classes, pass {} classify",
+                       setting::kTask));
     }
     if (!marks_missing_number(cell))
-      fail(slot, cell, ", which is not a number; correct it, or leave the column out with --drop");
-    if (options_.missing == MissingPolicy::error) fail(slot, cell, fmt::format("; {}", kMissingRemedy));
+      fail(slot, cell,
+           fmt::format(", which is not a number; correct it, or leave the column out with {}", setting::kDrop));
+    if (options_.missing == MissingPolicy::error) fail(slot, cell, "; " + missing_remedy());
     table_.has_gaps = true;
     return kMissing;
   }
 
   float read_label(std::string_view cell, const Slot& slot) {
     const bool is_new = !labels_.find(cell);
-    if (is_new && (options_.exact_labels ? cell.empty() : marks_missing_name(cell))) return lack_target(cell, slot);
+    if (is_new && (options_.exact_labels ? cell.empty() : marks_missing_name(cell)))
+      return note_missing_target(cell, slot);
     if (is_new && labels_.texts().size() == kMostColumns) {
       fail(slot, cell,
-           fmt::format(", which is over the limit of {} classes; is it the right --target and --task?", kMostColumns));
+           fmt::format(", which is over the limit of {} classes; is it the right {} and {}?", kMostColumns,
+                       setting::kTarget, setting::kTask));
     }
     return static_cast<float>(labels_.number_of(cell));
   }
 
-  float lack_target(std::string_view cell, const Slot& slot) {
+  float note_missing_target(std::string_view cell, const Slot& slot) {
     if (table_.missing_target.empty()) {
-      table_.missing_target = fmt::format("{}:{}: {}; fill it in, or pass --missing drop", lines_.path().string(),
-                                          lines_.line(), holding(slot, cell));
+      table_.missing_target = fmt::format("{}:{}: {}; {}", lines_.path().string(), lines_.line(), holding(slot, cell),
+                                          missing_remedy("fill it in", "drop"));
     }
     return kMissing;
   }
@@ -193,12 +197,9 @@ class Scanner {
   }
 
   void leave_out_row(std::string_view cell, const Slot& slot) {
-    if (options_.missing == MissingPolicy::error) {
-      fail(slot, cell,
-           slot.role == Role::id ? "; fill it in, or pass --missing drop or previous"
-                                 : "; fill it in, or pass --missing drop");
-    }
-    placed_ = false;
+    if (options_.missing == MissingPolicy::error)
+      fail(slot, cell, "; " + missing_remedy("fill it in", slot.role == Role::id ? "drop or previous" : "drop"));
+    has_id_and_time_ = false;
   }
 
   const std::string& joined(const std::vector<std::string>& parts, char between) {
@@ -235,11 +236,12 @@ class Scanner {
     lines_.fail(holding(slot, cell) + more);
   }
   [[noreturn]] void fail_width(Index cells) const {
-    const char* remedy = cells > layout_.width
-                             ? "put a cell that holds the separator, such as 1,5, in quotes, or pass --separator"
-                         : layout_.dialect.separator == ' '
-                             ? "write NaN for a missing value, and put a cell that holds a space in quotes"
-                             : kMissingRemedy;
+    const std::string remedy =
+        cells > layout_.width ? fmt::format("put a cell that holds the separator, such as 1,5, in quotes, or pass {}",
+                                            setting::kSeparator)
+        : layout_.dialect.separator == ' '
+            ? "write NaN for a missing value, and put a cell that holds a space in quotes"
+            : missing_remedy();
     const Column* lacking = cells < layout_.width ? slots_[cells].column : nullptr;
     lines_.fail(fmt::format(
         "this row has {}, but the table has {}{}; {}", counted(cells, "cell"), counted(layout_.width, "column"),
@@ -259,7 +261,7 @@ class Scanner {
   Dictionary labels_;
   Index rows_ = 0;
 
-  // Of the row in hand.
+  // These describe the current row.
   std::vector<float> inputs_;
   std::vector<float> targets_;
   std::vector<std::string> id_parts_;
@@ -270,7 +272,7 @@ class Scanner {
   double time_ = 0;
   bool id_changed_ = false;
   bool time_is_number_ = false;
-  bool placed_ = true;  // it has an id and a time
+  bool has_id_and_time_ = true;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ struct ScannedTable {
   GrowingArray<double> times;
   TextList labels;
   bool has_gaps = false;
-  std::string missing_target;  // the error for the first, which is none if it turns out to be its sequence's elsewhere
+  std::string missing_target;  // the error for the first, unless another row gives its sequence's target
   Index dropped_rows = 0;      // for lack of an id or a time
   Index footer_line = 0;
 };

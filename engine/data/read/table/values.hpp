@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-// A table has one decimal mark, which its first number that can be read in only one way shows.
+// A table has one decimal mark. The first number that can be read in only one way shows which it is.
 class NumberCells {
  public:
   NumberCells(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
@@ -14,11 +14,11 @@ class NumberCells {
 
   // '\0' while no number has had one.
   char mark() const { return mark_; }
-  // Nothing if the cell is not a number.
+  // Returns nothing if the cell is not a number.
   std::optional<double> read(std::string_view cell, const Column& column);
 
  private:
-  void settle_doubt(std::string_view cell, const Column& column);
+  void resolve_ambiguity(std::string_view cell, const Column& column);
 
   const TextLines& lines_;
   char separator_;
@@ -38,8 +38,8 @@ class TimeCells {
   std::optional<DateOrder> order() const { return order_; }
   // Every date so far could have its day or its month first, and was read with the month first.
   bool either_order() const { return either_order_ && !order_; }
-  // Why these times cannot be trusted to sort rows that are in no order; null if they can.
-  const char* doubt() const;
+  // Why these times cannot be trusted to sort rows that are out of order; empty if they can.
+  std::string ambiguity() const;
 
  private:
   enum class Kind { unknown, number, date, clock };
@@ -52,5 +52,8 @@ class TimeCells {
   bool plain_dates_ = false;
   bool short_years_ = false;
 };
+
+// The end of a message about times that cannot be used.
+std::string file_order_remedy();
 
 }  // namespace lockstep

@@ -1,11 +1,9 @@
-#include "engine/data/read/data_file.hpp"
+#include "engine/data/prepare/any_format.hpp"
 
 #include <fmt/format.h>
 
-#include "engine/data/read/array_reader.hpp"
 #include "engine/data/read/table/reader.hpp"
 #include "engine/data/read/ts_header.hpp"
-#include "engine/data/read/ts_reader.hpp"
 
 namespace lockstep {
 namespace {

@@ -16,7 +16,7 @@ struct TableOptions {
   std::vector<std::string> time;
   std::vector<std::string> target;
   std::vector<std::string> drop;
-  // What is found out from the file unless it is given.
+  // These are detected from the file unless they are given.
   std::optional<char> separator;  // ' ' for runs of spaces and tabs
   std::optional<char> decimal;
   std::optional<DateOrder> dates;
@@ -38,7 +38,7 @@ struct TableColumns {
   std::vector<Column> inputs;
   bool has_header = true;
   Index width = 0;
-  // For another table that leaves them open.
+  // These decide for a later table in which they are ambiguous.
   std::optional<char> decimal;
   std::optional<DateOrder> dates;
 };
