@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lockstep VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Trains neural networks on one GPU or several, and says where the time went")
 
-set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (where a toolkit is found)")
+set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (where a GPU and a toolkit are found)")
 set(LOCKSTEP_CPU_ARCH native CACHE STRING "-march for the CPU kernels; empty for the compiler's default")
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Passed to -fsanitize=, such as address,undefined")
 set(LOCKSTEP_DATA_DIR "" CACHE PATH "Folder of public .ts data sets; adds the tests that train on them")
@@ -37,13 +37,15 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
-# Each layer uses only those listed before it.
+# tests/layering.py checks which of these folders may include which.
 add_subdirectory(kernels)
 add_subdirectory(comm)
 add_subdirectory(engine)
 add_subdirectory(models)
-add_subdirectory(apps)
 add_subdirectory(api)
+# The programs only parse flags and print, so they give up some optimisation for a shorter build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+add_subdirectory(apps)
 
 include(cmake/Install.cmake)
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,4 +1,5 @@
-# Decides whether this is a CUDA build (LOCKSTEP_HAS_CUDA) and, if so, defines lockstep::cudnn and lockstep::nccl.
+# Decides whether this is a CUDA build (LOCKSTEP_HAS_CUDA), and for which GPUs. If it is one, this also defines
+# lockstep::cudnn and lockstep::nccl, and sets LOCKSTEP_LOCAL_GPUS_ONLY if the build serves only this machine's GPUs.
 
 set(LOCKSTEP_HAS_CUDA OFF)
 if(NOT LOCKSTEP_CUDA)
@@ -7,11 +8,41 @@ endif()
 
 macro(lockstep_give_up_on_cuda reason)
   if(LOCKSTEP_CUDA STREQUAL "AUTO")
-    message(STATUS "Lockstep: building for the CPU alone, as ${reason}")
+    message(STATUS "Lockstep: building for the CPU only, because ${reason}")
     return()
   endif()
   message(FATAL_ERROR "LOCKSTEP_CUDA is ON, but ${reason}")
 endmacro()
+
+# Sets `variable` to the compute capability of each GPU that the driver reports, such as 86 for an RTX 3090.
+function(lockstep_find_gpus variable)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE answer RESULT_VARIABLE failure ERROR_QUIET TIMEOUT 60)
+  set(capabilities "")
+  if(NOT failure)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${answer}")
+    string(REPLACE "." "" capabilities "${capabilities}")
+  endif()
+  set(${variable} "${capabilities}" PARENT_SCOPE)
+endfunction()
+
+# Sets `variable` to those of LOCKSTEP_ALL_ARCHITECTURES that these GPUs need: for each, the newest that it can run.
+function(lockstep_architectures_for variable)
+  set(needed "")
+  foreach(capability ${ARGN})
+    set(newest "")
+    foreach(architecture ${LOCKSTEP_ALL_ARCHITECTURES})
+      string(REPLACE "-real" "" number ${architecture})
+      if(number LESS_EQUAL capability)
+        set(newest ${architecture})
+      endif()
+    endforeach()
+    list(APPEND needed ${newest})
+  endforeach()
+  list(REMOVE_DUPLICATES needed)
+  list(SORT needed)
+  set(${variable} "${needed}" PARENT_SCOPE)
+endfunction()
 
 if(NOT DEFINED ENV{CUDACXX})
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
@@ -20,29 +51,48 @@ if(NOT DEFINED ENV{CUDACXX})
   endif()
 endif()
 
+# The architectures are cached below, so a build folder keeps them when CMake runs again on a machine with no GPU.
 set(architectures_chosen "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
+if(NOT architectures_chosen)
+  lockstep_find_gpus(gpus)
+  if(NOT gpus AND LOCKSTEP_CUDA STREQUAL "AUTO")
+    lockstep_give_up_on_cuda("nvidia-smi finds no GPU here; to build for GPUs elsewhere, pass -DLOCKSTEP_CUDA=ON")
+  endif()
+endif()
+
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
+
+# These serve every GPU that the toolkit supports, from Pascal on. Code for sm_60 also runs on 61, code for 70 on 75,
+# and code for 80 on 86 and 89. The driver of a later GPU compiles the sm_90 PTX.
+set(LOCKSTEP_ALL_ARCHITECTURES 75-real 80-real 90)
+if(CUDAToolkit_VERSION VERSION_LESS 13)
+  set(LOCKSTEP_ALL_ARCHITECTURES 60-real 70-real 80-real 90)
+endif()
+if(NOT architectures_chosen)
+  lockstep_architectures_for(architectures ${gpus})
+  set(LOCKSTEP_LOCAL_ARCHITECTURES "${architectures}" CACHE INTERNAL "The architectures of the GPUs that were found")
+  if(NOT architectures)
+    set(architectures ${LOCKSTEP_ALL_ARCHITECTURES})
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
+endif()
+
 if(CUDAToolkit_VERSION VERSION_LESS 12)
   lockstep_give_up_on_cuda("the CUDA toolkit is ${CUDAToolkit_VERSION} and 12 or later is needed")
 endif()
 
-# Every GPU that the toolkit serves, from Pascal on. Code for sm_60 also runs on 61, that for 70 on 75, and that for 80
-# on 86 and 89. Later cards compile the sm_90 PTX.
-if(NOT architectures_chosen)
-  set(oldest 75-real)
-  if(CUDAToolkit_VERSION VERSION_LESS 13)
-    set(oldest 60-real 70-real)
-  endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${oldest} 80-real 90 CACHE STRING "CUDA architectures" FORCE)
-endif()
-
 include(${CMAKE_CURRENT_LIST_DIR}/NvidiaLibraries.cmake)
 cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
-lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's own
+lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's libraries
 if(problem)
   lockstep_give_up_on_cuda("${problem}")
 endif()
 
 set(LOCKSTEP_HAS_CUDA ON)
-message(STATUS "Lockstep: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+string(COMPARE EQUAL "${CMAKE_CUDA_ARCHITECTURES}" "${LOCKSTEP_LOCAL_ARCHITECTURES}" LOCKSTEP_LOCAL_GPUS_ONLY)
+set(remark "")
+if(LOCKSTEP_LOCAL_GPUS_ONLY)
+  set(remark ", which this machine's GPUs need; for other GPUs, set CMAKE_CUDA_ARCHITECTURES")
+endif()
+message(STATUS "Lockstep: building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}${remark}")

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# They stay in one folder, because `lockstep` looks for the trainers beside itself.
+# The programs stay in one folder, because `lockstep` looks for the trainers beside itself.
 install(TARGETS ${LOCKSTEP_PROGRAMS})
 install(FILES LICENSE README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
@@ -13,7 +13,7 @@ install(TARGETS lockstep_api EXPORT lockstep-targets INCLUDES DESTINATION ${head
 install(TARGETS lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_cases lockstep_kernels lockstep_settings
   lockstep_eigen EXPORT lockstep-targets)
 
-# The public header, and only those that it includes.
+# Only the public header is installed, with the headers that it includes.
 set(headers api/lockstep.hpp)
 set(unread ${headers})
 while(unread)

@@ -1,5 +1,5 @@
-# Defines lockstep::cudnn and lockstep::nccl, for the build and for the installed package. Sets `problem` to why it
-# could not, or to nothing. Further arguments are folders to look under.
+# Defines lockstep::cudnn and lockstep::nccl, for the build and for the installed package. If a library is missing, the
+# variable `problem` says so; otherwise it is empty. Further arguments are folders to search.
 function(lockstep_find_nvidia_libraries problem)
   set(${problem} "" PARENT_SCOPE)
   foreach(library cudnn nccl)

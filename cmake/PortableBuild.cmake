@@ -1,7 +1,8 @@
-# cpack runs this when the build is for this CPU alone. It builds again for any CPU with AVX2, and packs that instead.
+# cpack runs this when the build is only for this machine's CPU or GPUs. It builds again, for any CPU with AVX2 and
+# every supported GPU, and packs that build instead.
 
 set(folder ${CPACK_LOCKSTEP_PORTABLE})
-message(STATUS "Lockstep: this build is for this CPU alone, so the package is built anew in ${folder}")
+message(STATUS "Lockstep: this build is only for this machine, so the package is built again in ${folder}")
 cmake_host_system_information(RESULT machine QUERY NUMBER_OF_LOGICAL_CORES TOTAL_PHYSICAL_MEMORY)
 list(POP_FRONT machine jobs mebibytes)
 math(EXPR jobs_that_fit "${mebibytes} / 1024")

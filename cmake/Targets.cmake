@@ -24,7 +24,7 @@ if(LOCKSTEP_HAS_CUDA)
   target_compile_options(lockstep_settings INTERFACE
     $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr -lineinfo -Xcompiler=-Wall>)
   if(CUDAToolkit_VERSION VERSION_LESS 13)
-    # Old cards are the reason to use CUDA 12.
+    # People choose CUDA 12 in order to build for old GPUs, so the warning about those is no help.
     target_compile_options(lockstep_settings INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
   endif()
 endif()

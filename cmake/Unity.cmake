@@ -1,5 +1,6 @@
-# A unity build: the C++ files of a folder are compiled several at a time. Most of a single file's time goes to the
-# templates of the standard library, fmt and JSON, which a unit instantiates once.
+# A unity build: the C++ files of a target are compiled several at a time. Most of a single file's time goes to the
+# templates of the standard library, fmt and JSON, which a unit instantiates once. So the fewer the units, the shorter
+# the build, and a unit may span folders.
 
 # Sets `variable` to the names that a source declares in its unnamed namespaces. clang-format starts each such
 # declaration in the first column.
@@ -13,7 +14,7 @@ function(lockstep_private_names variable source)
       set(private ON)
     elseif(line STREQUAL "}  // namespace")
       set(private OFF)
-    elseif(private AND NOT line MATCHES "^(TEST|INSTANTIATE|static_assert|template)")
+    elseif(private AND NOT line MATCHES "^(TEST|INSTANTIATE|static_assert|template|namespace fs )")
       string(REGEX REPLACE "<[^<>]*>| final" "" line "${line}")
       if(line MATCHES "([A-Za-z_0-9]+)( +(=|: |{)|[({])")
         list(APPEND names ${CMAKE_MATCH_1})
@@ -23,9 +24,10 @@ function(lockstep_private_names variable source)
   set(${variable} "${names}" PARENT_SCOPE)
 endfunction()
 
-# Puts each source in the first unit of its folder that has room and none of its private names.
+# Puts each source in the first unit that has room and none of its private names. Sources come in the order of their
+# paths, so a unit mostly holds neighbours, which include the same headers.
 function(lockstep_unify target)
-  set(most_sources 16)
+  set(most_bytes 100000)  # keeps the compiler within about 1 GiB of memory
   get_target_property(sources ${target} SOURCES)
   get_target_property(root ${target} SOURCE_DIR)
   list(FILTER sources INCLUDE REGEX "^[^/$].*\\.cpp$")
@@ -34,24 +36,23 @@ function(lockstep_unify target)
     return()
   endif()
   foreach(source ${sources})
-    # Kernels have a small folder each, and more in common with the others for the same device.
-    set(kind top)
+    # The CPU kernels share Eigen's headers, and the CUDA back end shares NVIDIA's.
+    set(kind host)
     if(source MATCHES "_(cpu|cuda)\\.cpp$")
       set(kind ${CMAKE_MATCH_1})
-    elseif(source MATCHES "^([^/]+)/")
-      set(kind ${CMAKE_MATCH_1})
     endif()
+    file(SIZE ${root}/${source} bytes)
     lockstep_private_names(names ${root}/${source})
     foreach(number RANGE ${count})
       set(unit ${kind}${number})
       set(free_names "${names}")
       list(REMOVE_ITEM free_names ${names_in_${unit}})
-      list(LENGTH sources_of_${unit} size)
-      if(size LESS most_sources AND free_names STREQUAL names)
+      math(EXPR total "${bytes_in_${unit}} + ${bytes}")
+      if(NOT bytes_in_${unit} OR (total LESS most_bytes AND free_names STREQUAL names))
         break()
       endif()
     endforeach()
-    list(APPEND sources_of_${unit} ${source})
+    set(bytes_in_${unit} ${total})
     list(APPEND names_in_${unit} ${names})
     set_source_files_properties(${root}/${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${unit})
   endforeach()

@@ -23,17 +23,25 @@ if(LOCKSTEP_HAS_CUDA)
     set_source_files_properties(runtime/cuda_kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
   endif()
 
-  # Each fused variant is compiled only for the GPUs that have its instructions. The ladder keeps it from the others.
+  # Each fused variant is compiled only for the GPUs that have its instructions, and is never chosen on the others.
   function(lockstep_add_variant name)
     add_library(lockstep_${name} OBJECT lstm/fused/${name}.cu)
     set_target_properties(lockstep_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}")
     target_link_libraries(lockstep_${name} PRIVATE lockstep_settings)
     target_sources(lockstep_kernels PRIVATE $<TARGET_OBJECTS:lockstep_${name}>)
   endfunction()
-  lockstep_add_variant(persistent 80-real 90)
+  set(architectures 80-real 90)
+  if(LOCKSTEP_LOCAL_GPUS_ONLY AND NOT "90" IN_LIST CMAKE_CUDA_ARCHITECTURES)
+    set(architectures 80-real)
+  elseif(LOCKSTEP_LOCAL_GPUS_ONLY AND NOT "80-real" IN_LIST CMAKE_CUDA_ARCHITECTURES)
+    set(architectures 90)
+  endif()
+  lockstep_add_variant(persistent ${architectures})
   lockstep_add_variant(cluster 90a-real)
 endif()
 
 lockstep_find_sources(sources cases/*.cpp)
 add_library(lockstep_cases STATIC ${sources})
 target_link_libraries(lockstep_cases PUBLIC lockstep_kernels PRIVATE lockstep_eigen)
+# Eigen vectorises the float64 references itself, so -O3 would only lengthen the build.
+target_compile_options(lockstep_cases PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -1,10 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# Tests spend their time in the libraries, so they are compiled for a quick build.
+# Tests spend their time in the libraries, so their own code is not optimised, which shortens the build.
 add_compile_options(-O0)
 
-# Open MPI must be told that root, and more ranks than cores, are meant.
+# By default Open MPI refuses to run as root, or with more ranks than cores.
 set(mpirun env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OPTIONS=detect_leaks=0
   ${MPIEXEC_EXECUTABLE} --oversubscribe)
 list(JOIN mpirun " " mpirun_line)
@@ -65,5 +65,14 @@ add_test(NAME package COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/package/pack
 set_tests_properties(package PROPERTIES LABELS package SKIP_RETURN_CODE 77 TIMEOUT 600
   ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 
-add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
-set_tests_properties(layering PROPERTIES LABELS cpu)
+add_test(NAME layering COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/layering.py ${PROJECT_SOURCE_DIR})
+add_test(NAME layering.checker COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
+set_tests_properties(layering layering.checker PROPERTIES LABELS cpu SKIP_RETURN_CODE 77)
+
+if(LOCKSTEP_HAS_CUDA)
+  lockstep_write_toolchain_settings(${CMAKE_CURRENT_BINARY_DIR}/toolchain.cmake)
+  add_test(NAME cuda_choice COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+    -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/cuda_choice -DSETTINGS=${CMAKE_CURRENT_BINARY_DIR}/toolchain.cmake
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda_choice.cmake)
+  set_tests_properties(cuda_choice PROPERTIES LABELS package)
+endif()
