@@ -3,10 +3,9 @@ configure_file(runtime/build_config.hpp.in ${PROJECT_BINARY_DIR}/generated/kerne
 lockstep_find_sources(sources *.cpp *.cu)
 list(FILTER sources EXCLUDE REGEX "^cases/|^lstm/fused/(persistent|cluster)\\.cu$")
 if(LOCKSTEP_HAS_CUDA)
-  list(REMOVE_ITEM sources runtime/cuda_absent.cpp)
+  list(REMOVE_ITEM sources runtime/cpu/cuda_absent.cpp)
 else()
-  list(FILTER sources EXCLUDE REGEX "^runtime/cuda_|^lstm/(cudnn|fused/)")
-  list(APPEND sources runtime/cuda_absent.cpp)
+  list(FILTER sources EXCLUDE REGEX "^runtime/cuda/|^lstm/(cudnn|fused/)")
 endif()
 add_library(lockstep_kernels STATIC ${sources})
 target_link_libraries(lockstep_kernels
@@ -20,7 +19,7 @@ if(LOCKSTEP_HAS_CUDA)
   if(TARGET CUDA::cupti)
     get_target_property(cupti_headers CUDA::cupti INTERFACE_INCLUDE_DIRECTORIES)
     target_include_directories(lockstep_kernels SYSTEM PRIVATE ${cupti_headers})
-    set_source_files_properties(runtime/cuda_kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
+    set_source_files_properties(runtime/cuda/kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
   endif()
 
   # Each fused variant is compiled only for the GPUs that have its instructions, and is never chosen on the others.

@@ -8,15 +8,9 @@
 #include "apps/bench/options.hpp"
 #include "apps/bench/output.hpp"
 #include "engine/bench/operations.hpp"
-#include "engine/bench/system.hpp"
 
 namespace lockstep::bench {
 namespace {
-
-struct Selection {
-  std::vector<cases::Operation> operations;  // with only the chosen versions
-  std::vector<SystemBenchmark> system;
-};
 
 Selection select(const std::string& filter) {
   const auto passes = [&](const std::string& name) { return name.find(filter) != std::string::npos; };
@@ -34,16 +28,6 @@ Selection select(const std::string& filter) {
     throw SharedFailure(fmt::format("no benchmark's name contains \"{}\"; see --list", filter), kExitBadInput);
   }
   return selection;
-}
-
-std::vector<Listed> names_in(const Selection& selection) {
-  std::vector<Listed> names;
-  for (const cases::Operation& each : selection.operations) {
-    names.push_back({each.name, each.summary, each.versions});
-    std::erase(names.back().versions, "");
-  }
-  for (const SystemBenchmark& each : selection.system) names.push_back({each.name, each.summary});
-  return names;
 }
 
 // Ranks that timed kernels at once would slow each other down, so a job of several times only the exchange.
@@ -99,7 +83,7 @@ void run_selection(const Selection& selection, const Options& options, Platform&
       if (on_cpu && !options.lengths_given) sizes.lengths = LengthPattern::ramp;
       if (on_cpu && !options.size_given) sizes.height = sizes.width = kCpuImageSide;
       if (!done.insert(describe_shape(operation, sizes)).second) continue;
-      report(time_operation(operation, operation.versions, sizes, platform, stopwatch, *ceilings));
+      report(time_operation(operation, sizes, platform, stopwatch, *ceilings));
     }
   }
   for (const SystemBenchmark& each : selection.system)
@@ -114,7 +98,7 @@ void run_command(const World& world, const Arguments& arguments) {
   if (!options) return;
   Selection selection = select(options->filter);
   if (options->list) {
-    if (world.is_root()) print_now(listing(names_in(selection), options->json));
+    if (world.is_root()) print_now(listing(selection, options->json));
     return;
   }
   if (world.size() > 1) keep_only_the_exchange(selection);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <type_traits>
 
 #include "apps/cli/training_flags.hpp"
 #include "models/widths.hpp"
@@ -36,44 +37,32 @@ struct Axis {
   void (*set)(Point&, Index);
 };
 
+template <auto Size>
+void set_size(Point& point, Index value) {
+  point.sizes.*Size = static_cast<std::remove_reference_t<decltype(point.sizes.*Size)>>(value);
+}
+
+void set_image_side(Point& point, Index value) { point.sizes.height = point.sizes.width = static_cast<int>(value); }
+
 std::vector<Axis> axes() {
+  using cases::Sizes;
   constexpr Index kMostElements = (Index{1} << 31) - 1;
   constexpr Index kLongestImageSide = 1 << 14;
   const std::vector<Index> widths{64, 128, 256, 512, 1024};
+  const std::vector<Index> lengths{32, 128, 512};
   const std::vector<Index> large{1 << 12, 1 << 16, 1 << 20, 1 << 24};
   return {
-      {"batch",
-       kLargestBatch,
-       {8, 16, 32, 64, 128},
-       "Sequences (64)",
-       [](Point& at, Index n) { at.sizes.batch = static_cast<int>(n); }},
-      {"max-length",
-       kLongestBuiltInSequence,
-       {32, 128, 512},
-       "For all lengths but ramp (245)",
-       [](Point& at, Index n) { at.sizes.max_length = static_cast<int>(n); }},
-      {"inputs", kLargestWidth, widths, "Values a token (512)", [](Point& at, Index n) { at.sizes.inputs = n; }},
-      {"hidden", kLargestWidth, widths, "Units a direction (512)", [](Point& at, Index n) { at.sizes.hidden = n; }},
-      {"outputs", kLargestWidth, widths, "Outputs or classes (512)", [](Point& at, Index n) { at.sizes.outputs = n; }},
-      {"images",
-       kLargestBatch,
-       {1, 2, 4, 8},
-       "For convolutions (4)",
-       [](Point& at, Index n) { at.sizes.images = static_cast<int>(n); }},
-      {"size",
-       kLongestImageSide,
-       {64, 128, 256, 512},
-       "Pixels a side (512; on a CPU, 64)",
-       [](Point& at, Index n) { at.sizes.height = at.sizes.width = static_cast<int>(n); }},
-      {"channels",
-       kLargestWidth,
-       {8, 16, 32, 64},
-       "Between convolutions (32)",
-       [](Point& at, Index n) { at.sizes.channels = static_cast<int>(n); }},
-      {"parameters", kMostElements, large, "For optimizers, norm and convert (17326592)",
-       [](Point& at, Index n) { at.sizes.parameters = n; }},
+      {"batch", kLargestBatch, {8, 16, 32, 64, 128}, "Sequences (64)", set_size<&Sizes::batch>},
+      {"max-length", kLongestBuiltInSequence, lengths, "For all lengths but ramp (245)", set_size<&Sizes::max_length>},
+      {"inputs", kLargestWidth, widths, "Values a token (512)", set_size<&Sizes::inputs>},
+      {"hidden", kLargestWidth, widths, "Units a direction (512)", set_size<&Sizes::hidden>},
+      {"outputs", kLargestWidth, widths, "Outputs or classes (512)", set_size<&Sizes::outputs>},
+      {"images", kLargestBatch, {1, 2, 4, 8}, "For convolutions (4)", set_size<&Sizes::images>},
+      {"size", kLongestImageSide, {64, 128, 256, 512}, "Pixels a side (512; on a CPU, 64)", set_image_side},
+      {"channels", kLargestWidth, {8, 16, 32, 64}, "Between convolutions (32)", set_size<&Sizes::channels>},
+      {"parameters", kMostElements, large, "For optimizers, norm and convert (17326592)", set_size<&Sizes::parameters>},
       {"bytes", kMostElements, large, "For allocator, copy and allreduce (several)",
-       [](Point& at, Index n) { at.bytes = n; }}};
+       [](Point& point, Index value) { point.bytes = value; }}};
 }
 
 std::vector<Point> sweep_from(const Point& base, const std::string& sweep) {

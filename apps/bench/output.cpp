@@ -106,14 +106,17 @@ std::string json_report(const Platform& platform, const std::optional<Ceilings>&
   return report.dump(2) + "\n";
 }
 
-std::string listing(const std::vector<Listed>& benchmarks, bool json) {
+std::string listing(const Selection& selection, bool json) {
   Json entries = Json::array();
   std::string text;
-  for (const auto& [name, summary, versions] : benchmarks) {
+  const auto add = [&](const std::string& name, const std::string& summary, std::vector<std::string> versions) {
+    std::erase(versions, "");
     entries.push_back({{"name", name}, {"summary", summary}, {"versions", versions}});
     text += fmt::format("{:<15}{}{}\n", name, summary,
                         versions.empty() ? "" : fmt::format(" ({})", fmt::join(versions, ", ")));
-  }
+  };
+  for (const cases::Operation& each : selection.operations) add(each.name, each.summary, each.versions);
+  for (const SystemBenchmark& each : selection.system) add(each.name, each.summary, {});
   return json ? Json{{"format", kFormat}, {"benchmarks", entries}}.dump(2) + "\n" : text;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/bench/row.hpp"
-#include "engine/train/platform.hpp"
+#include "engine/bench/system.hpp"
+#include "kernels/cases/catalog.hpp"
 
 namespace lockstep::bench {
 
@@ -11,12 +11,12 @@ std::string text_rows(const std::vector<Row>& rows);
 std::string json_report(const Platform& platform, const std::optional<Ceilings>& ceilings,
                         const std::vector<Row>& rows);
 
-struct Listed {
-  std::string name;
-  std::string summary;
-  std::vector<std::string> versions;
+// The benchmarks that the filter lets through.
+struct Selection {
+  std::vector<cases::Operation> operations;  // with only the chosen versions
+  std::vector<SystemBenchmark> system;
 };
 
-std::string listing(const std::vector<Listed>& benchmarks, bool json);
+std::string listing(const Selection& selection, bool json);
 
 }  // namespace lockstep::bench

@@ -1,8 +1,8 @@
 #include "apps/doctor/command.hpp"
 
 #include "apps/cli/flags.hpp"
-#include "apps/doctor/json.hpp"
 #include "apps/doctor/text.hpp"
+#include "engine/doctor/json.hpp"
 #include "engine/doctor/measure.hpp"
 
 namespace lockstep::doctor {

@@ -6,7 +6,7 @@
 #include <array>
 #include <sstream>
 
-#include "engine/io/plural.hpp"
+#include "apps/cli/spelling.hpp"
 
 namespace lockstep::doctor {
 namespace {
@@ -35,19 +35,12 @@ std::string label_of(const Check& check, int ranks) {
 
 }  // namespace
 
-std::string verdict_of(const std::vector<Check>& checks) {
-  std::vector<std::string> names;
-  for (const Check& check : checks) {
-    if (check.status == Status::problem && std::ranges::count(names, check.name) == 0) names.push_back(check.name);
+std::string text_report(std::vector<Check> checks, int ranks) {
+  // Settings become flags first, since that changes the widths of the columns.
+  for (Check& check : checks) {
+    check.measured = spell_settings(check.measured);
+    check.remedy = spell_settings(check.remedy);
   }
-  const std::string found = names.empty()
-                                ? "No problem found."
-                                : fmt::format("{}: {}.", counted(names.size(), "problem"), fmt::join(names, "; "));
-  const auto unknown = std::ranges::count(checks, Status::unknown, &Check::status);
-  return unknown == 0 ? found : fmt::format("{} {} could not be made.", found, counted(unknown, "check"));
-}
-
-std::string text_report(const std::vector<Check>& checks, int ranks) {
   constexpr std::array kMarks{"ok", "note", "PROBLEM", "unknown"};
   std::size_t name_width = 0;
   std::size_t measured_width = 8;

@@ -4,9 +4,6 @@
 
 namespace lockstep::doctor {
 
-// One sentence, which names the problems.
-std::string verdict_of(const std::vector<Check>& checks);
-
-std::string text_report(const std::vector<Check>& checks, int ranks);
+std::string text_report(std::vector<Check> checks, int ranks);
 
 }  // namespace lockstep::doctor

@@ -9,6 +9,7 @@
 #include "comm/placement/unlike_gpus.hpp"
 #include "comm/world/cores.hpp"
 #include "kernels/runtime/build_config.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -23,7 +24,9 @@ std::string why_no_gpus(const World& world, const GpuCensus& census) {
 }
 
 Placement place_on_cpus(const World& world, const PlacementOptions& options) {
-  if (options.comm == CommKind::nccl) throw SharedFailure("--comm nccl needs GPUs; use --comm mpi", kExitBadInput);
+  if (options.comm == CommKind::nccl) {
+    throw SharedFailure(fmt::format("{0} nccl needs GPUs; use {0} mpi", setting::kComm), kExitBadInput);
+  }
   const CoreShare cores = find_core_share(world);
   Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
                       .device_opened = Clock::now()};
@@ -84,7 +87,7 @@ Placement place_real_ranks(const World& world, const PlacementOptions& options) 
   const std::string lacking = why_no_gpus(world, census);
   if (lacking.empty()) return place_on_gpus(world, options, census.count);
   if (options.device == DeviceKind::cuda) {
-    throw SharedFailure(fmt::format("--device cuda: {}; use --device cpu", lacking), kExitBadInput);
+    throw SharedFailure(fmt::format("{0} cuda: {1}; use {0} cpu", setting::kDevice, lacking), kExitBadInput);
   }
   Placement placement = place_on_cpus(world, options);
   placement.notes.insert(placement.notes.begin(), fmt::format("Running on the CPU: {}.", lacking));
@@ -95,7 +98,8 @@ Placement place_real_ranks(const World& world, const PlacementOptions& options) 
 
 Placement place_ranks(const World& world, const PlacementOptions& options) {
   if (options.rehearsal && world.size() > 1) {
-    throw SharedFailure("--rehearse plays several ranks in one process; run it without mpirun", kExitBadInput);
+    throw SharedFailure(fmt::format("{} plays several ranks in one process; run it without mpirun", setting::kRehearse),
+                        kExitBadInput);
   }
   Placement placement = place_real_ranks(world, options);
   if (options.rehearsal) placement.transport = make_modelled_transport(*options.rehearsal, placement.device->info());

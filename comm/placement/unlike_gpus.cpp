@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -35,8 +36,8 @@ Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Pr
   if (lacking == devices.end()) return precision;
   if (!wanted) return Precision::fp32;
   throw InputError(fmt::format(
-      "--precision {} needs an Ampere GPU (sm_80) or later on every rank, and {}; use fp32", name_of(precision),
-      lacking->kind == DeviceKind::cpu ? "this run is on the CPU" : described(devices, lacking)));
+      "{} {} needs an Ampere GPU (sm_80) or later on every rank, and {}; use fp32", setting::kPrecision,
+      name_of(precision), lacking->kind == DeviceKind::cpu ? "this run is on the CPU" : described(devices, lacking)));
 }
 
 std::string unlike_gpus_note(std::span<const DeviceInfo> devices) {

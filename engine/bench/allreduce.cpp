@@ -1,9 +1,8 @@
-#include "engine/bench/allreduce.hpp"
-
 #include <algorithm>
 #include <limits>
 
 #include "comm/transport/ring_allreduce.hpp"
+#include "engine/bench/system.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -14,8 +13,7 @@ constexpr const char* kLibrary = "MPI_Allreduce";
 // transport's time includes its wait for the last of them.
 using TimedSum = std::function<double(std::span<float> values)>;
 
-Row measure(const SystemRig& rig, Index count, Row row, const TimedSum& sum) {
-  const World& world = rig.platform.world();
+Row measure(const World& world, std::optional<int> repeats, Index count, Row row, const TimedSum& sum) {
   const int ranks = world.size();
   std::vector<float> values(count);
   const auto once = [&] {
@@ -29,7 +27,7 @@ Row measure(const SystemRig& rig, Index count, Row row, const TimedSum& sum) {
   }
 
   constexpr int kRepeats = 10;  // fixed, because every rank must do the same number
-  std::vector<double> samples(rig.repeats.value_or(kRepeats));
+  std::vector<double> samples(repeats.value_or(kRepeats));
   std::ranges::generate(samples, once);
   world.sum(samples);
   for (double& sample : samples) sample /= ranks;
@@ -40,14 +38,14 @@ Row measure(const SystemRig& rig, Index count, Row row, const TimedSum& sum) {
   return row;
 }
 
-Row time_on_host(const SystemRig& rig, Index count, const char* version,
-                 const std::function<void(std::span<float>)>& sum) {
+Row time_host_sum(const SystemRig& rig, Index count, const char* version,
+                  const std::function<void(std::span<float>)>& sum) {
   Row row{.version = version, .stage = "host"};
   if (count > std::numeric_limits<int>::max()) {
     row.skipped = "MPI counts values in 31 bits";
     return row;
   }
-  return measure(rig, count, row, [&](std::span<float> values) {
+  return measure(rig.platform.world(), rig.repeats, count, row, [&](std::span<float> values) {
     rig.platform.world().barrier();
     const Clock::time_point start = Clock::now();
     sum(values);
@@ -57,25 +55,25 @@ Row time_on_host(const SystemRig& rig, Index count, const char* version,
 
 }  // namespace
 
-Row time_exchange(const SystemRig& rig, Index bytes) {
+Row time_exchange(Platform& platform, Index bytes, std::optional<int> repeats) {
   const Index count = ceil_div(bytes, sizeof(float));
-  Platform& platform = rig.platform;
   Stream& stream = platform.exchange();
   const Tensor on_device(platform.memory(), stream, DType::f32, 1, count);
   const auto begin = platform.device().make_event(EventUse::timing);
   const auto end = platform.device().make_event(EventUse::timing);
-  return measure(rig, count, {.version = platform.transport()->name()}, [&](std::span<float> values) {
-    stream.copy(on_device.view().data, values.data(), values.size_bytes());
-    stream.synchronize();
-    platform.world().barrier();
-    stream.record(*begin);
-    platform.transport()->all_reduce(on_device, stream);
-    stream.record(*end);
-    platform.wait([&] { return end->done(); }, "an allreduce");
-    stream.copy(values.data(), on_device.view().data, values.size_bytes());
-    stream.synchronize();
-    return 1000 * end->ms_since(*begin);
-  });
+  return measure(platform.world(), repeats, count, {.version = platform.transport()->name()},
+                 [&](std::span<float> values) {
+                   stream.copy(on_device.view().data, values.data(), values.size_bytes());
+                   stream.synchronize();
+                   platform.world().barrier();
+                   stream.record(*begin);
+                   platform.transport()->all_reduce(on_device, stream);
+                   stream.record(*end);
+                   platform.wait([&] { return end->done(); }, "an allreduce");
+                   stream.copy(values.data(), on_device.view().data, values.size_bytes());
+                   stream.synchronize();
+                   return 1000 * end->ms_since(*begin);
+                 });
 }
 
 std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes) {
@@ -86,8 +84,8 @@ std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes) {
     check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM, world.native()),
               "in an allreduce");
   };
-  std::vector rows{time_exchange(rig, bytes), time_on_host(rig, count, kLibrary, by_library),
-                   time_on_host(rig, count, "ring", [&](std::span<float> values) { ring.sum(values); })};
+  std::vector rows{time_exchange(rig.platform, bytes, rig.repeats), time_host_sum(rig, count, kLibrary, by_library),
+                   time_host_sum(rig, count, "ring", [&](std::span<float> values) { ring.sum(values); })};
   compare_with_library(rows, kLibrary);
   return rows;
 }

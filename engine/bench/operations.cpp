@@ -1,10 +1,9 @@
 #include "engine/bench/operations.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-
-#include "models/widths.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -51,7 +50,7 @@ std::string describe_shape(const cases::Operation& operation, const cases::Sizes
     case cases::SizedBy::outputs: return fmt::format("{} tokens, {} outputs", index.tokens, sizes.outputs);
     case cases::SizedBy::widths:
       return fmt::format("{} steps of {} rows, widths {}, fp32", sizes.fused_steps, sizes.batch,
-                         format_widths(sizes.widths));
+                         fmt::join(sizes.widths, ","));
     case cases::SizedBy::images:
       return fmt::format("{} images of {} x {}, {} channels", sizes.images, sizes.height, sizes.width, sizes.channels);
     case cases::SizedBy::parameters: break;
@@ -59,17 +58,16 @@ std::string describe_shape(const cases::Operation& operation, const cases::Sizes
   return fmt::format("{} parameters", sizes.parameters);
 }
 
-std::vector<Row> time_operation(const cases::Operation& operation, const std::vector<std::string>& versions,
-                                const cases::Sizes& sizes, Platform& platform, Stopwatch& stopwatch,
-                                const Ceilings& ceilings) {
+std::vector<Row> time_operation(const cases::Operation& operation, const cases::Sizes& sizes, Platform& platform,
+                                Stopwatch& stopwatch, const Ceilings& ceilings) {
   std::vector<Row> rows;
   std::shared_ptr<const cases::Values> expected;
-  for (const std::string& version : versions) {
+  for (const std::string& version : operation.versions) {
     const cases::CaseSpec spec{version, platform.precision(), sizes, platform.kernel_limits()};
     Row row{.name = operation.name,
             .version = version,
             .shape = describe_shape(operation, sizes),
-            .skipped = cases::refusal(operation, spec)};
+            .skipped = cases::why_unsupported(operation, spec)};
     if (!row.skipped.empty()) {
       rows.push_back(row);
       continue;

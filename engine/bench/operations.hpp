@@ -9,8 +9,7 @@ namespace lockstep::bench {
 std::string describe_shape(const cases::Operation& operation, const cases::Sizes& sizes);
 
 // Checks each version against float64, then times it. A wrong result throws.
-std::vector<Row> time_operation(const cases::Operation& operation, const std::vector<std::string>& versions,
-                                const cases::Sizes& sizes, Platform& platform, Stopwatch& stopwatch,
-                                const Ceilings& ceilings);
+std::vector<Row> time_operation(const cases::Operation& operation, const cases::Sizes& sizes, Platform& platform,
+                                Stopwatch& stopwatch, const Ceilings& ceilings);
 
 }  // namespace lockstep::bench

@@ -24,6 +24,15 @@ Tensor random_matrix(const Context& context, DType dtype, Index rows, Index cols
   return matrix;
 }
 
+void repeat(Rounds rounds, const std::function<void(bool keep)>& round) {
+  round(false);
+  const Clock::time_point start = Clock::now();
+  for (int done = 0; done < rounds.most; ++done) {
+    if (done >= rounds.fewest && ms_between(start, Clock::now()) > rounds.budget_ms) break;
+    round(true);
+  }
+}
+
 }  // namespace
 
 Timing summarize(std::vector<double> microseconds) {
@@ -32,22 +41,41 @@ Timing summarize(std::vector<double> microseconds) {
           static_cast<int>(microseconds.size())};
 }
 
+Timing time_on_host(Stream& stream, Rounds rounds, const Action& action, int calls) {
+  std::vector<double> samples;
+  repeat(rounds, [&](bool keep) {
+    const Clock::time_point start = Clock::now();
+    action();
+    if (keep) samples.push_back(1000 * ms_between(start, Clock::now()) / calls);
+    stream.synchronize();
+  });
+  return summarize(samples);
+}
+
+Timing time_empty_kernel(Stream& stream, Rounds rounds, std::byte* one_float, Wait wait, int calls) {
+  const Matrix value{one_float, DType::f32, 1, 1};
+  stream.zero(one_float, sizeof(float));
+  const Action launches = [&] {
+    for (int call = 0; call < calls; ++call) {
+      launch(Convert{.from = value, .to = value}, stream);
+      if (wait == Wait::for_each) stream.synchronize();
+    }
+    if (wait == Wait::at_end) stream.synchronize();
+  };
+  return time_on_host(stream, rounds, launches, calls);
+}
+
+Timing time_copy(Stream& stream, Rounds rounds, void* to, const void* from, std::size_t bytes) {
+  return time_on_host(stream, rounds, [&] {
+    stream.copy(to, from, bytes);
+    stream.synchronize();
+  });
+}
+
 Stopwatch::Stopwatch(Platform& platform, std::optional<int> repeats)
     : platform_(platform),
-      repeats_(repeats),
+      rounds_(repeats ? Rounds{*repeats, *repeats} : Rounds{}),
       cache_filler_(platform.context().buffer(is_gpu(platform) ? 256 * kMebibyte : 0)) {}
-
-void Stopwatch::repeat(const std::function<void(bool)>& round) const {
-  constexpr int kFewest = 3;
-  constexpr int kMost = 50;
-  constexpr double kBudgetMs = 500;
-  round(false);
-  const Clock::time_point start = Clock::now();
-  for (int done = 0; done < repeats_.value_or(kMost); ++done) {
-    if (!repeats_ && done >= kFewest && ms_between(start, Clock::now()) > kBudgetMs) break;
-    round(true);
-  }
-}
 
 std::vector<Timing> Stopwatch::on_device(const std::vector<Action>& stages) {
   Stream& stream = platform_.compute();
@@ -55,7 +83,7 @@ std::vector<Timing> Stopwatch::on_device(const std::vector<Action>& stages) {
   for (auto& mark : marks) mark = platform_.device().make_event(EventUse::timing);
 
   std::vector<std::vector<double>> samples(stages.size());
-  repeat([&](bool keep) {
+  repeat(rounds_, [&](bool keep) {
     stream.zero(cache_filler_.data(), cache_filler_.bytes().size());
     stream.record(*marks.front());
     for (std::size_t i = 0; i < stages.size(); ++i) {
@@ -70,17 +98,6 @@ std::vector<Timing> Stopwatch::on_device(const std::vector<Action>& stages) {
   std::vector<Timing> timings;
   std::ranges::transform(samples, std::back_inserter(timings), summarize);
   return timings;
-}
-
-Timing Stopwatch::on_host(const Action& action, int calls) const {
-  std::vector<double> samples;
-  repeat([&](bool keep) {
-    const Clock::time_point start = Clock::now();
-    action();
-    if (keep) samples.push_back(1000 * ms_between(start, Clock::now()) / calls);
-    platform_.compute().synchronize();
-  });
-  return summarize(samples);
 }
 
 Ceilings measure_ceilings(Platform& platform) {

@@ -9,22 +9,39 @@ using Action = std::function<void()>;
 
 Timing summarize(std::vector<double> microseconds);
 
-// Repeats after a warm-up: `repeats` times, or by default for about half a second, from 3 to 50 times.
+// How often something is timed, after one round to warm up: `most` times, but no longer than the budget allows.
+struct Rounds {
+  int fewest = 3;
+  int most = 50;
+  double budget_ms = 500;
+};
+
+// Times `action` by the host's clock, and gives the time of one of the `calls` that it makes.
+Timing time_on_host(Stream& stream, Rounds rounds, const Action& action, int calls = 1);
+
+// Times a kernel that does next to nothing. The host waits for the stream after each launch, after the last, or never.
+enum class Wait { never, at_end, for_each };
+Timing time_empty_kernel(Stream& stream, Rounds rounds, std::byte* one_float, Wait wait, int calls);
+
+// Times a copy to its end.
+Timing time_copy(Stream& stream, Rounds rounds, void* to, const void* from, std::size_t bytes);
+
 class Stopwatch {
  public:
+  // It runs `repeats` rounds, or else the default Rounds.
   Stopwatch(Platform& platform, std::optional<int> repeats);
 
   // Times each of the stages, which run in order, with events on the compute stream. On a GPU each round starts with
   // an emptied L2 cache; that also gives the host a head start, so one short kernel is timed without its launch.
   std::vector<Timing> on_device(const std::vector<Action>& stages);
-  // By the host's clock, for one of the `calls` that the action makes.
-  Timing on_host(const Action& action, int calls = 1) const;
+  Timing on_host(const Action& action, int calls = 1) const {
+    return time_on_host(platform_.compute(), rounds_, action, calls);
+  }
+  Rounds rounds() const { return rounds_; }
 
  private:
-  void repeat(const std::function<void(bool keep)>& round) const;
-
   Platform& platform_;
-  std::optional<int> repeats_;
+  Rounds rounds_;
   Buffer cache_filler_;
 };
 

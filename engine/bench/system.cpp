@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/bench/allreduce.hpp"
-#include "kernels/convert/convert.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -21,31 +20,23 @@ std::vector<Row> time_allocator(const SystemRig& rig, Index bytes) {
     };
     return Row{.version = version, .stage = "get + free", .timing = rig.stopwatch.on_host(many, kCalls)};
   };
-  std::vector rows{time("caching", [&] { cache.allocate(bytes, rig.platform.compute()); }), time(driver, [&] {
-                     std::byte* memory = device.memory().allocate(bytes);
-                     if (memory == nullptr) throw InputError("--bytes does not fit the device's memory");
-                     device.memory().release(memory);
-                   })};
+  const Action from_driver = [&] {
+    const OwnedMemory memory(device.memory().allocate(bytes), {&device.memory()});
+    if (!memory) throw InputError(fmt::format("{} does not fit the device's memory", setting::kBytes));
+  };
+  std::vector rows{time("caching", [&] { cache.allocate(bytes, rig.platform.compute()); }), time(driver, from_driver)};
   compare_with_library(rows, driver);
   return rows;
 }
 
 std::vector<Row> time_launches(const SystemRig& rig, Index /*bytes*/) {
   constexpr int kCalls = 200;
-  Stream& stream = rig.platform.compute();
-  const Tensor value = rig.platform.context().tensor(DType::f32, 1, 1);
-  stream.zero(value.view().data, sizeof(float));
-  const auto time = [&](const char* stage, bool wait_for_each, bool wait_at_end) {
-    const Action launches = [&] {
-      for (int call = 0; call < kCalls; ++call) {
-        launch(Convert{.from = value, .to = value}, stream);
-        if (wait_for_each) stream.synchronize();
-      }
-      if (wait_at_end) stream.synchronize();
-    };
-    return Row{.stage = stage, .timing = rig.stopwatch.on_host(launches, kCalls)};
+  const Buffer value = rig.platform.context().buffer(sizeof(float));
+  const auto time = [&](const char* stage, Wait wait) {
+    return Row{.stage = stage,
+               .timing = time_empty_kernel(rig.platform.compute(), rig.stopwatch.rounds(), value.data(), wait, kCalls)};
   };
-  return {time("queue", false, false), time("queue + run", false, true), time("round trip", true, true)};
+  return {time("queue", Wait::never), time("queue + run", Wait::at_end), time("round trip", Wait::for_each)};
 }
 
 std::vector<Row> time_copies(const SystemRig& rig, Index bytes) {
@@ -59,27 +50,18 @@ std::vector<Row> time_copies(const SystemRig& rig, Index bytes) {
 
   std::vector<Row> rows;
   for (const std::span<std::byte> host : {pinned.bytes(), std::span(pageable)}) {
-    const auto copy = [&](void* to, const void* from) -> Action {
-      return [=, &stream] {
-        stream.copy(to, from, bytes);
-        stream.synchronize();
-      };
-    };
-    const Action up = copy(on_device.data(), host.data());
-    const Action down = copy(host.data(), on_device.data());
-    std::ranges::copy(pattern, host.begin());
-    up();
-    std::ranges::fill(host, std::byte{0});
-    down();
-    if (!std::ranges::equal(host, pattern)) throw std::runtime_error("a copy to the GPU and back changed the data");
-
-    for (const auto& [stage, action] : {std::pair{"to GPU", up}, {"to host", down}}) {
-      const Timing timing = rig.stopwatch.on_host(action);
+    const auto time = [&](const char* stage, std::byte* to, const std::byte* from) {
+      const Timing timing = time_copy(stream, rig.stopwatch.rounds(), to, from, bytes);
       rows.push_back({.version = host.data() == pinned.data() ? "pinned" : "pageable",
                       .stage = stage,
                       .timing = timing,
                       .gb_per_s = static_cast<double>(bytes) / timing.median_us / 1e3});
-    }
+    };
+    std::ranges::copy(pattern, host.begin());
+    time("to GPU", on_device.data(), host.data());
+    std::ranges::fill(host, std::byte{0});
+    time("to host", host.data(), on_device.data());
+    if (!std::ranges::equal(host, pattern)) throw std::runtime_error("a copy to the GPU and back changed the data");
   }
   return rows;
 }

@@ -21,4 +21,9 @@ struct SystemBenchmark {
 
 std::vector<SystemBenchmark> system_benchmarks();
 
+// Times the allreduce that training uses, on the device's memory.
+Row time_exchange(Platform& platform, Index bytes, std::optional<int> repeats);
+// Times that, and then the handwritten ring and MPI's own allreduce, on the host's memory.
+std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes);
+
 }  // namespace lockstep::bench

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "engine/io/plural.hpp"
+
 namespace lockstep::doctor {
 namespace {
 
@@ -42,7 +44,7 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
 }
 
 // Keeps the checks of a topic together, and those of one name within it.
-void file(std::vector<Check>& checks, const Check& check) {
+void add_check(std::vector<Check>& checks, const Check& check) {
   const auto outcome = [](const Check& each) {
     return std::tie(each.topic, each.name, each.measured, each.normal, each.status, each.remedy);
   };
@@ -73,14 +75,26 @@ std::vector<Check> judge(const Readings& readings) {
   std::vector<Check> checks;
   const auto for_each_rank = [&](std::vector<Check> (*judge_rank)(const Readings&, int)) {
     for (int rank = 0; rank < static_cast<int>(readings.ranks.size()); ++rank) {
-      for (const Check& check : judge_rank(readings, rank)) file(checks, check);
+      for (const Check& check : judge_rank(readings, rank)) add_check(checks, check);
     }
   };
   for_each_rank(judge_gpus);
-  for (const Check& check : judge_exchange(readings)) file(checks, check);
+  for (const Check& check : judge_exchange(readings)) add_check(checks, check);
   for_each_rank(judge_cpu);
   for_each_rank(judge_software);
   return checks;
+}
+
+std::string verdict_of(const std::vector<Check>& checks) {
+  std::vector<std::string> names;
+  for (const Check& check : checks) {
+    if (check.status == Status::problem && std::ranges::count(names, check.name) == 0) names.push_back(check.name);
+  }
+  const std::string found = names.empty()
+                                ? "No problem found."
+                                : fmt::format("{}: {}.", counted(names.size(), "problem"), fmt::join(names, "; "));
+  const auto unknown = std::ranges::count(checks, Status::unknown, &Check::status);
+  return unknown == 0 ? found : fmt::format("{} {} could not be made.", found, counted(unknown, "check"));
 }
 
 }  // namespace lockstep::doctor

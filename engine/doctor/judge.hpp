@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/doctor/readings.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep::doctor {
 
@@ -30,7 +31,10 @@ struct Check {
 // Ranks with the same result share a check.
 std::vector<Check> judge(const Readings& readings);
 
-// The parts of that, a rank at a time.
+// One sentence that names the problems.
+std::string verdict_of(const std::vector<Check>& checks);
+
+// The parts of judge(), a rank at a time.
 std::vector<Check> judge_cpu(const Readings& readings, int rank);
 std::vector<Check> judge_gpus(const Readings& readings, int rank);
 std::vector<Check> judge_exchange(const Readings& readings);

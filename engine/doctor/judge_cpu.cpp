@@ -52,9 +52,8 @@ Check check_clock(const CpuReadings& cpu) {
   return check.unless(
       *cpu.clock_ghz >= least, Status::problem,
       capped ? fmt::format("Linux caps it at {:.1f} GHz, which slows every launch. Raise the cap with `cpupower "
-                           "frequency-set --max`, "
-                           "or choose another power profile.",
-                           *cpu.limit_ghz)
+                           "frequency-set {}`, or choose another power profile.",
+                           *cpu.limit_ghz, setting::kMax)
              : "The CPU is held back, which slows every launch. Check the governor, the cooling, the power supply "
                "and the firmware's power settings (BD PROCHOT pins Intel CPUs near 800 MHz).");
 }
@@ -69,7 +68,8 @@ Check check_governor(const CpuReadings& cpu) {
   return check.unless(
       !pinned_low && cpu.governor != "conservative" && cpu.governor != "userspace",
       pinned_low ? Status::problem : Status::note,
-      "It keeps the clock low under load. As root, run `cpupower frequency-set --governor performance`.");
+      fmt::format("It keeps the clock low under load. As root, run `cpupower frequency-set {} performance`.",
+                  setting::kGovernor));
 }
 
 Check check_binding(const CpuReadings& cpu, const Crowd& crowd) {
@@ -82,8 +82,9 @@ Check check_binding(const CpuReadings& cpu, const Crowd& crowd) {
   const bool cramped = cpu.allowed_cores == 1 && threads * crowd.on_host < cpu.on_machine;
   return check.unless(
       !cramped, Status::problem,
-      "The loader, the exchange and the step take turns on one core while others are free. Pass `--bind-to none` "
-      "to mpirun, or raise --cpus-per-task under Slurm.");
+      fmt::format("The loader, the exchange and the step take turns on one core while others are free. Pass `{} none` "
+                  "to mpirun, or raise {} under Slurm.",
+                  setting::kBindTo, setting::kCpusPerTask));
 }
 
 Check check_sharing(const CpuReadings& cpu, const Crowd& crowd) {
@@ -94,11 +95,12 @@ Check check_sharing(const CpuReadings& cpu, const Crowd& crowd) {
                        : fmt::format("{} ranks on {}", crowd.ranks.size(), counted(crowd.threads, "CPU"));
   const bool short_of_cpus = crowd.on_host > cpu.on_machine;
   if (short_of_cpus) check.measured = fmt::format("{} ranks on {}", crowd.on_host, counted(cpu.on_machine, "CPU"));
-  return check.unless(!crowd.too_large() && !short_of_cpus, Status::problem,
-                      short_of_cpus
-                          ? fmt::format("The ranks take turns. Start at most {} on this machine.", cpu.on_machine)
-                          : "The ranks take turns, though the machine has more CPUs. Pass `--bind-to none` to mpirun, "
-                            "and drop any taskset or --cpu-set.");
+  return check.unless(
+      !crowd.too_large() && !short_of_cpus, Status::problem,
+      short_of_cpus ? fmt::format("The ranks take turns. Start at most {} on this machine.", cpu.on_machine)
+                    : fmt::format("The ranks take turns, though the machine has more CPUs. Pass `{} none` to mpirun, "
+                                  "and drop any taskset or {}.",
+                                  setting::kBindTo, setting::kCpuSet));
 }
 
 Check check_time_on_core(const CpuReadings& cpu, const Crowd& crowd) {

@@ -34,11 +34,12 @@ Expectation over_network(const Link& fitted) {
   std::erase_if(networks, [](const Link& link) { return !link.between_nodes; });
   const Link nearest = std::ranges::min(
       networks, {}, [&](const Link& link) { return std::abs(std::log(link.gb_per_s / fitted.gb_per_s)); });
-  return {
-      fmt::format("your network's; {} gives {:g} GB/s", nearest.name, nearest.gb_per_s), 0.5,
-      "Few models can hide so slow a link. If there is a faster network, name it in NCCL_SOCKET_IFNAME and in mpirun's "
-      "`--mca btl_tcp_if_include`. `lockstep forecast` tells whether a second machine pays.",
-      "5 to 100 us a hop", 500};
+  return {fmt::format("your network's; {} gives {:g} GB/s", nearest.name, nearest.gb_per_s), 0.5,
+          fmt::format("Few models can hide so slow a link. If there is a faster network, name it in NCCL_SOCKET_IFNAME "
+                      "and in mpirun's "
+                      "`{} btl_tcp_if_include`. `lockstep forecast` tells whether a second machine pays.",
+                      setting::kMca),
+          "5 to 100 us a hop", 500};
 }
 
 Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std::string& transport) {
@@ -51,9 +52,11 @@ Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std:
   Expectation expected{
       slowest ? fmt::format("{:.3g} to {:.3g} GB/s on the slowest slot", 0.4 * *slowest, *slowest) : "5 GB/s or more",
       0.25 * slowest.value_or(6),
-      transport == "nccl" ? "NCCL has not found the fast path. NCCL_DEBUG=INFO shows the one it took; a container "
-                            "needs --ipc=host or a larger --shm-size."
-                          : "Gradients go through the host's memory. Pass --comm nccl.",
+      transport == "nccl"
+          ? fmt::format("NCCL has not found the fast path. NCCL_DEBUG=INFO shows the one it took; a container "
+                        "needs {}=host or a larger {}.",
+                        setting::kIpc, setting::kShmSize)
+          : fmt::format("Gradients go through the host's memory. Pass {} nccl.", setting::kComm),
       "2 to 20 us a hop", 100};
   // Bridges, and older boards, join only some pairs. Twelve links or more a GPU, on a board of several, join all.
   if (nvlinks >= 12 && gpus.front()->card.name.find("PCIe") == std::string::npos &&
@@ -70,7 +73,9 @@ Expectation expectation_for(const Readings& readings, const std::vector<const Gp
   if (hosts.size() > 1) return over_network(readings.exchange->link);
   if (gpus.size() == readings.ranks.size()) return between_gpus(gpus, readings.exchange->transport);
   return {"0.5 to 10 GB/s in shared memory", 0.25,
-          "Ranks may share a core or a GPU, or MPI may be using sockets: drop any `--mca btl` that leaves out vader.",
+          fmt::format(
+              "Ranks may share a core or a GPU, or MPI may be using sockets: drop any `{} btl` that leaves out vader.",
+              setting::kMca),
           "2 to 100 us a hop", 500};
 }
 
@@ -112,14 +117,18 @@ std::vector<Check> judge_exchange(const Readings& readings) {
                                                  exchange.bytes / kMebibyte, exchange.bytes_ms),
                          .normal = expected.rate}
                        .unless(exchange.link.gb_per_s >= expected.least_gb_per_s, fault, expected.remedy));
-  checks.push_back(Check{
-      .name = "latency",
-      .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
-      .normal = expected.latency}
-                       .unless(exchange.link.latency_us <= expected.most_hop_us, fault,
-                               "Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
-                               "failing that, a larger --bucket-mib pays it less often."));
-  checks.push_back({.name = "to rehearse it", .measured = "--link " + exchange.link.name, .status = Status::normal});
+  checks.push_back(
+      Check{
+          .name = "latency",
+          .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
+          .normal = expected.latency}
+          .unless(exchange.link.latency_us <= expected.most_hop_us, fault,
+                  fmt::format("Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
+                              "failing that, a larger {} pays it less often.",
+                              setting::kBucketMib)));
+  checks.push_back({.name = "to rehearse it",
+                    .measured = fmt::format("{} {}", setting::kLink, exchange.link.name),
+                    .status = Status::normal});
   for (Check& check : checks) check.topic = topic;
   return checks;
 }

@@ -127,12 +127,14 @@ Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
   if (!*peers.direct) {
     const auto consumer = [](const GpuReadings& each) { return each.card.name.find("GeForce") != std::string::npos; };
     const bool by_design = consumer(from) || consumer(to) || from.card.name != to.card.name;
-    return check.unless(false, by_design ? Status::note : Status::problem,
-                        by_design ? "Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
-                                    "Gradients cross the bus twice; --grad-precision bf16 halves them."
-                                  : "Peer-to-peer is off, so gradients cross the bus twice. Put both cards under one "
-                                    "CPU socket (`nvidia-smi topo -m`); "
-                                    "in a virtual machine, the host must allow it.");
+    return check.unless(
+        false, by_design ? Status::note : Status::problem,
+        by_design ? fmt::format("Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
+                                "Gradients cross the bus twice; {} bf16 halves them.",
+                                setting::kGradPrecision)
+                  : "Peer-to-peer is off, so gradients cross the bus twice. Put both cards under one "
+                    "CPU socket (`nvidia-smi topo -m`); "
+                    "in a virtual machine, the host must allow it.");
   }
   if (!peers.gb_per_s) return check;
   return check.unless(*peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
@@ -142,7 +144,7 @@ Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
 
 }  // namespace
 
-// Four fifths of the wire, as for --link.
+// Four fifths of the wire, as in a modelled link.
 Reading practical_rate(const PcieLink& link) {
   if (!link.generation || !link.width) return std::nullopt;
   return 0.8 * *link.width * std::pow(2, *link.generation - 3);
@@ -159,9 +161,11 @@ std::vector<Check> judge_gpus(const Readings& readings, int rank) {
                .ranks = {rank}};
     checks.push_back(none.unless(
         false, own.cards_on_bus > 0 ? Status::problem : Status::note,
-        own.cards_on_bus > 0 ? "Training will use the CPU. Check the driver with nvidia-smi, CUDA_VISIBLE_DEVICES, a "
-                               "container's --gpus, and that Lockstep was built with CUDA."
-                             : "Training will use the CPU."));
+        own.cards_on_bus > 0
+            ? fmt::format("Training will use the CPU. Check the driver with nvidia-smi, CUDA_VISIBLE_DEVICES, a "
+                          "container's {}, and that Lockstep was built with CUDA.",
+                          setting::kGpus)
+            : "Training will use the CPU."));
   }
   for (const GpuReadings& gpu : own.gpus) {
     for (Check& check : check_gpu(gpu)) {

@@ -6,14 +6,15 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "apps/doctor/json.hpp"
 #include "comm/transport/library_version.hpp"
 #include "comm/world/cores.hpp"
 #include "comm/world/host.hpp"
-#include "engine/bench/allreduce.hpp"
+#include "engine/bench/system.hpp"
+#include "engine/doctor/json.hpp"
 #include "engine/doctor/measure_gpus.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "kernels/runtime/build_config.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep::doctor {
 namespace {
@@ -73,7 +74,12 @@ void read_software(RankReadings& rank, const Nvml& nvml) {
 // Each GPU is measured once, by the first rank that sees it. A machine's ranks take turns, as they share its buses.
 void survey_gpus(const World& world, RankReadings& rank, const Nvml& nvml) {
   std::vector<GpuCard> cards;
-  if constexpr (kCudaBuilt) world.agree([&] { cards = rank.why_no_gpu.empty() ? list_gpus() : cards; });
+  if constexpr (kCudaBuilt) {
+    const int count = rank.why_no_gpu.empty() ? count_gpus().count : 0;
+    world.agree([&] {
+      for (int ordinal = 0; ordinal < count; ++ordinal) cards.push_back(read_gpu_card(ordinal));
+    });
+  }
   std::string identities;
   for (const GpuCard& card : cards) identities += card.identity + " ";
   const std::vector<std::string> seen = world.gather(identities);
@@ -100,9 +106,8 @@ ExchangeReadings measure_exchange(Platform& platform) {
   constexpr Index kFewBytes = 64;
   constexpr double kLongEnoughMs = 40;
   const Index most_bytes = (platform.device().info().kind == DeviceKind::cuda ? 64 : 16) * kMebibyte;
-  bench::Stopwatch stopwatch(platform, std::nullopt);
   const auto time_ms = [&](Index bytes, int repeats) {
-    return bench::time_exchange({platform, stopwatch, repeats}, bytes).timing.median_us / 1e3;
+    return bench::time_exchange(platform, bytes, repeats).timing.median_us / 1e3;
   };
   ExchangeReadings exchange{.transport = platform.transport()->name(), .few_bytes_us = 1e3 * time_ms(kFewBytes, 21)};
   for (Index bytes = kMebibyte / 4;
@@ -121,7 +126,7 @@ Readings take_readings(const World& world, const PlatformOptions& options) {
   RankReadings own{.host = host_name(), .cpu = measure_cpu(world)};
   const Nvml nvml;
   const bool cpu_only = options.placement.device == DeviceKind::cpu;
-  own.why_no_gpu = cpu_only ? "--device cpu was given" : count_gpus().why_none;
+  own.why_no_gpu = cpu_only ? fmt::format("{} cpu was given", setting::kDevice) : count_gpus().why_none;
   own.cards_on_bus = cpu_only ? 0 : count_nvidia_cards("/");
   read_software(own, nvml);
   survey_gpus(world, own, nvml);

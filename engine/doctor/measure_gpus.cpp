@@ -4,95 +4,55 @@
 
 #include "engine/bench/stopwatch.hpp"
 #include "engine/doctor/system_files.hpp"
-#include "kernels/convert/convert.hpp"
 #include "kernels/runtime/build_config.hpp"
 
 namespace lockstep::doctor {
 namespace {
 
 constexpr std::size_t kCopyBytes = 32 * kMebibyte;
+constexpr bench::Rounds kRounds{.most = 15, .budget_ms = 100};
 
-// A Platform serves one GPU, and the doctor visits all, so it takes memory straight from each.
-class Allocation : public Immovable {
- public:
-  explicit Allocation(MemorySource& source) : source_(source), data_(source.allocate(kCopyBytes)) {
-    if (data_ == nullptr) throw std::runtime_error("there is no room for a buffer of 32 MiB");
-  }
-  ~Allocation() override { source_.release(data_); }
-  std::byte* data() const { return data_; }
-
- private:
-  MemorySource& source_;
-  std::byte* data_;
-};
-
-// After one round to warm up. It keeps to a tenth of a second if three rounds fit in that.
-double median_us(Stream& stream, const bench::Action& action) {
-  std::vector<double> samples;
-  action();
-  const Clock::time_point began = Clock::now();
-  while (samples.size() < 3 || (samples.size() < 15 && ms_between(began, Clock::now()) < 100)) {
-    stream.synchronize();
-    const Clock::time_point start = Clock::now();
-    action();
-    samples.push_back(1e3 * ms_between(start, Clock::now()));
-  }
-  stream.synchronize();
-  return bench::summarize(samples).median_us;
+// A Platform serves one GPU and the doctor visits all of them, so it takes memory straight from each driver.
+OwnedMemory allocate_from(MemorySource& source) {
+  OwnedMemory memory(source.allocate(kCopyBytes), {&source});
+  if (!memory) throw std::runtime_error("there is no room for a buffer of 32 MiB");
+  return memory;
 }
 
 double copy_rate(Stream& stream, std::byte* to, const std::byte* from) {
-  const double us = median_us(stream, [&] {
-    stream.copy(to, from, kCopyBytes);
-    stream.synchronize();
-  });
-  return kCopyBytes / us / 1e3;
-}
-
-void measure_launches(GpuReadings& gpu, Stream& stream, std::byte* memory) {
-  constexpr int kLaunches = 100;
-  const Matrix value{.data = memory, .dtype = DType::f32, .rows = 1, .cols = 1, .stride = 1};
-  const auto each_us = [&](bool wait) {
-    return median_us(stream,
-                     [&] {
-                       for (int i = 0; i < kLaunches; ++i) {
-                         launch(Convert{.from = value, .to = value}, stream);
-                         if (wait) stream.synchronize();
-                       }
-                     }) /
-           kLaunches;
-  };
-  gpu.launch_us = each_us(false);
-  gpu.round_trip_us = each_us(true);
+  return kCopyBytes / bench::time_copy(stream, kRounds, to, from, kCopyBytes).median_us / 1e3;
 }
 
 void measure_gpu(GpuReadings& gpu, Device& device, const Nvml& nvml) {
-  const Allocation on_gpu(device.memory());
-  const Allocation pinned(device.pinned_memory());
+  const OwnedMemory on_gpu = allocate_from(device.memory());
+  const OwnedMemory pinned = allocate_from(device.pinned_memory());
   std::vector<std::byte> pageable(kCopyBytes);
   const std::unique_ptr<Stream> stream = device.make_stream(StreamRole::copy);
-  stream->zero(on_gpu.data(), kCopyBytes);
-  for (const auto& [rates, host] : {std::pair{&gpu.pageable, pageable.data()}, {&gpu.pinned, pinned.data()}}) {
-    rates->to_host = copy_rate(*stream, host, on_gpu.data());
-    rates->to_gpu = copy_rate(*stream, on_gpu.data(), host);
+  stream->zero(on_gpu.get(), kCopyBytes);
+  for (const auto& [rates, host] : {std::pair{&gpu.pageable, pageable.data()}, {&gpu.pinned, pinned.get()}}) {
+    rates->to_host = copy_rate(*stream, host, on_gpu.get());
+    rates->to_gpu = copy_rate(*stream, on_gpu.get(), host);
   }
 
   // An idle link drops to a slower generation, so it is read while a tenth of a second of copies is in flight.
   const double copies = std::ceil(*gpu.pinned.to_gpu * 1e8 / kCopyBytes);
-  for (int i = 0; i < copies; ++i) stream->copy(on_gpu.data(), pinned.data(), kCopyBytes);
+  for (int i = 0; i < copies; ++i) stream->copy(on_gpu.get(), pinned.get(), kCopyBytes);
   gpu.link = read_pcie_files("/", gpu.card.pci_address, nvml.pcie_link(gpu.card.pci_address));
   stream->synchronize();
-  measure_launches(gpu, *stream, on_gpu.data());
+
+  constexpr int kLaunches = 100;
+  gpu.launch_us = time_empty_kernel(*stream, kRounds, on_gpu.get(), bench::Wait::never, kLaunches).median_us;
+  gpu.round_trip_us = time_empty_kernel(*stream, kRounds, on_gpu.get(), bench::Wait::for_each, kLaunches).median_us;
 }
 
 }  // namespace
 
 double measure_copy_between(Device& from, Device& to) {
   to.attach_thread();
-  const Allocation target(to.memory());
+  const OwnedMemory target = allocate_from(to.memory());
   from.attach_thread();
-  const Allocation source(from.memory());
-  return copy_rate(*from.make_stream(StreamRole::copy), target.data(), source.data());
+  const OwnedMemory source = allocate_from(from.memory());
+  return copy_rate(*from.make_stream(StreamRole::copy), target.get(), source.get());
 }
 
 void measure_gpus(RankReadings& rank, const Nvml& nvml) {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "comm/link/link.hpp"
-#include "kernels/runtime/gpu_probe.hpp"
-#include "kernels/runtime/nvml.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
+#include "kernels/runtime/probe/nvml.hpp"
 
 namespace lockstep::doctor {
 

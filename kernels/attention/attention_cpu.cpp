@@ -2,16 +2,12 @@
 // weights in hand stay in the cache.
 #include "kernels/attention/attention.hpp"
 #include "kernels/gemm/gemm.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr Index kStripRows = 64;
-
-Matrix view_of(RowMajorFloats& values) {
-  return {reinterpret_cast<std::byte*>(values.data()), DType::f32, values.rows(), values.cols()};
-}
 
 void multiply(const Gemm& product) {
   product.validate();

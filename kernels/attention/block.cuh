@@ -19,7 +19,7 @@ class Block {
 
   static dim3 grid(const Attention& op, int sides) {
     const Index tiles = Index{op.layout.host.sequences} * ceil_div(op.layout.host.steps, kTileSteps);
-    if (tiles > INT_MAX) throw InputError("a batch has too many sequences beside its longest one; lower --batch");
+    if (tiles > INT_MAX) reject_batch("has too many sequences beside its longest one");
     return dim3(tiles, ceil_div(op.width(), Held * kChunkCols<T>), sides);
   }
 

@@ -2,8 +2,8 @@
 // them. bf16 goes through the tensor cores, and fp32 through plain multiply-adds that fill the same registers.
 #pragma once
 
-#include "kernels/lstm/fused/tensor_cores.cuh"
 #include "kernels/sequence/packing.hpp"
+#include "kernels/tensor_cores/tensor_cores.cuh"
 
 namespace lockstep::attention {
 
@@ -40,7 +40,7 @@ __device__ Quad quad_at(const Tile<float, Cols>& tile, int col) {
 template <class Combine>
 __device__ float over_row_threads(float value, Combine combine) {
 #pragma unroll
-  for (int lanes = 1; lanes < kRowThreads; lanes *= 2) value = combine(value, __shfl_xor_sync(~0U, value, lanes));
+  for (int lanes = 1; lanes < kRowThreads; lanes *= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, lanes));
   return value;
 }
 __device__ inline float sum_over_row(float value) {
@@ -135,36 +135,24 @@ __device__ void add_product(const Tile<T, Depth>& left, const Chunk<T>& right, S
 }
 
 #if __CUDA_ARCH__ >= 800
-// Four 8 x 8 matrices. Each lane gives the address of one of their rows.
-template <bool Transposed>
-__device__ uint4 load_matrices(const void* row) {
-  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(row));
-  if (!Transposed) return fused::load_operand(address);
-  uint4 loaded;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(loaded.x), "=r"(loaded.y), "=r"(loaded.z), "=r"(loaded.w)
-               : "r"(address)
-               : "memory");
-  return loaded;
-}
-
 // The same on the tensor cores.
 template <int Depth, int Parts>
 __device__ void add_product(const Tile<__nv_bfloat16, Depth>& left, const Chunk<__nv_bfloat16>& right,
                             Sums<Parts>& sums) {
   constexpr bool kRowByRow = Depth == kChunkCols<__nv_bfloat16>;
+  using namespace tensor_cores;
   const int lane = sums.lane();
 #pragma unroll
   for (int depth = 0; depth < Depth; depth += 32) {
     const auto* const own = &left.at[sums.warp_row() + lane % 16][depth + lane / 16 * 8];
-    const uint4 a[2]{load_matrices<false>(own), load_matrices<false>(own + 16)};
+    const uint4 a[2]{load_operand(shared_address(own)), load_operand(shared_address(own + 16))};
 #pragma unroll
     for (int part = 0; part < Parts; ++part) {
       const int col = sums.warp_col(part);
-      const uint4 b = load_matrices<!kRowByRow>(kRowByRow ? &right.at[col + lane % 8][depth + lane / 8 * 8]
-                                                          : &right.at[depth + lane][col]);
-      fused::multiply_add(a[0], b, false, sums.parts[part]);
-      fused::multiply_add(a[1], b, true, sums.parts[part]);
+      const uint4 b = load_operand<!kRowByRow>(
+          shared_address(kRowByRow ? &right.at[col + lane % 8][depth + lane / 8 * 8] : &right.at[depth + lane][col]));
+      multiply_add(a[0], b, false, sums.parts[part]);
+      multiply_add(a[1], b, true, sums.parts[part]);
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "kernels/attention/attention.hpp"
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 #include "kernels/waves/waves.hpp"
 
 namespace lockstep::cases {
@@ -68,11 +68,9 @@ void build_attention(Workbench& bench) {
   for (int slot = 0; slot < index.sequences; ++slot) {
     flops += 4 * static_cast<double>(width) * index.lengths[slot] * index.lengths[slot];
   }
-  Stream& stream = bench.stream();
-  bench.stages = {{"forward", [forward, &stream] { launch(forward, stream); }, flops},
-                  {"backward", [backward, &stream] { launch(backward, stream); }, 2 * flops}};
+  bench.add_stage("forward", forward, {}, flops);
+  bench.add_stage("backward", backward, {}, 2 * flops);
   bench.reference = [index](const Values& in) { return attention_reference(index, in); };
-  bench.objective = weighted_sum_of_y;
   if (dtype == DType::bf16) bench.tolerance = 4e-3;  // the weights and d_scores are rounded between two products
 }
 
@@ -82,21 +80,18 @@ void build_waves(Workbench& bench) {
   const RandomKey key(bench.sizes().seed, RandomUse::data);
   const WaveBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, cols),
                      bench.result("targets", DType::f32, index.tokens, cols)};
-  Stream& stream = bench.stream();
-  bench.stages = {{.run = [op, &stream] { launch(op, stream); }, .bytes = bytes_of({op.inputs, op.targets})}};
+  bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [=](const Values& /*inputs*/) {
     Reals values(index.tokens, cols);
-    for (int slot = 0; slot < index.sequences; ++slot) {
-      const RandomKey sample = key.child(index.ids[slot]);
-      for (int step = 0; step < index.lengths[slot]; ++step) {
-        for (std::uint32_t col = 0; col < cols; ++col) {
-          const std::uint32_t wave = col % WaveBatch::kWaves;
-          const double angle =
-              (0.1 + 0.5 * sample.uniform(2 * wave)) * step + 2 * std::numbers::pi * sample.uniform(2 * wave + 1) + col;
-          values(index.row(slot, step), col) = 1.349 * std::sin(angle) + 0.52 * sample.child(step).symmetric(col);
-        }
+    for_each_token(index, [&](int row, TokenPlace at) {
+      const RandomKey sample = key.child(index.ids[at.slot]);
+      for (std::uint32_t col = 0; col < cols; ++col) {
+        const std::uint32_t wave = col % WaveBatch::kWaves;
+        const double phase = 2 * std::numbers::pi * sample.uniform(2 * wave + 1) + col;
+        const double angle = (0.1 + 0.5 * sample.uniform(2 * wave)) * at.step + phase;
+        values(row, col) = 1.349 * std::sin(angle) + 0.52 * sample.child(at.step).symmetric(col);
       }
-    }
+    });
     return Values{{"inputs", values}, {"targets", values}};
   };
   // An angle in fp32 is less exact the larger it is.

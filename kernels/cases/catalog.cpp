@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 
 namespace lockstep::cases {
 namespace {
@@ -13,43 +13,21 @@ double relative(double difference, double reference) { return difference == 0 ? 
 }  // namespace
 
 std::vector<Operation> all_operations() {
-  std::vector<std::string> variants;
-  std::ranges::transform(kLstmVariants, std::back_inserter(variants),
-                         [](LstmVariant variant) { return name_of(variant); });
-  std::vector<Operation> operations{
-      {"lstm", "one LSTM layer, on each variant of the ladder", SizedBy::lstm, build_lstm, variants, "cudnn"},
-      {"linear", "a linear layer, on cuBLASLt or Eigen", SizedBy::linear, build_linear},
-      {"mse", "mean squared error with its gradient", SizedBy::outputs, build_mean_squared_error},
-      {"cross-entropy", "softmax and cross-entropy with the gradient", SizedBy::outputs, build_cross_entropy},
-      {"pool", "steps to one row a sequence", SizedBy::hidden, build_pool, {"mean", "last"}},
-      {"dropout", "dropout with a mask that is never stored", SizedBy::hidden, build_dropout},
-      {"column-sum", "a bias's gradient", SizedBy::outputs, build_column_sum},
-      {"synthetic", "a batch of the built-in workload", SizedBy::linear, build_synthetic},
-      {"convert", "fp32 to bf16 and back", SizedBy::parameters, build_convert},
-      {"norm", "the gradient's norm, for clipping", SizedBy::parameters, build_sum_of_squares},
-      {"optimizer",
-       "one update, with clipping and decay",
-       SizedBy::parameters,
-       build_optimizer,
-       {"sgd", "adam", "adamw"}},
-  };
-  for (const auto& of_a_model : {mlp_operations(), conv_operations(), attention_operations()}) {
-    operations.insert(operations.end(), of_a_model.begin(), of_a_model.end());
+  std::vector operations{lstm_operation()};
+  for (const auto& group :
+       {token_operations(), parameter_operations(), mlp_operations(), conv_operations(), attention_operations()}) {
+    operations.insert(operations.end(), group.begin(), group.end());
   }
   return operations;
 }
 
-std::string refusal(const Operation& operation, const CaseSpec& spec) {
+std::string why_unsupported(const Operation& operation, const CaseSpec& spec) {
   if (!spec.limits.supports(spec.precision)) return std::string("needs a GPU with ") + name_of(spec.precision);
-  if (operation.refusal) return operation.refusal(spec);
-  return operation.sized_by == SizedBy::lstm
-             ? why_lstm_unsupported(lstm_variant_of(spec), lstm_shape_of(spec), spec.limits)
-             : "";
+  return operation.why_unsupported ? operation.why_unsupported(spec) : "";
 }
 
 Case::Case(const Operation& operation, const CaseSpec& spec, Device& device, Stream& stream)
     : bench_(std::make_unique<Workbench>(spec, device, stream)) {
-  bench_->tolerance = kFp32Tolerance;
   operation.build(*bench_);
 }
 

@@ -66,8 +66,8 @@ struct Operation {
   SizedBy sized_by;
   std::function<void(Workbench&)> build;
   std::vector<std::string> versions{""};
-  std::string library_version;                          // the version that is a library's, for comparison
-  std::function<std::string(const CaseSpec&)> refusal;  // optional
+  std::string library_version;                                  // the version that is a library's, for comparison
+  std::function<std::string(const CaseSpec&)> why_unsupported;  // optional
 };
 
 std::vector<Operation> all_operations();
@@ -80,7 +80,7 @@ struct CaseSpec {
 };
 
 // Why this device cannot run the case; empty if it can.
-std::string refusal(const Operation& operation, const CaseSpec& spec);
+std::string why_unsupported(const Operation& operation, const CaseSpec& spec);
 
 // One operation with random inputs on a device. Each tensor lies between guard bytes, and results start as NaN.
 class Case : public Immovable {

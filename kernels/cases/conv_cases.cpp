@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 #include "kernels/conv/conv.hpp"
 #include "kernels/gather/gather.hpp"
 #include "kernels/synthetic/images.hpp"
@@ -91,14 +91,13 @@ void build_bias_relu_backward(Workbench& bench) {
                             bench.result("d_z", bench.operand(), pixels, sizes.channels),
                             bench.result("d_bias", DType::f32, 1, sizes.channels, sizes.accumulate), sizes.accumulate};
   bench.input("bias", DType::f32, 1, sizes.channels, 0, 0);
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.y, op.dy, op.dz})}};
+  bench.add_stage("", op, {op.y, op.dy, op.dz});
   bench.reference = [](const Values& in) {
     Values results{{"y", (in.at("z").rowwise() + in.at("bias").row(0)).cwiseMax(0.0)}};
     results["d_z"] = (results.at("y").array() > 0).select(in.at("dy"), 0.0);
     results["d_bias"] = results.at("d_z").colwise().sum();
     return results;
   };
-  bench.objective = weighted_sum_of_y;
 }
 
 // There is no float64 version of random data: every device must make what the host makes.
@@ -107,12 +106,12 @@ void build_noisy_images(Workbench& bench) {
   const ImageSize size{sizes.height, sizes.width};
   std::vector<Index> ids;
   for (Index id = sizes.images; id > 0; --id) ids.push_back(3 * id);
-  const NoisyImages op{.ids = reinterpret_cast<const Index*>(bench.constant(std::as_bytes(std::span(ids)))),
+  const NoisyImages op{.ids = bench.constant(ids),
                        .key = {sizes.seed, RandomUse::data},
                        .size = size,
                        .inputs = bench.result("inputs", bench.operand(), sizes.images, size.pixels()),
                        .targets = bench.result("targets", DType::f32, sizes.images, size.pixels())};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.inputs, op.targets})}};
+  bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [op, ids](const Values& /*inputs*/) {
     NoisyImages on_host = op;
     on_host.ids = ids.data();
@@ -134,10 +133,9 @@ void build_gather(Workbench& bench) {
   const Index pixels = Index{sizes.height} * sizes.width;
   std::vector<Index> ids;
   for (Index row = sizes.images; row > 0; --row) ids.push_back(2 * row - 1);
-  const GatherRows op{reinterpret_cast<const Index*>(bench.constant(std::as_bytes(std::span(ids)))),
-                      bench.input("images", bench.operand(), Index{2} * sizes.images, pixels),
+  const GatherRows op{bench.constant(ids), bench.input("images", bench.operand(), Index{2} * sizes.images, pixels),
                       bench.result("batch", bench.operand(), sizes.images, pixels)};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.to, op.to})}};
+  bench.add_stage("", op, {op.to, op.to});
   bench.reference = [ids](const Values& in) {
     Reals batch(ids.size(), in.at("images").cols());
     for (Index row = 0; row < batch.rows(); ++row) batch.row(row) = in.at("images").row(ids[row]);

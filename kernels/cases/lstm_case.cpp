@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
+#include "kernels/lstm/variants.hpp"
 
 namespace lockstep::cases {
 namespace {
@@ -105,8 +106,6 @@ Values reference_lstm(const PackedIndex& index, const LstmShape& shape, const Va
   return results;
 }
 
-}  // namespace
-
 LstmShape lstm_shape_of(const CaseSpec& spec) {
   return {spec.sizes.inputs, spec.sizes.hidden, spec.sizes.directions, spec.precision};
 }
@@ -157,9 +156,26 @@ void build_lstm(Workbench& bench) {
   bench.reference = [index = bench.layout().host, shape](const Values& inputs) {
     return reference_lstm(index, shape, inputs);
   };
-  bench.objective = weighted_sum_of_y;
   // h and the gate gradients are rounded at every step.
   if (shape.precision != Precision::fp32) bench.tolerance = shape.precision == Precision::tf32 ? 3e-3 : 2e-2;
+}
+
+std::string why_variant_unsupported(const CaseSpec& spec) {
+  return why_lstm_unsupported(lstm_variant_of(spec), lstm_shape_of(spec), spec.limits);
+}
+
+}  // namespace
+
+Operation lstm_operation() {
+  std::vector<std::string> variants;
+  for (const LstmVariant variant : kLstmVariants) variants.emplace_back(name_of(variant));
+  return {"lstm",
+          "one LSTM layer, on each kernel variant",
+          SizedBy::lstm,
+          build_lstm,
+          variants,
+          "cudnn",
+          why_variant_unsupported};
 }
 
 }  // namespace lockstep::cases

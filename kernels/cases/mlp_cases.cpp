@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 #include "kernels/mlp/fused.hpp"
 
 namespace lockstep::cases {
@@ -33,36 +33,13 @@ void build_activation(Workbench& bench) {
                          bench.result("y", bench.operand(), bench.tokens(), cols)};
   const ActivateBackward backward{activation, forward.y, bench.input("dy", bench.operand(), bench.tokens(), cols),
                                   bench.result("d_x", bench.operand(), bench.tokens(), cols)};
-  bench.stages = {{.name = "forward", .run = launcher(forward, bench), .bytes = bytes_of({forward.x, forward.y})},
-                  {.name = "backward",
-                   .run = launcher(backward, bench),
-                   .bytes = bytes_of({backward.y, backward.dy, backward.dx})}};
+  bench.add_stage("forward", forward, {forward.x, forward.y});
+  bench.add_stage("backward", backward, {backward.y, backward.dy, backward.dx});
   bench.reference = [activation](const Values& in) {
     return Values{{"y", activated(activation, in.at("x"))},
                   {"d_x", slopes(activation, in.at("x")).cwiseProduct(in.at("dy"))}};
   };
-  bench.objective = weighted_sum_of_y;
   if (bench.operand() == DType::bf16) bench.tolerance = 4e-3;  // backward starts from the rounded result
-}
-
-// Returns the loss, and turns the outputs into their gradient.
-double reference_loss(Reals& outputs, const Reals& targets, bool labels) {
-  const auto count = static_cast<double>(targets.size());
-  double loss = 0;
-  for (Index row = 0; row < outputs.rows(); ++row) {
-    auto values = outputs.row(row).array();
-    if (labels) {
-      values = values.exp() / values.exp().sum();
-      double& of_the_label = outputs(row, static_cast<Index>(targets(row, 0)));
-      loss -= std::log(of_the_label);
-      of_the_label -= 1;
-    } else {
-      loss += (values - targets.row(row).array()).square().sum();
-      values = 2 * (values - targets.row(row).array());
-    }
-  }
-  outputs /= count;
-  return loss / count;
 }
 
 double reference_gradient(const FusedMlpShape& shape, Reals& weights, const Reals& inputs, const Reals& targets,
@@ -79,7 +56,7 @@ double reference_gradient(const FusedMlpShape& shape, Reals& weights, const Real
     x.push_back(activated(shape.activation, sums.back()));
   }
   Reals dy = sums.back();
-  const double loss = reference_loss(dy, targets, shape.labels);
+  const double loss = shape.labels ? reference_cross_entropy(dy, targets) : reference_squared_error(dy, targets);
   for (int depth = shape.depth - 1; depth >= 0; --depth) {
     const FusedLayer& layer = shape.layers[depth];
     matrix(gradients, layer.weight_at, layer.outputs, layer.inputs) = product(dy.transpose(), x[depth]);
@@ -99,17 +76,9 @@ Values reference_steps(const FusedMlpSteps& op, const std::vector<StagedStep>& s
     const auto rows = [&](const char* name) { return in.at(name).middleRows(steps[step].first_row, steps[step].rows); };
     losses(step) = reference_gradient(op.shape, weights, rows("inputs"), rows("targets"), gradients);
     if (op.max_norm > 0) gradients *= std::min(1.0, op.max_norm / (gradients.norm() + 1e-6));
-    const auto update = static_cast<double>(op.first_update + step);
     const double rate = op.learning_rate * op.schedule.factor(op.first_update + step);
     weights *= 1 - rate * op.weight_decay;  // the same for SGD and AdamW
-    if (op.shape.adam) {
-      auto mean = results.at("mean").array();
-      auto square = results.at("mean_square").array();
-      mean = 0.9 * mean + 0.1 * gradients.array();
-      square = 0.999 * square + 0.001 * gradients.array().square();
-      gradients = mean / (1 - std::pow(0.9, update)) / ((square / (1 - std::pow(0.999, update))).sqrt() + 1e-8);
-    }
-    weights -= rate * gradients;
+    weights -= rate * (op.shape.adam ? reference_adam(results, gradients, op.first_update + step) : gradients);
   }
   return results;
 }
@@ -142,8 +111,7 @@ void build_fused_steps(Workbench& bench) {
   }
 
   const Index outputs = sizes.widths.back();
-  op.staged = {reinterpret_cast<const StagedStep*>(bench.constant(std::as_bytes(std::span(steps)))),
-               bench.input("inputs", DType::f32, rows, sizes.widths.front()),
+  op.staged = {bench.constant(steps), bench.input("inputs", DType::f32, rows, sizes.widths.front()),
                adam ? bench.input("targets", DType::i32, rows, 1, 0, static_cast<double>(outputs))
                     : bench.input("targets", DType::f32, rows, outputs)};
   op.losses = bench.result("losses", DType::f32, 1, sizes.fused_steps);
@@ -156,28 +124,22 @@ void build_fused_steps(Workbench& bench) {
     op.max_norm = 0.2F;
     bench.tolerance = 1e-3;  // Adam's small divisors magnify rounding from step to step
   }
-  bench.stages = {{.run = launcher(op, bench), .flops = 2 * rows * products, .time_steps = sizes.fused_steps}};
+  bench.add_stage("", op, {}, 2 * rows * products).time_steps = sizes.fused_steps;
   bench.reference = [op, steps](const Values& in) { return reference_steps(op, steps, in); };
+}
+
+std::string why_not_fused(const CaseSpec& spec) {
+  return why_fused_mlp_unsupported(spec.sizes.widths, spec.sizes.batch, spec.version == "adamw", spec.limits);
 }
 
 }  // namespace
 
 std::vector<Operation> mlp_operations() {
-  return {{"activation",
-           "a function between linear layers",
-           SizedBy::outputs,
-           build_activation,
-           {"relu", "tanh", "sigmoid"}},
-          {"mlp-fused",
-           "many whole steps of a small MLP in one launch",
-           SizedBy::widths,
-           build_fused_steps,
-           {"sgd", "adamw"},
-           "",
-           [](const CaseSpec& spec) {
-             return why_fused_mlp_unsupported(spec.sizes.widths, spec.sizes.batch, spec.version == "adamw",
-                                              spec.limits);
-           }}};
+  const std::vector<std::string> functions{"relu", "tanh", "sigmoid"};
+  const std::vector<std::string> optimizers{"sgd", "adamw"};
+  return {{"activation", "a function between linear layers", SizedBy::outputs, build_activation, functions},
+          {"mlp-fused", "many whole steps of a small MLP in one launch", SizedBy::widths, build_fused_steps, optimizers,
+           "", why_not_fused}};
 }
 
 }  // namespace lockstep::cases

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/optimizer/optimizer.hpp"
 #include "kernels/reduce/reduce.hpp"
@@ -18,30 +18,18 @@ constexpr Index kAdamStep = 3;
 
 // As PyTorch's documentation writes the three optimizers.
 Values reference_update(const std::string& kind, const Values& in) {
-  Eigen::ArrayXXd weights = in.at("weights").array();
-  Eigen::ArrayXXd gradients = in.at("gradients").array();
-  gradients *= std::min(1.0, kMaxNorm / (std::sqrt(in.at("squared_norm")(0)) + 1e-6));
+  Values results = in;
+  Reals& weights = results.at("weights");
+  Reals gradients = in.at("gradients") * std::min(1.0, kMaxNorm / (std::sqrt(in.at("squared_norm")(0)) + 1e-6));
   if (kind == "adamw") {
     weights -= kLearningRate * kWeightDecay * weights;
   } else {
     gradients += kWeightDecay * weights;
   }
-
-  Values results;
-  if (kind == "sgd") {
-    weights -= kLearningRate * gradients;
-  } else {
-    const Eigen::ArrayXXd mean = 0.9 * in.at("mean").array() + 0.1 * gradients;
-    const Eigen::ArrayXXd square = 0.999 * in.at("mean_square").array() + 0.001 * gradients.square();
-    weights -= kLearningRate * (mean / (1 - std::pow(0.9, kAdamStep))) /
-               ((square / (1 - std::pow(0.999, kAdamStep))).sqrt() + 1e-8);
-    results = {{"mean", mean.matrix()}, {"mean_square", square.matrix()}};
-  }
-  results["weights"] = results["rounded"] = weights.matrix();
+  weights -= kLearningRate * (kind == "sgd" ? gradients : reference_adam(results, gradients, kAdamStep));
+  results["rounded"] = weights;
   return results;
 }
-
-}  // namespace
 
 void build_convert(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
@@ -49,17 +37,15 @@ void build_convert(Workbench& bench) {
                        bench.result("narrowed", DType::bf16, 1, sizes.parameters)};
   const Convert widen{bench.input("narrow", DType::bf16, 1, sizes.parameters),
                       bench.result("widened", DType::f32, 1, sizes.parameters, sizes.accumulate), sizes.accumulate};
-  Stream& stream = bench.stream();
-  const double bytes = bytes_of({narrow.from, narrow.to});
-  bench.stages = {{.name = "to bf16", .run = [narrow, &stream] { launch(narrow, stream); }, .bytes = bytes},
-                  {.name = "to fp32", .run = [widen, &stream] { launch(widen, stream); }, .bytes = bytes}};
+  bench.add_stage("to bf16", narrow, {narrow.from, narrow.to});
+  bench.add_stage("to fp32", widen, {widen.from, widen.to});
   bench.reference = [](const Values& in) { return Values{{"narrowed", in.at("wide")}, {"widened", in.at("narrow")}}; };
 }
 
 void build_sum_of_squares(Workbench& bench) {
   const SumOfSquares op{bench.input("x", DType::f32, 1, bench.sizes().parameters),
                         bench.result("total", DType::f32, 1, 1).at<float>()};
-  bench.stages = {{.run = [op, &stream = bench.stream()] { launch(op, stream); }, .bytes = bytes_of({op.values})}};
+  bench.add_stage("", op, {op.values});
   bench.reference = [](const Values& in) { return Values{{"total", Reals::Constant(1, 1, in.at("x").squaredNorm())}}; };
 }
 
@@ -73,17 +59,33 @@ void build_optimizer(Workbench& bench) {
       .clipping = {bench.input("squared_norm", DType::f32, 1, 1, 1, 2).at<float>(), kMaxNorm},
       .learning_rate = kLearningRate,
       .weight_decay = kWeightDecay};
+  // What is updated moves twice: it is read and written.
   const double bytes = bytes_of({update.weights, update.weights, update.gradients, update.rounded_weights});
-  Stream& stream = bench.stream();
   if (kind == "sgd") {
-    bench.stages = {{.run = [update, &stream] { launch(SgdStep{update}, stream); }, .bytes = bytes}};
+    bench.add_stage("", SgdStep{update}, {}).bytes = bytes;
   } else {
     const AdamStep op{update, bench.updated("mean", count, -0.1, 0.1), bench.updated("mean_square", count, 1e-4, 1e-3),
                       kind == "adamw", kAdamStep};
-    bench.stages = {
-        {.run = [op, &stream] { launch(op, stream); }, .bytes = bytes + 2 * bytes_of({op.mean, op.mean_square})}};
+    bench.add_stage("", op, {op.mean, op.mean, op.mean_square, op.mean_square}).bytes += bytes;
   }
   bench.reference = [kind](const Values& in) { return reference_update(kind, in); };
+}
+
+}  // namespace
+
+Reals reference_adam(Values& state, const Reals& gradients, Index update) {
+  auto mean = state.at("mean").array();
+  auto square = state.at("mean_square").array();
+  mean = 0.9 * mean + 0.1 * gradients.array();
+  square = 0.999 * square + 0.001 * gradients.array().square();
+  return mean / (1 - std::pow(0.9, update)) / ((square / (1 - std::pow(0.999, update))).sqrt() + 1e-8);
+}
+
+std::vector<Operation> parameter_operations() {
+  const std::vector<std::string> optimizers{"sgd", "adam", "adamw"};
+  return {{"convert", "fp32 to bf16 and back", SizedBy::parameters, build_convert},
+          {"norm", "the gradient's norm, for clipping", SizedBy::parameters, build_sum_of_squares},
+          {"optimizer", "one update, with clipping and decay", SizedBy::parameters, build_optimizer, optimizers}};
 }
 
 }  // namespace lockstep::cases

@@ -1,8 +1,9 @@
 // The cases of operations that work on a row a token.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
-#include "kernels/cases/builders.hpp"
+#include "kernels/cases/workbench.hpp"
 #include "kernels/dropout/dropout.hpp"
 #include "kernels/gemm/linear.hpp"
 #include "kernels/loss/loss.hpp"
@@ -12,17 +13,7 @@
 namespace lockstep::cases {
 namespace {
 
-// Visits the tokens sequence by sequence, which is not how the kernels find them.
-template <class Visit>
-void for_each_token(const PackedIndex& index, const Visit& visit) {
-  for (int slot = 0; slot < index.sequences; ++slot) {
-    for (int step = 0; step < index.lengths[slot]; ++step) visit(index.offsets[step] + slot, TokenPlace{slot, step});
-  }
-}
-
 double the_loss(const Values& /*inputs*/, const Values& results) { return results.at("loss")(0); }
-
-}  // namespace
 
 void build_linear(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
@@ -40,14 +31,14 @@ void build_linear(Workbench& bench) {
                                 sizes.accumulate,
                                 precision};
   const auto flops = static_cast<double>(2 * bench.tokens() * sizes.inputs * sizes.outputs);
-  bench.stages = {{"forward", launcher(forward, bench), flops}, {"backward", launcher(backward, bench), 2 * flops}};
+  bench.add_stage("forward", forward, {}, flops);
+  bench.add_stage("backward", backward, {}, 2 * flops);
   bench.reference = [](const Values& in) {
     return Values{{"y", product(in.at("x"), in.at("weight").transpose()).rowwise() + in.at("bias").row(0)},
                   {"d_x", product(in.at("dy"), in.at("weight"))},
                   {"d_weight", product(in.at("dy").transpose(), in.at("x"))},
                   {"d_bias", in.at("dy").colwise().sum()}};
   };
-  bench.objective = weighted_sum_of_y;
   if (precision == Precision::tf32) bench.tolerance = 2e-3;
 }
 
@@ -58,11 +49,11 @@ void build_mean_squared_error(Workbench& bench) {
                             1 / static_cast<float>(bench.tokens() * cols),
                             bench.result("loss", DType::f32, 1, 1, true).at<float>(),
                             bench.result("d_outputs", bench.operand(), bench.tokens(), cols)};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.outputs, op.targets, op.d_outputs})}};
+  bench.add_stage("", op, {op.outputs, op.targets, op.d_outputs});
   bench.reference = [](const Values& in) {
-    const Reals error = in.at("outputs") - in.at("targets");
-    const auto count = static_cast<double>(error.size());
-    return Values{{"loss", Reals::Constant(1, 1, error.squaredNorm() / count)}, {"d_outputs", 2 * error / count}};
+    Reals gradient = in.at("outputs");
+    const double loss = reference_squared_error(gradient, in.at("targets"));
+    return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_outputs", gradient}};
   };
   bench.objective = the_loss;
 }
@@ -75,18 +66,11 @@ void build_cross_entropy(Workbench& bench) {
                         1 / static_cast<float>(bench.tokens()),
                         bench.result("loss", DType::f32, 1, 1, true).at<float>(),
                         bench.result("d_logits", bench.operand(), bench.tokens(), classes)};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.logits, op.labels, op.d_logits})}};
+  bench.add_stage("", op, {op.logits, op.labels, op.d_logits});
   bench.reference = [](const Values& in) {
-    Reals gradient = in.at("logits").array().exp();
-    double loss = 0;
-    for (Index row = 0; row < gradient.rows(); ++row) {
-      gradient.row(row) /= gradient.row(row).sum();
-      double& of_label = gradient(row, static_cast<Index>(in.at("labels")(row)));
-      loss -= std::log(of_label);
-      of_label -= 1;
-    }
-    const auto count = static_cast<double>(gradient.rows());
-    return Values{{"loss", Reals::Constant(1, 1, loss / count)}, {"d_logits", gradient / count}};
+    Reals gradient = in.at("logits");
+    const double loss = reference_cross_entropy(gradient, in.at("labels"));
+    return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_logits", gradient}};
   };
   bench.objective = the_loss;
 }
@@ -102,9 +86,8 @@ void build_pool(Workbench& bench) {
                               bench.input("dy", bench.operand(), index.sequences, cols),
                               bench.result("d_x", bench.operand(), index.tokens, cols)};
   const ConstMatrix read = pooling == Pooling::mean ? forward.steps : ConstMatrix(forward.pooled);
-  bench.stages = {
-      {.name = "forward", .run = launcher(forward, bench), .bytes = bytes_of({read, forward.pooled})},
-      {.name = "backward", .run = launcher(backward, bench), .bytes = bytes_of({backward.d_pooled, backward.d_steps})}};
+  bench.add_stage("forward", forward, {read, forward.pooled});
+  bench.add_stage("backward", backward, {backward.d_pooled, backward.d_steps});
   bench.reference = [=](const Values& in) {
     Reals y = Reals::Zero(index.sequences, cols);
     Reals d_x(index.tokens, cols);
@@ -120,7 +103,6 @@ void build_pool(Workbench& bench) {
     });
     return Values{{"y", y}, {"d_x", d_x}};
   };
-  bench.objective = weighted_sum_of_y;
 }
 
 void build_dropout(Workbench& bench) {
@@ -128,12 +110,11 @@ void build_dropout(Workbench& bench) {
   const PackedIndex index = bench.layout().host;
   const Index cols = bench.sizes().directions * bench.sizes().hidden;
   const RandomKey key(bench.sizes().seed, RandomUse::dropout);
-  const auto stage = [&](const char* name, const char* from, const char* to) {
+  for (const auto& [name, from, to] : {std::array{"forward", "x", "y"}, {"backward", "dy", "d_x"}}) {
     const Dropout op{bench.layout(), key, kRate, bench.input(from, bench.operand(), index.tokens, cols),
                      bench.result(to, bench.operand(), index.tokens, cols)};
-    return Stage{.name = name, .run = launcher(op, bench), .bytes = bytes_of({op.from, op.to})};
-  };
-  bench.stages = {stage("forward", "x", "y"), stage("backward", "dy", "d_x")};
+    bench.add_stage(name, op, {op.from, op.to});
+  }
   bench.reference = [=](const Values& in) {
     Reals mask(index.tokens, cols);
     for_each_token(index, [&](int row, TokenPlace at) {
@@ -143,14 +124,13 @@ void build_dropout(Workbench& bench) {
     });
     return Values{{"y", mask.cwiseProduct(in.at("x"))}, {"d_x", mask.cwiseProduct(in.at("dy"))}};
   };
-  bench.objective = weighted_sum_of_y;
 }
 
 void build_column_sum(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
   const ColumnSum op{bench.input("x", bench.operand(), bench.tokens(), sizes.outputs),
                      bench.result("sums", DType::f32, 1, sizes.outputs, sizes.accumulate), sizes.accumulate};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.values, op.sums})}};
+  bench.add_stage("", op, {op.values, op.sums});
   bench.reference = [](const Values& in) { return Values{{"sums", in.at("x").colwise().sum()}}; };
 }
 
@@ -160,7 +140,7 @@ void build_synthetic(Workbench& bench) {
   const RandomKey key(sizes.seed, RandomUse::data);
   const SyntheticBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, sizes.inputs),
                           bench.result("targets", DType::f32, index.tokens, sizes.outputs)};
-  bench.stages = {{.run = launcher(op, bench), .bytes = bytes_of({op.inputs, op.targets})}};
+  bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [=](const Values& /*inputs*/) {
     Reals inputs(index.tokens, sizes.inputs);
     Reals targets(index.tokens, sizes.outputs);
@@ -177,6 +157,43 @@ void build_synthetic(Workbench& bench) {
     });
     return Values{{"inputs", inputs}, {"targets", targets}};
   };
+}
+
+}  // namespace
+
+void for_each_token(const PackedIndex& index, const std::function<void(int row, TokenPlace)>& visit) {
+  for (int slot = 0; slot < index.sequences; ++slot) {
+    for (int step = 0; step < index.lengths[slot]; ++step) visit(index.offsets[step] + slot, TokenPlace{slot, step});
+  }
+}
+
+double reference_squared_error(Reals& outputs, const Reals& targets) {
+  const Reals error = outputs - targets;
+  outputs = 2 * error / static_cast<double>(error.size());
+  return error.squaredNorm() / static_cast<double>(error.size());
+}
+
+double reference_cross_entropy(Reals& outputs, const Reals& labels) {
+  outputs = outputs.array().exp();
+  double loss = 0;
+  for (Index row = 0; row < outputs.rows(); ++row) {
+    outputs.row(row) /= outputs.row(row).sum();
+    double& of_label = outputs(row, static_cast<Index>(labels(row)));
+    loss -= std::log(of_label);
+    of_label -= 1;
+  }
+  outputs /= static_cast<double>(outputs.rows());
+  return loss / static_cast<double>(outputs.rows());
+}
+
+std::vector<Operation> token_operations() {
+  return {{"linear", "a linear layer, on cuBLASLt or Eigen", SizedBy::linear, build_linear},
+          {"mse", "mean squared error with its gradient", SizedBy::outputs, build_mean_squared_error},
+          {"cross-entropy", "softmax and cross-entropy with the gradient", SizedBy::outputs, build_cross_entropy},
+          {"pool", "steps to one row a sequence", SizedBy::hidden, build_pool, {"mean", "last"}},
+          {"dropout", "dropout with a mask that is never stored", SizedBy::hidden, build_dropout},
+          {"column-sum", "a bias's gradient", SizedBy::outputs, build_column_sum},
+          {"synthetic", "a batch of the built-in workload", SizedBy::linear, build_synthetic}};
 }
 
 }  // namespace lockstep::cases

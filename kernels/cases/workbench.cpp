@@ -35,14 +35,9 @@ Reals decode(ConstMatrix view) {
 
 Workbench::Workbench(const CaseSpec& spec, Device& device, Stream& stream)
     : spec_(spec), device_(device), stream_(stream), packing_(samples_of(spec.sizes)) {
-  Region& index = add_region(packing_.bytes());
-  index.start.resize(index.bytes);
-  packing_.write(index.start.data());
-  layout_ = packing_.layout(index.begin + kGuardBytes);
-}
-
-Workbench::~Workbench() {
-  for (const Region& region : regions_) device_.memory().release(region.begin);
+  std::vector<std::byte> index(packing_.bytes());
+  packing_.write(index.data());
+  layout_ = packing_.layout(constant(index));
 }
 
 Matrix Workbench::input(const std::string& name, DType dtype, Index rows, Index cols, double low, double high) {
@@ -50,55 +45,51 @@ Matrix Workbench::input(const std::string& name, DType dtype, Index rows, Index 
 }
 
 Matrix Workbench::result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates) {
-  const Matrix view = accumulates ? place(offsets_[name] = draw(name, dtype, rows, cols, -0.01, 0.01), dtype)
-                                  : Matrix{scratch(rows * cols * size_of(dtype)).data(), dtype, rows, cols};
-  results_[name] = {view, accumulates};
-  return view;
+  return results_[name] = accumulates ? place(offsets_[name] = draw(name, dtype, rows, cols, -0.01, 0.01), dtype)
+                                      : Matrix{add_region(rows * cols * size_of(dtype)), dtype, rows, cols};
 }
 
 Matrix Workbench::updated(const std::string& name, Index cols, double low, double high) {
-  return (results_[name] = {input(name, DType::f32, 1, cols, low, high)}).view;
+  return results_[name] = input(name, DType::f32, 1, cols, low, high);
 }
 
-const std::byte* Workbench::constant(std::span<const std::byte> bytes) {
-  Region& region = add_region(bytes.size());
-  region.start.assign(bytes.begin(), bytes.end());
-  return region.begin + kGuardBytes;
-}
-
-std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes).begin + kGuardBytes, bytes}; }
+std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes), bytes}; }
 
 double Workbench::tolerance_of(const std::string& result) const {
   constexpr double kHalfABf16Step = 1.0 / 256;
-  return tolerance + (results_.at(result).view.dtype == DType::bf16 ? kHalfABf16Step : 0);
+  return tolerance + (results_.at(result).dtype == DType::bf16 ? kHalfABf16Step : 0);
 }
 
 void Workbench::reset() {
   for (const Region& region : regions_) {
     std::vector<std::byte> image(region.bytes + 2 * kGuardBytes, kPoison);
     std::ranges::copy(region.start, image.begin() + kGuardBytes);
-    stream_.copy(region.begin, image.data(), image.size());
+    stream_.copy(region.memory.get(), image.data(), image.size());
     stream_.synchronize();
   }
 }
 
 Values Workbench::download() {
-  check_guards();
+  for (const Region& region : regions_) {
+    for (const std::size_t guard : {std::size_t{0}, kGuardBytes + region.bytes}) {
+      if (read(region.memory.get() + guard, kGuardBytes) != std::vector(kGuardBytes, kPoison)) {
+        throw std::runtime_error("an operation wrote outside its tensors");
+      }
+    }
+  }
   Values values;
-  for (const auto& [name, result] : results_) {
-    std::vector<std::byte> bytes(result.view.bytes());
-    stream_.copy(bytes.data(), result.view.data, bytes.size());
-    stream_.synchronize();
-    values[name] = decode({bytes.data(), result.view.dtype, result.view.rows, result.view.cols});
-    if (result.accumulates) values[name] -= offsets_.at(name);
+  for (const auto& [name, view] : results_) {
+    values[name] = decode({read(view.data, view.bytes()).data(), view.dtype, view.rows, view.cols});
+    if (offsets_.contains(name)) values[name] -= offsets_.at(name);
   }
   return values;
 }
 
-Workbench::Region& Workbench::add_region(std::size_t bytes) {
-  std::byte* begin = device_.memory().allocate(bytes + 2 * kGuardBytes);
-  if (begin == nullptr) throw InputError("this case does not fit the device's memory; choose smaller sizes");
-  return regions_.emplace_back(Region{begin, bytes});
+std::byte* Workbench::add_region(std::size_t bytes, std::span<const std::byte> start) {
+  OwnedMemory memory(device_.memory().allocate(bytes + 2 * kGuardBytes), {&device_.memory()});
+  if (!memory) throw InputError("this case does not fit the device's memory; choose smaller sizes");
+  regions_.push_back({std::move(memory), bytes, {start.begin(), start.end()}});
+  return regions_.back().memory.get() + kGuardBytes;
 }
 
 Reals Workbench::draw(const std::string& name, DType dtype, Index rows, Index cols, double low, double high) const {
@@ -110,21 +101,15 @@ Reals Workbench::draw(const std::string& name, DType dtype, Index rows, Index co
 }
 
 Matrix Workbench::place(const Reals& values, DType dtype) {
-  Region& region = add_region(values.size() * size_of(dtype));
-  region.start = encode(values, dtype);
-  return {region.begin + kGuardBytes, dtype, values.rows(), values.cols()};
+  const std::vector<std::byte> bytes = encode(values, dtype);
+  return {add_region(bytes.size(), bytes), dtype, values.rows(), values.cols()};
 }
 
-void Workbench::check_guards() {
-  for (const Region& region : regions_) {
-    std::vector<std::byte> guards(2 * kGuardBytes);
-    stream_.copy(guards.data(), region.begin, kGuardBytes);
-    stream_.copy(guards.data() + kGuardBytes, region.begin + kGuardBytes + region.bytes, kGuardBytes);
-    stream_.synchronize();
-    if (std::ranges::count(guards, kPoison) != std::ssize(guards)) {
-      throw std::runtime_error("an operation wrote outside its tensors");
-    }
-  }
+std::vector<std::byte> Workbench::read(const std::byte* from, std::size_t count) {
+  std::vector<std::byte> bytes(count);
+  stream_.copy(bytes.data(), from, count);
+  stream_.synchronize();
+  return bytes;
 }
 
 Reals product(const Eigen::Ref<const Reals>& left, const Eigen::Ref<const Reals>& right) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <Eigen/Core>
-#include <deque>
 #include <map>
 #include <span>
 
 #include "kernels/cases/catalog.hpp"
+#include "kernels/runtime/launch.hpp"
 #include "kernels/runtime/matrix.hpp"
 
 namespace lockstep::cases {
@@ -18,10 +18,23 @@ struct Values : std::map<std::string, Reals> {
   using map::map;
 };
 
+inline double bytes_of(std::initializer_list<ConstMatrix> matrices) {
+  double bytes = 0;
+  for (const ConstMatrix& matrix : matrices) bytes += static_cast<double>(matrix.bytes());
+  return bytes;
+}
+
+// The objective whose gradient with respect to the result "y" is the input "dy".
+inline double weighted_sum_of_y(const Values& inputs, const Values& results) {
+  return results.at("y").cwiseProduct(inputs.at("dy")).sum();
+}
+
+// The rounding error of fp32 arithmetic, over sums of some thousand terms.
+constexpr double kFp32Tolerance = 2e-5;
+
 class Workbench : public Immovable {
  public:
   Workbench(const CaseSpec& spec, Device& device, Stream& stream);
-  ~Workbench() override;
 
   const CaseSpec& spec() const { return spec_; }
   const Sizes& sizes() const { return spec_.sizes; }
@@ -36,16 +49,25 @@ class Workbench : public Immovable {
   Matrix result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates = false);
   // An input that is also a result.
   Matrix updated(const std::string& name, Index cols, double low = -1, double high = 1);
-  // Device memory that starts as these bytes.
-  const std::byte* constant(std::span<const std::byte> bytes);
+  // A copy of these values in device memory.
+  template <class Value>
+  const Value* constant(const std::vector<Value>& values) {
+    return reinterpret_cast<const Value*>(add_region(values.size() * sizeof(Value), std::as_bytes(std::span(values))));
+  }
   std::span<std::byte> scratch(std::size_t bytes);
 
   // What a case's builder fills in.
   std::vector<Stage> stages;
   std::function<Values(const Values& inputs)> reference;
-  std::function<double(const Values& inputs, const Values& results)>
-      objective;         // what the "d_" results are gradients of
-  double tolerance = 0;  // for results in fp32; those in bf16 get room for their own rounding
+  // The function of which the "d_" results are the gradients.
+  std::function<double(const Values& inputs, const Values& results)> objective = weighted_sum_of_y;
+  double tolerance = kFp32Tolerance;  // for results in fp32; those in bf16 get room for their own rounding
+
+  // Adds a stage that launches `op`. It has to move these matrices, or if it is bound by arithmetic, to do these flops.
+  template <class Op>
+  Stage& add_stage(const char* name, const Op& op, std::initializer_list<ConstMatrix> moved, double flops = 0) {
+    return stages.emplace_back(Stage{name, [op, this] { launch(op, stream_); }, flops, bytes_of(moved)});
+  }
 
   const Values& inputs() const { return inputs_; }
   double tolerance_of(const std::string& result) const;
@@ -54,44 +76,47 @@ class Workbench : public Immovable {
   Values download();
 
  private:
-  struct Result {
-    Matrix view;
-    bool accumulates = false;
-  };
   struct Region {
-    std::byte* begin = nullptr;  // of the first guard
+    OwnedMemory memory;  // with a guard at each end
     std::size_t bytes = 0;
     std::vector<std::byte> start;  // empty for NaN
   };
 
-  Region& add_region(std::size_t bytes);
+  // Returns the address after the first guard.
+  std::byte* add_region(std::size_t bytes, std::span<const std::byte> start = {});
   Reals draw(const std::string& name, DType dtype, Index rows, Index cols, double low, double high) const;
   Matrix place(const Reals& values, DType dtype);
-  void check_guards();
+  std::vector<std::byte> read(const std::byte* from, std::size_t count);
 
   CaseSpec spec_;
   Device& device_;
   Stream& stream_;
-  std::deque<Region> regions_;
+  std::vector<Region> regions_;
   Packing packing_;
   PackedLayout layout_;
   Values inputs_;
-  Values offsets_;
-  std::map<std::string, Result> results_;
+  Values offsets_;  // what the results that accumulate start as
+  std::map<std::string, Matrix> results_;
 };
 
 // Products in float64, on all cores.
 Reals product(const Eigen::Ref<const Reals>& left, const Eigen::Ref<const Reals>& right);
 
-inline double bytes_of(std::initializer_list<ConstMatrix> matrices) {
-  double bytes = 0;
-  for (const ConstMatrix& matrix : matrices) bytes += static_cast<double>(matrix.bytes());
-  return bytes;
-}
+// These references serve several cases. The losses return their mean, and turn `outputs` into its gradient.
+double reference_squared_error(Reals& outputs, const Reals& targets);
+double reference_cross_entropy(Reals& outputs, const Reals& labels);
+// Updates "mean" and "mean_square" in `state`, and returns the direction of Adam's step number `update`.
+Reals reference_adam(Values& state, const Reals& gradients, Index update);
 
-// The objective whose gradient with respect to the result "y" is the input "dy".
-inline double weighted_sum_of_y(const Values& inputs, const Values& results) {
-  return results.at("y").cwiseProduct(inputs.at("dy")).sum();
-}
+// Visits the tokens sequence by sequence, which is not how the kernels find them.
+void for_each_token(const PackedIndex& index, const std::function<void(int row, TokenPlace)>& visit);
+
+// Each file of cases lists its own operations.
+Operation lstm_operation();
+std::vector<Operation> token_operations();
+std::vector<Operation> parameter_operations();
+std::vector<Operation> mlp_operations();
+std::vector<Operation> conv_operations();
+std::vector<Operation> attention_operations();
 
 }  // namespace lockstep::cases

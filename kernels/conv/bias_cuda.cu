@@ -3,7 +3,7 @@
 #include "kernels/conv/kernels_cuda.hpp"
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/runtime/carver.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "kernels/conv/conv.hpp"
 #include "kernels/gemm/gemm.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 namespace {
@@ -12,24 +12,13 @@ namespace {
 constexpr Index kPatchRows = 256;
 constexpr Index kMostParts = 64;  // of a sum over pixels; fixed, so that the bits do not depend on the threads
 
-class Floats {
- public:
-  Floats(Index rows, Index cols) : values_(rows * cols), rows_(rows), cols_(cols) {}
-  Matrix view() { return {reinterpret_cast<std::byte*>(values_.data()), DType::f32, rows_, cols_}; }
-
- private:
-  std::vector<float> values_;
-  Index rows_;
-  Index cols_;
-};
-
 // Calls use(first pixel, patches) for the pixels from `begin` to `end`. A patch's columns are by tap, then by channel.
 template <class Use>
 void for_each_patches(const ConvShape& shape, ConstMatrix image, Index begin, Index end, const Use& use) {
   const Index channels = image.cols;
-  Floats storage(kPatchRows, kTaps * channels);
+  RowMajorFloats storage(kPatchRows, kTaps * channels);
   for (Index first = begin; first < end; first += kPatchRows) {
-    const Matrix patches = storage.view().row_range(0, std::min(kPatchRows, end - first));
+    const Matrix patches = view_of(storage).row_range(0, std::min(kPatchRows, end - first));
     Index x = first % shape.width;
     Index y = first / shape.width % shape.height;
     for (Index row = 0; row < patches.rows; ++row) {
@@ -66,12 +55,12 @@ void convolve(const ConvShape& shape, ConstMatrix from, ConstMatrix filter, Cons
 
 // add(first pixel, end, sums) adds those pixels' terms to zeroed sums.
 template <class Add>
-Floats sum_over_pixels(Index pixels, Index rows, Index cols, int threads, const Add& add) {
+RowMajorFloats sum_over_pixels(Index pixels, Index rows, Index cols, int threads, const Add& add) {
   const Index size = round_up(ceil_div(pixels, kMostParts), kPatchRows);
-  std::vector<Floats> parts(ceil_div(pixels, size), Floats(rows, cols));
+  std::vector<RowMajorFloats> parts(ceil_div(pixels, size), RowMajorFloats::Zero(rows, cols));
   parallel_for(std::ssize(parts), size * rows * cols, threads,
-               [&](Index part) { add(part * size, std::min((part + 1) * size, pixels), parts[part].view()); });
-  for (std::size_t part = 1; part < parts.size(); ++part) as_eigen(parts[0].view()) += as_eigen(parts[part].view());
+               [&](Index part) { add(part * size, std::min((part + 1) * size, pixels), view_of(parts[part])); });
+  for (std::size_t part = 1; part < parts.size(); ++part) parts[0] += parts[part];
   return std::move(parts[0]);
 }
 
@@ -107,17 +96,17 @@ class CpuConvolver final : public Convolver {
 void run_on_cpu(const ConvForward& op, int threads) {
   require_fp32(op.x, op.y);
   const ConvShape& shape = op.shape;
-  Floats filter(shape.outputs, kTaps * shape.inputs);
+  RowMajorFloats filter(shape.outputs, kTaps * shape.inputs);
   for_each_weight(shape, [&](Index output, Index input, Index tap) {
-    *filter.view().at<float>(output, tap * shape.inputs + input) = *op.weight.at<float>(output, input * kTaps + tap);
+    filter(output, tap * shape.inputs + input) = *op.weight.at<float>(output, input * kTaps + tap);
   });
-  convolve(shape, op.x, filter.view(), op.bias, shape.relu, op.y, threads);
+  convolve(shape, op.x, view_of(filter), op.bias, shape.relu, op.y, threads);
 }
 
 void run_on_cpu(const ConvBackward& op, int threads) {
   require_fp32(op.x, op.dz);
   const ConvShape& shape = op.shape;
-  Floats d_filter = sum_over_pixels(
+  const RowMajorFloats d_filter = sum_over_pixels(
       shape.pixels(), shape.outputs, kTaps * shape.inputs, threads, [&](Index begin, Index end, Matrix sums) {
         for_each_patches(shape, op.x, begin, end, [&](Index pixel, ConstMatrix patches) {
           const ConstMatrix dz = op.dz.row_range(pixel, patches.rows);
@@ -125,20 +114,19 @@ void run_on_cpu(const ConvBackward& op, int threads) {
         });
       });
 
-  // The input's gradient is a convolution too, with the window turned round and the channels swapped.
-  Floats turned(shape.inputs, kTaps * shape.outputs);
+  // The input's gradient is a convolution too, with the window flipped and the channels swapped.
+  RowMajorFloats flipped(shape.inputs, kTaps * shape.outputs);
   for_each_weight(shape, [&](Index output, Index input, Index tap) {
     float& gradient = *op.d_weight.at<float>(output, input * kTaps + tap);
-    gradient = (op.accumulate ? gradient : 0) + *d_filter.view().at<float>(output, tap * shape.inputs + input);
-    *turned.view().at<float>(input, (kTaps - 1 - tap) * shape.outputs + output) =
-        *op.weight.at<float>(output, input * kTaps + tap);
+    gradient = (op.accumulate ? gradient : 0) + d_filter(output, tap * shape.inputs + input);
+    flipped(input, (kTaps - 1 - tap) * shape.outputs + output) = *op.weight.at<float>(output, input * kTaps + tap);
   });
-  if (op.dx.present()) convolve(shape, op.dz, turned.view(), {}, false, op.dx, threads);
+  if (op.dx.present()) convolve(shape, op.dz, view_of(flipped), {}, false, op.dx, threads);
 }
 
 void run_on_cpu(const BiasReluBackward& op, int threads) {
   require_fp32(op.dy);
-  Floats total = sum_over_pixels(op.dy.rows, 1, op.dy.cols, threads, [&](Index begin, Index end, Matrix sums) {
+  RowMajorFloats total = sum_over_pixels(op.dy.rows, 1, op.dy.cols, threads, [&](Index begin, Index end, Matrix sums) {
     for (Index row = begin; row < end; ++row) {
       const float* gradient = op.dy.at<float>(row);
       if (op.y.present()) {
@@ -152,8 +140,8 @@ void run_on_cpu(const BiasReluBackward& op, int threads) {
       row_of(sums, 0) += row_of(op.y.present() ? ConstMatrix(op.dz) : op.dy, row);
     }
   });
-  if (op.accumulate) row_of(total.view(), 0) += row_of(op.d_bias, 0);
-  row_of(op.d_bias, 0) = row_of(total.view(), 0);
+  if (op.accumulate) row_of(view_of(total), 0) += row_of(op.d_bias, 0);
+  row_of(op.d_bias, 0) = row_of(view_of(total), 0);
 }
 
 std::unique_ptr<Convolver> make_convolver(Stream& stream, [[maybe_unused]] bool only_cudnn) {

@@ -6,7 +6,7 @@
 #include "kernels/conv/cudnn_plan.hpp"
 #include "kernels/conv/kernels_cuda.hpp"
 #include "kernels/runtime/carver.hpp"
-#include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,9 +19,9 @@ CudnnPlan needed_plan(cudnnHandle_t handle, const ConvShape& shape, CudnnPass pa
   if (plan) return std::move(*plan);
   throw std::runtime_error(
       fmt::format("cuDNN has no repeatable {} convolution from {} to {} channels on {} x {} x {} pixels; try another "
-                  "--precision, or "
-                  "--accumulate for fewer images at a time",
-                  name_of(shape.precision), shape.inputs, shape.outputs, shape.images, shape.height, shape.width));
+                  "{}, or {} for fewer images at a time",
+                  name_of(shape.precision), shape.inputs, shape.outputs, shape.images, shape.height, shape.width,
+                  setting::kPrecision, setting::kAccumulate));
 }
 
 // Finding these takes milliseconds or more, so it is done once for each shape.
@@ -56,21 +56,18 @@ struct Scratch {
 
 class CudaConvolver final : public Convolver {
  public:
-  CudaConvolver(CudaStream& stream, bool only_cudnn) : stream_(stream), only_cudnn_(only_cudnn) {
-    check_cudnn(cudnnCreate(OutHandle(handle_)), "starting");
-    check_cudnn(cudnnSetStream(handle_.get(), stream.native()), "choosing a stream");
-  }
+  CudaConvolver(CudaStream& stream, bool only_cudnn)
+      : stream_(stream), only_cudnn_(only_cudnn), handle_(open_cudnn(stream)) {}
 
   std::size_t scratch_bytes(const ConvShape& shape) override {
-    return by_hand(shape) ? 0 : carved_bytes<Scratch>(shape, plans_for(shape));
+    return uses_thin_kernels(shape) ? 0 : carved_bytes<Scratch>(shape, plans_for(shape));
   }
 
   void forward(const ConvForward& op) override {
     op.validate();
-    if (by_hand(op.shape)) return conv::thin_forward(op, stream_);
+    if (uses_thin_kernels(op.shape)) return conv::thin_forward(op, stream_);
     const Plans& plans = plans_for(op.shape);
-    Carver memory(op.scratch);
-    const Scratch scratch(memory, op.shape, plans);
+    const auto scratch = carve<Scratch>(op.scratch, op.shape, plans);
     conv::transpose_rows(op.weight, op.shape.inputs, scratch.filter, false, stream_);
     if (plans.fused) plans.fused->run({op.x.data, scratch.filter.data, op.y.data, op.bias.data}, scratch.workspace);
     if (!plans.plain) return;
@@ -80,10 +77,9 @@ class CudaConvolver final : public Convolver {
 
   void backward(const ConvBackward& op) override {
     op.validate();
-    if (by_hand(op.shape)) return conv::thin_backward(op, stream_);
+    if (uses_thin_kernels(op.shape)) return conv::thin_backward(op, stream_);
     const Plans& plans = plans_for(op.shape);
-    Carver memory(op.scratch);
-    const Scratch scratch(memory, op.shape, plans);
+    const auto scratch = carve<Scratch>(op.scratch, op.shape, plans);
     plans.d_weight.run({op.x.data, scratch.filter.data, op.dz.data}, scratch.workspace);
     conv::transpose_rows(scratch.filter, kTaps, op.d_weight, op.accumulate, stream_);
     if (!op.dx.present()) return;
@@ -92,14 +88,14 @@ class CudaConvolver final : public Convolver {
   }
 
  private:
-  bool by_hand(const ConvShape& shape) const { return !only_cudnn_ && conv::is_thin(shape); }
+  bool uses_thin_kernels(const ConvShape& shape) const { return !only_cudnn_ && conv::is_thin(shape); }
   const Plans& plans_for(const ConvShape& shape) {
     return plans_.try_emplace(shape, handle_.get(), shape).first->second;
   }
 
   CudaStream& stream_;
   bool only_cudnn_;
-  Handle<cudnnHandle_t, cudnnDestroy> handle_;
+  CudnnHandle handle_;
   std::map<ConvShape, Plans> plans_;
 };
 

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "kernels/conv/conv.hpp"
-#include "kernels/runtime/cuda_cudnn.hpp"
-#include "kernels/runtime/handle.hpp"
+#include "kernels/runtime/cuda/cudnn.hpp"
 
 namespace lockstep::conv {
 

@@ -12,7 +12,7 @@
 #include "kernels/conv/kernels_cuda.hpp"
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/runtime/carver.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep::conv {
 namespace {
@@ -151,7 +151,7 @@ __global__ void __launch_bounds__(kBlockThreads) contract_kernel(Geometry geomet
     float sum = sums[2];
 #pragma unroll
     for (int apart = 1; apart < kWarpThreads; apart *= 2) {
-      if (apart < geometry.lanes) sum += __shfl_xor_sync(0xffffffffU, sum, apart);
+      if (apart < geometry.lanes) sum += __shfl_xor_sync(kAllLanes, sum, apart);
     }
     if (line > 0 && threadIdx.x == 0 && walk.inside(y - 1, 0))
       store(pass.to, walk.pixel(y - 1), 0, pass.finish(sum + bias));

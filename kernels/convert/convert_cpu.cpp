@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "kernels/convert/convert.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 namespace {

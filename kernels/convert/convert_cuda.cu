@@ -1,5 +1,5 @@
 #include "kernels/convert/convert.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 

@@ -1,5 +1,5 @@
 #include "kernels/dropout/dropout.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 

@@ -1,5 +1,5 @@
 #include "kernels/gather/gather.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 

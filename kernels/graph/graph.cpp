@@ -21,16 +21,16 @@ class RecordingStream final : public Stream {
     call([=] { std::memset(to, 0, bytes); });
   }
   void check() override {}
-  void record(Event& /*event*/) override { refuse(); }
-  void wait(const Event& /*event*/) override { refuse(); }
-  void synchronize() override { refuse(); }
+  void record(Event& /*event*/) override { forbid(); }
+  void wait(const Event& /*event*/) override { forbid(); }
+  void synchronize() override { forbid(); }
 
   void run() const {
     for (const std::function<void()>& each : calls_) each();
   }
 
  private:
-  static void refuse() { require(false, "a graph's work neither waits nor uses events"); }
+  static void forbid() { require(false, "a graph's work neither waits nor uses events"); }
 
   const DeviceInfo& info_;
   std::vector<std::function<void()>> calls_;

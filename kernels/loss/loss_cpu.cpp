@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "kernels/loss/loss.hpp"
-#include "kernels/reduce/sum_cpu.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 

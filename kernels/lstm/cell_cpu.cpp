@@ -1,7 +1,7 @@
 #include <array>
 
 #include "kernels/lstm/cell.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 namespace {

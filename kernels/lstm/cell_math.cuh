@@ -1,7 +1,7 @@
 // One LSTM cell's backward pass, which the stepwise and the fused kernels share.
 #pragma once
 
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 

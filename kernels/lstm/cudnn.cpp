@@ -1,23 +1,16 @@
 // cuDNN is called once a layer, not once for the stack: a multi-layer call yields all its gradients at the end, which
 // would leave the exchange nothing to overlap with.
-#include "kernels/lstm/cudnn.hpp"
-
-#include <cudnn.h>
 #include <fmt/format.h>
 
 #include <array>
 
 #include "kernels/convert/convert.hpp"
+#include "kernels/lstm/implementations.hpp"
 #include "kernels/runtime/carver.hpp"
-#include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/cuda/cudnn.hpp"
 
 namespace lockstep {
 namespace {
-
-void check_cudnn(cudnnStatus_t status, const char* doing) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  throw std::runtime_error(fmt::format("cuDNN, {}: {}", doing, cudnnGetErrorString(status)));
-}
 
 using TensorDescriptor = Handle<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 using SequenceDescriptor = Handle<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
@@ -28,9 +21,8 @@ class CudnnLstm final : public LstmKernel {
       : shape_(shape),
         stream_(stream),
         dtype_(operand_type(shape.precision)),
-        cudnn_type_(dtype_ == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT) {
-    check_cudnn(cudnnCreate(OutHandle(handle_)), "starting");
-    check_cudnn(cudnnSetStream(handle_.get(), stream.native()), "choosing a stream");
+        cudnn_type_(dtype_ == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT),
+        handle_(open_cudnn(stream)) {
     check_cudnn(cudnnCreateRNNDescriptor(OutHandle(rnn_)), "creating a descriptor");
     check_cudnn(cudnnCreateRNNDataDescriptor(OutHandle(x_)), "creating a descriptor");
     check_cudnn(cudnnCreateRNNDataDescriptor(OutHandle(y_)), "creating a descriptor");
@@ -60,8 +52,7 @@ class CudnnLstm final : public LstmKernel {
 
   void forward(const LstmForward& op) override {
     describe(op.layout.host);
-    Carver memory(op.saved);
-    const Saved saved(memory, *this);
+    const auto saved = carve<Saved>(op.saved, *this);
     for_each_tensor(op.weights, saved.weights,
                     [&](ConstMatrix ours, Matrix theirs) { launch(Convert{.from = ours, .to = theirs}, stream_); });
     check_cudnn(
@@ -74,10 +65,8 @@ class CudnnLstm final : public LstmKernel {
   void backward(const LstmBackward& op) override {
     const LstmForward& pass = op.pass;
     describe(pass.layout.host);
-    Carver saved_memory(pass.saved);
-    Carver scratch_memory(pass.scratch);
-    const Saved saved(saved_memory, *this);
-    const BackwardScratch scratch(scratch_memory, *this, pass.layout.host);
+    const auto saved = carve<Saved>(pass.saved, *this);
+    const auto scratch = carve<BackwardScratch>(pass.scratch, *this, pass.layout.host);
 
     const int* lengths = pass.layout.device.lengths;
     check_cudnn(cudnnRNNBackwardData_v8(handle_.get(), rnn_.get(), lengths, y_.get(), pass.y.data, op.dy.data, x_.get(),
@@ -164,7 +153,7 @@ class CudnnLstm final : public LstmKernel {
   CudaStream& stream_;
   DType dtype_;
   cudnnDataType_t cudnn_type_;
-  Handle<cudnnHandle_t, cudnnDestroy> handle_;
+  CudnnHandle handle_;
   Handle<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor> rnn_;
   SequenceDescriptor x_;
   SequenceDescriptor y_;

@@ -2,12 +2,11 @@
 //
 // Whatever does not depend on the step before is hoisted into one large product over all tokens. On a CPU that leaves
 // little to gain. On a GPU the loop is bound by launches: two a step, each a few microseconds of work.
-#include "kernels/lstm/stepwise.hpp"
-
 #include <algorithm>
 
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/lstm/cell.hpp"
+#include "kernels/lstm/implementations.hpp"
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/runtime/carver.hpp"
 
@@ -76,8 +75,7 @@ class StepwiseLstm final : public LstmKernel {
   }
 
   void forward(const LstmForward& op) override {
-    Carver memory(op.saved);
-    const Saved saved(memory, shape_, op.layout.host);
+    const auto saved = carve<Saved>(op.saved, shape_, op.layout.host);
     multiply({.a = op.x, .b = op.weights.input, .transpose_b = true, .c = saved.gates, .bias = op.weights.input_bias});
 
     for (int direction = 0; direction < shape_.directions; ++direction) {
@@ -103,10 +101,8 @@ class StepwiseLstm final : public LstmKernel {
 
   void backward(const LstmBackward& op) override {
     const LstmForward& pass = op.pass;
-    Carver saved_memory(pass.saved);
-    Carver scratch_memory(pass.scratch);
-    const Saved saved(saved_memory, shape_, pass.layout.host);
-    const BackwardScratch scratch(scratch_memory, shape_, pass.layout.host);
+    const auto saved = carve<Saved>(pass.saved, shape_, pass.layout.host);
+    const auto scratch = carve<BackwardScratch>(pass.scratch, shape_, pass.layout.host);
     launch(PreviousHidden{pass.layout, shape_.directions, pass.y, scratch.previous_hidden}, stream_);
 
     for (int direction = 0; direction < shape_.directions; ++direction) {

@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "kernels/lstm/cudnn.hpp"
-#include "kernels/lstm/fused/fused.hpp"
-#include "kernels/lstm/stepwise.hpp"
-#include "kernels/runtime/launch.hpp"
+#include "kernels/lstm/implementations.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
@@ -19,8 +17,11 @@ std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, co
   if constexpr (kCudaBuilt) {
     if (limits.kind == DeviceKind::cuda) {
       if (variant == LstmVariant::cudnn) return why_cudnn_unsupported(shape);
-      return variant == LstmVariant::persistent ? why_persistent_unsupported(shape, limits)
-                                                : why_cluster_unsupported(shape, limits);
+      const bool cluster = variant == LstmVariant::cluster;
+      if (cluster && limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
+      if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
+      if (shape.precision != Precision::bf16) return fmt::format("needs {} bf16", setting::kPrecision);
+      return cluster ? why_cluster_does_not_fit(shape, limits) : why_persistent_does_not_fit(shape, limits);
     }
   }
   return "needs a GPU";
@@ -28,20 +29,20 @@ std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, co
 
 LstmChoice choose_lstm_variant(std::optional<LstmVariant> wanted, const LstmShape& shape, const DeviceInfo& limits) {
   if (wanted) {
-    const std::string refusal = why_lstm_unsupported(*wanted, shape, limits);
-    if (refusal.empty()) return {*wanted};
-    throw InputError(fmt::format("--lstm-kernel {} {}; leave the flag out to get the fastest kernel that fits",
-                                 name_of(*wanted), refusal));
+    const std::string obstacle = why_lstm_unsupported(*wanted, shape, limits);
+    if (obstacle.empty()) return {*wanted};
+    throw InputError(fmt::format("{} {} {}; leave the flag out to get the fastest kernel that fits",
+                                 setting::kLstmKernel, name_of(*wanted), obstacle));
   }
   if (limits.kind == DeviceKind::cpu) return {LstmVariant::stepwise, "the others need a GPU"};
 
   LstmChoice choice;
   for (auto variant = kLstmVariants.rbegin(); variant != kLstmVariants.rend(); ++variant) {
     choice.variant = *variant;
-    const std::string refusal = why_lstm_unsupported(*variant, shape, limits);
-    if (refusal.empty()) break;
+    const std::string obstacle = why_lstm_unsupported(*variant, shape, limits);
+    if (obstacle.empty()) break;
     choice.why_not_faster +=
-        fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(*variant), refusal);
+        fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(*variant), obstacle);
   }
   return choice;
 }
@@ -53,8 +54,8 @@ std::unique_ptr<LstmKernel> make_lstm_kernel(LstmVariant variant, const LstmShap
   if constexpr (kCudaBuilt) {
     switch (variant) {
       case LstmVariant::cudnn: return make_cudnn_lstm(shape, as_cuda(stream));
-      case LstmVariant::persistent: return make_fused_lstm(shape, make_persistent_recurrence(shape, limits), stream);
-      case LstmVariant::cluster: return make_fused_lstm(shape, make_cluster_recurrence(shape, limits), stream);
+      case LstmVariant::persistent: return make_persistent_lstm(shape, limits, as_cuda(stream));
+      case LstmVariant::cluster: return make_cluster_lstm(shape, limits, as_cuda(stream));
       case LstmVariant::stepwise: break;
     }
   }

@@ -4,7 +4,7 @@
 #include "kernels/mlp/fused_passes.hpp"
 #include "kernels/mlp/fused_steps.hpp"
 #include "kernels/runtime/carver.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 namespace {
@@ -15,7 +15,6 @@ using mlp::kSide;
 struct Block {
   static constexpr int kSize = mlp::kBlockSize;
   static constexpr int kLanes = mlp::kLanes;
-  static constexpr unsigned kAllLanes = 0xffffffffU;
 
   __device__ static int thread() { return threadIdx.x; }
   __device__ static unsigned now() { return static_cast<unsigned>(clock()); }
@@ -38,7 +37,7 @@ struct Block {
   // Adds the tiles of `sharers` neighbours, and returns row thread % 4 of the sum. In the
   // first two rounds a thread gives away half of its rows, which takes far fewer shuffles than adding all of them.
   __device__ static Four add_shares(const mlp::Tile& sums, int sharers) {
-    const auto trade = [&](const Four& low, const Four& high, int apart) {
+    const auto swap_and_add = [&](const Four& low, const Four& high, int apart) {
       const bool keeps_high = (thread() & apart) != 0;
       Four kept;
       for (int i = 0; i < kSide; ++i) {
@@ -46,7 +45,8 @@ struct Block {
       }
       return kept;
     };
-    Four row = trade(trade(sums.rows[0], sums.rows[1], 1), trade(sums.rows[2], sums.rows[3], 1), 2);
+    Four row =
+        swap_and_add(swap_and_add(sums.rows[0], sums.rows[1], 1), swap_and_add(sums.rows[2], sums.rows[3], 1), 2);
 #pragma unroll
     for (int apart = kSide; apart < kLanes; apart *= 2) {
       if (apart >= sharers) break;

@@ -1,5 +1,5 @@
 #include "kernels/mlp/staged.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 

@@ -1,7 +1,7 @@
 #include <atomic>
 
 #include "kernels/optimizer/optimizer.hpp"
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,5 +1,5 @@
 #include "kernels/optimizer/optimizer.hpp"
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 
 namespace lockstep {
 namespace {

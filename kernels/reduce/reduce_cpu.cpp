@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "kernels/reduce/reduce.hpp"
-#include "kernels/reduce/sum_cpu.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
 

@@ -33,7 +33,14 @@ class Carver {
   std::size_t used_ = 0;
 };
 
-// The bytes that `Layout`'s constructor takes from a Carver.
+// A layout is a struct whose constructor takes a Carver, and then these arguments. This places one in `memory`.
+template <class Layout, class... Arguments>
+Layout carve(std::span<std::byte> memory, const Arguments&... arguments) {
+  Carver carver(memory);
+  return Layout(carver, arguments...);
+}
+
+// The bytes that a layout needs.
 template <class Layout, class... Arguments>
 std::size_t carved_bytes(const Arguments&... arguments) {
   Carver counter;

@@ -70,6 +70,12 @@ class MemorySource : public Immovable {
   virtual void release(std::byte* memory) noexcept = 0;
 };
 
+struct ReleaseTo {
+  MemorySource* source;
+  void operator()(std::byte* memory) const noexcept { source->release(memory); }
+};
+using OwnedMemory = std::unique_ptr<std::byte, ReleaseTo>;
+
 enum class StreamRole { compute, copy, exchange };
 
 // Events that only order work are cheaper to record than those that time it.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 #include "kernels/sequence/packing.hpp"
 
 namespace lockstep {

@@ -4,8 +4,13 @@
 #include <limits>
 
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
+
+void reject_batch(const char* reason) {
+  throw InputError(fmt::format("a batch {}; lower {}", reason, setting::kBatch));
+}
 
 Packing::Packing(std::span<const Sample> samples) {
   require(!samples.empty(), "a batch has a sequence");
@@ -19,9 +24,7 @@ Packing::Packing(std::span<const Sample> samples) {
     lengths_.push_back(sample.length);
     tokens += sample.length;
   }
-  if (tokens > std::numeric_limits<int>::max()) {
-    throw InputError("a batch holds over 2^31 time steps; lower --batch");
-  }
+  if (tokens > std::numeric_limits<int>::max()) reject_batch("holds over 2^31 time steps");
 
   offsets_.push_back(0);
   int running = static_cast<int>(lengths_.size());

@@ -53,6 +53,9 @@ struct Sample {
   int length = 0;
 };
 
+// Throws the InputError for a batch that is too large. It is out of line because nvcc cannot compile fmt.
+[[noreturn]] void reject_batch(const char* reason);
+
 // Sorts samples that come in any order, and owns the host's index arrays.
 class Packing {
  public:

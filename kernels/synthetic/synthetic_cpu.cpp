@@ -1,4 +1,4 @@
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 #include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
 

@@ -1,4 +1,4 @@
-#include "kernels/runtime/cpu_math.hpp"
+#include "kernels/runtime/cpu/math.hpp"
 #include "kernels/waves/waves.hpp"
 
 namespace lockstep {

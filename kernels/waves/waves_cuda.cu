@@ -1,4 +1,4 @@
-#include "kernels/runtime/elementwise.cuh"
+#include "kernels/runtime/cuda/elementwise.cuh"
 #include "kernels/waves/waves.hpp"
 
 namespace lockstep {

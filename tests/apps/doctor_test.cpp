@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "apps/doctor/json.hpp"
 #include "apps/doctor/text.hpp"
+#include "engine/doctor/json.hpp"
 #include "engine/doctor/measure_gpus.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "tests/support/files.hpp"
@@ -149,7 +149,7 @@ TEST_F(Doctor, SeesTwoRanksOnOneCore) {
   }
   EXPECT_THAT(names_with(Status::problem), ElementsAre("binding", "sharing"));
   EXPECT_THAT(text_report(judge(machine_), 2), HasSubstr("2 ranks on 1 CPU"));
-  EXPECT_THAT(complaint().remedy, HasSubstr("--bind-to none"));
+  EXPECT_THAT(text_report({complaint()}, 2), HasSubstr("--bind-to"));
 }
 
 TEST_F(Doctor, SeesOtherFaultsOneAtATime) {

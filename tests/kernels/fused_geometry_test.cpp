@@ -67,14 +67,14 @@ TEST(FusedGeometry, WavesDealEveryTileOnceAndFitTheGpu) {
   }
 }
 
-TEST(Ladder, TheCpuHasOnlyStepwise) {
+TEST(LstmVariants, TheCpuHasOnlyStepwise) {
   const LstmShape shape{8, 8};
   EXPECT_EQ(choose_lstm_variant(std::nullopt, shape, {}).variant, LstmVariant::stepwise);
   EXPECT_THAT(input_error_of([&] { choose_lstm_variant(LstmVariant::cudnn, shape, {}); }),
               HasSubstr("cudnn needs a GPU"));
 }
 
-TEST(Ladder, FallsBackByDeviceShapeAndPrecision) {
+TEST(LstmVariants, FallBackByDeviceShapeAndPrecision) {
   if (!kCudaBuilt) GTEST_SKIP() << "this build has no CUDA";
   const DeviceInfo ampere{.kind = DeviceKind::cuda,
                           .compute_capability = 86,
@@ -88,7 +88,7 @@ TEST(Ladder, FallsBackByDeviceShapeAndPrecision) {
   EXPECT_EQ(usual.why_not_faster, "cluster needs a Hopper GPU (sm_90)");
   const LstmChoice fp32 = choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, ampere);
   EXPECT_EQ(fp32.variant, LstmVariant::cudnn);
-  EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent needs --precision bf16"));
+  EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent needs ⟨precision⟩ bf16"));
   EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, turing).variant, LstmVariant::cudnn);
   EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).variant,
             LstmVariant::stepwise);

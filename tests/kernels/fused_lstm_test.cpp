@@ -27,7 +27,8 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
       limits_.multiprocessors = std::min(limits_.multiprocessors, 46);
       limits_.shared_memory_per_block = std::min<std::size_t>(limits_.shared_memory_per_block, std::size_t{99} * 1024);
     }
-    if (const std::string why = cases::refusal(lstm_, spec(GetParam().variant, {})); !why.empty()) GTEST_SKIP() << why;
+    if (const std::string why = cases::why_unsupported(lstm_, spec(GetParam().variant, {})); !why.empty())
+      GTEST_SKIP() << why;
   }
 
   cases::CaseSpec spec(const char* variant, const Sizes& sizes) const {
@@ -44,7 +45,7 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
     for (const auto& each : ours) EXPECT_LE(each.error, each.tolerance) << each.tensor;
     EXPECT_TRUE(cases::identical(*results, *fused.run())) << "a second run gave other bits";
 
-    if (const std::string why = cases::refusal(lstm_, spec("cudnn", sizes)); !why.empty())
+    if (const std::string why = cases::why_unsupported(lstm_, spec("cudnn", sizes)); !why.empty())
       GTEST_SKIP() << "cudnn " << why;
     cases::Case library(lstm_, spec("cudnn", sizes), *device_, *stream_);
     const auto theirs = library.compare(*library.run(), *expected);
@@ -96,7 +97,7 @@ TEST_P(FusedLstm, InterleavedTilesAreRight) {
   for (const auto& [multiprocessors, hidden] : {std::pair{6, 70}, {16, 512}, {20, 620}}) {
     limits_.multiprocessors = multiprocessors;
     const Sizes sizes{.batch = 20, .lengths = LengthPattern::random, .max_length = 9, .inputs = 256, .hidden = hidden};
-    if (!cases::refusal(lstm_, spec(GetParam().variant, sizes)).empty()) continue;
+    if (!cases::why_unsupported(lstm_, spec(GetParam().variant, sizes)).empty()) continue;
     cases::Case fused(lstm_, spec(GetParam().variant, sizes), *device_, *stream_);
     for (const auto& each : fused.compare(*fused.run(), *fused.expected()))
       EXPECT_LE(each.error, each.tolerance) << each.tensor;
@@ -105,7 +106,7 @@ TEST_P(FusedLstm, InterleavedTilesAreRight) {
 
 TEST_P(FusedLstm, TheWidestLayerItAcceptsIsRight) {
   Sizes sizes{.batch = 40, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 2048};
-  while (!cases::refusal(lstm_, spec(GetParam().variant, sizes)).empty()) sizes.hidden -= 32;
+  while (!cases::why_unsupported(lstm_, spec(GetParam().variant, sizes)).empty()) sizes.hidden -= 32;
   EXPECT_GE(sizes.hidden, 512);
   expect_as_close_as_cudnn(sizes);
 }

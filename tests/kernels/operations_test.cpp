@@ -100,7 +100,8 @@ std::vector<Subject> subjects(DeviceKind device) {
     for (const std::string& version : operation.versions) {
       const bool fused = version == "persistent" || version == "cluster";
       for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
-        if (device == DeviceKind::cpu && !cases::refusal(operation, {version, precision, {}, cpu}).empty()) continue;
+        if (device == DeviceKind::cpu && !cases::why_unsupported(operation, {version, precision, {}, cpu}).empty())
+          continue;
         if ((precision == Precision::tf32 && !multiplies) || (fused && precision != Precision::bf16)) continue;
         if (operation.sized_by == cases::SizedBy::widths && precision != Precision::fp32) continue;
         all.push_back({device, operation, version, precision});
@@ -124,13 +125,13 @@ class Operations : public DeviceTest, public ::testing::WithParamInterface<Subje
 
 TEST_P(Operations, MatchFloat64AndFiniteDifferences) {
   const Subject& subject = GetParam();
-  std::string refusal;
+  std::string obstacle;
   int served = 0;
   for (const Sizes& sizes : test_sizes(subject.operation.sized_by)) {
     SCOPED_TRACE(fmt::format("batch {}, hidden {}, channels {}", sizes.batch, sizes.hidden, sizes.channels));
     const cases::CaseSpec spec{subject.version, subject.precision, sizes, device_->info()};
-    refusal = cases::refusal(subject.operation, spec);
-    if (!refusal.empty()) continue;
+    obstacle = cases::why_unsupported(subject.operation, spec);
+    if (!obstacle.empty()) continue;
     ++served;
 
     cases::Case problem(subject.operation, spec, *device_, *stream_);
@@ -143,7 +144,7 @@ TEST_P(Operations, MatchFloat64AndFiniteDifferences) {
     }
     EXPECT_TRUE(cases::identical(*results, *problem.run())) << "a second run gave other bits";
   }
-  if (served == 0) GTEST_SKIP() << refusal;
+  if (served == 0) GTEST_SKIP() << obstacle;
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Operations, ::testing::ValuesIn(subjects(DeviceKind::cpu)), name_of_subject);

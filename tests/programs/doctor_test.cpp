@@ -13,6 +13,7 @@ TEST_F(DoctorProgram, MeasuresALinkThatCanBeRehearsed) {
   const nlohmann::json report = run_for_json("lockstep doctor --device cpu", 2);
   ASSERT_EQ(report["ranks"].size(), 2U);
   EXPECT_GT(report["ranks"][1]["cpu"]["clock_ghz"], 0);
+  EXPECT_THAT(report.dump(), ::testing::HasSubstr("\"--device cpu was given\""));
   const nlohmann::json& allreduce = report["allreduce"];
   const double measured_ms = allreduce["bytes_ms"];
   EXPECT_NEAR(parse_link(allreduce["link"]).allreduce_ms(allreduce["bytes"], 2), measured_ms, 0.01 * measured_ms);

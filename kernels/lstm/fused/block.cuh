@@ -6,11 +6,14 @@
 #pragma once
 
 #include "kernels/lstm/fused/fused.hpp"
-#include "kernels/lstm/fused/tensor_cores.cuh"
+#include "kernels/tensor_cores/tensor_cores.cuh"
 
 namespace lockstep::fused {
 
-constexpr unsigned kAllLanes = 0xffffffffU;
+// In the recurrent product the weights are operand A and stay in registers. B is the eight sequences of a tile.
+using tensor_cores::load_operand;
+using tensor_cores::multiply_add;
+constexpr int kOperandBytes = 32 * kTileSequences * 2;  // what one load of B reads
 
 __device__ inline int lane_id() { return threadIdx.x % kWarpThreads; }
 __device__ inline int warp_id() { return threadIdx.x / kWarpThreads; }
@@ -18,10 +21,6 @@ __device__ inline int warp_id() { return threadIdx.x / kWarpThreads; }
 __device__ inline bool is_product_warp() { return __shfl_sync(kAllLanes, threadIdx.x, 0) < kProductThreads; }
 __device__ inline int cell_thread() { return threadIdx.x - kProductThreads; }
 __device__ inline int direction_of(const Wave& wave) { return wave.first_direction + blockIdx.z; }
-
-__device__ inline unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
 
 // One instruction each. Their error, 2^-11, is a quarter of what rounding h to bf16 adds anyway.
 __device__ inline float fast_tanh(float value) {

@@ -1,6 +1,4 @@
 // The `cluster` variant: blocks trade through distributed shared memory.
-#include <string>
-
 #include "kernels/lstm/fused/cluster_exchange.cuh"
 #include "kernels/lstm/fused/kernel_pair.cuh"
 
@@ -44,9 +42,7 @@ class ClusterRecurrence final : public Recurrence {
 }  // namespace
 }  // namespace fused
 
-std::string why_cluster_unsupported(const LstmShape& shape, const DeviceInfo& limits) {
-  if (limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
-  if (shape.precision != Precision::bf16) return "needs --precision bf16";
+std::string why_cluster_does_not_fit(const LstmShape& shape, const DeviceInfo& limits) {
   constexpr int kLargest = fused::kLargestCluster * fused::kBlockUnits;
   if (shape.hidden > kLargest) {
     return "holds at most " + std::to_string(kLargest) + " hidden units, not " + std::to_string(shape.hidden);
@@ -56,8 +52,9 @@ std::string why_cluster_unsupported(const LstmShape& shape, const DeviceInfo& li
   return "finds no room on this GPU for a cluster of " + std::to_string(geometry.blocks()) + " blocks";
 }
 
-std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits) {
-  return std::make_unique<fused::ClusterRecurrence>(fused::geometry_of(shape), limits);
+std::unique_ptr<LstmKernel> make_cluster_lstm(const LstmShape& shape, const DeviceInfo& limits, CudaStream& stream) {
+  return fused::make_layer(shape, std::make_unique<fused::ClusterRecurrence>(fused::geometry_of(shape), limits),
+                           stream);
 }
 
 }  // namespace lockstep

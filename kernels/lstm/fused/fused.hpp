@@ -3,12 +3,9 @@
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
+#include "kernels/lstm/implementations.hpp"
 
-namespace lockstep {
-
-class CudaStream;
-
-namespace fused {
+namespace lockstep::fused {
 
 struct RecurrenceArguments {
   Geometry geometry;
@@ -36,18 +33,8 @@ class Recurrence : public Immovable {
   virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
 };
 
-}  // namespace fused
+// Adds the large matrix products that make a recurrence into a layer.
+std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence,
+                                       CudaStream& stream);
 
-// sm_80 and later: h travels through the L2 cache.
-std::string why_persistent_unsupported(const LstmShape& shape, const DeviceInfo& limits);
-std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits);
-
-// Hopper: h is written straight into the other blocks' shared memory.
-std::string why_cluster_unsupported(const LstmShape& shape, const DeviceInfo& limits);
-std::unique_ptr<fused::Recurrence> make_cluster_recurrence(const LstmShape& shape, const DeviceInfo& limits);
-
-// Wraps a recurrence with the large matrix products that make it a layer.
-std::unique_ptr<LstmKernel> make_fused_lstm(const LstmShape& shape, std::unique_ptr<fused::Recurrence> recurrence,
-                                            Stream& stream);
-
-}  // namespace lockstep
+}  // namespace lockstep::fused

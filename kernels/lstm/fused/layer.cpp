@@ -4,9 +4,9 @@
 #include "kernels/lstm/fused/fused.hpp"
 #include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/runtime/carver.hpp"
+#include "kernels/runtime/cuda_stream.hpp"
 
-namespace lockstep {
-namespace fused {
+namespace lockstep::fused {
 namespace {
 
 // The sizes of one call.
@@ -77,8 +77,8 @@ struct BackwardScratch {
 
 class FusedLstm final : public LstmKernel {
  public:
-  FusedLstm(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence, CudaStream& cuda, Stream& stream)
-      : shape_(shape), recurrence_(std::move(recurrence)), cuda_(cuda), stream_(stream) {}
+  FusedLstm(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence, CudaStream& stream)
+      : shape_(shape), recurrence_(std::move(recurrence)), stream_(stream) {}
 
   LstmWorkspace workspace(const PackedLayout& layout) override {
     const Plan plan = plan_for(layout);
@@ -89,13 +89,11 @@ class FusedLstm final : public LstmKernel {
 
   void forward(const LstmForward& op) override {
     const Plan plan = plan_for(op.layout);
-    Carver saved_memory(op.saved);
-    Carver scratch_memory(op.scratch);
-    const Saved saved(saved_memory, plan);
-    const RecurrenceScratch scratch(scratch_memory, plan, Pass::forward);
+    const auto saved = carve<Saved>(op.saved, plan);
+    const auto scratch = carve<RecurrenceScratch>(op.scratch, plan, Pass::forward);
 
     if (saved.padded_x.present()) launch(Convert{.from = op.x, .to = saved.padded_x}, stream_);
-    interleave_gates(plan.geometry, op.weights.input, saved.input_weights, cuda_);
+    interleave_gates(plan.geometry, op.weights.input, saved.input_weights, stream_);
     multiply({.a = saved.x(op), .b = saved.input_weights, .transpose_b = true, .c = saved.gates});
     const Matrix padded_y = scratch.padded_y;
     recur(Pass::forward, plan, op, saved, scratch, {.y = padded_y.present() ? padded_y.data : op.y.data});
@@ -105,10 +103,8 @@ class FusedLstm final : public LstmKernel {
 
   void backward(const LstmBackward& op) override {
     const Plan plan = plan_for(op.pass.layout);
-    Carver saved_memory(op.pass.saved);
-    Carver scratch_memory(op.pass.scratch);
-    const Saved saved(saved_memory, plan);
-    const BackwardScratch scratch(scratch_memory, plan);
+    const auto saved = carve<Saved>(op.pass.saved, plan);
+    const auto scratch = carve<BackwardScratch>(op.pass.scratch, plan);
 
     const Matrix padded_dy = scratch.recurrence.padded_y;
     if (padded_dy.present())
@@ -126,7 +122,7 @@ class FusedLstm final : public LstmKernel {
     }
     multiply({.a = d_gates, .transpose_a = true, .b = saved.x(op.pass), .c = scratch.d_input_weights});
     restore_gradients(plan.geometry, {scratch.d_input_weights, scratch.d_recurrent_weights, scratch.bias_parts},
-                      op.gradients, op.accumulate, cuda_);
+                      op.gradients, op.accumulate, stream_);
 
     if (!op.dx.present()) return;
     multiply({.a = d_gates, .b = saved.input_weights, .c = scratch.padded_dx.present() ? scratch.padded_dx : op.dx});
@@ -141,7 +137,7 @@ class FusedLstm final : public LstmKernel {
 
   void recur(Pass pass, const Plan& plan, const LstmForward& op, const Saved& saved, const RecurrenceScratch& scratch,
              RecurrenceArguments arguments) {
-    arrange_fragments(plan.geometry, pass, op.weights.recurrent, scratch.fragments, cuda_);
+    arrange_fragments(plan.geometry, pass, op.weights.recurrent, scratch.fragments, stream_);
     arguments.geometry = plan.geometry;
     arguments.index = op.layout.device;
     arguments.fragments = scratch.fragments;
@@ -154,7 +150,7 @@ class FusedLstm final : public LstmKernel {
     for (const Wave& wave : plan.waves) {
       arguments.wave = wave;
       stream_.zero(scratch.mailboxes, recurrence_->mailbox_bytes(pass, wave));
-      recurrence_->run(pass, arguments, cuda_);
+      recurrence_->run(pass, arguments, stream_);
     }
   }
 
@@ -165,16 +161,14 @@ class FusedLstm final : public LstmKernel {
 
   LstmShape shape_;
   std::unique_ptr<Recurrence> recurrence_;
-  CudaStream& cuda_;
-  Stream& stream_;
+  CudaStream& stream_;
 };
 
 }  // namespace
-}  // namespace fused
 
-std::unique_ptr<LstmKernel> make_fused_lstm(const LstmShape& shape, std::unique_ptr<fused::Recurrence> recurrence,
-                                            Stream& stream) {
-  return std::make_unique<fused::FusedLstm>(shape, std::move(recurrence), as_cuda(stream), stream);
+std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence,
+                                       CudaStream& stream) {
+  return std::make_unique<FusedLstm>(shape, std::move(recurrence), stream);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::fused

@@ -1,6 +1,4 @@
 // The `persistent` variant: blocks trade through L2.
-#include <string>
-
 #include "kernels/lstm/fused/kernel_pair.cuh"
 #include "kernels/lstm/fused/l2_exchange.cuh"
 
@@ -36,9 +34,7 @@ class PersistentRecurrence final : public Recurrence {
 }  // namespace
 }  // namespace fused
 
-std::string why_persistent_unsupported(const LstmShape& shape, const DeviceInfo& limits) {
-  if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
-  if (shape.precision != Precision::bf16) return "needs --precision bf16";
+std::string why_persistent_does_not_fit(const LstmShape& shape, const DeviceInfo& limits) {
   const auto fits = [&](Index hidden) {
     const fused::Geometry geometry{static_cast<int>(hidden), shape.directions};
     return geometry.blocks() <= limits.multiprocessors &&
@@ -50,8 +46,9 @@ std::string why_persistent_unsupported(const LstmShape& shape, const DeviceInfo&
   return "holds at most " + std::to_string(largest) + " hidden units on this GPU, not " + std::to_string(shape.hidden);
 }
 
-std::unique_ptr<fused::Recurrence> make_persistent_recurrence(const LstmShape& shape, const DeviceInfo& limits) {
-  return std::make_unique<fused::PersistentRecurrence>(fused::geometry_of(shape), limits);
+std::unique_ptr<LstmKernel> make_persistent_lstm(const LstmShape& shape, const DeviceInfo& limits, CudaStream& stream) {
+  return fused::make_layer(shape, std::make_unique<fused::PersistentRecurrence>(fused::geometry_of(shape), limits),
+                           stream);
 }
 
 }  // namespace lockstep

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
-
-namespace lockstep {
-class CudaStream;
-}
+#include "kernels/runtime/launch.hpp"
 
 namespace lockstep::fused {
 

@@ -3,6 +3,8 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 #ifdef __SSE__
 #include <xmmintrin.h>
@@ -20,6 +22,10 @@ auto as_eigen(const BasicMatrix<Byte>& view) {
   using Mapped = typename BasicMatrix<Byte>::template Element<RowMajorFloats>;
   return Eigen::Map<Mapped, Eigen::Unaligned, Eigen::OuterStride<>>(view.template at<float>(), view.rows, view.cols,
                                                                     Eigen::OuterStride<>(view.stride));
+}
+
+inline Matrix view_of(RowMajorFloats& values) {
+  return {reinterpret_cast<std::byte*>(values.data()), DType::f32, values.rows(), values.cols()};
 }
 
 // `count` elements of one row, for elementwise arithmetic.
@@ -75,6 +81,14 @@ void parallel_for(Index total, Index cost, int threads, const Body& body) {
   parallel_slices(total, cost, threads, [&](Index first, Index count) {
     for (Index item = first; item < first + count; ++item) body(item);
   });
+}
+
+// The sum of term(0) to term(count - 1), which does not depend on the number of threads.
+template <class Term>
+double parallel_sum(Index count, Index cost, int threads, const Term& term) {
+  std::vector<double> terms(count);
+  parallel_for(count, cost, threads, [&](Index item) { terms[item] = term(item); });
+  return std::accumulate(terms.begin(), terms.end(), 0.0);
 }
 
 }  // namespace lockstep

@@ -14,6 +14,11 @@ namespace lockstep {
 constexpr int kBlockThreads = 256;
 constexpr int kWarpThreads = 32;
 constexpr int kQuad = 4;
+constexpr unsigned kAllLanes = 0xffffffffU;
+
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
 
 // The branch on dtype is the same for every thread, so it costs next to nothing beside the memory access.
 __device__ inline float load(ConstMatrix matrix, Index row, Index col) {

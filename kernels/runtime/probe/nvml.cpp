@@ -1,4 +1,4 @@
-#include "kernels/runtime/nvml.hpp"
+#include "kernels/runtime/probe/nvml.hpp"
 
 #include <array>
 

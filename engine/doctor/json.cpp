@@ -1,8 +1,7 @@
-#include "apps/doctor/json.hpp"
+#include "engine/doctor/json.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "apps/doctor/text.hpp"
 #include "kernels/runtime/build_config.hpp"
 
 template <class Value>

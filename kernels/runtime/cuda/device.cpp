@@ -1,11 +1,11 @@
 #include <cudnn.h>
 #include <fmt/format.h>
 
-#include <span>
-
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,19 +36,14 @@ std::string library_versions() {
 }
 
 DeviceInfo describe_gpu(int ordinal) {
-  cudaDeviceProp properties{};
-  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
-  std::string uuid;
-  for (const std::byte byte : std::as_bytes(std::span(properties.uuid.bytes))) {
-    uuid += fmt::format("{:02x}", std::to_integer<unsigned>(byte));
-  }
+  const GpuCard card = read_gpu_card(ordinal);
   return {.kind = DeviceKind::cuda,
-          .name = properties.name,
+          .name = card.name,
           .libraries = library_versions(),
-          .identity = uuid,
-          .compute_capability = properties.major * 10 + properties.minor,
-          .multiprocessors = properties.multiProcessorCount,
-          .shared_memory_per_block = properties.sharedMemPerBlockOptin};
+          .identity = card.identity,
+          .compute_capability = card.compute_capability,
+          .multiprocessors = card.multiprocessors,
+          .shared_memory_per_block = card.shared_memory_per_block};
 }
 
 class CudaDevice final : public Device {
@@ -73,10 +68,7 @@ class CudaDevice final : public Device {
 }  // namespace
 
 GpuCensus count_gpus() {
-  int driver_version = 0;
-  if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0) {
-    return {0, "no NVIDIA driver is installed"};
-  }
+  if (driver_cuda_version() == 0) return {0, "no NVIDIA driver is installed"};
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess) return {0, cudaGetErrorString(status)};
@@ -87,8 +79,8 @@ std::unique_ptr<Device> open_cuda_device(int ordinal) {
   auto device = std::make_unique<CudaDevice>(ordinal);
   // Otherwise cuBLAS would be the first to fail, with a message that does not name the cause.
   if (const DeviceInfo& gpu = device->info(); CUDART_VERSION >= 13000 && gpu.compute_capability < 75) {
-    throw InputError(fmt::format("{} (sm_{}) is too old for CUDA 13; build with a CUDA 12 toolkit, or use --device cpu",
-                                 gpu.name, gpu.compute_capability));
+    throw InputError(fmt::format("{} (sm_{}) is too old for CUDA 13; build with a CUDA 12 toolkit, or use {} cpu",
+                                 gpu.name, gpu.compute_capability, setting::kDevice));
   }
   device->attach_thread();
   return device;

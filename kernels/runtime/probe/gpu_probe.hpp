@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 namespace lockstep {
 
@@ -12,10 +11,11 @@ struct GpuCard {
   std::string pci_address;  // as sysfs spells it
   int compute_capability = 0;
   double memory_gib = 0;
+  int multiprocessors = 0;
+  std::size_t shared_memory_per_block = 0;
 };
 
-// By ordinal. Empty without a driver.
-std::vector<GpuCard> list_gpus();
+GpuCard read_gpu_card(int ordinal);
 
 // The newest CUDA that the driver serves, such as 13000 for 13.0. Zero without a driver.
 int driver_cuda_version();

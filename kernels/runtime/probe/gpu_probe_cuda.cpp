@@ -1,24 +1,21 @@
 #include <fmt/format.h>
 
 #include "kernels/runtime/cuda_stream.hpp"
-#include "kernels/runtime/gpu_probe.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 
 namespace lockstep {
 
-std::vector<GpuCard> list_gpus() {
-  std::vector<GpuCard> cards(count_gpus().count);
-  for (std::size_t ordinal = 0; ordinal < cards.size(); ++ordinal) {
-    cudaDeviceProp gpu{};
-    check_cuda(cudaGetDeviceProperties(&gpu, static_cast<int>(ordinal)), "reading a GPU's properties");
-    const std::span uuid(reinterpret_cast<const unsigned char*>(gpu.uuid.bytes), sizeof gpu.uuid.bytes);
-    cards[ordinal] = {
-        .name = gpu.name,
-        .identity = fmt::format("{:02x}", fmt::join(uuid, "")),
-        .pci_address = fmt::format("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID),
-        .compute_capability = gpu.major * 10 + gpu.minor,
-        .memory_gib = static_cast<double>(gpu.totalGlobalMem) / (1 << 30)};
-  }
-  return cards;
+GpuCard read_gpu_card(int ordinal) {
+  cudaDeviceProp gpu{};
+  check_cuda(cudaGetDeviceProperties(&gpu, ordinal), "reading a GPU's properties");
+  const std::span uuid(reinterpret_cast<const unsigned char*>(gpu.uuid.bytes), sizeof gpu.uuid.bytes);
+  return {.name = gpu.name,
+          .identity = fmt::format("{:02x}", fmt::join(uuid, "")),
+          .pci_address = fmt::format("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID),
+          .compute_capability = gpu.major * 10 + gpu.minor,
+          .memory_gib = static_cast<double>(gpu.totalGlobalMem) / (1 << 30),
+          .multiprocessors = gpu.multiProcessorCount,
+          .shared_memory_per_block = gpu.sharedMemPerBlockOptin};
 }
 
 int driver_cuda_version() {

@@ -8,7 +8,7 @@ namespace lockstep::doctor {
 std::string encode(const RankReadings& rank);
 RankReadings decode(const std::string& bytes);
 
-// What --json prints. An unknown number is null.
+// The checks and all readings as one document. An unknown number is null, and the program spells the settings.
 std::string json_report(const Readings& readings, const std::vector<Check>& checks);
 
 }  // namespace lockstep::doctor
