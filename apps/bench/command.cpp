@@ -7,7 +7,6 @@
 
 #include "apps/bench/options.hpp"
 #include "apps/bench/output.hpp"
-#include "engine/bench/operations.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -44,15 +43,16 @@ std::string describe_bytes(Index bytes) {
   return bytes % 1024 == 0 ? fmt::format("{} KiB", bytes / 1024) : fmt::format("{} bytes", bytes);
 }
 
-void run_system(const SystemBenchmark& benchmark, const Options& options, const SystemRig& rig, const Report& report) {
-  if (benchmark.needs_peers && rig.platform.world().size() == 1) {
+void run_system(const SystemBenchmark& benchmark, const Options& options, const Stopwatch& stopwatch,
+                const Report& report) {
+  if (benchmark.needs_peers && stopwatch.platform().world().size() == 1) {
     return report({{.name = benchmark.name, .skipped = "needs mpirun -np 2 or more"}});
   }
   const std::vector<Index> sizes = benchmark.default_bytes.empty() ? std::vector<Index>{0}
                                    : options.bytes.empty()         ? benchmark.default_bytes
                                                                    : options.bytes;
   for (const Index bytes : sizes) {
-    std::vector<Row> rows = benchmark.run(rig, bytes);
+    std::vector<Row> rows = benchmark.run(stopwatch, bytes);
     const bool skipped = !rows.front().skipped.empty();
     for (Row& row : rows) {
       row.name = benchmark.name;
@@ -83,11 +83,10 @@ void run_selection(const Selection& selection, const Options& options, Platform&
       if (on_cpu && !options.lengths_given) sizes.lengths = LengthPattern::ramp;
       if (on_cpu && !options.size_given) sizes.height = sizes.width = kCpuImageSide;
       if (!done.insert(describe_shape(operation, sizes)).second) continue;
-      report(time_operation(operation, sizes, platform, stopwatch, *ceilings));
+      report(time_operation(operation, sizes, stopwatch, *ceilings));
     }
   }
-  for (const SystemBenchmark& each : selection.system)
-    run_system(each, options, {platform, stopwatch, options.repeats}, report);
+  for (const SystemBenchmark& each : selection.system) run_system(each, options, stopwatch, report);
   if (prints && options.json) print_now(json_report(platform, ceilings, all));
 }
 

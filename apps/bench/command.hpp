@@ -4,7 +4,7 @@
 
 namespace lockstep::bench {
 
-// `lockstep bench`.
+// Runs `lockstep bench`.
 void run_command(const World& world, const Arguments& arguments);
 
 }  // namespace lockstep::bench

@@ -15,10 +15,10 @@ struct Options {
   bool lengths_given = false;
   bool size_given = false;
   std::vector<cases::Sizes> sizes;  // one, or a sweep
-  std::vector<Index> bytes;         // empty: each benchmark's own
+  std::vector<Index> bytes;         // if empty, each benchmark uses its own sizes
 };
 
-// Nothing if it only printed the help.
+// Returns nothing if it only printed the help.
 std::optional<Options> parse_options(const World& world, const Arguments& arguments);
 
 }  // namespace lockstep::bench

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engine/bench/system.hpp"
-#include "kernels/cases/catalog.hpp"
+#include "engine/bench/benchmarks.hpp"
 
 namespace lockstep::bench {
 

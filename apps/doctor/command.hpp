@@ -4,7 +4,7 @@
 
 namespace lockstep::doctor {
 
-// `lockstep doctor`
+// Runs `lockstep doctor`.
 void run_command(const World& world, const Arguments& arguments);
 
 }  // namespace lockstep::doctor

@@ -14,9 +14,9 @@
 namespace lockstep {
 namespace {
 
-// Empty if every rank has a GPU.
-std::string why_no_gpus(const World& world, const GpuCensus& census) {
-  const std::vector<std::string> reasons = world.gather(census.why_none);
+// The reason is empty if every rank has a GPU.
+std::string why_no_gpus(const World& world, const GpuCensus& gpus) {
+  const std::vector<std::string> reasons = world.gather(gpus.why_none);
   const auto lacking = std::ranges::find_if(reasons, [](const std::string& reason) { return !reason.empty(); });
   if (lacking == reasons.end()) return "";
   if (std::ranges::count(reasons, *lacking) == world.size()) return *lacking;
@@ -59,7 +59,7 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
   if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
   if (world.size() == 1) return placement;
 
-  // By identity, not by number: under Slurm every rank may see its own GPU as number 0.
+  // GPUs are compared by identity, not by number: under Slurm every rank may see its own GPU as number 0.
   const std::vector<std::string> identities = world.gather(placement.device->info().identity);
   const std::size_t gpus = std::set(identities.begin(), identities.end()).size();
   const bool shared = gpus < identities.size();
@@ -83,9 +83,9 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
 Placement place_real_ranks(const World& world, const PlacementOptions& options) {
   if (options.device == DeviceKind::cpu) return place_on_cpus(world, options);
 
-  const GpuCensus census = count_gpus();
-  const std::string lacking = why_no_gpus(world, census);
-  if (lacking.empty()) return place_on_gpus(world, options, census.count);
+  const GpuCensus gpus = count_gpus();
+  const std::string lacking = why_no_gpus(world, gpus);
+  if (lacking.empty()) return place_on_gpus(world, options, gpus.count);
   if (options.device == DeviceKind::cuda) {
     throw SharedFailure(fmt::format("{0} cuda: {1}; use {0} cpu", setting::kDevice, lacking), kExitBadInput);
   }

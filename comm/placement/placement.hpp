@@ -25,13 +25,13 @@ struct PlacementOptions {
 struct Placement {
   std::unique_ptr<Device> device;
   std::unique_ptr<Transport> transport;  // null on one rank
-  std::vector<DeviceInfo> devices;       // of every rank: kind, name and limits
+  std::vector<DeviceInfo> devices;       // every rank's kind, name and limits
   Clock::time_point device_opened;       // what follows is connecting the ranks
   std::vector<std::string> notes;        // what the user should know about the outcome
 };
 
 // A rank takes the GPU whose number is its place on its machine, wrapping round if there are too few.
-// Communicates. What cannot be had is a SharedFailure.
+// All ranks call this together. A device or transport that is unavailable is a SharedFailure.
 Placement place_ranks(const World& world, const PlacementOptions& options);
 
 }  // namespace lockstep

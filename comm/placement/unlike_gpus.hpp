@@ -8,13 +8,13 @@
 
 namespace lockstep {
 
-// The first device, cut down to what every one of them has.
+// Returns the first device, with each limit lowered to what all of the devices have.
 DeviceInfo common_limits(std::span<const DeviceInfo> devices);
 
-// By default bf16 where every device has it, else fp32. A wanted one that some device lacks is an InputError.
+// The default is bf16 if every device has it, else fp32. If some device lacks `wanted`, this throws an InputError.
 Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Precision> wanted);
 
-// For the user; empty if the devices are alike.
+// Returns a note for the user, which is empty if the devices are alike.
 std::string unlike_gpus_note(std::span<const DeviceInfo> devices);
 
 }  // namespace lockstep

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "comm/transport/ring_allreduce.hpp"
-#include "engine/bench/system.hpp"
+#include "engine/bench/benchmarks.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -38,15 +38,15 @@ Row measure(const World& world, std::optional<int> repeats, Index count, Row row
   return row;
 }
 
-Row time_host_sum(const SystemRig& rig, Index count, const char* version,
+Row time_host_sum(const Stopwatch& stopwatch, Index count, const char* version,
                   const std::function<void(std::span<float>)>& sum) {
   Row row{.version = version, .stage = "host"};
   if (count > std::numeric_limits<int>::max()) {
     row.skipped = "MPI counts values in 31 bits";
     return row;
   }
-  return measure(rig.platform.world(), rig.repeats, count, row, [&](std::span<float> values) {
-    rig.platform.world().barrier();
+  return measure(stopwatch.platform().world(), stopwatch.repeats(), count, row, [&](std::span<float> values) {
+    stopwatch.platform().world().barrier();
     const Clock::time_point start = Clock::now();
     sum(values);
     return 1000 * ms_between(start, Clock::now());
@@ -76,16 +76,17 @@ Row time_exchange(Platform& platform, Index bytes, std::optional<int> repeats) {
                  });
 }
 
-std::vector<Row> time_allreduces(const SystemRig& rig, Index bytes) {
-  const World& world = rig.platform.world();
+std::vector<Row> time_allreduces(const Stopwatch& stopwatch, Index bytes) {
+  const World& world = stopwatch.platform().world();
   const Index count = ceil_div(bytes, sizeof(float));
   RingAllreduce ring(world, PlacementOptions().timeout_seconds);
   const auto by_library = [&](std::span<float> values) {
     check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM, world.native()),
               "in an allreduce");
   };
-  std::vector rows{time_exchange(rig.platform, bytes, rig.repeats), time_host_sum(rig, count, kLibrary, by_library),
-                   time_host_sum(rig, count, "ring", [&](std::span<float> values) { ring.sum(values); })};
+  std::vector rows{time_exchange(stopwatch.platform(), bytes, stopwatch.repeats()),
+                   time_host_sum(stopwatch, count, kLibrary, by_library),
+                   time_host_sum(stopwatch, count, "ring", [&](std::span<float> values) { ring.sum(values); })};
   compare_with_library(rows, kLibrary);
   return rows;
 }

@@ -1,16 +1,16 @@
-#include "engine/bench/operations.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "engine/bench/benchmarks.hpp"
+
 namespace lockstep::bench {
 namespace {
 
-double checked_error(cases::Case& problem, const cases::Values& expected, const Row& row) {
+double checked_error(cases::Case& test_case, const cases::Values& expected, const Row& row) {
   double worst = 0;
-  for (const cases::Discrepancy& each : problem.compare(*problem.run(), expected)) {
+  for (const cases::Discrepancy& each : test_case.compare(*test_case.run(), expected)) {
     if (!each.acceptable()) {
       throw std::runtime_error(fmt::format("{} {} is wrong at {}: {} is off by {:.1e}, over the {:.1e} allowed",
                                            row.name, row.version, row.shape, each.tensor, each.error, each.tolerance));
@@ -58,8 +58,9 @@ std::string describe_shape(const cases::Operation& operation, const cases::Sizes
   return fmt::format("{} parameters", sizes.parameters);
 }
 
-std::vector<Row> time_operation(const cases::Operation& operation, const cases::Sizes& sizes, Platform& platform,
-                                Stopwatch& stopwatch, const Ceilings& ceilings) {
+std::vector<Row> time_operation(const cases::Operation& operation, const cases::Sizes& sizes, Stopwatch& stopwatch,
+                                const Ceilings& ceilings) {
+  Platform& platform = stopwatch.platform();
   std::vector<Row> rows;
   std::shared_ptr<const cases::Values> expected;
   for (const std::string& version : operation.versions) {
@@ -73,16 +74,16 @@ std::vector<Row> time_operation(const cases::Operation& operation, const cases::
       continue;
     }
 
-    cases::Case problem(operation, spec, platform.device(), platform.compute());
+    cases::Case test_case(operation, spec, platform.device(), platform.compute());
     // Versions that stand beside a library's all compute the same thing, and their references are slow.
-    if (!expected || operation.library_version.empty()) expected = problem.expected();
-    row.error = checked_error(problem, *expected, row);
+    if (!expected || operation.library_version.empty()) expected = test_case.expected();
+    row.error = checked_error(test_case, *expected, row);
 
     std::vector<Action> actions;
-    for (const cases::Stage& stage : problem.stages()) actions.push_back(stage.run);
+    for (const cases::Stage& stage : test_case.stages()) actions.push_back(stage.run);
     const std::vector<Timing> timings = stopwatch.on_device(actions);
     for (std::size_t i = 0; i < timings.size(); ++i)
-      rows.push_back(with_rates(row, problem.stages()[i], timings[i], ceilings));
+      rows.push_back(with_rates(row, test_case.stages()[i], timings[i], ceilings));
   }
   compare_with_library(rows, operation.library_version);
   return rows;

@@ -12,7 +12,7 @@ namespace {
 
 bool is_gpu(const Platform& platform) { return platform.device().info().kind == DeviceKind::cuda; }
 
-// Zeros would flatter: a GPU draws less power on them, and clocks higher.
+// Zeros would give too high a rate: a GPU draws less power on them, and clocks higher.
 Tensor random_matrix(const Context& context, DType dtype, Index rows, Index cols) {
   std::vector<float> values(rows * cols);
   for (std::uint32_t i = 0; i < values.size(); ++i) values[i] = RandomKey().child(rows).symmetric(i);
@@ -74,7 +74,7 @@ Timing time_copy(Stream& stream, Rounds rounds, void* to, const void* from, std:
 
 Stopwatch::Stopwatch(Platform& platform, std::optional<int> repeats)
     : platform_(platform),
-      rounds_(repeats ? Rounds{*repeats, *repeats} : Rounds{}),
+      repeats_(repeats),
       cache_filler_(platform.context().buffer(is_gpu(platform) ? 256 * kMebibyte : 0)) {}
 
 std::vector<Timing> Stopwatch::on_device(const std::vector<Action>& stages) {
@@ -83,7 +83,7 @@ std::vector<Timing> Stopwatch::on_device(const std::vector<Action>& stages) {
   for (auto& mark : marks) mark = platform_.device().make_event(EventUse::timing);
 
   std::vector<std::vector<double>> samples(stages.size());
-  repeat(rounds_, [&](bool keep) {
+  repeat(rounds(), [&](bool keep) {
     stream.zero(cache_filler_.data(), cache_filler_.bytes().size());
     stream.record(*marks.front());
     for (std::size_t i = 0; i < stages.size(); ++i) {

@@ -9,7 +9,7 @@ using Action = std::function<void()>;
 
 Timing summarize(std::vector<double> microseconds);
 
-// How often something is timed, after one round to warm up: `most` times, but no longer than the budget allows.
+// How often something is timed, after one round to warm up: `most` times, or fewer once the budget is spent.
 struct Rounds {
   int fewest = 3;
   int most = 50;
@@ -35,17 +35,19 @@ class Stopwatch {
   // an emptied L2 cache; that also gives the host a head start, so one short kernel is timed without its launch.
   std::vector<Timing> on_device(const std::vector<Action>& stages);
   Timing on_host(const Action& action, int calls = 1) const {
-    return time_on_host(platform_.compute(), rounds_, action, calls);
+    return time_on_host(platform_.compute(), rounds(), action, calls);
   }
-  Rounds rounds() const { return rounds_; }
+  Platform& platform() const { return platform_; }
+  std::optional<int> repeats() const { return repeats_; }
+  Rounds rounds() const { return repeats_ ? Rounds{*repeats_, *repeats_} : Rounds{}; }
 
  private:
   Platform& platform_;
-  Rounds rounds_;
+  std::optional<int> repeats_;
   Buffer cache_filler_;
 };
 
-// A large copy and a large matrix product, on random data.
+// Times a large copy and a large matrix product, on random data.
 Ceilings measure_ceilings(Platform& platform);
 
 }  // namespace lockstep::bench

@@ -1,7 +1,6 @@
-#include "engine/bench/system.hpp"
-
 #include <algorithm>
 
+#include "engine/bench/benchmarks.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep::bench {
@@ -9,41 +8,43 @@ namespace {
 
 constexpr Index kKibibyte = 1024;
 
-std::vector<Row> time_allocator(const SystemRig& rig, Index bytes) {
+std::vector<Row> time_allocator(const Stopwatch& stopwatch, Index bytes) {
   constexpr int kCalls = 20;
-  Device& device = rig.platform.device();
+  Device& device = stopwatch.platform().device();
   const char* driver = device.info().kind == DeviceKind::cuda ? "cudaMalloc" : "malloc";
   CachingAllocator cache(device, device.memory());
   const auto time = [&](const char* version, const Action& allocate_and_free) {
     const Action many = [&] {
       for (int call = 0; call < kCalls; ++call) allocate_and_free();
     };
-    return Row{.version = version, .stage = "get + free", .timing = rig.stopwatch.on_host(many, kCalls)};
+    return Row{.version = version, .stage = "get + free", .timing = stopwatch.on_host(many, kCalls)};
   };
   const Action from_driver = [&] {
     const OwnedMemory memory(device.memory().allocate(bytes), {&device.memory()});
     if (!memory) throw InputError(fmt::format("{} does not fit the device's memory", setting::kBytes));
   };
-  std::vector rows{time("caching", [&] { cache.allocate(bytes, rig.platform.compute()); }), time(driver, from_driver)};
+  std::vector rows{time("caching", [&] { cache.allocate(bytes, stopwatch.platform().compute()); }),
+                   time(driver, from_driver)};
   compare_with_library(rows, driver);
   return rows;
 }
 
-std::vector<Row> time_launches(const SystemRig& rig, Index /*bytes*/) {
+std::vector<Row> time_launches(const Stopwatch& stopwatch, Index /*bytes*/) {
   constexpr int kCalls = 200;
-  const Buffer value = rig.platform.context().buffer(sizeof(float));
+  const Buffer value = stopwatch.platform().context().buffer(sizeof(float));
   const auto time = [&](const char* stage, Wait wait) {
-    return Row{.stage = stage,
-               .timing = time_empty_kernel(rig.platform.compute(), rig.stopwatch.rounds(), value.data(), wait, kCalls)};
+    return Row{
+        .stage = stage,
+        .timing = time_empty_kernel(stopwatch.platform().compute(), stopwatch.rounds(), value.data(), wait, kCalls)};
   };
   return {time("queue", Wait::never), time("queue + run", Wait::at_end), time("round trip", Wait::for_each)};
 }
 
-std::vector<Row> time_copies(const SystemRig& rig, Index bytes) {
-  if (rig.platform.device().info().kind != DeviceKind::cuda) return {{.skipped = "needs a GPU"}};
-  Stream& stream = rig.platform.compute();
-  const Buffer on_device = rig.platform.context().buffer(bytes);
-  const Buffer pinned = rig.platform.pinned_memory().allocate_for_host(bytes);
+std::vector<Row> time_copies(const Stopwatch& stopwatch, Index bytes) {
+  if (stopwatch.platform().device().info().kind != DeviceKind::cuda) return {{.skipped = "needs a GPU"}};
+  Stream& stream = stopwatch.platform().compute();
+  const Buffer on_device = stopwatch.platform().context().buffer(bytes);
+  const Buffer pinned = stopwatch.platform().pinned_memory().allocate_for_host(bytes);
   std::vector<std::byte> pageable(bytes);
   std::vector<std::byte> pattern(bytes);
   for (Index i = 0; i < bytes; ++i) pattern[i] = static_cast<std::byte>(i % 251);
@@ -51,7 +52,7 @@ std::vector<Row> time_copies(const SystemRig& rig, Index bytes) {
   std::vector<Row> rows;
   for (const std::span<std::byte> host : {pinned.bytes(), std::span(pageable)}) {
     const auto time = [&](const char* stage, std::byte* to, const std::byte* from) {
-      const Timing timing = time_copy(stream, rig.stopwatch.rounds(), to, from, bytes);
+      const Timing timing = time_copy(stream, stopwatch.rounds(), to, from, bytes);
       rows.push_back({.version = host.data() == pinned.data() ? "pinned" : "pageable",
                       .stage = stage,
                       .timing = timing,

@@ -29,7 +29,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PeerReadings, from, to, direct, gb_per_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReadings, host, cpu, gpus, peers, why_no_gpu, cards_on_bus, own_gpu, driver,
                                    driver_cuda, libraries, settings)
 
-// CBOR, since JSON text would refuse a name that is not UTF-8.
+// The form is CBOR, since JSON text cannot hold a name that is not UTF-8.
 std::string encode(const RankReadings& rank) {
   std::string bytes;
   nlohmann::json::to_cbor(rank, bytes);

@@ -4,7 +4,7 @@
 
 namespace lockstep::doctor {
 
-// For sending between ranks.
+// Readings travel between ranks in this form.
 std::string encode(const RankReadings& rank);
 RankReadings decode(const std::string& bytes);
 

@@ -19,12 +19,12 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
     if (rank.driver_cuda > 0) {
       driver.measured = fmt::format("{}, for CUDA up to {}.{}", rank.driver.empty() ? kUnknown : rank.driver,
                                     rank.driver_cuda / 1000, rank.driver_cuda / 10 % 100);
-      driver.unless(rank.driver == first.driver, Status::note,
+      driver.expect(rank.driver == first.driver, Status::note,
                     "It differs from rank 0's. Match them before comparing the machines' times.");
     }
   }
   for (const std::string& library : rank.libraries) {
-    checks.push_back(Check{.name = "library", .measured = library, .normal = "the same on all ranks"}.unless(
+    checks.push_back(Check{.name = "library", .measured = library, .normal = "the same on all ranks"}.expect(
         std::ranges::count(first.libraries, library) > 0, Status::problem,
         "Rank 0 has another. Ranks with unlike MPI or NCCL can hang: install the same everywhere, and check "
         "LD_LIBRARY_PATH."));
@@ -33,7 +33,7 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
       .name = "environment",
       .measured = rank.settings.empty() ? "nothing slowing is set" : fmt::format("{}", fmt::join(rank.settings, " ")),
       .normal = "no debugging switch"};
-  checks.push_back(environment.unless(
+  checks.push_back(environment.expect(
       rank.settings.empty(), rank.why_no_gpu.empty() ? Status::problem : Status::note,
       "These make launches wait, or shut off NCCL's fast paths. Unset them, unless they work round a hang."));
   for (Check& check : checks) {

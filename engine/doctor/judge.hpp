@@ -1,4 +1,4 @@
-// Sets each reading beside what is normal. These are pure functions; docs/doctor.md lists their limits.
+// Compares each reading with what is normal. These are pure functions; docs/doctor.md lists their limits.
 #pragma once
 
 #include "engine/doctor/readings.hpp"
@@ -12,18 +12,18 @@ enum class Status { normal, note, problem, unknown };
 inline constexpr const char* kUnknown = "unknown";
 
 struct Check {
-  std::string topic;  // the heading that it stands under
+  std::string topic;  // the heading under which it is shown
   std::string name;
   std::string measured = kUnknown;
   std::string normal;
   Status status = Status::unknown;
   std::string remedy;
-  std::vector<int> ranks;  // that it is about, if it is about some
+  std::vector<int> ranks;  // the ranks that it concerns, if any
 
   // Records the outcome. The remedy is kept only if it is needed.
-  Check& unless(bool sound, Status otherwise, const std::string& advice) {
-    status = sound ? Status::normal : otherwise;
-    remedy = sound ? "" : advice;
+  Check& expect(bool healthy, Status otherwise, const std::string& advice) {
+    status = healthy ? Status::normal : otherwise;
+    remedy = healthy ? "" : advice;
     return *this;
   }
 };
@@ -41,7 +41,7 @@ std::vector<Check> judge_exchange(const Readings& readings);
 
 // The GB/s that copies reach over the link as it is now.
 Reading practical_rate(const PcieLink& link);
-// "0-3,8"
+// Writes numbers as ranges, such as "0-3,8".
 std::string format_ranges(const std::vector<int>& sorted);
 
 }  // namespace lockstep::doctor

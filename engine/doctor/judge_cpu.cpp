@@ -11,35 +11,35 @@ namespace lockstep::doctor {
 namespace {
 
 // The rank, and those that may run on one of its hardware threads.
-struct Crowd {
+struct CoreSharing {
   std::vector<int> ranks;
   int threads = 0;  // that they have together
   int on_host = 0;  // ranks, whether they share or not
 
-  bool too_large() const { return static_cast<int>(ranks.size()) > threads; }
+  bool oversubscribed() const { return static_cast<int>(ranks.size()) > threads; }
 };
 
-Crowd crowd_of(const Readings& readings, const RankReadings& own) {
-  Crowd crowd;
+CoreSharing sharing_of(const Readings& readings, const RankReadings& own) {
+  CoreSharing sharing;
   std::set<int> threads;
   for (std::size_t index = 0; index < readings.ranks.size(); ++index) {
     const RankReadings& other = readings.ranks[index];
     if (other.host != own.host) continue;
-    ++crowd.on_host;
+    ++sharing.on_host;
     if (std::ranges::find_first_of(other.cpu.allowed, own.cpu.allowed) == other.cpu.allowed.end()) continue;
-    crowd.ranks.push_back(static_cast<int>(index));
+    sharing.ranks.push_back(static_cast<int>(index));
     threads.insert(other.cpu.allowed.begin(), other.cpu.allowed.end());
   }
-  crowd.threads = std::min(static_cast<int>(threads.size()), own.cpu.on_machine);
-  return crowd;
+  sharing.threads = std::min(static_cast<int>(threads.size()), own.cpu.on_machine);
+  return sharing;
 }
 
 Check check_clock(const CpuReadings& cpu) {
-  constexpr double kSlowestSoundGhz = 1.2;
+  constexpr double kSlowestHealthyGhz = 1.2;
   Check check{.name = "clock", .normal = "2 GHz or more (its rating is unknown)"};
   if (cpu.base_ghz && cpu.boost_ghz) {
     check.normal = fmt::format("{:.1f} to {:.1f} GHz, as rated", *cpu.base_ghz, *cpu.boost_ghz);
-  } else if (cpu.base_ghz >= kSlowestSoundGhz) {
+  } else if (cpu.base_ghz >= kSlowestHealthyGhz) {
     check.normal = fmt::format("{:.1f} GHz or more, as rated", *cpu.base_ghz);
   } else if (cpu.boost_ghz) {
     check.normal = fmt::format("up to {:.1f} GHz, as rated", *cpu.boost_ghz);
@@ -47,9 +47,9 @@ Check check_clock(const CpuReadings& cpu) {
   if (!cpu.clock_ghz) return check;
   check.measured = fmt::format("{:.1f} GHz", *cpu.clock_ghz);
   const double least =
-      std::max(kSlowestSoundGhz, cpu.base_ghz ? 0.75 * *cpu.base_ghz : 0.45 * cpu.boost_ghz.value_or(0));
+      std::max(kSlowestHealthyGhz, cpu.base_ghz ? 0.75 * *cpu.base_ghz : 0.45 * cpu.boost_ghz.value_or(0));
   const bool capped = cpu.limit_ghz && *cpu.limit_ghz < least;
-  return check.unless(
+  return check.expect(
       *cpu.clock_ghz >= least, Status::problem,
       capped ? fmt::format("Linux caps it at {:.1f} GHz, which slows every launch. Raise the cap with `cpupower "
                            "frequency-set {}`, or choose another power profile.",
@@ -65,53 +65,53 @@ Check check_governor(const CpuReadings& cpu) {
   const bool self_scaling = cpu.scaling_driver == "intel_pstate" || cpu.scaling_driver == "amd-pstate-epp";
   const bool pinned_low = cpu.governor == "powersave" && !self_scaling;
   check.measured = cpu.scaling_driver.empty() ? cpu.governor : fmt::format("{} ({})", cpu.governor, cpu.scaling_driver);
-  return check.unless(
+  return check.expect(
       !pinned_low && cpu.governor != "conservative" && cpu.governor != "userspace",
       pinned_low ? Status::problem : Status::note,
       fmt::format("It keeps the clock low under load. As root, run `cpupower frequency-set {} performance`.",
                   setting::kGovernor));
 }
 
-Check check_binding(const CpuReadings& cpu, const Crowd& crowd) {
+Check check_binding(const CpuReadings& cpu, const CoreSharing& sharing) {
   Check check{.name = "binding", .normal = "2 cores or more, if there are enough"};
   if (cpu.allowed.empty()) return check;
   const auto threads = static_cast<int>(cpu.allowed.size());
   check.measured = threads >= cpu.on_machine
                        ? "none: " + counted(cpu.on_machine, "CPU")
                        : fmt::format("{}: {} of {} CPUs", counted(cpu.allowed_cores, "core"), threads, cpu.on_machine);
-  const bool cramped = cpu.allowed_cores == 1 && threads * crowd.on_host < cpu.on_machine;
-  return check.unless(
-      !cramped, Status::problem,
+  const bool confined = cpu.allowed_cores == 1 && threads * sharing.on_host < cpu.on_machine;
+  return check.expect(
+      !confined, Status::problem,
       fmt::format("The loader, the exchange and the step take turns on one core while others are free. Pass `{} none` "
                   "to mpirun, or raise {} under Slurm.",
                   setting::kBindTo, setting::kCpusPerTask));
 }
 
-Check check_sharing(const CpuReadings& cpu, const Crowd& crowd) {
+Check check_sharing(const CpuReadings& cpu, const CoreSharing& sharing) {
   Check check{.name = "sharing", .normal = "a CPU or more for each rank"};
   if (cpu.allowed.empty()) return check;
-  check.measured = crowd.ranks.size() == 1
+  check.measured = sharing.ranks.size() == 1
                        ? "with no other rank"
-                       : fmt::format("{} ranks on {}", crowd.ranks.size(), counted(crowd.threads, "CPU"));
-  const bool short_of_cpus = crowd.on_host > cpu.on_machine;
-  if (short_of_cpus) check.measured = fmt::format("{} ranks on {}", crowd.on_host, counted(cpu.on_machine, "CPU"));
-  return check.unless(
-      !crowd.too_large() && !short_of_cpus, Status::problem,
+                       : fmt::format("{} ranks on {}", sharing.ranks.size(), counted(sharing.threads, "CPU"));
+  const bool short_of_cpus = sharing.on_host > cpu.on_machine;
+  if (short_of_cpus) check.measured = fmt::format("{} ranks on {}", sharing.on_host, counted(cpu.on_machine, "CPU"));
+  return check.expect(
+      !sharing.oversubscribed() && !short_of_cpus, Status::problem,
       short_of_cpus ? fmt::format("The ranks take turns. Start at most {} on this machine.", cpu.on_machine)
                     : fmt::format("The ranks take turns, though the machine has more CPUs. Pass `{} none` to mpirun, "
                                   "and drop any taskset or {}.",
                                   setting::kBindTo, setting::kCpuSet));
 }
 
-Check check_time_on_core(const CpuReadings& cpu, const Crowd& crowd) {
+Check check_time_on_core(const CpuReadings& cpu, const CoreSharing& sharing) {
   const double fair =
-      crowd.too_large() ? static_cast<double>(crowd.threads) / static_cast<double>(crowd.ranks.size()) : 1;
+      sharing.oversubscribed() ? static_cast<double>(sharing.threads) / static_cast<double>(sharing.ranks.size()) : 1;
   Check check{.name = "time on a core",
               .normal = fair < 1 ? fmt::format("{:.0f}% with that sharing", 100 * fair) : "90% or more"};
   if (!cpu.time_on_core) return check;
   check.measured = fmt::format("{:.0f}%", 5 * std::round(20 * *cpu.time_on_core));  // so that like ranks share a line
   // Three ranks on two CPUs get a half, a half and a whole.
-  return check.unless(*cpu.time_on_core >= (fair < 1 ? 0.65 * fair : 0.8), Status::problem,
+  return check.expect(*cpu.time_on_core >= (fair < 1 ? 0.65 * fair : 0.8), Status::problem,
                       "Another program, or a container's quota, takes the rest, and all ranks wait for the slowest. "
                       "`top` shows which.");
 }
@@ -120,10 +120,10 @@ Check check_time_on_core(const CpuReadings& cpu, const Crowd& crowd) {
 
 std::vector<Check> judge_cpu(const Readings& readings, int rank) {
   const RankReadings& own = readings.ranks[rank];
-  const Crowd crowd = crowd_of(readings, own);
-  std::vector checks{check_clock(own.cpu), check_governor(own.cpu), check_binding(own.cpu, crowd)};
-  if (crowd.on_host > 1) checks.push_back(check_sharing(own.cpu, crowd));
-  checks.push_back(check_time_on_core(own.cpu, crowd));
+  const CoreSharing sharing = sharing_of(readings, own);
+  std::vector checks{check_clock(own.cpu), check_governor(own.cpu), check_binding(own.cpu, sharing)};
+  if (sharing.on_host > 1) checks.push_back(check_sharing(own.cpu, sharing));
+  checks.push_back(check_time_on_core(own.cpu, sharing));
   for (Check& check : checks) {
     check.topic = fmt::format("CPU of {}: {}", own.host, own.cpu.name.empty() ? kUnknown : own.cpu.name);
     check.ranks = {rank};

@@ -86,7 +86,7 @@ std::vector<Check> judge_exchange(const Readings& readings) {
                                                             readings.exchange->transport)
                                               : "Allreduce";
   if (!readings.exchange_failure.empty()) {
-    return {Check{.topic = topic, .name = "start-up", .measured = "failed", .normal = "succeeds"}.unless(
+    return {Check{.topic = topic, .name = "start-up", .measured = "failed", .normal = "succeeds"}.expect(
         false, Status::problem, "Training would fail too: " + readings.exchange_failure)};
   }
   if (!readings.exchange) {
@@ -109,20 +109,20 @@ std::vector<Check> judge_exchange(const Readings& readings) {
         Check{.name = "placement",
               .measured = fmt::format("{} ranks on {}", readings.ranks.size(), counted(gpus.size(), "GPU")),
               .normal = "a GPU for each rank"}
-            .unless(!shared, Status::problem,
+            .expect(!shared, Status::problem,
                     "Ranks take turns on a GPU. Start one rank for each, and check CUDA_VISIBLE_DEVICES."));
   }
   checks.push_back(Check{.name = "rate",
                          .measured = fmt::format("{:.3g} GB/s: {:g} MiB in {:.3g} ms", exchange.link.gb_per_s,
                                                  exchange.bytes / kMebibyte, exchange.bytes_ms),
                          .normal = expected.rate}
-                       .unless(exchange.link.gb_per_s >= expected.least_gb_per_s, fault, expected.remedy));
+                       .expect(exchange.link.gb_per_s >= expected.least_gb_per_s, fault, expected.remedy));
   checks.push_back(
       Check{
           .name = "latency",
           .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
           .normal = expected.latency}
-          .unless(exchange.link.latency_us <= expected.most_hop_us, fault,
+          .expect(exchange.link.latency_us <= expected.most_hop_us, fault,
                   fmt::format("Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
                               "failing that, a larger {} pays it less often.",
                               setting::kBucketMib)));

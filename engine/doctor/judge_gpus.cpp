@@ -32,7 +32,7 @@ Check check_link(const GpuReadings& gpu) {
     return check;
   }
   if (link.width && link.width < link.card_width) {
-    return check.unless(
+    return check.expect(
         false, Status::problem,
         fmt::format(
             "The card has {} lanes and gets {}, which slows copies and the exchange alike. Move it to a slot "
@@ -40,12 +40,12 @@ Check check_link(const GpuReadings& gpu) {
             *link.card_width, *link.width));
   }
   if (link.generation && link.generation < link.slot_generation) {
-    return check.unless(false, Status::problem,
+    return check.expect(false, Status::problem,
                         "Card and slot can go faster. Set the slot's generation to auto in the firmware, reseat the "
                         "card, and take out any riser.");
   }
   if (!link.generation || !link.width || !best || !link.card_width) return check;
-  return check.unless(link.generation >= best, Status::note,
+  return check.expect(link.generation >= best, Status::note,
                       "The board is older than the card. Each generation doubles the rate of copies.");
 }
 
@@ -54,14 +54,14 @@ Check check_copies(const char* name, const CopyRates& rates, const std::string& 
   Check check{.name = name, .normal = normal};
   if (!rates.to_gpu || !rates.to_host) return check;
   check.measured = fmt::format("{:.1f} GB/s in, {:.1f} out", *rates.to_gpu, *rates.to_host);
-  return least ? check.unless(std::min(*rates.to_gpu, *rates.to_host) >= *least, Status::problem, remedy) : check;
+  return least ? check.expect(std::min(*rates.to_gpu, *rates.to_host) >= *least, Status::problem, remedy) : check;
 }
 
 Check check_latency(const char* name, Reading us, const char* normal, double most_us) {
   Check check{.name = name, .normal = normal};
   if (!us) return check;
   check.measured = fmt::format("{:.1f} us", *us);
-  return check.unless(*us <= most_us, Status::problem,
+  return check.expect(*us <= most_us, Status::problem,
                       "Short kernels will leave the GPU idle. Look at the CPU's lines below, and for a profiler, "
                       "CUDA_LAUNCH_BLOCKING or another program on this GPU. WSL adds to it too.");
 }
@@ -71,7 +71,7 @@ std::vector<Check> check_condition(const GpuReadings& gpu) {
   Check others{.name = "other users", .normal = "idle, and nearly empty"};
   if (now.busy_percent && now.used_gib) {
     others.measured = fmt::format("{}% busy, {:.1f} GiB taken", *now.busy_percent, *now.used_gib);
-    others.unless(*now.busy_percent <= 20 && *now.used_gib <= 1 + 0.1 * gpu.card.memory_gib,
+    others.expect(*now.busy_percent <= 20 && *now.used_gib <= 1 + 0.1 * gpu.card.memory_gib,
                   *now.busy_percent > 20 ? Status::problem : Status::note,
                   "Another program is on this GPU; nvidia-smi names it. Choose a free one with CUDA_VISIBLE_DEVICES.");
   }
@@ -79,7 +79,7 @@ std::vector<Check> check_condition(const GpuReadings& gpu) {
   if (now.slowed) {
     heat.measured = fmt::format("{}{}", *now.slowed ? "slowed down" : "none",
                                 now.celsius ? fmt::format(", at {} C", *now.celsius) : "");
-    heat.unless(!*now.slowed, Status::problem,
+    heat.expect(!*now.slowed, Status::problem,
                 "Heat or the power supply holds its clock down. Check the airflow and the power cables.");
   }
   return {others, heat};
@@ -88,7 +88,7 @@ std::vector<Check> check_condition(const GpuReadings& gpu) {
 std::vector<Check> check_gpu(const GpuReadings& gpu) {
   std::vector checks = check_condition(gpu);
   if (!gpu.failure.empty()) {
-    checks.push_back(Check{.name = "usable", .measured = "no", .normal = "yes"}.unless(
+    checks.push_back(Check{.name = "usable", .measured = "no", .normal = "yes"}.expect(
         false, Status::problem, gpu.failure + ". See nvidia-smi, or leave this GPU out with CUDA_VISIBLE_DEVICES."));
   }
   checks.push_back(check_link(gpu));
@@ -127,7 +127,7 @@ Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
   if (!*peers.direct) {
     const auto consumer = [](const GpuReadings& each) { return each.card.name.find("GeForce") != std::string::npos; };
     const bool by_design = consumer(from) || consumer(to) || from.card.name != to.card.name;
-    return check.unless(
+    return check.expect(
         false, by_design ? Status::note : Status::problem,
         by_design ? fmt::format("Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
                                 "Gradients cross the bus twice; {} bf16 halves them.",
@@ -137,14 +137,14 @@ Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
                     "in a virtual machine, the host must allow it.");
   }
   if (!peers.gb_per_s) return check;
-  return check.unless(*peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
+  return check.expect(*peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
                       "Direct copies fall short. PCIe ACS or the IOMMU may send them round by the CPU (`lspci -vvv | "
                       "grep ACSCtl`), or the cards are under different sockets.");
 }
 
 }  // namespace
 
-// Four fifths of the wire, as in a modelled link.
+// This is four fifths of the link's nominal rate, as in a modelled link.
 Reading practical_rate(const PcieLink& link) {
   if (!link.generation || !link.width) return std::nullopt;
   return 0.8 * *link.width * std::pow(2, *link.generation - 3);
@@ -159,7 +159,7 @@ std::vector<Check> judge_gpus(const Readings& readings, int rank) {
                .measured = "none: " + own.why_no_gpu,
                .normal = own.cards_on_bus > 0 ? counted(own.cards_on_bus, "NVIDIA card") + " on the bus" : "",
                .ranks = {rank}};
-    checks.push_back(none.unless(
+    checks.push_back(none.expect(
         false, own.cards_on_bus > 0 ? Status::problem : Status::note,
         own.cards_on_bus > 0
             ? fmt::format("Training will use the CPU. Check the driver with nvidia-smi, CUDA_VISIBLE_DEVICES, a "

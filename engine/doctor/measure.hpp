@@ -5,7 +5,14 @@
 
 namespace lockstep::doctor {
 
-// Communicates, and gives every rank all ranks' readings. It takes a few seconds.
+// All ranks call this together, and each gets the readings of all. It takes a few seconds.
 Readings take_readings(const World& world, const PlatformOptions& options);
+
+// Measures the rank's `gpus`, one after the other, and the copies between each two of them. A GPU that fails keeps the
+// reason, and the others are still measured.
+void measure_gpus(RankReadings& rank, const Nvml& nvml);
+
+// Returns the GB/s of a copy on a stream of `from`.
+double measure_copy_between(Device& from, Device& to);
 
 }  // namespace lockstep::doctor

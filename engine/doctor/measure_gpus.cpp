@@ -1,8 +1,7 @@
-#include "engine/doctor/measure_gpus.hpp"
-
 #include <cmath>
 
 #include "engine/bench/stopwatch.hpp"
+#include "engine/doctor/measure.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "kernels/runtime/build_config.hpp"
 

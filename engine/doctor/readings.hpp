@@ -1,4 +1,4 @@
-// All that the doctor measures or reads. What could not be had is empty.
+// All that the doctor measures or reads. What is unavailable is left empty.
 #pragma once
 
 #include <optional>

@@ -91,8 +91,8 @@ int count_nvidia_cards(const fs::path& root) {
   int cards = 0;
   std::error_code ignored;
   for (const fs::directory_entry& device : fs::directory_iterator(root / "sys/bus/pci/devices", ignored)) {
-    const bool draws = first_line(device.path() / "class").starts_with("0x03");
-    if (draws && first_line(device.path() / "vendor") == "0x10de") ++cards;
+    const bool is_display_card = first_line(device.path() / "class").starts_with("0x03");
+    if (is_display_card && first_line(device.path() / "vendor") == "0x10de") ++cards;
   }
   return cards;
 }

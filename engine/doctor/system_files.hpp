@@ -1,4 +1,4 @@
-// What Linux says of the hardware. `root` is "/", or a folder that holds a copy of sys/ and proc/.
+// Reads what Linux reports about the hardware. `root` is "/", or a folder that holds a copy of sys/ and proc/.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 namespace lockstep::doctor {
 
-// All but what has to be measured. The clocks and the governor are those of hardware thread `current`.
+// This leaves out what has to be measured. The clocks and the governor are those of hardware thread `current`.
 CpuReadings read_cpu_files(const std::filesystem::path& root, const std::vector<int>& allowed, int current);
 
 // Fills in what `known` lacks.

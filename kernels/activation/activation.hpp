@@ -1,5 +1,5 @@
-// The functions between linear layers. Each one's slope follows from its result, so backward needs only the result,
-// which the next layer keeps anyway. Both operations are bound by memory bandwidth.
+// The functions between linear layers. Each one's derivative follows from its result, so backward needs only the
+// result, which the next layer keeps anyway. Both operations are bound by memory bandwidth.
 #pragma once
 
 #include <array>
@@ -18,14 +18,14 @@ constexpr const char* name_of(Activation activation) {
   return std::array{"none", "relu", "tanh", "sigmoid"}[static_cast<int>(activation)];
 }
 
-// A NaN stays one, so that the loss shows it.
+// A NaN stays a NaN, so that the loss shows it.
 LOCKSTEP_HOST_DEVICE inline float activate(Activation activation, float x) {
   if (activation == Activation::none) return x;
   if (activation == Activation::relu) return x < 0 ? 0 : x;
   return activation == Activation::tanh ? tanhf(x) : 1 / (1 + expf(-x));
 }
 
-// The slope where the function's result was y.
+// The derivative where the function's result was y.
 LOCKSTEP_HOST_DEVICE inline float slope_at(Activation activation, float y) {
   if (activation == Activation::none) return 1;
   if (activation == Activation::relu) return y > 0 ? 1 : 0;

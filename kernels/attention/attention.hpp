@@ -4,8 +4,8 @@
 //   context = weights memory                               so the memory is both the keys and the values
 //
 // There is no mask to apply: a packed sequence has no padding to attend to. The weights, steps x steps of them, are
-// never stored. Forward keeps one number a token, the log of its softmax's sum, and backward works them out again from
-// that. So memory grows with the tokens, and only time with the square of a length.
+// never stored. Forward keeps one number per token, the log of its softmax's sum, and backward works them out again
+// from that. So memory grows with the tokens, and only time with the square of a length.
 #pragma once
 
 #include <cmath>
@@ -16,7 +16,7 @@
 
 namespace lockstep {
 
-// All matrices have a row a token, and all but log_sums one type.
+// Every matrix has one row for each token. All but log_sums have the same type.
 struct Attention {
   PackedLayout layout;
   ConstMatrix queries;  // [tokens, width]

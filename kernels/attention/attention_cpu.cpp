@@ -1,5 +1,5 @@
 // A thread takes a sequence, copies its rows together, and goes through its queries a strip at a time, so that the
-// weights in hand stay in the cache.
+// weights in use stay in the cache.
 #include "kernels/attention/attention.hpp"
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/runtime/cpu/math.hpp"
@@ -41,9 +41,9 @@ struct Sequence {
 template <class Visit>
 void for_each_sequence(const Attention& op, int threads, const Visit& visit) {
   const PackedIndex& index = op.layout.device;
-  const int hands = std::min(threads, index.sequences);
-  parallel_for(hands, Index{index.tokens} / hands * index.steps * op.width() / 2, threads, [&](Index hand) {
-    for (auto slot = static_cast<int>(hand); slot < index.sequences; slot += hands) visit(Sequence{index, slot});
+  const int workers = std::min(threads, index.sequences);
+  parallel_for(workers, Index{index.tokens} / workers * index.steps * op.width() / 2, threads, [&](Index worker) {
+    for (auto slot = static_cast<int>(worker); slot < index.sequences; slot += workers) visit(Sequence{index, slot});
   });
 }
 

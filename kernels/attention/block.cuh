@@ -14,7 +14,7 @@ constexpr int kMostHeld = 4;
 template <class T, int Held>
 class Block {
  public:
-  // Then what is read for the scores serves the result too, and the block's own steps are read only once.
+  // With one chunk, what is read for the scores serves the result too, and the block's own steps are read only once.
   static constexpr bool kOneChunk = Held == 1;
 
   static dim3 grid(const Attention& op, int sides) {

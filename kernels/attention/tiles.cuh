@@ -1,4 +1,4 @@
-// What the attention kernels are written with: tiles of 32 steps in shared memory, and a block's products of two of
+// Helpers for the attention kernels: tiles of 32 steps in shared memory, and a block's products of two of
 // them. bf16 goes through the tensor cores, and fp32 through plain multiply-adds that fill the same registers.
 #pragma once
 
@@ -47,8 +47,8 @@ __device__ inline float sum_over_row(float value) {
   return over_row_threads(value, [](float left, float right) { return left + right; });
 }
 
-// A thread's part of a chunk on its way to shared memory. Reading and storing are apart, so that several reads can be
-// in flight at once, and across a barrier.
+// A thread's part of a chunk on its way to shared memory. Reading and storing are separate, so that several reads can
+// be in flight at once, and across a barrier.
 template <class T>
 class Fetched {
  public:

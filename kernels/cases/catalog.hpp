@@ -12,7 +12,7 @@
 
 namespace lockstep::cases {
 
-// Operations take their shapes as they would within a model of these sizes: a matrix has a row a token.
+// Operations take their shapes as they would within a model of these sizes: a matrix has one row for each token.
 struct Sizes {
   int batch = 64;
   LengthPattern lengths = LengthPattern::mixed;
@@ -24,7 +24,7 @@ struct Sizes {
   Index parameters = 17'326'592;
   bool accumulate = false;  // add to the gradients, as a step's later micro-batches do
   std::uint64_t seed = 0;
-  // The MLP's and the convolutions' own.
+  // Only the MLP and the convolutions use these.
   std::vector<Index> widths{3, 128, 3};
   int fused_steps = 512;
   int images = 4;
@@ -79,7 +79,7 @@ struct CaseSpec {
   DeviceInfo limits;
 };
 
-// Why this device cannot run the case; empty if it can.
+// Says why this device cannot run the case. It is empty if the device can.
 std::string why_unsupported(const Operation& operation, const CaseSpec& spec);
 
 // One operation with random inputs on a device. Each tensor lies between guard bytes, and results start as NaN.

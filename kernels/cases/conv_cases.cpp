@@ -15,7 +15,7 @@ OneTap tap_of(Reals& weight, int tap) {
   return {weight.data() + tap, weight.rows(), weight.cols() / kTaps, {weight.cols(), kTaps}};
 }
 
-// Tap by tap and line by line, which is not how any version does it.
+// This goes tap by tap and line by line, which is not how any version does it.
 Values reference_conv(const ConvShape& shape, const Values& in) {
   const Reals& x = in.at("x");
   const Reals& dz = in.at("dz");
@@ -82,7 +82,7 @@ void build_conv(Workbench& bench, int inputs, int outputs, bool relu) {
   bench.tolerance = shape.precision == Precision::fp32 ? 5 * kFp32Tolerance : 5e-3;
 }
 
-// The input "z" plays y, since only its sign matters.
+// The input "z" stands in for y, since only its sign matters.
 void build_bias_relu_backward(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
   const Index pixels = Index{sizes.images} * sizes.height * sizes.width;

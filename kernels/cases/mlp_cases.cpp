@@ -16,7 +16,7 @@ Reals activated(Activation activation, const Reals& x) {
   });
 }
 
-// From the function's argument, where the kernels take its result.
+// This derivative comes from the function's argument, whereas the kernels use its result.
 Reals slopes(Activation activation, const Reals& x) {
   return x.unaryExpr([activation](double value) {
     if (activation == Activation::none) return 1.0;

@@ -1,4 +1,4 @@
-// The cases of operations that work on a row a token.
+// The cases of operations that work on one row for each token.
 #include <algorithm>
 #include <array>
 #include <cmath>

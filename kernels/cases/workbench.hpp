@@ -1,4 +1,4 @@
-// What a case is built with: named tensors that exist both on the device and in float64 on the host.
+// A case is built from named tensors that exist both on the device and, in float64, on the host.
 #pragma once
 
 #include <Eigen/Core>
@@ -45,7 +45,7 @@ class Workbench : public Immovable {
 
   // Uniform in [low, high), rounded to `dtype` before the reference sees it.
   Matrix input(const std::string& name, DType dtype, Index rows, Index cols, double low = -1, double high = 1);
-  // One that `accumulates` starts as random values, which are taken off again afterwards.
+  // A result that `accumulates` starts as random values, which are subtracted afterwards.
   Matrix result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates = false);
   // An input that is also a result.
   Matrix updated(const std::string& name, Index cols, double low = -1, double high = 1);

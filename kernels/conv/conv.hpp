@@ -1,7 +1,7 @@
 // 3 x 3 convolutions with one pixel of zero padding, as PyTorch's nn.Conv2d(inputs, outputs, 3, padding=1).
 //
-// Images are channels last: a matrix with a row a pixel, image after image and line after line. Then a pixel's channels
-// are neighbours in memory, which is the order that tensor cores take them in.
+// Images are channels last: a matrix with one row for each pixel, image after image and line after line. Then a pixel's
+// channels are neighbours in memory, which is the order that tensor cores take them in.
 #pragma once
 
 #include <compare>

@@ -1,7 +1,6 @@
 // One pass of a convolution as a plan of cuDNN's graph interface: the operations, and the engine chosen to run them.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -12,7 +11,7 @@ namespace lockstep::conv {
 
 enum class CudnnPass { forward, forward_bias_relu, d_input, d_weight };
 
-// Each is a tensor or its gradient, in the operand type. The filter lies as [outputs, 3 x 3, inputs].
+// Each is a tensor or its gradient, in the operand type. The filter's layout is [outputs, 3 x 3, inputs].
 struct CudnnTensors {
   const void* x = nullptr;
   const void* filter = nullptr;
@@ -25,7 +24,7 @@ class CudnnPlan {
   using Descriptor = Handle<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor>;
 
   // Takes the first engine on cuDNN's own list that gives the same bits each time, at the shape's precision. Timing the
-  // engines could find a faster one, but not the same one in every run. Empty if there is none.
+  // engines could find a faster one, but not the same one in every run. It is empty if there is none.
   static std::optional<CudnnPlan> find(cudnnHandle_t handle, const ConvShape& shape, CudnnPass pass);
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }

@@ -13,28 +13,28 @@ using Dims = std::array<Index, 4>;  // images, channels, height, width
 enum class TensorId : Index { x, filter, y, bias, sums, biased };
 
 // cuDNN describes everything in one way: make a descriptor, set its attributes, and finalise it.
-class Draft {
+class Builder {
  public:
-  explicit Draft(cudnnBackendDescriptorType_t type) {
+  explicit Builder(cudnnBackendDescriptorType_t type) {
     check_cudnn(cudnnBackendCreateDescriptor(type, OutHandle(descriptor_)), "creating a descriptor");
   }
 
-  Draft& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count, const void* values) {
+  Builder& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count, const void* values) {
     check_cudnn(cudnnBackendSetAttribute(descriptor_.get(), name, type, count, values), "describing a convolution");
     return *this;
   }
   template <class Value>
-  Draft& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Value value) {
+  Builder& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Value value) {
     return set(name, type, 1, &value);
   }
-  Draft& numbers(cudnnBackendAttributeName_t name, std::span<const Index> values) {
+  Builder& numbers(cudnnBackendAttributeName_t name, std::span<const Index> values) {
     return set(name, CUDNN_TYPE_INT64, std::ssize(values), values.data());
   }
-  Draft& link(cudnnBackendAttributeName_t name, Raw other) { return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other); }
+  Builder& link(cudnnBackendAttributeName_t name, Raw other) { return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other); }
 
   Descriptor unfinished() { return std::move(descriptor_); }
   // Null if cuDNN does not support what was described.
-  Descriptor attempt() {
+  Descriptor try_finish() {
     return cudnnBackendFinalize(descriptor_.get()) == CUDNN_STATUS_SUCCESS ? unfinished() : nullptr;
   }
   Raw finish_into(std::vector<Descriptor>& parts) {
@@ -71,7 +71,7 @@ class Operations {
   Raw tensor(TensorId id, const Dims& dims) {
     const bool is_virtual = id > TensorId::bias;
     const bool narrow = !is_virtual && shape_.precision == Precision::bf16;
-    return Draft(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+    return Builder(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, narrow ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT)
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
@@ -83,7 +83,7 @@ class Operations {
 
   Raw convolution(CudnnPass pass, Raw y) {
     constexpr std::array<Index, 2> kOnes{1, 1};
-    Raw window = Draft(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+    Raw window = Builder(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
                      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
                      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
                      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, Index{2})
@@ -97,7 +97,7 @@ class Operations {
 
     // The three passes have the same six attributes, under names of their own.
     const auto describe = [&](cudnnBackendDescriptorType_t type, std::array<cudnnBackendAttributeName_t, 6> names) {
-      return Draft(type)
+      return Builder(type)
           .link(names[0], window)
           .link(names[1], x)
           .link(names[2], filter)
@@ -127,11 +127,11 @@ class Operations {
   }
 
   Raw pointwise(cudnnPointwiseMode_t mode, Raw from, Raw second, Raw to) {
-    Raw function = Draft(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+    Raw function = Builder(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
                        .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
                        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
                        .finish_into(parts_);
-    Draft operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    Builder operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function)
         .link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, from)
         .link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, to);
@@ -144,7 +144,7 @@ class Operations {
 };
 
 bool is_acceptable(Raw configuration, Precision precision) {
-  const Descriptor engine = Draft(CUDNN_BACKEND_ENGINE_DESCRIPTOR).unfinished();
+  const Descriptor engine = Builder(CUDNN_BACKEND_ENGINE_DESCRIPTOR).unfinished();
   Raw filled = engine.get();
   read(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &filled);
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
@@ -163,10 +163,10 @@ std::optional<CudnnPlan> CudnnPlan::find(cudnnHandle_t handle, const ConvShape& 
   CudnnPlan plan(handle);
   const std::vector<Raw> operations = Operations(shape, plan.parts_).of(pass);
   Descriptor graph =
-      Draft(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+      Builder(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
           .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
           .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(operations), operations.data())
-          .attempt();
+          .try_finish();
   if (!graph) return std::nullopt;
   Raw described = plan.parts_.emplace_back(std::move(graph)).get();
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -176,28 +176,28 @@ std::optional<CudnnPlan> CudnnPlan::find(cudnnHandle_t handle, const ConvShape& 
 }
 
 bool CudnnPlan::choose_engine(Raw graph, cudnnBackendHeurMode_t mode, Precision precision) {
-  const Descriptor advice = Draft(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                .link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-                                .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-                                .attempt();
-  if (!advice) return false;
+  const Descriptor heuristics = Builder(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                                    .link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+                                    .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+                                    .try_finish();
+  if (!heuristics) return false;
   std::vector<Descriptor> owned(
-      read(advice.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
+      read(heuristics.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
   if (owned.empty()) return false;
   std::vector<Raw> listed;
   for (Descriptor& each : owned) {
-    each = Draft(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).unfinished();
+    each = Builder(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).unfinished();
     listed.push_back(each.get());
   }
-  owned.resize(read(advice.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(listed),
+  owned.resize(read(heuristics.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(listed),
                     listed.data()));
 
   for (Descriptor& configuration : owned) {
     if (!is_acceptable(configuration.get(), precision)) continue;
-    plan_ = Draft(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+    plan_ = Builder(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
                 .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_)
                 .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration.get())
-                .attempt();
+                .try_finish();
     if (!plan_) continue;
     read(plan_.get(), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
     parts_.push_back(std::move(configuration));
@@ -211,7 +211,7 @@ void CudnnPlan::run(const CudnnTensors& tensors, std::byte* workspace) const {
   const std::array addresses{tensors.x, tensors.filter, tensors.y, tensors.bias};
   const Index count = tensors.bias != nullptr ? 4 : 3;
   std::vector<Descriptor> owner;
-  Raw arguments = Draft(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+  Raw arguments = Builder(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
                       .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids.data())
                       .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, addresses.data())
                       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)

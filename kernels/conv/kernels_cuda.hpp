@@ -13,7 +13,7 @@ void thin_backward(const ConvBackward& op, CudaStream& stream);
 // Each row of `from` is a matrix of `groups` rows, and `to` gets its transpose, or has it added. This leads from
 // PyTorch's order of weights to cuDNN's, and back.
 void transpose_rows(ConstMatrix from, Index groups, Matrix to, bool accumulate, CudaStream& stream);
-// op.y = sums + op.bias, with the ReLU if the shape has one: for where cuDNN cannot fuse them.
+// op.y = sums + op.bias, with the ReLU if the shape has one. It is used where cuDNN cannot fuse them.
 void add_bias(ConstMatrix sums, const ConvForward& op, CudaStream& stream);
 
 }  // namespace lockstep::conv

@@ -1,12 +1,12 @@
-// Layers with one channel on one side, such as the first and last of a network on grey images. Their nine terms a
+// Layers with one channel on one side, such as the first and last of a network on grey images. Their nine terms per
 // result are too few for a tensor core, and cuDNN pads them to many times that. They are really bound by the memory
 // traffic of the wide side, which these kernels read or write once.
 //
 // A thread has four channels of one column of pixels, with their 36 weights in registers, and walks down a strip of
 // lines. Its neighbours have the other channels and then the next columns, so a warp moves neighbouring bytes.
 //
-// A gradient is a convolution with the window turned round, so three kernels serve all six passes. Both layers' weights
-// lie as [wide channels, 3 x 3].
+// A gradient is a convolution with the window flipped, so three kernels serve all six passes. Both layers' weights are
+// laid out as [wide channels, 3 x 3].
 #include <bit>
 
 #include "kernels/conv/kernels_cuda.hpp"
@@ -34,7 +34,7 @@ struct Geometry {
   int height;
   int width;
   int wide;
-  int lanes;  // a pixel
+  int lanes;  // for each pixel
   int across;
   int down;
   int strips;
@@ -42,8 +42,8 @@ struct Geometry {
 
 // A thread's part of one strip. It reads zeros outside the image.
 template <class T>
-struct Walk {
-  __device__ Walk(const Geometry& geometry, int strip)
+struct StripColumn {
+  __device__ StripColumn(const Geometry& geometry, int strip)
       : at(geometry),
         channel(threadIdx.x * kQuad),
         x(strip % at.across * blockDim.y + threadIdx.y),
@@ -74,10 +74,10 @@ struct Walk {
     }
   }
 
-  __device__ void read_weights(Quad (&weights)[kTaps], ConstMatrix weight, bool turned) const {
+  __device__ void read_weights(Quad (&weights)[kTaps], ConstMatrix weight, bool flipped) const {
     for (int tap = 0; tap < kTaps; ++tap) {
       for (int i = 0; i < kQuad; ++i) {
-        const int index = (channel + i) * kTaps + (turned ? kTaps - 1 - tap : tap);
+        const int index = (channel + i) * kTaps + (flipped ? kTaps - 1 - tap : tap);
         weights[tap][i] = channel < at.wide ? static_cast<float>(weight.at<T>()[index]) : 0.0F;
       }
     }
@@ -95,7 +95,7 @@ struct Pass {
   ConstMatrix from;
   ConstMatrix weight;
   Matrix to;
-  bool turned = false;
+  bool flipped = false;
   ConstMatrix bias;  // optional
   bool relu = false;
 
@@ -105,21 +105,21 @@ struct Pass {
 // From one channel to many.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads) expand_kernel(Geometry geometry, Pass pass) {
-  const Walk<T> walk(geometry, blockIdx.x);
+  const StripColumn<T> column(geometry, blockIdx.x);
   Quad weights[kTaps];
-  walk.read_weights(weights, pass.weight, pass.turned);
-  const Quad bias = pass.bias.present() ? load_quad(pass.bias, 0, walk.channel) : Quad{};
+  column.read_weights(weights, pass.weight, pass.flipped);
+  const Quad bias = pass.bias.present() ? load_quad(pass.bias, 0, column.channel) : Quad{};
   float window[kTaps]{};
-  for (int y = walk.top - 2; y < walk.top; ++y) walk.slide(window, pass.from, y);
+  for (int y = column.top - 2; y < column.top; ++y) column.slide(window, pass.from, y);
 #pragma unroll 4
   for (int line = 0; line < kStripLines; ++line) {
-    const int y = walk.top + line;
-    walk.slide(window, pass.from, y);
+    const int y = column.top + line;
+    column.slide(window, pass.from, y);
     Quad sums = bias;
     for (int tap = 0; tap < kTaps; ++tap) sums = sums + weights[tap] * window[tap];
     for (float& sum : sums.values) sum = pass.finish(sum);
-    if (!walk.inside(y, 0)) continue;
-    const Index index = walk.pixel(y) * geometry.wide + walk.channel;
+    if (!column.inside(y, 0)) continue;
+    const Index index = column.pixel(y) * geometry.wide + column.channel;
     if (sizeof(T) == 2 && pass.to.dtype == DType::bf16) {
       *reinterpret_cast<uint2*>(pass.to.at<T>() + index) = sums.pack();
     } else {
@@ -131,19 +131,19 @@ __global__ void __launch_bounds__(kBlockThreads) expand_kernel(Geometry geometry
 // From many channels to one. Each line that is read adds to the results of three.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads) contract_kernel(Geometry geometry, Pass pass) {
-  const Walk<T> walk(geometry, blockIdx.x);
+  const StripColumn<T> column(geometry, blockIdx.x);
   Quad weights[kTaps];
-  walk.read_weights(weights, pass.weight, pass.turned);
+  column.read_weights(weights, pass.weight, pass.flipped);
   const float bias = pass.bias.present() ? load(pass.bias, 0, 0) : 0;
   float sums[kWindowSide]{};  // of the lines below, at and above the one that is read
 #pragma unroll 2
   for (int line = -1; line <= kStripLines; ++line) {
-    const int y = walk.top + line;
+    const int y = column.top + line;
     sums[2] = sums[1];
     sums[1] = sums[0];
     sums[0] = 0;
     for (int dx = -1; dx <= 1; ++dx) {
-      const Quad values = walk.read_wide(pass.from, y, dx);
+      const Quad values = column.read_wide(pass.from, y, dx);
       for (int row = 0; row < kWindowSide; ++row) {
         for (int i = 0; i < kQuad; ++i) sums[row] += weights[row * kWindowSide + dx + 1][i] * values[i];
       }
@@ -153,24 +153,24 @@ __global__ void __launch_bounds__(kBlockThreads) contract_kernel(Geometry geomet
     for (int apart = 1; apart < kWarpThreads; apart *= 2) {
       if (apart < geometry.lanes) sum += __shfl_xor_sync(kAllLanes, sum, apart);
     }
-    if (line > 0 && threadIdx.x == 0 && walk.inside(y - 1, 0))
-      store(pass.to, walk.pixel(y - 1), 0, pass.finish(sum + bias));
+    if (line > 0 && threadIdx.x == 0 && column.inside(y - 1, 0))
+      store(pass.to, column.pixel(y - 1), 0, pass.finish(sum + bias));
   }
 }
 
 // The weights' gradient. Each block leaves one row of `parts`.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
-    correlate_kernel(Geometry geometry, ConstMatrix wide, ConstMatrix thin, bool turned, Matrix parts) {
+    correlate_kernel(Geometry geometry, ConstMatrix wide, ConstMatrix thin, bool flipped, Matrix parts) {
   Quad sums[kTaps]{};
   for (int strip = blockIdx.x; strip < geometry.strips; strip += gridDim.x) {
-    const Walk<T> walk(geometry, strip);
+    const StripColumn<T> column(geometry, strip);
     float window[kTaps]{};
-    for (int y = walk.top - 2; y < walk.top; ++y) walk.slide(window, thin, y);
+    for (int y = column.top - 2; y < column.top; ++y) column.slide(window, thin, y);
 #pragma unroll 4
     for (int line = 0; line < kStripLines; ++line) {
-      walk.slide(window, thin, walk.top + line);
-      const Quad values = walk.read_wide(wide, walk.top + line, 0);
+      column.slide(window, thin, column.top + line);
+      const Quad values = column.read_wide(wide, column.top + line, 0);
       for (int tap = 0; tap < kTaps; ++tap) sums[tap] = sums[tap] + values * window[tap];
     }
   }
@@ -185,7 +185,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     float sum = 0;
     for (int from = channel / kQuad; from < kBlockThreads; from += blockDim.x)
       sum += by_thread[tap][from][channel % kQuad];
-    *parts.at<float>(blockIdx.x, channel * kTaps + (turned ? kTaps - 1 - tap : tap)) = sum;
+    *parts.at<float>(blockIdx.x, channel * kTaps + (flipped ? kTaps - 1 - tap : tap)) = sum;
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// Holds a stream for a known time, and leaves the rest of the device free. It plays a link or a slow rank.
+// Blocks a stream for a known time, and leaves the rest of the device free. It simulates a link or a slow rank.
 struct Delay {
   double ms = 0;
 

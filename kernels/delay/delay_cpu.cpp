@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// A sleep overshoots by the kernel's timer slack, so the last stretch is spun.
+// A sleep overshoots by the kernel's timer slack, so the last stretch is a busy wait.
 void run_on_cpu(const Delay& op, int /*threads*/) {
   constexpr std::chrono::microseconds kSlack(100);
   const auto end = Clock::now() + std::chrono::duration<double, std::milli>(op.ms);

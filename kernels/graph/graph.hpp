@@ -14,7 +14,7 @@ class Graph : public Immovable {
 using GraphWork = std::function<void(Stream&)>;
 
 // `work` launches on the stream that it is given, and nothing runs yet. It must not wait or use events. Every argument
-// is frozen: what changes between replays has to be in memory, and that memory has to outlive the graph.
+// is fixed: what changes between replays has to be in memory, and that memory has to outlive the graph.
 //
 // On a GPU this is a CUDA graph. On a CPU it is a list of calls, which saves only the code above the kernels.
 std::unique_ptr<Graph> record_graph(Stream& stream, const GraphWork& work);

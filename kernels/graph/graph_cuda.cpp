@@ -8,7 +8,7 @@ class CudaGraph final : public Graph {
  public:
   CudaGraph(CudaStream& stream, const GraphWork& work) : stream_(stream) {
     Handle<cudaGraph_t, cudaGraphDestroy> recorded;
-    // Relaxed, so that the work may allocate, and other threads may go on calling CUDA.
+    // The capture is relaxed so that the work may allocate, and other threads may go on calling CUDA.
     check_cuda(cudaStreamBeginCapture(stream.native(), cudaStreamCaptureModeRelaxed), "starting to record a graph");
     std::exception_ptr failure;
     try {

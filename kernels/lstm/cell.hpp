@@ -1,4 +1,4 @@
-// The elementwise part of an LSTM, for one time step of one direction: a row a running sequence.
+// The elementwise part of an LSTM, for one time step of one direction: one row for each running sequence.
 #pragma once
 
 #include "kernels/lstm/lstm.hpp"

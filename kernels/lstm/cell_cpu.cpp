@@ -39,7 +39,7 @@ void run_on_cpu(const LstmCellBackward& op, int threads) {
     const auto [i, f, g, o] = split_gates(op.gates, row);
     auto [d_i, d_f, d_g, d_o] = split_gates(op.d_gates, row);
     auto d_c = row_of(op.d_cells, row);
-    auto& d_h = d_i;  // two results lend their memory until they are due
+    auto& d_h = d_i;  // two results serve as scratch until they are computed
     auto& tanh_c = d_g;
 
     d_h = row_of(op.dy, row);

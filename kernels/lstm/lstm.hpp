@@ -26,7 +26,7 @@ struct LstmShape {
   Index hidden = 0;
   int directions = 2;
   Precision precision = Precision::fp32;
-  int longest = 0;  // of all the sequences it will be given
+  int longest = 0;  // the length of the longest sequence that it will be given
 
   Index outputs() const { return directions * hidden; }
   Index gate_rows() const { return kGates * outputs(); }

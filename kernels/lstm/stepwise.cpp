@@ -1,7 +1,7 @@
 // The first variant, and the one to read first: for each time step, a matrix product and an elementwise cell.
 //
 // Whatever does not depend on the step before is hoisted into one large product over all tokens. On a CPU that leaves
-// little to gain. On a GPU the loop is bound by launches: two a step, each a few microseconds of work.
+// little to gain. On a GPU the loop is bound by launches: two per step, each a few microseconds of work.
 #include <algorithm>
 
 #include "kernels/gemm/gemm.hpp"
@@ -35,8 +35,8 @@ struct BackwardScratch {
         d_cells(memory.matrix(DType::f32, index.sequences, shape.hidden)) {}
 };
 
-// One direction's walk through time. Turn 0 is the first step forwards, and the longest sequence's last in reverse.
-struct Walk {
+// One direction's loop over time. A turn is one iteration: turn 0 is the first step, or in reverse the last.
+struct TimeLoop {
   const PackedIndex& index;
   int direction;
   int directions;
@@ -79,21 +79,21 @@ class StepwiseLstm final : public LstmKernel {
     multiply({.a = op.x, .b = op.weights.input, .transpose_b = true, .c = saved.gates, .bias = op.weights.input_bias});
 
     for (int direction = 0; direction < shape_.directions; ++direction) {
-      const Walk walk{op.layout.host, direction, shape_.directions};
-      for (int turn = 0; turn < walk.index.steps; ++turn) {
-        const Matrix gates = walk.at(saved.gates, turn);
+      const TimeLoop loop{op.layout.host, direction, shape_.directions};
+      for (int turn = 0; turn < loop.index.steps; ++turn) {
+        const Matrix gates = loop.at(saved.gates, turn);
         if (turn > 0) {
-          multiply({.a = walk.before(op.y, turn),
-                    .b = walk.own_rows(op.weights.recurrent),
+          multiply({.a = loop.before(op.y, turn),
+                    .b = loop.own_rows(op.weights.recurrent),
                     .transpose_b = true,
-                    .c = gates.row_range(0, walk.carried(turn)),
+                    .c = gates.row_range(0, loop.carried(turn)),
                     .accumulate = true});
         }
         launch(LstmCell{.gates = gates,
-                        .bias = walk.own_cols(op.weights.recurrent_bias),
-                        .previous_cells = walk.before(saved.cells, turn),
-                        .cells = walk.at(saved.cells, turn),
-                        .hidden = walk.at(op.y, turn)},
+                        .bias = loop.own_cols(op.weights.recurrent_bias),
+                        .previous_cells = loop.before(saved.cells, turn),
+                        .cells = loop.at(saved.cells, turn),
+                        .hidden = loop.at(op.y, turn)},
                stream_);
       }
     }
@@ -106,12 +106,12 @@ class StepwiseLstm final : public LstmKernel {
     launch(PreviousHidden{pass.layout, shape_.directions, pass.y, scratch.previous_hidden}, stream_);
 
     for (int direction = 0; direction < shape_.directions; ++direction) {
-      const Walk walk{pass.layout.host, direction, shape_.directions};
-      walk_back(op, walk, saved, scratch);
-      multiply({.a = walk.own_cols(scratch.d_gates),
+      const TimeLoop loop{pass.layout.host, direction, shape_.directions};
+      backpropagate(op, loop, saved, scratch);
+      multiply({.a = loop.own_cols(scratch.d_gates),
                 .transpose_a = true,
-                .b = walk.own_cols(scratch.previous_hidden),
-                .c = walk.own_rows(op.gradients.recurrent),
+                .b = loop.own_cols(scratch.previous_hidden),
+                .c = loop.own_rows(op.gradients.recurrent),
                 .accumulate = op.accumulate});
     }
     multiply(
@@ -124,21 +124,21 @@ class StepwiseLstm final : public LstmKernel {
 
  private:
   // Backpropagation through time: fills this direction's columns of d_gates.
-  void walk_back(const LstmBackward& op, const Walk& walk, const Saved& saved, const BackwardScratch& scratch) {
-    for (int turn = walk.index.steps - 1; turn >= 0; --turn) {
-      const Matrix d_gates = walk.at(scratch.d_gates, turn);
-      launch(LstmCellBackward{.gates = walk.at(saved.gates, turn),
-                              .previous_cells = walk.before(saved.cells, turn),
-                              .cells = walk.at(saved.cells, turn),
-                              .dy = walk.at(op.dy, turn),
-                              .d_hidden = scratch.d_hidden.row_range(0, walk.carried(turn + 1)),
-                              .d_cells = scratch.d_cells.row_range(0, walk.running(turn)),
+  void backpropagate(const LstmBackward& op, const TimeLoop& loop, const Saved& saved, const BackwardScratch& scratch) {
+    for (int turn = loop.index.steps - 1; turn >= 0; --turn) {
+      const Matrix d_gates = loop.at(scratch.d_gates, turn);
+      launch(LstmCellBackward{.gates = loop.at(saved.gates, turn),
+                              .previous_cells = loop.before(saved.cells, turn),
+                              .cells = loop.at(saved.cells, turn),
+                              .dy = loop.at(op.dy, turn),
+                              .d_hidden = scratch.d_hidden.row_range(0, loop.carried(turn + 1)),
+                              .d_cells = scratch.d_cells.row_range(0, loop.running(turn)),
                               .d_gates = d_gates},
              stream_);
       if (turn == 0) break;
-      multiply({.a = d_gates.row_range(0, walk.carried(turn)),
-                .b = walk.own_rows(op.pass.weights.recurrent),
-                .c = scratch.d_hidden.row_range(0, walk.carried(turn))});
+      multiply({.a = d_gates.row_range(0, loop.carried(turn)),
+                .b = loop.own_rows(op.pass.weights.recurrent),
+                .c = scratch.d_hidden.row_range(0, loop.carried(turn))});
     }
   }
 

@@ -48,7 +48,7 @@ struct PhaseTicks {
 struct FusedMlpSteps {
   FusedMlpShape shape;
   StagedBatches staged;
-  Matrix losses;  // a column a step; may be pinned memory
+  Matrix losses;  // one column for each step; may be pinned memory
   Matrix weights;
   Matrix mean;  // Adam's moments, laid out like the weights
   Matrix mean_square;
@@ -60,7 +60,7 @@ struct FusedMlpSteps {
   bool decoupled = false;
   float max_norm = 0;                 // 0 turns clipping off
   Index* first_bad_update = nullptr;  // optional: see GradientAlarm
-  PhaseTicks* ticks = nullptr;        // optional: is added to
+  PhaseTicks* ticks = nullptr;        // optional: the kernel adds to it
 
   void validate() const {
     require(shape.depth > 0 && shape.depth <= FusedMlpShape::kMostLayers && shape.batch > 0 && losses.cols > 0,
@@ -73,7 +73,7 @@ struct FusedMlpSteps {
   }
 };
 
-// Why the kernel cannot serve a network of these widths, from inputs to outputs; empty if it can.
+// Says why the kernel cannot run a network of these widths, from inputs to outputs. It is empty if the kernel can.
 std::string why_fused_mlp_unsupported(std::span<const Index> widths, Index batch, bool adam, const DeviceInfo& device);
 
 void run_on_cpu(const FusedMlpSteps& op, int threads);

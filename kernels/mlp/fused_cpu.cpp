@@ -18,7 +18,7 @@ struct OneThread {
   static void fetch(float* to, const float* from) { std::memcpy(to, from, sizeof(float)); }
   static void await_fetches() {}
   static float sum(const float* values, int count) { return std::accumulate(values, values + count, 0.0F); }
-  static mlp::Four add_shares(const mlp::Tile& /*sums*/, int /*sharers*/) {
+  static mlp::Vec4 sum_split_tiles(const mlp::Tile& /*sums*/, int /*split_threads*/) {
     throw std::logic_error("broken contract: one thread's plan splits no sum");
   }
 };
@@ -27,7 +27,7 @@ struct OneThread {
 
 void run_on_cpu(const FusedMlpSteps& op, int /*threads*/) {
   const mlp::FusedPlan plan(op.shape, OneThread::kSize);
-  std::vector<mlp::Four> memory(plan.size);
+  std::vector<mlp::Vec4> memory(plan.size);
   std::vector<mlp::UpdateRule> rules;
   rules.reserve(op.losses.cols);
   for (Index step = 0; step < op.losses.cols; ++step) rules.push_back(mlp::UpdateRule::of(op, step));

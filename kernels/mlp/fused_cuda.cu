@@ -9,8 +9,8 @@
 namespace lockstep {
 namespace {
 
-using mlp::Four;
 using mlp::kSide;
+using mlp::Vec4;
 
 struct Block {
   static constexpr int kSize = mlp::kBlockSize;
@@ -28,28 +28,28 @@ struct Block {
 
   __device__ static float sum(const float* values, int count) {
     float total = 0;
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int at = thread() % kWarpThreads; at < count; at += kWarpThreads) total += values[at];
     for (int apart = 1; apart < kWarpThreads; apart *= 2) total += __shfl_xor_sync(kAllLanes, total, apart);
     return total;
   }
 
-  // Adds the tiles of `sharers` neighbours, and returns row thread % 4 of the sum. In the
+  // Adds the tiles of `split_threads` neighbours, and returns row thread % 4 of the sum. In the
   // first two rounds a thread gives away half of its rows, which takes far fewer shuffles than adding all of them.
-  __device__ static Four add_shares(const mlp::Tile& sums, int sharers) {
-    const auto swap_and_add = [&](const Four& low, const Four& high, int apart) {
+  __device__ static Vec4 sum_split_tiles(const mlp::Tile& sums, int split_threads) {
+    const auto swap_and_add = [&](const Vec4& low, const Vec4& high, int apart) {
       const bool keeps_high = (thread() & apart) != 0;
-      Four kept;
+      Vec4 kept;
       for (int i = 0; i < kSide; ++i) {
         kept[i] = (keeps_high ? high[i] : low[i]) + __shfl_xor_sync(kAllLanes, keeps_high ? low[i] : high[i], apart);
       }
       return kept;
     };
-    Four row =
+    Vec4 row =
         swap_and_add(swap_and_add(sums.rows[0], sums.rows[1], 1), swap_and_add(sums.rows[2], sums.rows[3], 1), 2);
 #pragma unroll
     for (int apart = kSide; apart < kLanes; apart *= 2) {
-      if (apart >= sharers) break;
+      if (apart >= split_threads) break;
       for (int i = 0; i < kSide; ++i) row[i] += __shfl_xor_sync(kAllLanes, row[i], apart);
     }
     return row;
@@ -59,7 +59,7 @@ struct Block {
 template <class Passes>
 __global__ void __launch_bounds__(mlp::kBlockSize, 1)
     fused_mlp_kernel(const FusedMlpSteps op, const mlp::FusedPlan plan, const mlp::UpdateRule* rules) {
-  extern __shared__ Four memory[];
+  extern __shared__ Vec4 memory[];
   mlp::FusedSteps<Block, Passes>(op, plan, memory).run(rules);
 }
 

@@ -14,7 +14,7 @@ template <class Team>
 struct NarrowPasses {
   const FusedMlpShape& shape;
   const FusedPlan& plan;
-  Four* memory;
+  Vec4* memory;
 
   __device__ unsigned run(StepView step) const {
     const int lane = threadIdx.x % kLanes;
@@ -26,29 +26,29 @@ struct NarrowPasses {
     const Tiled& outputs = plan.layers[1].forward.c;
     const Tile w0 = has_units ? first.load(memory, lane, 0) : Tile{};   // [unit, input]
     const Tile w1 = has_units ? second.load(memory, 0, lane) : Tile{};  // [output, unit]
-    Four bias;
-    for (int output = 0; output < kSide; ++output) bias[output] = memory[second.four(output, units / kSide)][0];
+    Vec4 bias;
+    for (int output = 0; output < kSide; ++output) bias[output] = memory[second.vec4_index(output, units / kSide)][0];
 
     Tile d_w0{};
     Tile d_w1{};
-    Four d_bias{};
+    Vec4 d_bias{};
     unsigned forward_ticks = 0;
     const unsigned began = Team::now();
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int tile = warp; tile * kSide < step.rows; tile += kWarps) {
       const unsigned tile_began = Team::now();
       const Tile x = plan.inputs.load(memory + step.half, tile, 0);
       Tile hidden{};
       hidden.add_product(x, w0.transposed());
       if (shape.activation != Activation::none) {
-        for (Four& row : hidden.rows) activate(shape.activation, row);
+        for (Vec4& row : hidden.rows) activate(shape.activation, row);
       }
       Tile shares{};
       shares.add_product(hidden, w1.transposed());
-      Four y = Team::add_shares(shares, kLanes);
+      Vec4 y = Team::sum_split_tiles(shares, kLanes);
       if (lane < kSide) {
         for (int output = 0; output < kSide; ++output) y[output] += bias[output];
-        memory[outputs.four(tile * kSide + lane, 0)] = y;
+        memory[outputs.vec4_index(tile * kSide + lane, 0)] = y;
         apply_loss(shape, plan, memory, 1, step, tile * kSide + lane);
       }
       __syncwarp();
@@ -62,18 +62,18 @@ struct NarrowPasses {
         for (int row = 0; row < kSide; ++row) apply_slopes(shape.activation, hidden.rows[row], d_hidden.rows[row]);
       }
       d_w0.add_product(d_hidden.transposed(), x);
-      for (const Four& row : dy.rows) {
+      for (const Vec4& row : dy.rows) {
         for (int output = 0; output < kSide; ++output) d_bias[output] += row[output];
       }
     }
 
-    Four* const own = memory + plan.warp_gradients + warp * plan.parameters;
+    Vec4* const own = memory + plan.warp_gradients + warp * plan.parameters;
     for (int i = 0; i < kSide; ++i) {
       if (has_units) {
         own[first.begin + i * first.plane + lane * first.stride] = d_w0.rows[i];
-        own[second.four(i, lane)] = d_w1.rows[i];
+        own[second.vec4_index(i, lane)] = d_w1.rows[i];
       }
-      if (lane == 0) own[second.four(i, units / kSide)][0] = d_bias[i];
+      if (lane == 0) own[second.vec4_index(i, units / kSide)][0] = d_bias[i];
     }
     Team::sync();
     add_warps_gradients();
@@ -82,11 +82,11 @@ struct NarrowPasses {
 
   // A thread adds up those that it then updates, so no barrier has to follow.
   __device__ void add_warps_gradients() const {
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int at = Team::thread(); at < plan.parameters; at += Team::kSize) {
-      Four sum{};
+      Vec4 sum{};
       for (int warp = 0; warp < kWarps; ++warp) {
-        const Four part = memory[plan.warp_gradients + warp * plan.parameters + at];
+        const Vec4 part = memory[plan.warp_gradients + warp * plan.parameters + at];
         for (int i = 0; i < kSide; ++i) sum[i] += part[i];
       }
       memory[plan.parameters + at] = sum;

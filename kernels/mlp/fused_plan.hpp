@@ -21,7 +21,7 @@ struct LayerPlan {
 struct FusedPlan {
   FusedPlan(const FusedMlpShape& shape, int threads);
 
-  std::size_t bytes() const { return size * sizeof(Four); }
+  std::size_t bytes() const { return size * sizeof(Vec4); }
 
   bool narrow = false;  // whether NarrowPasses serves it
   LayerPlan layers[FusedMlpShape::kMostLayers];
@@ -35,7 +35,7 @@ struct FusedPlan {
   Divisor target_cols;
   int warp_gradients = 0;  // if narrow: each warp's part of the gradients, laid out like the weights
   int row_losses = 0;
-  int squares = 0;  // of the gradient, a sum a thread
+  int squares = 0;  // each thread's sum of the gradient's squares
   int size = 0;
 };
 

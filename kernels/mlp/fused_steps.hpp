@@ -3,7 +3,7 @@
 //   kSize, kLanes, thread()   its threads, those of a warp, and this one's number
 //   sync()                    a barrier
 //   fetch(to, from)           starts to copy one value into the team's memory; await_fetches() ends this thread's
-//   add_shares(...)           for a product whose sums are split (tiles.hpp)
+//   sum_split_tiles(...)           for a product whose sums are split (tiles.hpp)
 //   sum(values, count)        all threads of a warp call it, and all get the sum
 //   now()                     a clock
 //
@@ -17,7 +17,7 @@ namespace lockstep::mlp {
 template <class Team, class Passes>
 class FusedSteps {
  public:
-  LOCKSTEP_HOST_DEVICE FusedSteps(const FusedMlpSteps& op, const FusedPlan& plan, Four* memory)
+  LOCKSTEP_HOST_DEVICE FusedSteps(const FusedMlpSteps& op, const FusedPlan& plan, Vec4* memory)
       : op_(op), shape_(op.shape), plan_(plan), memory_(memory) {}
 
   LOCKSTEP_HOST_DEVICE void run(const UpdateRule* rules) const {
@@ -27,7 +27,7 @@ class FusedSteps {
     set_up(batch);
     PhaseTicks ticks;
     for (int step = 0; step < steps; ++step) {
-      // All that comes from the GPU's memory is asked for long before it is used.
+      // Everything that comes from the GPU's memory is prefetched long before it is used.
       const auto began = Team::now();
       const int half = step % 2 * plan_.batch_pitch;
       const UpdateRule rule = rules[step];
@@ -61,11 +61,11 @@ class FusedSteps {
   LOCKSTEP_HOST_DEVICE float* floats(int at) const { return reinterpret_cast<float*>(memory_ + at); }
 
   LOCKSTEP_HOST_DEVICE void set_up(StagedStep first) const {
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int at = Team::thread(); at < plan_.size; at += Team::kSize) memory_[at] = {};
     Team::sync();
     for_each_parameter([](float& ours, float& flat) { ours = flat; });
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int row = Team::thread(); row < shape_.batch; row += Team::kSize) {
       for (int depth = 0; depth < (plan_.narrow ? 1 : shape_.depth); ++depth) {
         plan_.layers[depth].forward.a.element(memory_, row, shape_.layers[depth].inputs) = 1;
@@ -83,7 +83,7 @@ class FusedSteps {
     for (int depth = 0; depth < shape_.depth; ++depth) {
       const FusedLayer layer = shape_.layers[depth];
       const Tiled weights = plan_.layers[depth].forward.b;
-      LOCKSTEP_ROLLED
+      LOCKSTEP_NO_UNROLL
       for (int item = Team::thread(); item < layer.outputs * (layer.inputs + 1); item += Team::kSize) {
         const int row = item / (layer.inputs + 1);
         const int col = item % (layer.inputs + 1);
@@ -99,7 +99,7 @@ class FusedSteps {
   LOCKSTEP_HOST_DEVICE void fetch(StagedStep batch, int half) const {
     const auto rows_of = [&](ConstMatrix from, const Tiled& to, Divisor cols, int first) {
       const float* values = from.at<float>(batch.first_row);
-      LOCKSTEP_ROLLED
+      LOCKSTEP_NO_UNROLL
       for (int item = first; item < batch.rows * cols.divisor; item += Team::kSize) {
         const int row = cols.quotient(item);
         Team::fetch(&to.element(memory_ + half, row, item - row * cols.divisor), values + item);
@@ -111,9 +111,9 @@ class FusedSteps {
 
   LOCKSTEP_HOST_DEVICE float clipping_factor() const {
     float squares = 0;
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int at = Team::thread(); at < plan_.parameters; at += Team::kSize) {
-      const Four gradient = memory_[plan_.parameters + at];
+      const Vec4 gradient = memory_[plan_.parameters + at];
       for (int i = 0; i < kSide; ++i) squares += gradient[i] * gradient[i];
     }
     floats(plan_.squares)[Team::thread()] = squares;
@@ -125,16 +125,16 @@ class FusedSteps {
   LOCKSTEP_HOST_DEVICE void update(const UpdateRule& rule, Index number) const {
     const float factor = op_.max_norm > 0 ? clipping_factor() : 1;
     const int count = plan_.parameters;
-    LOCKSTEP_ROLLED
+    LOCKSTEP_NO_UNROLL
     for (int at = Team::thread(); at < count; at += Team::kSize) {
-      Four weights = memory_[at];
-      const Four gradient = memory_[count + at];
+      Vec4 weights = memory_[at];
+      const Vec4 gradient = memory_[count + at];
       bool bad = false;
       for (int i = 0; i < kSide; ++i) bad |= GradientAlarm::is_bad(gradient[i]);
       if (bad) GradientAlarm{op_.first_bad_update, number}.raise();
       if (shape_.adam) {
-        Four mean = memory_[2 * count + at];
-        Four mean_square = memory_[3 * count + at];
+        Vec4 mean = memory_[2 * count + at];
+        Vec4 mean_square = memory_[3 * count + at];
         for (int i = 0; i < kSide; ++i) rule.adam.apply(weights[i], factor * gradient[i], mean[i], mean_square[i]);
         memory_[2 * count + at] = mean;
         memory_[3 * count + at] = mean_square;
@@ -148,7 +148,7 @@ class FusedSteps {
   const FusedMlpSteps& op_;
   const FusedMlpShape& shape_;
   const FusedPlan& plan_;
-  Four* memory_;
+  Vec4* memory_;
 };
 
 }  // namespace lockstep::mlp

@@ -1,5 +1,5 @@
 // The batches of many steps, laid end to end on the device, and the operations with which a graph walks through
-// them. A graph's arguments are frozen, so the number of the step has to be in device memory too.
+// them. A graph's arguments are fixed, so the number of the step has to be in device memory too.
 #pragma once
 
 #include "kernels/optimizer/optimizer.hpp"
@@ -14,7 +14,7 @@ struct StagedStep {
 
 struct StagedBatches {
   const StagedStep* steps = nullptr;
-  ConstMatrix inputs;   // a row a sample
+  ConstMatrix inputs;   // one row for each sample
   ConstMatrix targets;  // fp32 values, or one i32 label
 };
 
@@ -22,7 +22,7 @@ struct StagedBatches {
 struct StagedProgress {
   Index step = 0;
   Index alarm = 0;        // for a recorded update's GradientAlarm, which cannot know the update's number
-  Index sound_steps = 0;  // before that alarm
+  Index sound_steps = 0;  // the steps that ended before that alarm
 };
 
 // Copies the rows of the current step, and clears the loss.
@@ -54,7 +54,7 @@ struct EndStagedStep {
   void validate() const { require(progress != nullptr && losses != nullptr, "EndStagedStep: a loss has a place"); }
 };
 
-// Hands the host the losses, and any alarm under its update's real number.
+// Copies the losses to the host, and reports any alarm with its update's real number.
 struct ReportStagedSteps {
   const StagedProgress* progress = nullptr;
   const float* losses = nullptr;

@@ -8,16 +8,16 @@
 
 // For loops that mostly run once or twice. Unrolled, they would cost more in set-up and in the instruction cache.
 #ifdef __CUDA_ARCH__
-#define LOCKSTEP_ROLLED _Pragma("unroll 1")
+#define LOCKSTEP_NO_UNROLL _Pragma("unroll 1")
 #else
-#define LOCKSTEP_ROLLED
+#define LOCKSTEP_NO_UNROLL
 #endif
 
 namespace lockstep::mlp {
 
 constexpr int kSide = 4;
 
-struct alignas(16) Four {
+struct alignas(16) Vec4 {
   float values[kSide];
 
   LOCKSTEP_HOST_DEVICE float& operator[](int index) { return values[index]; }
@@ -25,13 +25,13 @@ struct alignas(16) Four {
 };
 
 struct Tile {
-  Four rows[kSide];
+  Vec4 rows[kSide];
 
   // On a GPU this only renames registers.
   LOCKSTEP_HOST_DEVICE Tile transposed() const {
-    Tile turned;
-    for (int row = 0; row < kSide; ++row) turned.rows[row] = {{rows[0][row], rows[1][row], rows[2][row], rows[3][row]}};
-    return turned;
+    Tile result;
+    for (int row = 0; row < kSide; ++row) result.rows[row] = {{rows[0][row], rows[1][row], rows[2][row], rows[3][row]}};
+    return result;
   }
 
   LOCKSTEP_HOST_DEVICE void add_product(const Tile& a, const Tile& b) {
@@ -43,7 +43,7 @@ struct Tile {
   }
 };
 
-// Where a matrix lies in the block's memory, counted in Fours. The first rows of all its tiles come first, then all
+// Where a matrix lies in the block's memory, counted in Vec4s. The first rows of all its tiles come first, then all
 // the second rows, and so on. With an odd stride, threads that take neighbouring tiles read different banks whether
 // they are neighbours across or down.
 struct Tiled {
@@ -51,7 +51,7 @@ struct Tiled {
   int stride = 0;
   int plane = 0;
 
-  // Takes its place at `end`, and moves that on.
+  // Places a matrix at `end`, and advances `end` past it.
   static Tiled place(int rows, int cols, int& end) {
     const int stride = ceil_div(cols, kSide) | 1;
     const Tiled matrix{end, stride, ceil_div(rows, kSide) * stride};
@@ -59,19 +59,19 @@ struct Tiled {
     return matrix;
   }
 
-  LOCKSTEP_HOST_DEVICE int four(unsigned row, int tile_col) const {
+  LOCKSTEP_HOST_DEVICE int vec4_index(unsigned row, int tile_col) const {
     return begin + row % kSide * plane + row / kSide * stride + tile_col;
   }
-  LOCKSTEP_HOST_DEVICE float& element(Four* memory, int row, unsigned col) const {
-    return memory[four(row, col / kSide)][col % kSide];
+  LOCKSTEP_HOST_DEVICE float& element(Vec4* memory, int row, unsigned col) const {
+    return memory[vec4_index(row, col / kSide)][col % kSide];
   }
-  LOCKSTEP_HOST_DEVICE Tile load(const Four* memory, int tile_row, int tile_col) const {
-    const Four* first = memory + begin + tile_row * stride + tile_col;
+  LOCKSTEP_HOST_DEVICE Tile load(const Vec4* memory, int tile_row, int tile_col) const {
+    const Vec4* first = memory + begin + tile_row * stride + tile_col;
     return {{first[0], first[plane], first[2 * plane], first[3 * plane]}};
   }
 };
 
-// Divides by a multiplication, as a GPU has no instruction for it. Exact while value * divisor is below 2^32.
+// Divides by a multiplication, as a GPU has no instruction for it. It is exact while value * divisor is below 2^32.
 struct Divisor {
   int divisor = 1;
   std::uint32_t inverse = 0;
@@ -107,28 +107,28 @@ struct Product {
   }
 };
 
-// Calls finish(place in c, first column, sums) for each Four of the result.
+// Calls finish(place in c, first column, sums) for each Vec4 of the result.
 template <bool TransposeA, bool TransposeB, class Team, class Finish>
-LOCKSTEP_HOST_DEVICE void multiply(Four* memory, const Product product, const Finish& finish) {
-  const int sharers = 1 << product.split;
-  const int items = product.tiles * sharers;
-  LOCKSTEP_ROLLED
+LOCKSTEP_HOST_DEVICE void multiply(Vec4* memory, const Product product, const Finish& finish) {
+  const int split_threads = 1 << product.split;
+  const int items = product.tiles * split_threads;
+  LOCKSTEP_NO_UNROLL
   for (int item = Team::thread(); item < round_up(items, Team::kLanes); item += Team::kSize) {
     const int tile = item >> product.split;
-    const int part = item < items ? item & (sharers - 1) : product.depth + kSide;  // else it only fills its warp
+    const int part = item < items ? item & (split_threads - 1) : product.depth + kSide;  // else it only fills its warp
     const int tile_row = product.across.quotient(tile);
     const int tile_col = tile - tile_row * product.across.divisor;
     Tile sums{};
-    LOCKSTEP_ROLLED
-    for (int k = part; k < product.depth; k += sharers) {
+    LOCKSTEP_NO_UNROLL
+    for (int k = part; k < product.depth; k += split_threads) {
       sums.add_product(
           TransposeA ? product.a.load(memory, k, tile_row).transposed() : product.a.load(memory, tile_row, k),
           TransposeB ? product.b.load(memory, tile_col, k).transposed() : product.b.load(memory, k, tile_col));
     }
 
-    Four* const first = memory + product.c.begin + tile_row * product.c.stride + tile_col;
-    if (sharers > 1) {
-      const Four values = Team::add_shares(sums, sharers);
+    Vec4* const first = memory + product.c.begin + tile_row * product.c.stride + tile_col;
+    if (split_threads > 1) {
+      const Vec4 values = Team::sum_split_tiles(sums, split_threads);
       if (part < kSide) finish(first[part * product.c.plane], tile_col * kSide, values);
     } else if (item < items) {
       for (int row = 0; row < kSide; ++row) finish(first[row * product.c.plane], tile_col * kSide, sums.rows[row]);

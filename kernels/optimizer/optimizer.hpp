@@ -10,21 +10,21 @@
 
 namespace lockstep {
 
-// clip_grad_norm_. The norm stays on the device, so the host never waits for it.
+// This is PyTorch's clip_grad_norm_. The norm stays on the device, so the host never waits for it.
 struct Clipping {
   const float* squared_norm = nullptr;  // of all gradients; null turns clipping off
   float max_norm = 0;
 
   LOCKSTEP_HOST_DEVICE float factor() const {
     if (squared_norm == nullptr) return 1;
-    if (*squared_norm == INFINITY) return NAN;  // raises the alarm, where 0 would silently skip the step
+    if (*squared_norm == INFINITY) return NAN;  // this raises the alarm, where 0 would silently skip the step
     const float wanted = max_norm / (sqrtf(*squared_norm) + 1e-6F);
     return wanted > 1 ? 1 : wanted;
   }
 };
 
-// Notes the first update whose gradient was not finite, or so large that its square is not. The next loss would show
-// that a step late, or behind a ReLU never. Sound gradients cost a comparison and touch no memory.
+// Records the first update whose gradient was not finite, or so large that its square is not. The next loss would show
+// that a step late, or behind a ReLU never. Finite gradients cost a comparison and touch no memory.
 struct GradientAlarm {
   Index* first_bad_update = nullptr;  // 0 while all is well; in pinned memory, where the host can read it. Optional
   Index update = 0;

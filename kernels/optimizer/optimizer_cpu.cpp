@@ -6,8 +6,9 @@
 namespace lockstep {
 namespace {
 
-// False if a gradient was bad. Everything comes by value: what a loop reads through a closure, GCC reads again after
-// each store, and it then leaves the loop scalar, or with AVX-512 turns each access into a far slower gather.
+// Returns false if a gradient was not finite. All is passed by value: what a loop reads through a closure, GCC reads
+// again after each store, and it then leaves the loop scalar, or with AVX-512 turns each access into a far slower
+// gather.
 template <class Rule>
 bool update_slice(float* weights, const float* gradients, float clip, Index first, Index end, const Rule rule) {
   int bad = 0;

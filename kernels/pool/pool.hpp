@@ -1,4 +1,4 @@
-// Turns an LSTM's output at every step into one row a sequence. Bound by memory bandwidth.
+// Turns an LSTM's output at every step into one row for each sequence. Bound by memory bandwidth.
 #pragma once
 
 #include "kernels/runtime/launch.hpp"
@@ -10,7 +10,7 @@ namespace lockstep {
 enum class Pooling {
   mean,  // over the sequence's own steps
   last,  // each direction's final state: forward at the last step, reverse at step 0
-  none,  // an output a step; not an operation
+  none,  // an output for each step, so nothing is pooled
 };
 
 constexpr const char* name_of(Pooling pooling) {

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-// Cuts one block of memory into aligned matrices. Given no memory it only counts, so one function serves both to
-// size a workspace and to lay it out.
+// Cuts one block of memory into aligned matrices. Without memory it only counts bytes, so the same code can both size a
+// workspace and lay it out.
 class Carver {
  public:
   Carver() = default;

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-// Throw with `doing` and the library's own words.
+// On failure, these throw an error that has `doing` and the library's message.
 void check_cuda(cudaError_t status, const char* doing);
 void check_cublas(cublasStatus_t status, const char* doing);
 

@@ -43,7 +43,7 @@ class Event : public Immovable {
   virtual double ms_since(const Event& earlier) const = 0;
 };
 
-// A queue of work that runs in order. Different streams run side by side unless an event ties them.
+// A queue of work that runs in order. Different streams run concurrently unless an event orders them.
 class Stream : public Immovable {
  public:
   virtual const DeviceInfo& device() const = 0;
@@ -53,7 +53,7 @@ class Stream : public Immovable {
   // Between any two of host and device memory.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void zero(void* to, std::size_t bytes) = 0;
-  // Runs host code in stream order. It must not call CUDA. What it throws comes out of check().
+  // Runs host code in stream order. It must not call CUDA. check() rethrows its exceptions.
   virtual void call(std::function<void()> work) = 0;
   // Throws if finished work has failed. Does not wait.
   virtual void check() = 0;
@@ -65,7 +65,7 @@ class Stream : public Immovable {
 // The driver's own allocator: slow, and on a GPU it may wait for all queued work.
 class MemorySource : public Immovable {
  public:
-  // Aligned to 256 bytes. Null when there is no room.
+  // Returns memory aligned to 256 bytes, or null when there is no room.
   virtual std::byte* allocate(std::size_t bytes) = 0;
   virtual void release(std::byte* memory) noexcept = 0;
 };
@@ -100,7 +100,7 @@ struct GpuCensus {
   std::string why_none;
 };
 
-// Safe without a driver, and in a build without CUDA.
+// This is safe to call without a driver, and in a build without CUDA.
 GpuCensus count_gpus();
 std::unique_ptr<Device> open_cuda_device(int ordinal);
 

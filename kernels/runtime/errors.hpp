@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// Something the user can mend: a flag, a file, a shape. Programs exit with status 2.
+// An error that the user can correct, such as a bad setting, file or shape. Programs exit with status 2.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -1,5 +1,5 @@
 // Events show when a stream passed a point, but not whether the GPU was busy on the way there. CUPTI does. It slows
-// every launch and shuts Nsight out, so it never runs during training.
+// every launch and keeps Nsight from attaching, so it never runs during training.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,7 @@ class KernelTracer : public Immovable {
   virtual std::vector<KernelRun> take() = 0;
 };
 
-// One at a time. Throws a std::runtime_error with the reason if CUPTI cannot be had.
+// Only one may be open at a time. If CUPTI is unavailable, this throws a std::runtime_error with the reason.
 std::unique_ptr<KernelTracer> open_kernel_tracer();
 
 }  // namespace lockstep

@@ -25,7 +25,7 @@ class RandomKey {
   // Uniform in [0, bound). The modulo's bias is below bound / 2^64.
   std::uint64_t below(std::uint64_t bound) const { return bits_ % bound; }
 
-  // Uniform in [0, 1). This runs once an element, so it keeps to 32-bit arithmetic, which a GPU does natively.
+  // Uniform in [0, 1). This runs for every element, so it keeps to 32-bit arithmetic, which a GPU does natively.
   LOCKSTEP_HOST_DEVICE float uniform(std::uint32_t index) const {
     std::uint32_t word = index * 0x9e3779b9U + static_cast<std::uint32_t>(bits_);
     word = (word ^ (word >> 16)) * 0x85ebca6bU + static_cast<std::uint32_t>(bits_ >> 32);

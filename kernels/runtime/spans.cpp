@@ -69,7 +69,7 @@ PendingTimeline SpanRecorder::finish_step() {
 }
 
 std::shared_ptr<Event> SpanRecorder::mark(Stream& stream) {
-  // Events come free in the order they were taken, so only the next in the ring needs a look.
+  // Events are released in the order they were taken, so only the next one in the ring needs checking.
   if (next_event_ == events_.size()) next_event_ = 0;
   if (events_.empty() || events_[next_event_].use_count() > 1) {
     events_.insert(events_.begin() + static_cast<std::ptrdiff_t>(next_event_), device_.make_event(EventUse::timing));

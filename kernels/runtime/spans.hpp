@@ -39,8 +39,8 @@ struct Span {
 struct StepTimeline {
   double step_ms = 0;  // from the end of the step before to the end of this one, on the device
   std::vector<Span> spans;
-  bool host_ahead =
-      false;  // the whole step was queued before the device began it, so the device never waited for the host
+  // Whether the whole step was queued before the device began it, so that the device never waited for the host.
+  bool host_ahead = false;
 };
 
 // A step's spans while the device may still be working on it.
@@ -64,7 +64,7 @@ class PendingTimeline {
   bool host_ahead_ = false;
 };
 
-// Timing costs one event a span, since neighbours share theirs, and never waits for the device. For one thread.
+// Timing costs one event a span, since neighbours share theirs, and never waits for the device. It is not thread-safe.
 class SpanRecorder {
  public:
   SpanRecorder(Device& device, Stream& compute) : device_(device), compute_(compute) {}

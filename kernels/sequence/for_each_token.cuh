@@ -17,7 +17,7 @@ struct AtToken {
   }
 };
 
-// Calls body(row, place, first column) with a warp a token, so that finding the token's place is shared by a row.
+// Calls body(row, place, first column) with one warp for each token, so that a row's place is looked up once.
 template <class Body>
 void for_each_token(CudaStream& stream, const char* name, const PackedIndex& index, Body body) {
   for_each_element(stream, name, index.tokens, kWarpThreads, AtToken<Body>{index, body});

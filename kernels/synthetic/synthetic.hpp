@@ -10,17 +10,17 @@ namespace lockstep {
 // Makes a batch of the built-in workload where it is used, so that nothing crosses the bus.
 //
 // Inputs are uniform with variance 1. A target mixes an offset, one of the first 16 input columns at two steps, and
-// noise. The two steps are this one and the one before; with a target a sequence, the last and the first. So the loss
-// can fall from 1.22 towards 0.25, and only a model that remembers gets below 0.61.
+// noise. The two steps are this one and the one before; with one target for each sequence, the last and the first. So
+// the loss can fall from 1.22 towards 0.25, and only a model that remembers gets below 0.61.
 //
 // Few columns matter so that a deep model learns within a hundred steps. If all did, it would take several hundred, on
-// a path that turns on rounding, and no two kernels' losses could be compared.
+// a path that depends on rounding, and no two kernels' losses could be compared.
 struct SyntheticBatch {
   static constexpr std::uint32_t kSourceCols = 16;
 
   PackedLayout layout;
   RandomKey key;
-  Matrix inputs;   // a row a token
+  Matrix inputs;   // one row for each token
   Matrix targets;  // fp32
   bool target_per_step = true;
 

@@ -3,7 +3,7 @@
 
 namespace lockstep {
 
-// A thread an element: rows are short, and the sine costs more than the store.
+// Each thread takes one element: rows are short, and the sine costs more than the store.
 void run_on_cuda(const WaveBatch& op, CudaStream& stream) {
   for_each_element(stream, "making waves", op.inputs.rows, op.inputs.cols, [op] __device__(Index row, Index col) {
     const TokenPlace at = op.layout.device.place(static_cast<int>(row));

@@ -5,7 +5,7 @@
 
 #include "apps/doctor/text.hpp"
 #include "engine/doctor/json.hpp"
-#include "engine/doctor/measure_gpus.hpp"
+#include "engine/doctor/measure.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "tests/support/files.hpp"
 
@@ -16,7 +16,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-GpuReadings sound_gpu(int ordinal) {
+GpuReadings healthy_gpu(int ordinal) {
   return {.ordinal = ordinal,
           .card = {"NVIDIA RTX A5000", "gpu" + std::to_string(ordinal), "0000:01:00.0", 86, 24},
           .condition = {.busy_percent = 0, .used_gib = 0.3, .celsius = 40, .slowed = false},
@@ -35,7 +35,7 @@ class Doctor : public ::testing::Test {
     rank.cpu = {"A CPU", 4.1, 1.0, 3.4, 4.4, 4.4, "powersave", "intel_pstate", std::vector<int>(16), 8, 16};
     std::iota(rank.cpu.allowed.begin(), rank.cpu.allowed.end(), 0);
     machine_.ranks = {rank, rank};
-    machine_.ranks[0].gpus = {sound_gpu(0), sound_gpu(1)};
+    machine_.ranks[0].gpus = {healthy_gpu(0), healthy_gpu(1)};
     machine_.ranks[0].peers = {{0, 1, true, 24}};
     machine_.ranks[0].own_gpu = "gpu0";
     machine_.ranks[1].own_gpu = "gpu1";
@@ -67,7 +67,7 @@ class Doctor : public ::testing::Test {
   Readings machine_;
 };
 
-TEST_F(Doctor, FindsNothingOnASoundMachine) {
+TEST_F(Doctor, FindsNothingOnAHealthyMachine) {
   for (const Check& check : judge(machine_)) {
     EXPECT_EQ(check.status, Status::normal) << check.name;
     EXPECT_EQ(check.remedy, "") << check.name;
@@ -153,7 +153,7 @@ TEST_F(Doctor, SeesTwoRanksOnOneCore) {
 }
 
 TEST_F(Doctor, SeesOtherFaultsOneAtATime) {
-  const Readings sound = machine_;
+  const Readings healthy = machine_;
   const std::vector<std::pair<std::string, std::function<void()>>> faults{
       {"time on a core", [&] { cpu(0).time_on_core = 0.5; }},
       {"placement", [&] { machine_.ranks[1].own_gpu = "gpu0"; }},
@@ -167,7 +167,7 @@ TEST_F(Doctor, SeesOtherFaultsOneAtATime) {
       {"environment", [&] { machine_.ranks[1].settings = {"NCCL_P2P_DISABLE=1"}; }},
       {"start-up", [&] { machine_.exchange_failure = "no room"; }}};
   for (const auto& [name, spoil] : faults) {
-    machine_ = sound;
+    machine_ = healthy;
     spoil();
     EXPECT_THAT(names_with(Status::problem), ElementsAre(name));
     EXPECT_NE(complaint().remedy, "") << name;

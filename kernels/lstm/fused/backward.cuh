@@ -60,7 +60,7 @@ __device__ void backward_products(const RecurrenceArguments& arguments, const Re
         exchange.send(tile, step, block, threadIdx.x % 64 * 2,
                       {pack_pair(partial[0], partial[2]), pack_pair(partial[1], partial[3])});
       };
-      const unsigned d_gates = own_operand + handover.meet() * sizeof shared.d_gates[0];
+      const unsigned d_gates = own_operand + handover.sync() * sizeof shared.d_gates[0];
 
       constexpr int kHeld = held_chunks(Chunks);
       Quad partials[kHeld];
@@ -97,7 +97,7 @@ __device__ inline void store_bias_part(const RecurrenceArguments& arguments, int
 template <int Chunks, class Exchange>
 __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardShared& shared, Exchange& exchange) {
   const Schedule schedule(arguments);
-  RowWalk<Pass::backward> walk(arguments, schedule);
+  RowCursor<Pass::backward> cursor(arguments, schedule);
   const Column<uint4> gates(arguments.gates, arguments, arguments.geometry.padded());
   const Column<float2> previous_cells(arguments.previous_cells, arguments, arguments.geometry.padded());
   const Column<unsigned> dy(arguments.dy, arguments, arguments.geometry.even());
@@ -106,7 +106,7 @@ __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardSha
 
   // A sequence that has not begun yet reads zeros, which make all its gradients zero: it needs no branch.
   const auto prefetch = [&](int tile, int step, int ahead) {
-    const int row = walk.row(tile, ahead);
+    const int row = cursor.row(tile, ahead);
     gates.prefetch(row, shared.gates[step & 1][tile][own]);
     previous_cells.prefetch(row, shared.previous_cells[step & 1][tile][own]);
     dy.prefetch(row, shared.dy[step & 1][tile][own]);
@@ -147,14 +147,14 @@ __device__ void backward_cells(const RecurrenceArguments& arguments, BackwardSha
       const uint4 rounded = pack_gates(d_gates);
       if (step > 0) {
         shared.d_gates[handover.buffer()][operand_place] = rounded;
-        handover.meet();
+        handover.sync();
       }
 
       d_bias[0] = d_bias[0] + d_gates[0];
       d_bias[1] = d_bias[1] + d_gates[1];
-      gates.store(walk.row(tile), rounded);
+      gates.store(cursor.row(tile), rounded);
       prefetch(tile, step - kStepsAhead, kStepsAhead);
-      walk.leave(tile, step);
+      cursor.advance(tile, step);
     });
     end_prefetches_of_step();
   }

@@ -1,4 +1,4 @@
-// What both passes need of a block. The grid is (block of the group, group, direction).
+// The parts of a block that both passes use. The grid is (block of the group, group, direction).
 //
 // A block has two teams that run different loops. Eight *product* warps hold the weights and only multiply. Four *cell*
 // warps do the elementwise work and all traffic with device memory. A warp issues its instructions in order, so one
@@ -22,7 +22,7 @@ __device__ inline bool is_product_warp() { return __shfl_sync(kAllLanes, threadI
 __device__ inline int cell_thread() { return threadIdx.x - kProductThreads; }
 __device__ inline int direction_of(const Wave& wave) { return wave.first_direction + blockIdx.z; }
 
-// One instruction each. Their error, 2^-11, is a quarter of what rounding h to bf16 adds anyway.
+// Each is one instruction. Their error, 2^-11, is a quarter of what rounding h to bf16 adds anyway.
 __device__ inline float fast_tanh(float value) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(value));
   return value;
@@ -43,13 +43,14 @@ __device__ inline void give_up_spare_registers() {
 #endif
 }
 
-// The teams meet once a turn to pass a tile on. They pass it through two buffers in turn, so that one team can fill the
-// second while the other still reads the first. This is __syncthreads, but reached from two places in the code.
+// The teams synchronise once in each turn to pass a tile on. They pass it through two buffers in turn, so that one team
+// can fill the second while the other still reads the first. This is __syncthreads, but reached from two places in the
+// code.
 class Handover {
  public:
   __device__ int buffer() const { return buffer_; }
   // Returns the buffer that was just filled.
-  __device__ int meet() {
+  __device__ int sync() {
     asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
     buffer_ ^= 1;
     return buffer_ ^ 1;
@@ -60,8 +61,8 @@ class Handover {
 };
 
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
-// The limit is in tries, not in time, which also passes while another process has the GPU. By the kind of wait that is
-// seconds to a minute or two.
+// The limit is in tries, not in time, which also passes while another process has the GPU. Depending on the kind of
+// wait, it amounts to seconds, or a minute or two.
 template <class Arrived>
 __device__ __forceinline__ void spin_until(const Arrived& arrived) {
   constexpr int kMostTries = 1 << 26;

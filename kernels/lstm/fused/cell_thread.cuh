@@ -81,11 +81,11 @@ class Schedule {
 // Walks this thread's sequence in each tile. Rows are packed rows, or negative where the sequence has no such step.
 // Looking one up takes a read, so that too is done ahead, and off the path from one h to the next.
 template <Pass ThePass>
-class RowWalk {
+class RowCursor {
  public:
   static constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
 
-  __device__ RowWalk(const RecurrenceArguments& arguments, const Schedule& schedule)
+  __device__ RowCursor(const RecurrenceArguments& arguments, const Schedule& schedule)
       : offsets_(arguments.index.offsets), reverse_(direction_of(arguments.wave) == 1) {
 #pragma unroll
     for (int tile = 0; tile < kMaxTiles; ++tile) {
@@ -100,7 +100,7 @@ class RowWalk {
 
   __device__ int row(int tile, int ahead = 0) const { return first_rows_[tile][ahead] + slots_[tile]; }
 
-  __device__ void leave(int tile, int step) {
+  __device__ void advance(int tile, int step) {
 #pragma unroll
     for (int ahead = 0; ahead < kStepsAhead; ++ahead) first_rows_[tile][ahead] = first_rows_[tile][ahead + 1];
     first_rows_[tile][kStepsAhead] = look_up(tile, step + kStride * (kStepsAhead + 1));

@@ -67,7 +67,7 @@ __device__ void forward_products(const RecurrenceArguments& arguments, const Res
       constexpr int kBufferSums = sizeof shared.sums[0] / sizeof(float4);
       first_sums[handover.buffer() * kBufferSums] = {i_f[0], i_f[2], g_o[0], g_o[2]};
       second_sums[handover.buffer() * kBufferSums] = {i_f[1], i_f[3], g_o[1], g_o[3]};
-      handover.meet();
+      handover.sync();
     }
   }
 }
@@ -85,7 +85,7 @@ __device__ inline Quad summed_biases(const RecurrenceArguments& arguments, int u
 template <int Chunks, class Exchange>
 __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShared& shared, Exchange& exchange) {
   const Schedule schedule(arguments);
-  RowWalk<Pass::forward> walk(arguments, schedule);
+  RowCursor<Pass::forward> cursor(arguments, schedule);
   const int padded = arguments.geometry.padded();
   const Column<uint4> gates(arguments.gates, arguments, padded);
   const Column<float2> previous_cells(arguments.previous_cells, arguments, padded);
@@ -98,7 +98,7 @@ __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShare
 #pragma unroll
   for (int step = 0; step < kStepsAhead; ++step) {
     schedule.for_each_tile(
-        step, [&](int tile) { gates.prefetch(walk.row(tile, step), shared.projected[step][tile][cell_thread()]); });
+        step, [&](int tile) { gates.prefetch(cursor.row(tile, step), shared.projected[step][tile][cell_thread()]); });
     end_prefetches_of_step();
   }
 
@@ -111,7 +111,7 @@ __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShare
       uint4& projected = shared.projected[step & 1][tile][cell_thread()];
       Quad values[2]{gates_of(projected, 0) + bias[0], gates_of(projected, 1) + bias[1]};
       if (step > 0) {
-        const int buffer = handover.meet();
+        const int buffer = handover.sync();
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const float4 part = shared.sums[buffer][i / 2][places[i % 2]];
@@ -131,14 +131,14 @@ __device__ void forward_cells(const RecurrenceArguments& arguments, ForwardShare
       const unsigned pair = pack_pair(h[0], h[1]);
       if (step + 1 < schedule.steps(tile)) exchange.template send<Chunks>(tile, step, pair);
 
-      const int row = walk.row(tile);
+      const int row = cursor.row(tile);
       gates.store(row, pack_gates(values));
       previous_cells.store(row, previous_c);
       previous_hidden.store(row, hidden[tile]);
       y.store(row, pair);
       hidden[tile] = pair;
-      gates.prefetch(walk.row(tile, kStepsAhead), projected);
-      walk.leave(tile, step);
+      gates.prefetch(cursor.row(tile, kStepsAhead), projected);
+      cursor.advance(tile, step);
     });
     end_prefetches_of_step();
   }

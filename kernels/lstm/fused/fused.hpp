@@ -1,5 +1,5 @@
 // The two fast variants. Each does a layer's whole recurrence, both directions and all steps, in one launch, with W_hh
-// on chip. They share everything but how the blocks of a group trade h.
+// on chip. They share everything but how the blocks of a group exchange h.
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
@@ -27,10 +27,12 @@ struct RecurrenceArguments {
 
 class Recurrence : public Immovable {
  public:
-  virtual int resident_groups() const = 0;
-  // Device memory through which the blocks talk.
+  explicit Recurrence(int groups) : resident_groups(groups) {}
+  // Device memory through which the blocks communicate.
   virtual std::size_t mailbox_bytes(Pass pass, const Wave& wave) const = 0;
-  virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
+  virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) = 0;
+
+  int resident_groups;  // how many groups of blocks the GPU holds at once
 };
 
 // Adds the large matrix products that make a recurrence into a layer.

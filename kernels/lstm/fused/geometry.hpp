@@ -1,7 +1,7 @@
-// How the fused kernels cut up an LSTM layer. Plain arithmetic, so that it is tested without a GPU.
+// How the fused kernels cut up an LSTM layer. This is plain arithmetic, so it is tested without a GPU.
 //
 //   units      A block owns 32 hidden units, all four gates of each, and keeps their 128 rows of W_hh on chip.
-//   groups     The blocks that together own all units are a group. They trade h at every step. Groups never talk.
+//   groups     The blocks that together own all units are a group. Only they exchange h, at every step.
 //   tiles      Eight neighbouring sequences, the narrowest tensor-core product. A group takes a few tiles and gives
 //              each a turn at every step, so one tile's h travels while the next tile computes.
 //   members    The sequences of a tile.
@@ -37,7 +37,7 @@ struct Geometry {
   int hidden = 0;
   int directions = 0;
 
-  // Never one, as st.async is undefined in a cluster of one block.
+  // There is never just one, as st.async is undefined in a cluster of one block.
   LOCKSTEP_HOST_DEVICE int blocks() const { return hidden > kBlockUnits ? ceil_div(hidden, kBlockUnits) : 2; }
   // Units past `hidden` have zero weights, so their h and their gradients stay zero.
   LOCKSTEP_HOST_DEVICE int padded() const { return blocks() * kBlockUnits; }
@@ -84,16 +84,16 @@ struct Wave {
   int directions = 0;
   int first_tile = 0;
   int tiles = 0;
-  int groups = 0;       // a direction
+  int groups = 0;       // for each direction
   int first_group = 0;  // the groups that earlier waves gave this direction
 
   LOCKSTEP_HOST_DEVICE int tiles_per_group() const { return ceil_div(tiles, groups); }
 
-  // A group's tile of this rank, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds go
-  // backwards, so that the group with the longest tile gets the least beside it.
-  LOCKSTEP_HOST_DEVICE int tile(int group, int rank) const {
-    const bool backwards = rank == 1 || rank == 2;
-    const int dealt = rank * groups + (backwards ? groups - 1 - group : group);
+  // The group's tile in this round, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds
+  // go backwards, so that the group with the longest tile gets the least beside it.
+  LOCKSTEP_HOST_DEVICE int tile(int group, int round) const {
+    const bool backwards = round == 1 || round == 2;
+    const int dealt = round * groups + (backwards ? groups - 1 - group : group);
     return dealt < tiles ? first_tile + dealt : -1;
   }
 };

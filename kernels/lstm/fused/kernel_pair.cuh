@@ -5,13 +5,23 @@
 
 namespace lockstep::fused {
 
-// The forward and backward kernels of one variant, for one geometry.
+// The forward and backward kernels of one variant, for one geometry. Gather and Scatter are their exchanges.
 template <class Gather, class Scatter>
-class KernelPair {
+class KernelPair final : public Recurrence {
  public:
   using Kernel = void (*)(RecurrenceArguments);
 
-  explicit KernelPair(Geometry geometry) : geometry_(geometry) {}
+  // Every launch has this attribute, which must make the blocks of a group start together.
+  KernelPair(Geometry geometry, const DeviceInfo& limits, cudaLaunchAttribute attribute)
+      : Recurrence(limits.multiprocessors / geometry.blocks()), geometry_(geometry), attribute_(attribute) {
+    // The limit on shared memory belongs to the kernel, which other layers share, so it is set to all that the GPU has.
+    int gpu = 0;
+    int bytes = 0;
+    check_cuda(cudaGetDevice(&gpu), "finding the GPU");
+    check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu),
+               "reading the GPU's limits");
+    set_attribute(cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  }
 
   Kernel kernel(Pass pass) const {
     if constexpr (Gather::kServesSpilledWeights) {
@@ -25,13 +35,12 @@ class KernelPair {
     }
   }
 
-  std::size_t shared_bytes(Pass pass) const {
-    return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry_)
-                                 : SharedLayout<BackwardShared, Scatter>::bytes(geometry_);
+  static std::size_t shared_bytes(Pass pass, Geometry geometry) {
+    return pass == Pass::forward ? SharedLayout<ForwardShared, Gather>::bytes(geometry)
+                                 : SharedLayout<BackwardShared, Scatter>::bytes(geometry);
   }
-  std::size_t most_shared_bytes() const { return std::max(shared_bytes(Pass::forward), shared_bytes(Pass::backward)); }
 
-  std::size_t mailbox_bytes(Pass pass, const Wave& wave) const {
+  std::size_t mailbox_bytes(Pass pass, const Wave& wave) const override {
     return pass == Pass::forward ? Gather::mailbox_bytes(geometry_, wave) : Scatter::mailbox_bytes(geometry_, wave);
   }
 
@@ -41,29 +50,17 @@ class KernelPair {
     }
   }
 
-  // The limit belongs to the kernel, which other layers share, so it is set to all that the GPU has.
-  void allow_all_shared_memory() const {
-    int gpu = 0;
-    int bytes = 0;
-    check_cuda(cudaGetDevice(&gpu), "finding the GPU");
-    check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu),
-               "reading the GPU's limits");
-    set_attribute(cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
-  }
-
-  cudaLaunchConfig_t configure(Pass pass, const Wave& wave, cudaLaunchAttribute& attribute) const {
+  cudaLaunchConfig_t configure(Pass pass, const Wave& wave, cudaStream_t stream) {
     return {.gridDim = dim3(geometry_.blocks(), wave.groups, wave.directions),
             .blockDim = dim3(kThreads),
-            .dynamicSmemBytes = shared_bytes(pass),
-            .stream = nullptr,
-            .attrs = &attribute,
+            .dynamicSmemBytes = shared_bytes(pass, geometry_),
+            .stream = stream,
+            .attrs = &attribute_,
             .numAttrs = 1};
   }
 
-  void launch(Pass pass, const RecurrenceArguments& arguments, cudaLaunchAttribute attribute,
-              CudaStream& stream) const {
-    cudaLaunchConfig_t config = configure(pass, arguments.wave, attribute);
-    config.stream = stream.native();
+  void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) override {
+    const cudaLaunchConfig_t config = configure(pass, arguments.wave, stream.native());
     check_cuda(cudaLaunchKernelEx(&config, kernel(pass), arguments), "launching the LSTM recurrence");
   }
 
@@ -74,6 +71,7 @@ class KernelPair {
   }
 
   Geometry geometry_;
+  cudaLaunchAttribute attribute_;
 };
 
 }  // namespace lockstep::fused

@@ -1,8 +1,8 @@
-// Blocks trade through mailboxes in device memory, which stay in the L2 cache.
+// Blocks exchange h through mailboxes in device memory, which stay in the L2 cache.
 //
-// Data and then a flag would cost a fence and two round trips. Here every word of data travels beside a word with the
-// number of its message. A GPU writes 8 aligned bytes at once, so a reader that sees the right number has the data
-// too, and the exchange is one store and one load.
+// Sending data and then a flag would cost a fence and two round trips. Here every word of data travels beside a word
+// with the number of its message. A GPU writes 8 aligned bytes at once, so a reader that sees the right number has the
+// data too, and the exchange is one store and one load.
 //
 // A message has the number of the step that sent it. Each tile has two mailboxes, for odd and for even ones. The
 // message after next cannot overwrite one too early: its sender first needs the next message from every block, and a
@@ -93,7 +93,8 @@ class L2Gather : public Mailboxes<L2Gather> {
         : "memory");
   }
 
-  // Returns h's address in shared memory. No warp still reads the last h, since all have met after their product.
+  // Returns h's address in shared memory. No warp still reads the last h, since all have synchronised after their
+  // product.
   template <int Chunks>
   __device__ unsigned receive(int tile, int message) {
     // A chunk is two words a thread, and all chunks but the last are full.

@@ -132,7 +132,7 @@ class FusedLstm final : public LstmKernel {
  private:
   Plan plan_for(const PackedLayout& layout) const {
     return {geometry_of(shape_), layout.host.tokens, shape_.inputs,
-            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups()), *recurrence_};
+            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups), *recurrence_};
   }
 
   void recur(Pass pass, const Plan& plan, const LstmForward& op, const Saved& saved, const RecurrenceScratch& scratch,

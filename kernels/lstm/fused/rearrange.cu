@@ -16,7 +16,8 @@ std::size_t fragment_bytes(Geometry geometry) {
 
 namespace {
 
-// The grid is (chunk and fragment, block, direction), and a thread here fills the registers of that thread there.
+// The grid is (chunk and fragment, block, direction), and each thread writes the registers of its counterpart in the
+// recurrence.
 __global__ void __launch_bounds__(kProductThreads)
     arrange_kernel(Geometry geometry, Pass pass, const std::uint16_t* __restrict__ weights, uint4* fragments) {
   const int lane = threadIdx.x % kWarpThreads;
@@ -36,7 +37,7 @@ __global__ void __launch_bounds__(kProductThreads)
                                                          pair(row + 8, col + 8)};
 }
 
-// A block a row of the interleaved gradients.
+// One block takes each row of the interleaved gradients.
 __global__ void __launch_bounds__(kBlockThreads)
     restore_kernel(Geometry geometry, InterleavedGradients from, LstmTensors<Matrix> to, bool accumulate) {
   const int target = geometry.pytorch_row(blockIdx.x);

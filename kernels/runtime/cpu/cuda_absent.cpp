@@ -1,4 +1,4 @@
-// Stands in for the CUDA files of this folder in a build without CUDA.
+// Takes the place of runtime/cuda/ in a build without CUDA.
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/kernel_tracer.hpp"

@@ -1,4 +1,4 @@
-// What the CPU versions of operations are written with: Eigen maps of views, and a threaded loop.
+// Helpers for the CPU versions of operations: Eigen maps of matrices, and parallel loops.
 #pragma once
 
 #include <Eigen/Core>
@@ -60,13 +60,13 @@ class FlushDenormals {
 #endif
 };
 
-// Calls body(first, count) on one slice of [0, total) a thread. `cost` is roughly the arithmetic operations of one
-// item; small jobs stay on the calling thread. `body` must not throw.
+// Calls body(first, count) once on each thread, for a slice of [0, total). `cost` is roughly the arithmetic operations
+// of one item; small jobs stay on the calling thread. `body` must not throw.
 template <class Body>
 void parallel_slices(Index total, Index cost, int threads, const Body& body) {
-  constexpr Index kWorthAThread = 1 << 16;
+  constexpr Index kLeastCostPerThread = 1 << 16;
   if (total == 0) return;
-  const Index wanted = std::clamp<Index>(total * cost / kWorthAThread, 1, threads);
+  const Index wanted = std::clamp<Index>(total * cost / kLeastCostPerThread, 1, threads);
   const Index size = ceil_div(total, wanted);
   const Index slices = ceil_div(total, size);
 #pragma omp parallel for num_threads(threads) schedule(static) if (slices > 1)

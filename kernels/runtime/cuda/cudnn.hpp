@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-// Throws with `doing` and the library's own words.
+// On failure, this throws an error that has `doing` and cuDNN's message.
 inline void check_cudnn(cudnnStatus_t status, const char* doing) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   throw std::runtime_error(std::string("cuDNN, ") + doing + ": " + cudnnGetErrorString(status));

@@ -1,5 +1,5 @@
-// What the memory-bound CUDA kernels are written with. A thread takes four neighbouring elements, because a GPU only
-// reaches its memory bandwidth when each thread moves 8 or 16 bytes at a time.
+// Helpers for memory-bound CUDA kernels. A thread takes four neighbouring elements (a Quad), because a GPU only reaches
+// its memory bandwidth when each thread moves 8 or 16 bytes at a time.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kBlockThreads) for_each_kernel(Index rows, Ind
   if (item < rows * cols) body(item / cols, item % cols);
 }
 
-// Calls body(row, col) once for each element, a thread each.
+// Calls body(row, col) for each element, with one thread for each.
 template <class Body>
 void for_each_element(CudaStream& stream, const char* name, Index rows, Index cols, Body body) {
   if (rows * cols == 0) return;

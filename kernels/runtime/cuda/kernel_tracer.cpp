@@ -35,13 +35,13 @@ struct FilledBuffer {
 };
 
 // CUPTI's callbacks take no pointer to their owner, so what they deliver has to wait in static storage.
-struct Inbox {
+struct DeliveredRecords {
   std::mutex mutex;
   std::vector<FilledBuffer> buffers;
 
-  static Inbox& shared() {
-    static Inbox inbox;
-    return inbox;
+  static DeliveredRecords& shared() {
+    static DeliveredRecords records;
+    return records;
   }
 };
 
@@ -53,8 +53,8 @@ void CUPTIAPI lend_buffer(std::uint8_t** buffer, std::size_t* size, std::size_t*
 
 void CUPTIAPI take_buffer_back(CUcontext /*context*/, std::uint32_t /*stream*/, std::uint8_t* buffer,
                                std::size_t /*size*/, std::size_t filled) {
-  const std::lock_guard lock(Inbox::shared().mutex);
-  Inbox::shared().buffers.push_back({std::unique_ptr<std::uint8_t[]>(buffer), filled});
+  const std::lock_guard lock(DeliveredRecords::shared().mutex);
+  DeliveredRecords::shared().buffers.push_back({std::unique_ptr<std::uint8_t[]>(buffer), filled});
 }
 
 // "lockstep::forward_kernel", without its arguments.
@@ -93,8 +93,8 @@ class CuptiTracer final : public KernelTracer {
     check(LOCKSTEP_CUPTI_FUNCTION(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
     const auto next_record = LOCKSTEP_CUPTI_FUNCTION(cuptiActivityGetNextRecord);
     std::vector<KernelRun> runs;
-    const std::lock_guard lock(Inbox::shared().mutex);
-    for (const FilledBuffer& buffer : std::exchange(Inbox::shared().buffers, {})) {
+    const std::lock_guard lock(DeliveredRecords::shared().mutex);
+    for (const FilledBuffer& buffer : std::exchange(DeliveredRecords::shared().buffers, {})) {
       CUpti_Activity* record = nullptr;
       CUptiResult status = CUPTI_SUCCESS;
       while ((status = next_record(buffer.memory.get(), buffer.bytes, &record)) == CUPTI_SUCCESS) read(*record, runs);

@@ -1,4 +1,4 @@
-// What CUDA knows of the GPUs without opening them, and the paths between them. Only in a CUDA build.
+// What CUDA knows of the GPUs without opening them, and the paths between them. It exists only in a CUDA build.
 #pragma once
 
 #include <string>
@@ -17,11 +17,11 @@ struct GpuCard {
 
 GpuCard read_gpu_card(int ordinal);
 
-// The newest CUDA that the driver serves, such as 13000 for 13.0. Zero without a driver.
+// The newest CUDA that the driver supports, such as 13000 for 13.0. It is zero without a driver.
 int driver_cuda_version();
 
-// Lets copies from one GPU go straight to another, not through the host. False if they cannot. It makes `from` this
-// thread's GPU.
+// Lets copies from one GPU go straight to another, not through the host. It returns false if they cannot. It makes
+// `from` this thread's GPU.
 bool enable_peer_access(int from, int to);
 
 }  // namespace lockstep

@@ -13,7 +13,7 @@ bool Nvml::call(const char* function, Arguments... arguments) const {
 
 // For those whose last argument receives an unsigned int.
 template <class... Arguments>
-std::optional<int> Nvml::ask(const char* function, Arguments... arguments) const {
+std::optional<int> Nvml::query(const char* function, Arguments... arguments) const {
   unsigned value = 0;
   return call(function, arguments..., &value) ? std::optional(static_cast<int>(value)) : std::nullopt;
 }
@@ -38,7 +38,7 @@ PcieLink Nvml::pcie_link(const std::string& pci_address) const {
   void* gpu = find_gpu(pci_address);
   if (gpu == nullptr) return {};
   const auto positive = [&](const char* function) {
-    const std::optional<int> value = ask(function, gpu);
+    const std::optional<int> value = query(function, gpu);
     return value > 0 ? value : std::nullopt;
   };
   return {.generation = positive("nvmlDeviceGetCurrPcieLinkGeneration"),
@@ -56,7 +56,7 @@ GpuCondition Nvml::condition(const std::string& pci_address) const {
   void* gpu = find_gpu(pci_address);
   if (gpu == nullptr) return {};
 
-  GpuCondition condition{.celsius = ask("nvmlDeviceGetTemperature", gpu, kSensorOnDie)};
+  GpuCondition condition{.celsius = query("nvmlDeviceGetTemperature", gpu, kSensorOnDie)};
   struct {
     unsigned kernels, memory;
   } busy{};
@@ -71,7 +71,7 @@ GpuCondition Nvml::condition(const std::string& pci_address) const {
     condition.slowed = (reasons & kSlowdowns) != 0;
   }
   for (unsigned link = 0; link < kMostNvlinks; ++link) {
-    if (ask("nvmlDeviceGetNvLinkState", gpu, link) == 1) ++condition.nvlinks;
+    if (query("nvmlDeviceGetNvLinkState", gpu, link) == 1) ++condition.nvlinks;
   }
   return condition;
 }

@@ -1,5 +1,5 @@
 // NVIDIA's management library, which comes with the driver. It is loaded at run time and its functions are declared by
-// hand, so it needs neither CUDA nor nvml.h to build. Without it, and for what a card does not report, answers are
+// hand, so it needs neither CUDA nor nvml.h to build. What it cannot report is left empty; results are
 // empty.
 #pragma once
 
@@ -22,7 +22,7 @@ struct PcieLink {
 };
 
 struct GpuCondition {
-  std::optional<int> busy_percent;  // over the last moment, by any process
+  std::optional<int> busy_percent;  // in the last sampling period, by any process
   std::optional<double> used_gib;
   std::optional<int> celsius;
   std::optional<bool> slowed;  // by heat or by its power supply
@@ -43,7 +43,7 @@ class Nvml : public Immovable {
   template <class... Arguments>
   bool call(const char* function, Arguments... arguments) const;
   template <class... Arguments>
-  std::optional<int> ask(const char* function, Arguments... arguments) const;
+  std::optional<int> query(const char* function, Arguments... arguments) const;
   void* find_gpu(const std::string& pci_address) const;
 
   Handle<void*, dlclose> library_;

@@ -1,0 +1,32 @@
+// What `lockstep bench` can time: the operations, and the system around them.
+#pragma once
+
+#include "engine/bench/stopwatch.hpp"
+#include "kernels/cases/catalog.hpp"
+
+namespace lockstep::bench {
+
+// The sizes that matter to the operation, in words. Two sizes with the same words give the same case.
+std::string describe_shape(const cases::Operation& operation, const cases::Sizes& sizes);
+
+// Checks each version against float64, then times it. A wrong result throws.
+std::vector<Row> time_operation(const cases::Operation& operation, const cases::Sizes& sizes, Stopwatch& stopwatch,
+                                const Ceilings& ceilings);
+
+// A benchmark of memory, launches, the bus or the link.
+struct SystemBenchmark {
+  std::string name;
+  std::string summary;
+  std::vector<Index> default_bytes;  // empty if it has no size
+  bool needs_peers = false;
+  std::function<std::vector<Row>(const Stopwatch&, Index bytes)> run;  // the caller fills in name and shape
+};
+
+std::vector<SystemBenchmark> system_benchmarks();
+
+// Times the allreduce that training uses, on the device's memory.
+Row time_exchange(Platform& platform, Index bytes, std::optional<int> repeats);
+// Times that, and then the handwritten ring and MPI's own allreduce, on the host's memory.
+std::vector<Row> time_allreduces(const Stopwatch& stopwatch, Index bytes);
+
+}  // namespace lockstep::bench
