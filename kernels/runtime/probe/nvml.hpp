@@ -1,6 +1,5 @@
 // NVIDIA's management library, which comes with the driver. It is loaded at run time and its functions are declared by
-// hand, so it needs neither CUDA nor nvml.h to build. What it cannot report is left empty; results are
-// empty.
+// hand, so it needs neither CUDA nor nvml.h to build. What it does not report is left empty.
 #pragma once
 
 #include <dlfcn.h>
