@@ -46,7 +46,7 @@ std::string opening_lines(const RunDescription& run, const ModelIntroduction& mo
 }
 
 std::string ending_lines(const TrainingResult& result, const TrainingOptions& options, Index steps_per_epoch,
-                         const std::filesystem::path& folder) {
+                         const std::filesystem::path& folder, bool by_signal) {
   std::string text;
   if (result.stopped_early) {
     text += fmt::format("Stopped early at step {}, after {} with no lower validation loss.\n", result.steps,
@@ -57,7 +57,7 @@ std::string ending_lines(const TrainingResult& result, const TrainingOptions& op
                         *result.best_step, ceil_div(*result.best_step, std::max<Index>(steps_per_epoch, 1)));
   }
   if (result.finished) return text;
-  text += fmt::format("Stopped by a signal at step {}.", result.steps);
+  text += fmt::format("Stopped {}at step {}.", by_signal ? "by a signal " : "", result.steps);
   if (options.platform.placement.rehearsal) return text + "\n";
   return text + fmt::format(" To go on, repeat the command with {}--resume{}\n",
                             options.out ? "" : fmt::format("--out {} ", folder.string()),

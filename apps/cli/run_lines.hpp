@@ -10,6 +10,6 @@ std::string opening_lines(const RunDescription& run, const ModelIntroduction& mo
 
 // This is empty for a run that simply reached its last step.
 std::string ending_lines(const TrainingResult& result, const TrainingOptions& options, Index steps_per_epoch,
-                         const std::filesystem::path& folder);
+                         const std::filesystem::path& folder, bool by_signal);
 
 }  // namespace lockstep

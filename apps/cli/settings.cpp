@@ -65,13 +65,7 @@ Settings flags_except(const Arguments& arguments, bool (*is_left_out)(const std:
   return settings;
 }
 
-std::string joined(const Arguments& arguments) {
-  std::string bytes;
-  for (const std::string& argument : arguments) bytes += argument + '\0';
-  return bytes;
-}
-
-// The first argument is the program.
+// Each word ends in a NUL, and the first is the program.
 Settings settings_of_a_rank(std::string_view bytes) {
   Arguments arguments;
   for (; !bytes.empty(); bytes.remove_prefix(arguments.back().size() + 1))
@@ -153,8 +147,9 @@ std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& 
 }
 
 void require_same_flags(const World& world, const Arguments& arguments) {
-  const std::string program = fmt::format("{} of {}", program_invocation_short_name, version_line());
-  const std::vector<std::string> commands = world.gather(joined({program}) + joined(arguments));
+  std::string command = fmt::format("{} of {}", program_invocation_short_name, version_line()) + '\0';
+  for (const std::string& argument : arguments) command += argument + '\0';
+  const std::vector<std::string> commands = world.gather(command);
   const Settings on_root = settings_of_a_rank(commands.front());
   for (int rank = 1; rank < world.size(); ++rank) {
     const std::string found =

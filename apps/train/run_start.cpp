@@ -14,7 +14,6 @@ namespace {
 
 StartingWeights weights_from(std::filesystem::path path, Model& model, const SequenceData& data) {
   if (std::filesystem::is_directory(path)) path /= kModelName;
-  verify_if_checkpoint(path);
   return read_weights(path, model, data);
 }
 

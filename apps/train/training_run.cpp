@@ -232,13 +232,19 @@ class TrainingRun {
         folder_->use(write);
       } catch (const std::runtime_error&) {
         if (!folder_->was_removed()) throw;
-        const std::string removed = fmt::format("the folder {} was removed during the run", folder_->name().string());
-        if (platform_.rehearsal()) throw std::runtime_error(removed);
-        const fs::path other = create_new_folder("rescued-");
-        rescue(other);
-        throw std::runtime_error(fmt::format("{}; the weights were saved in {} instead", removed, other.string()));
+        const std::string saved = platform_.rehearsal() ? "" : rescue_weights(rescue);
+        throw std::runtime_error(
+            fmt::format("the folder {} was removed during the run{}", folder_->name().string(), saved));
       }
     });
+  }
+
+  static std::string rescue_weights(const std::function<void(const fs::path&)>& save_in) try {
+    const fs::path other = create_new_folder("rescued-");
+    save_in(other);
+    return fmt::format("; the weights were saved in {} instead", other.string());
+  } catch (const std::runtime_error& error) {
+    return fmt::format(", and the weights could not be saved under runs/ either: {}", error.what());
   }
 
   void save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
@@ -325,7 +331,8 @@ class TrainingRun {
         rescue);
     world_.agree([&] {
       if (!folder_) return;
-      const std::string ending = ending_lines(result, options_, data_.train->steps_per_epoch(), folder_->name());
+      const std::string ending =
+          ending_lines(result, options_, data_.train->steps_per_epoch(), folder_->name(), !output_error_);
       const std::string saved = fmt::format("{}Saved in {}", ending, folder_->name().string());
       print(options_.json ? diagnosis.summary() : fmt::format("{}\n{}\n", diagnosis.closing_text(), saved));
       if (!output_error_) return;

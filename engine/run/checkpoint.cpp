@@ -13,7 +13,6 @@
 namespace lockstep {
 namespace {
 
-constexpr const char* kFormatKey = "lockstep_checkpoint";
 constexpr const char* kChecksumKey = "checksum";
 constexpr std::string_view kSettingPrefix = "setting.";
 
@@ -131,7 +130,7 @@ std::string checksum_of(const TensorFile& file) {
 void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
   if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw std::runtime_error(defect);
   TensorFile file;
-  file.metadata[kFormatKey] = std::to_string(kCheckpointFormat);
+  file.metadata[kCheckpointFormatKey] = std::to_string(kCheckpointFormat);
   for_each_number(checkpoint, [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
   for (const auto& [name, value] : checkpoint.settings) {
     file.metadata[std::string(kSettingPrefix) + escaped(name)] = escaped(value);
@@ -144,8 +143,8 @@ void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) 
 }
 
 Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
-  if (!file.metadata.contains(kFormatKey)) throw InputError(fmt::format("{} is not a checkpoint", name));
-  const int format = parse_number<int>(file.metadata[kFormatKey]).value_or(0);
+  if (!file.metadata.contains(kCheckpointFormatKey)) throw InputError(fmt::format("{} is not a checkpoint", name));
+  const int format = parse_number<int>(file.metadata[kCheckpointFormatKey]).value_or(0);
   if (format > kCheckpointFormat) {
     throw InputError(fmt::format("{}: its format is {}, and this Lockstep reads format {}; upgrade it", name, format,
                                  kCheckpointFormat));
@@ -159,11 +158,5 @@ Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) { return checkpoint_in(read_safetensors(path), path); }
-
-void verify_if_checkpoint(const std::filesystem::path& path) {
-  if (!std::filesystem::is_regular_file(path)) return;  // a pipe can be read only once
-  TensorFile file = read_safetensors(path);
-  if (file.metadata.contains(kFormatKey)) checkpoint_in(std::move(file), path);
-}
 
 }  // namespace lockstep

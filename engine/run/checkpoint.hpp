@@ -8,6 +8,7 @@
 namespace lockstep {
 
 constexpr int kCheckpointFormat = 1;
+constexpr const char* kCheckpointFormatKey = "lockstep_checkpoint";
 
 using Tensors = std::map<std::string, StoredTensor>;
 // What decides a run's result. The program chooses the keys and compares the values; the engine only stores them.
@@ -31,9 +32,6 @@ void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
 // Does the same for a file that has been read. Messages call it `name`.
 Checkpoint checkpoint_in(TensorFile file, const std::string& name);
-
-// Does nothing for a plain model. A checkpoint that is damaged is an InputError.
-void verify_if_checkpoint(const std::filesystem::path& path);
 
 // The checksum covers everything in the file but itself.
 std::string checksum_of(const TensorFile& file);

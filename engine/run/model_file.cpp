@@ -9,6 +9,7 @@
 
 #include "engine/data/text/words.hpp"
 #include "engine/io/parse_number.hpp"
+#include "engine/run/checkpoint.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
@@ -131,6 +132,7 @@ void save_model(const std::filesystem::path& path, Model& model, const SequenceD
 
 StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data) {
   TensorFile file = read_safetensors(path);
+  if (file.metadata.contains(kCheckpointFormatKey)) checkpoint_in(file, path);  // which throws if it is damaged
   StartingWeights start{take_weights(file, model, path), differences(file, file_without_weights(model, data))};
   const std::optional<DataRecipe> then = data_recipe_in(file, path);
   if (then && then->rules.columns && data.rules && data.rules->columns) {
@@ -189,10 +191,6 @@ std::optional<DataRecipe> data_recipe_in(const TensorFile& file, const std::file
   } catch (const InputError& error) {
     fail(path, error.what());
   }
-}
-
-std::optional<DataRecipe> read_data_recipe(const std::filesystem::path& path) {
-  return data_recipe_in(read_safetensors(path), path);
 }
 
 }  // namespace lockstep

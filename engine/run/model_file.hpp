@@ -18,8 +18,8 @@ struct StartingWeights {
   std::vector<std::string> notes;  // where the file was made for other pooling, classes or scaling than this run's
 };
 
-// Reads a saved model or a plain PyTorch state dict. A file that does not hold exactly this model's tensors, in their
-// shapes and finite, is an InputError.
+// Reads a saved model, a checkpoint or a plain PyTorch state dict. A file that does not hold exactly this model's
+// tensors, in their shapes and finite, is an InputError.
 StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data);
 
 // Does the same with a file that has been read, which keeps only its "data." tensors. `path` is for messages.
@@ -27,6 +27,5 @@ std::vector<float> take_weights(TensorFile& file, Model& model, const std::files
 
 // There is no recipe for a model that was not trained on files, or for a plain state dict.
 std::optional<DataRecipe> data_recipe_in(const TensorFile& file, const std::filesystem::path& path);
-std::optional<DataRecipe> read_data_recipe(const std::filesystem::path& path);
 
 }  // namespace lockstep

@@ -25,7 +25,7 @@ struct FinishedRun {
   bool stopped_early = false;
 };
 
-// The folder that a run writes to. Only rank 0 has one. Whenever the program is killed, --resume can go on from what it
+// The folder that a run writes to. Only rank 0 has one. Whenever the program is killed, the run can resume from what it
 // leaves. A run that replaces or extends a finished one writes beside that one's files until it has finished itself.
 //
 // The folder is held open and its files are reached through /proc/self/fd, so a run never writes to another folder
