@@ -44,6 +44,11 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
   flags.integer("--header", table.header_line, 0, kMostTitleLines, "The line that names the columns, or 0 for none");
 }
 
+void add_layout_flag(Flags& flags, std::optional<ImageLayout>& layout) {
+  flags.choice("--layout", layout, {{"auto", std::nullopt}, {"nchw", ImageLayout::nchw}, {"nhwc", ImageLayout::nhwc}},
+               "Of 4-D arrays of images: nchw, unless only the last axis is at most 4 (auto)");
+}
+
 void add_data_flags(Flags& flags, DataOptions& data) {
   flags.group("Your data");
   flags.path("--train", data.train, "FILE", "A table, .ts file or .npy array (without it, the built-in workload)");

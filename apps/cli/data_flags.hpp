@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/cli/flags.hpp"
-#include "engine/data/prepare/sequence_data.hpp"
+#include "engine/data/prepare/image_data.hpp"
 
 namespace lockstep {
 
@@ -14,6 +14,7 @@ Choices<LengthPattern> length_choices();
 void add_data_flags(Flags& flags, DataOptions& data);
 // The data flags that say how any one file is read.
 void add_reading_flags(Flags& flags, DataOptions& data);
+void add_layout_flag(Flags& flags, std::optional<ImageLayout>& layout);
 // The sizes of a built-in workload of sequences.
 void add_built_in_flags(Flags& flags, DataOptions& data);
 

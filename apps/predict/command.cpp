@@ -4,15 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/data_flags.hpp"
 #include "apps/cli/training_flags.hpp"
-#include "apps/predict/saved_model.hpp"
 #include "engine/io/json.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/predict/output_file.hpp"
 #include "engine/predict/predict.hpp"
+#include "models/saved_model.hpp"
 
 namespace lockstep::predict {
 namespace {
@@ -20,7 +21,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDescription =
-    "Applies a model from train_lstm or train_mlp to a file, and writes a row for each sequence, window or step.\n"
+    "Applies a trained model to a file. It writes a row for each sequence, window or step, or an image for each "
+    "image.\n"
+    "The prediction of an autoencoder is the reconstruction error.\n"
     "The file is read as the training file was, so it needs the flags below only where it differs.\n";
 
 constexpr const char* kExamples =
@@ -28,10 +31,13 @@ constexpr const char* kExamples =
     "  lockstep predict --model runs/turbines --data today.csv --out predictions.csv\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failure.";
 
+constexpr int kImageBatch = 4;
+
 struct Options {
   std::optional<fs::path> model;
   std::optional<fs::path> file;
   std::optional<fs::path> out;
+  std::optional<ImageLayout> layout;
   DataOptions data;
   PlatformOptions platform;
   bool json = false;
@@ -41,19 +47,20 @@ void add_flags(Flags& flags, Options& options) {
   flags.path("--model", options.model, "RUN", "A run's folder, or its model.safetensors");
   flags.path("--data", options.file, "FILE",
              "A table, .ts file or .npy array. It needs no targets; any that it has are scored");
-  flags.path("--out", options.out, "FILE", "The CSV file to write");
+  flags.path("--out", options.out, "FILE", "The CSV file to write, or for images the .npy file");
   flags.integer("--batch", options.data.batch, 1, kLargestBatch,
-                fmt::format("Samples at a time ({})", options.data.batch));
+                fmt::format("Samples at a time ({}, or {} images)", options.data.batch, kImageBatch));
   flags.toggle(
       "--json", [&options] { options.json = true; }, "Print the result as JSON, and nothing else");
   flags.group("Reading");
   flags.path("--data-lengths", options.data.train_arrays.lengths, "FILE", "For a .npy array, each sequence's steps");
   flags.path("--data-targets", options.data.train_arrays.targets, "FILE", "For a .npy array, targets to score against");
+  add_layout_flag(flags, options.layout);
   add_reading_flags(flags, options.data);
   add_hardware_flags(flags, options.platform);
 }
 
-std::string report(const Options& options, const PredictionResult& result, Task task) {
+std::string report(const Options& options, const PredictionResult& result, Task task, const char* noun) {
   const double mean = result.score_sum / static_cast<double>(std::max<Index>(result.scored, 1));
   const bool classify = task == Task::classify;
   if (options.json) {
@@ -70,28 +77,47 @@ std::string report(const Options& options, const PredictionResult& result, Task 
     text += fmt::format(
         "Score       {} on {} with a target\n",
         classify ? fmt::format("accuracy {:.2f}%", 100 * mean) : fmt::format("RMSE {:.5g}", std::sqrt(mean)),
-        counted(result.scored, "row"));
+        counted(result.scored, noun));
   }
   return text + fmt::format("Saved {} in {}\n", counted(result.count, "prediction"), options.out->string());
 }
 
-void predict_alone(Options options) {
+// A flag for another kind of data would silently do nothing.
+void check_flags_apply(const Flags& flags, const ModelKind& kind) {
+  const auto reject = [&](bool applies, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      if (!applies && flags.given(name))
+        throw InputError(fmt::format("{} does not apply to a model from {}; leave it out", name, kind.trainer));
+    }
+  };
+  reject(kind.samples == SampleKind::image, {"--layout"});
+  reject(!kind.reconstructs, {"--data-targets"});
+  reject(kind.samples != SampleKind::image,
+         {"--data-lengths", "--missing", "--window", "--exact-labels", "--channels-first", "--id", "--time", "--target",
+          "--drop", "--separator", "--decimal", "--dates", "--header"});
+}
+
+void predict_alone(const Flags& flags, Options options) {
   if (!options.model || !options.file || !options.out)
     throw InputError("predict needs --model RUN, --data FILE and --out FILE; see --help");
   SavedModel saved(*options.model);
+  const ModelKind& kind = saved.kind();
+  const bool images = kind.samples == SampleKind::image;
+  check_flags_apply(flags, kind);
   const ArrayFiles& arrays = options.data.train_arrays;
-  check_output_file(setting::kOut, *options.out, {{options.file, saved.path(), arrays.targets, arrays.lengths}});
-  const TrainedModel model{.recipe = saved.recipe(),
-                           .shape = saved.shape(),
-                           .takes_single_rows = saved.takes_single_rows(),
-                           .build = [&](int longest, ImageSize, Platform& on) { return saved.build(longest, on); }};
-  if (model.takes_single_rows && !options.platform.precision)
-    options.platform.precision = Precision::fp32;  // as in train_mlp
+  check_output_file(setting::kOut, *options.out,
+                    {{options.file, saved.path(), arrays.targets, arrays.lengths}, images ? ".npy" : ""});
+  if (images && !flags.given("--batch")) options.data.batch = kImageBatch;
+  if (!options.platform.precision) options.platform.precision = kind.precision;
 
   const World alone(MPI_COMM_SELF);
   Platform platform(alone, options.platform);
-  print_now(report(options, predict_sequences({*options.file, *options.out, options.data}, model, platform),
-                   model.shape.task));
+  const TrainedModel model{saved.recipe(), saved.shape(), kind.samples == SampleKind::row, kind.reconstructs,
+                           std::bind_front(&SavedModel::build, &saved)};
+  const PredictOptions job{*options.file, *options.out, options.layout, options.data};
+  const PredictionResult result =
+      images ? predict_images(job, model, platform) : predict_sequences(job, model, platform);
+  print_now(report(options, result, model.shape.task, images ? "image" : "row"));
 }
 
 }  // namespace
@@ -102,7 +128,7 @@ void run_command(const World& world, const Arguments& arguments) {
   add_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
-    if (world.is_root()) predict_alone(options);
+    if (world.is_root()) predict_alone(flags, options);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "engine/io/npy_header.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -78,6 +80,15 @@ NpyHeader parse_npy_header(std::string_view file) {
   if (!order.starts_with("True") && !order.starts_with("False")) malformed("fortran_order");
   return {descr_in(dict), order.starts_with("True"), shape_in(dict),
           static_cast<Index>(kLengthAt + length_bytes + length)};
+}
+
+std::string float_npy_header(const std::vector<Index>& shape) {
+  // Version 1.0, then the length of the dict. NumPy wants the elements to begin at a multiple of 64 bytes.
+  constexpr int kDictBytes = 128 - 10;
+  const std::string dict =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}), }}", fmt::join(shape, ", "));
+  require(shape.size() > 1 && dict.size() < kDictBytes, "the shape fits a header");
+  return fmt::format("{}\1{:c}{:c}{:c}{:<{}}\n", kNpyMagic, 0, kDictBytes, 0, dict, kDictBytes - 1);
 }
 
 }  // namespace lockstep

@@ -21,4 +21,7 @@ struct NpyHeader {
 // Parses the start of a file. Anything wrong with it is an InputError that does not name the file.
 NpyHeader parse_npy_header(std::string_view file);
 
+// The start of a file of fp32 values in C order, with two or more axes.
+std::string float_npy_header(const std::vector<Index>& shape);
+
 }  // namespace lockstep

@@ -1,6 +1,10 @@
 #include "engine/predict/output_file.hpp"
 
+#include <dirent.h>
 #include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
 
 #include "kernels/runtime/errors.hpp"
 
@@ -35,6 +39,10 @@ void write_output_file(const fs::path& path, const std::function<void(OutputFile
     write(file);
     file.close();
     fs::rename(partial, path);
+    // The new name outlasts a power cut only once its folder is on the disk.
+    const Handle<DIR*, closedir> folder(opendir(fs::absolute(path).parent_path().c_str()));
+    if (folder && fsync(dirfd(folder.get())) != 0 && errno == EIO)
+      throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   } catch (const std::exception&) {
     std::error_code ignored;  // the first failure is the one to report
     fs::remove(partial, ignored);

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <system_error>
 
+#include "engine/train/inference.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "kernels/runtime/handle.hpp"
 
@@ -83,17 +84,12 @@ std::vector<int> slots_by_id(const PackedIndex& index) {
   return slots;
 }
 
-void for_each_output(Platform& platform, Model& model, StoredSource& source, const std::filesystem::path& out,
+void for_each_output(Platform& platform, const Model& model, StoredSource& source, const std::filesystem::path& out,
                      const OutputVisitor& visit) {
   const auto run = [&](const OutputVisitor& take) {
-    const Context context = platform.context();
-    Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), 1));
-    for (Index step = 0; step < source.steps_per_epoch(); ++step) {
-      const StepBatches batches = loader.next();
-      for (const Batch& batch : batches.micro_batches) {
-        visit_batch(batch, model.forward(batch, context)->outputs, source, context.stream, take);
-      }
-    }
+    infer(platform, model, source, 1, [&](const Batch& batch, ConstMatrix outputs) {
+      visit_batch(batch, outputs, source, platform.compute(), take);
+    });
   };
   const SequenceSet& set = source.samples().set();
   if (!set.is_table || !has_outputs_by_step(source) || std::ranges::is_sorted(set.places)) return run(visit);

@@ -24,9 +24,13 @@ bool has_outputs_by_step(const StoredSource& source);
 // A batch is packed by length. These are its slots in the order of the samples.
 std::vector<int> slots_by_id(const PackedIndex& index);
 
+inline InputError not_finite(const std::string& sample) {
+  return InputError{"the prediction for " + sample + " is not finite; are its values far outside those of training?"};
+}
+
 // A window gives the output of its last step only. One batch of outputs is in memory at a time. If a table's rows were
 // regrouped, the outputs wait in a temporary file beside `out`.
-void for_each_output(Platform& platform, Model& model, StoredSource& source, const std::filesystem::path& out,
+void for_each_output(Platform& platform, const Model& model, StoredSource& source, const std::filesystem::path& out,
                      const OutputVisitor& visit);
 
 }  // namespace lockstep::predict

@@ -16,12 +16,13 @@ struct TrainedModel {
   bool takes_single_rows = false;
   bool is_autoencoder = false;  // its prediction is then the reconstruction error
   // Makes the model with its weights, for sequences of up to `longest` steps or for images of one size.
-  std::function<std::unique_ptr<Model>(int longest, ImageSize size, Platform& platform)> build;
+  std::function<std::unique_ptr<Model>(int longest, Platform& platform, ImageSize size)> build;
 };
 
 struct PredictOptions {
   std::filesystem::path data;
   std::filesystem::path out;
+  std::optional<ImageLayout> layout;
   DataOptions reading;  // the batch size, and whatever differs from the way the training file was read
 };
 
@@ -33,7 +34,9 @@ struct PredictionResult {
   std::vector<std::string> notes;
 };
 
-// A prediction that is not finite is an InputError that names its sample, and no file is written.
+// The first writes a CSV file, and the second a .npy file in the layout of the input. A prediction that is not finite
+// is an InputError that names its sample, and then no file is written.
 PredictionResult predict_sequences(const PredictOptions& options, const TrainedModel& trained, Platform& platform);
+PredictionResult predict_images(const PredictOptions& options, const TrainedModel& trained, Platform& platform);
 
 }  // namespace lockstep::predict

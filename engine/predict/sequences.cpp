@@ -36,8 +36,7 @@ class CsvWriter {
     interpret(output.values);
     if (!std::ranges::all_of(values_,
                              [](double value) { return std::abs(value) <= std::numeric_limits<float>::max(); })) {
-      throw InputError(fmt::format("the prediction for {} is not finite; are its values far outside those of training?",
-                                   set_.origin_of(*output.sequence, row).name));
+      throw not_finite(set_.origin_of(*output.sequence, row).name);
     }
     const Index best = std::ranges::max_element(values_) - values_.begin();
     const Index place = set_.place_of(*output.sequence, output.last_row);
@@ -171,9 +170,10 @@ PredictionResult predict_sequences(const PredictOptions& options, const TrainedM
   PredictionResult result{.descriptions = describe_file(file, all, source.samples()), .notes = file.notes};
   if (const auto note = note_on_short_sequences(all, source.samples())) result.notes.push_back(*note);
 
-  const std::unique_ptr<Model> model = trained.build(source.shape().longest, {}, platform);
+  const std::unique_ptr<Model> model = trained.build(source.shape().longest, platform, {1, 1});
   DataRecipe recipe = trained.recipe;
-  if (trained.is_autoencoder) recipe.normalization.targets = ColumnScaling::identity(1);  // an error is not rescaled
+  if (trained.is_autoencoder)
+    recipe = {.normalization = {.targets = ColumnScaling::identity(1)}};  // an error is not rescaled
   write_output_file(options.out, [&](OutputFile& out) {
     CsvWriter writer(out, source, recipe, result);
     for_each_output(platform, *model, source, options.out, [&](const Output& output) { writer.write_row(output); });

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "engine/io/csv_cell.hpp"
+#include "engine/train/inference.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,20 +19,15 @@ struct Score {
 };
 
 // Each sample is scored on one rank, in whatever order the source gives.
-std::vector<Score> score_all(Platform& platform, Model& model, SampleSource& source, int micro_batches) {
-  const Context context = platform.context();
+std::vector<Score> score_all(Platform& platform, const Model& model, SampleSource& source, int micro_batches) {
   std::vector<Score> own;
-  Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), micro_batches));
-  for (Index step = 0; step < source.steps_per_epoch(); ++step) {
-    const StepBatches batches = loader.next();
-    for (const Batch& batch : batches.micro_batches) {
-      const PackedIndex& index = batch.layout.host;
-      const std::vector<float> errors = sample_errors(batch, model.forward(batch, context)->outputs, context.stream);
-      for (int slot = 0; slot < index.sequences; ++slot) {
-        own.push_back({source.origin_of(index.ids[slot]).position, index.ids[slot], index.lengths[slot], errors[slot]});
-      }
+  infer(platform, model, source, micro_batches, [&](const Batch& batch, ConstMatrix outputs) {
+    const PackedIndex& index = batch.layout.host;
+    const std::vector<float> errors = sample_errors(batch, outputs, platform.compute());
+    for (int slot = 0; slot < index.sequences; ++slot) {
+      own.push_back({source.origin_of(index.ids[slot]).position, index.ids[slot], index.lengths[slot], errors[slot]});
     }
-  }
+  });
 
   std::vector<Score> all;
   const std::string own_bytes(reinterpret_cast<const char*>(own.data()), own.size() * sizeof(Score));
@@ -65,7 +61,7 @@ std::vector<float> sample_errors(const Batch& batch, ConstMatrix outputs, Stream
   return errors;
 }
 
-std::string reconstruction_errors(Platform& platform, Model& model, SequenceData& data, int micro_batches) {
+std::string reconstruction_errors(Platform& platform, const Model& model, SequenceData& data, int micro_batches) {
   std::string text = "id,error,steps,set,place\n";
   for (const auto& [set, source] : {std::pair{"train", data.train.get()}, {"valid", data.valid.get()}}) {
     if (source == nullptr) continue;

@@ -13,6 +13,6 @@ std::vector<float> sample_errors(const Batch& batch, ConstMatrix outputs, Stream
 
 // The text of a CSV file with each sample's error, in the order of the user's files: the training set, then the
 // validation set. Every rank must call it, and only the root gets the text.
-std::string reconstruction_errors(Platform& platform, Model& model, SequenceData& data, int micro_batches);
+std::string reconstruction_errors(Platform& platform, const Model& model, SequenceData& data, int micro_batches);
 
 }  // namespace lockstep

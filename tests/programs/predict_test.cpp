@@ -1,14 +1,17 @@
-// From a table to predictions, with the programs.
+// From data to predictions, with the programs.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <sstream>
 
 #include "engine/io/files.hpp"
+#include "engine/io/npy.hpp"
+#include "engine/io/npy_header.hpp"
 #include "engine/io/safetensors.hpp"
 #include "tests/support/program.hpp"
 
@@ -152,6 +155,140 @@ TEST_F(Predict, LeavesTheOldFileAndNoOtherIfItFailsPartWay) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path() / "results"), {}), 1);
 }
 
+// The network of train_conv in fp64, from the saved tensors. An image is [channels, height, width].
+std::vector<double> convolved(const TensorFile& model, std::vector<double> image, Index height, Index width) {
+  const auto tensor = [&](const std::string& name) -> const std::vector<float>& {
+    return model.tensors.at(name).values;
+  };
+  const Index pixels = height * width;
+  for (Index at = 0; at < std::ssize(image); ++at)
+    image[at] = (image[at] - tensor("data.input_mean")[at / pixels]) / tensor("data.input_std")[at / pixels];
+  for (int layer = 0; model.tensors.contains(fmt::format("layers.{}.bias", layer)); ++layer) {
+    const std::vector<float>& weight = tensor(fmt::format("layers.{}.weight", layer));
+    const std::vector<float>& bias = tensor(fmt::format("layers.{}.bias", layer));
+    const Index taps = 9 * std::ssize(image) / pixels;
+    std::vector<double> next(bias.size() * pixels);
+    for (Index at = 0; at < std::ssize(next); ++at) {
+      next[at] = bias[at / pixels];
+      for (Index tap = 0; tap < taps; ++tap) {
+        const Index y = at % pixels / width + tap % 9 / 3 - 1;
+        const Index x = at % width + tap % 3 - 1;
+        if (y < 0 || y >= height || x < 0 || x >= width) continue;
+        const double value = image[tap / 9 * pixels + y * width + x];
+        next[at] += weight[at / pixels * taps + tap] * (layer > 0 ? std::max(value, 0.0) : value);
+      }
+    }
+    image = next;
+  }
+  for (Index at = 0; at < std::ssize(image); ++at)
+    image[at] = image[at] * tensor("data.target_std")[at / pixels] + tensor("data.target_mean")[at / pixels];
+  return image;
+}
+
+class PredictImages : public Predict {
+ protected:
+  static constexpr Index kImages = 5;
+  static constexpr Index kHeight = 6;
+  static constexpr Index kWidth = 7;
+
+  nlohmann::json train(const std::string& name, const std::string& channels) const {
+    return run_for_json(
+        fmt::format("train_conv --device cpu --train '{0}.npy' --train-targets '{0}-targets.npy' --valid '{0}.npy' "
+                    "--valid-targets '{0}-targets.npy' --channels {1} --steps 3 --out run",
+                    fixture("stacks/" + name).string(), channels));
+  }
+  void write_images(const std::vector<Index>& shape, float last = 0.5F) const {
+    Index size = 1;
+    for (const Index axis : shape) size *= axis;
+    std::vector<float> values(size, last);
+    for (Index at = 0; at + 1 < size; ++at) values[at] = static_cast<float>(at * at % 23) / 5 - 2;
+    folder_.write("in.npy",
+                  float_npy_header(shape).append(reinterpret_cast<const char*>(values.data()), sizeof(float) * size));
+  }
+  void expect_images(const std::vector<Index>& in, const std::vector<Index>& out, bool channels_last = false) const {
+    write_images(in);
+    const Index images = in.size() > 2 ? kImages : 1;
+    EXPECT_EQ(run_for_json("lockstep predict --device cpu --model run --data in.npy --out out.npy --batch 2")["count"],
+              images);
+    const auto open = [&](const char* name) {
+      const NpyArray array(folder_.path() / name);
+      return channels_last ? array.swap_axes(2, 3).swap_axes(1, 2) : array;
+    };
+    ASSERT_EQ(NpyArray(folder_.path() / "out.npy").shape(), out);
+    const NpyArray inputs = open("in.npy");
+    const NpyArray outputs = open("out.npy");
+    const TensorFile model = read_safetensors(folder_.path() / "run/model.safetensors");
+    for (Index read = 0, written = 0; read < inputs.size();) {
+      std::vector<double> image(inputs.size() / images);
+      for (double& value : image) value = inputs.number(read++);
+      for (const double expected : convolved(model, image, kHeight, kWidth))
+        ASSERT_NEAR(outputs.number(written++), expected, 1e-4 * (1 + std::abs(expected)));
+    }
+  }
+};
+
+TEST_F(PredictImages, KeepTheInputsLayoutAtAnySize) {
+  train("colour", "3,4,2");
+  expect_images({kImages, 3, kHeight, kWidth}, {kImages, 2, kHeight, kWidth});
+  expect_images({kImages, kHeight, kWidth, 3}, {kImages, kHeight, kWidth, 2}, true);
+  EXPECT_EQ(read_file(folder_.path() / "out.npy").substr(0, 128),
+            fmt::format("{:<127}\n", std::string("\x93NUMPY\1\0v\0", 10) +
+                                         "{'descr': '<f4', 'fortran_order': False, 'shape': (5, 6, 7, 2), }"));
+
+  expect_input_error("--model run --data in.npy --out out.csv", "its name must end in .npy");
+  expect_input_error("--model run --data in.npy --out out.npy --window 3", "--window does not apply");
+  expect_input_error("--model run --data in.npy --out out.npy --layout nchw", "but the model needs 3 channels");
+  write_images({kImages, 3, kHeight, kWidth}, NAN);
+  expect_input_error("--model run --data in.npy --out out.npy", "image 4 is not finite at line 5, column 6");
+}
+
+TEST_F(PredictImages, StayGreyAndAreScoredAsInTraining) {
+  const nlohmann::json summary = train("grey", "1,4,1");
+  expect_images({kImages, kHeight, kWidth}, {kImages, kHeight, kWidth});
+  expect_images({kHeight, kWidth}, {kHeight, kWidth});
+  const nlohmann::json scored = run_for_json(fmt::format(
+      "lockstep predict --device cpu --model run --data '{0}.npy' --data-targets '{0}-targets.npy' --out out.npy",
+      fixture("stacks/grey").string()));
+  EXPECT_NEAR(scored["rmse"], summary["validation"]["rmse"], 1e-4);
+}
+
+TEST_F(Predict, AnAutoencoderGivesTheErrorsOfItsTrainer) {
+  folder_.write("mixed.csv", log_text(true));
+  for (const char* window : {"", "--window 4"}) {
+    run_for_json(
+        fmt::format("train_attention --device cpu --train mixed.csv --id unit --time hour --hidden 4 --steps 5 "
+                    "--errors errors.csv --out run --overwrite {}",
+                    window));
+    predict("mixed.csv");
+    const Lines errors = cells_of("errors.csv");
+    const Lines lines = cells_of("out.csv");
+    ASSERT_EQ(lines.size(), errors.size());
+    EXPECT_EQ(lines[0][1], "prediction");
+    for (std::size_t row = 1; row < lines.size(); ++row) {
+      EXPECT_EQ(lines[row][0], errors[row][0]);
+      EXPECT_NEAR(std::stod(lines[row][1]), std::stod(errors[row][1]), 1e-5);
+    }
+  }
+}
+
+// With no weights in its head the model answers its bias at every step, so the error can be worked out here.
+TEST_F(Predict, AnAutoencodersErrorIsTheMeanSquareInStandardisedUnits) {
+  run_for_json(
+      "train_attention --device cpu --train log.csv --id unit --time hour --drop wear,state --hidden 4 --steps 1 --out "
+      "run");
+  TensorFile model = read_safetensors(folder_.path() / "run/model.safetensors");
+  std::ranges::fill(model.tensors.at("head.weight").values, 0.0F);
+  model.tensors.at("head.bias").values = {1, 0};
+  model.tensors.at("data.input_mean").values = {300, 2};
+  model.tensors.at("data.input_std").values = {10, 2};
+  write_safetensors(folder_.path() / "run/model.safetensors", model);
+  folder_.write("new.csv", "unit,hour,heat,load\nshort,0,340,10\nlong,0,310,2\nlong,1,330,4\n");
+  predict("new.csv");
+  // (3^2 + 4^2) / 2 and (0 + 0 + 2^2 + 1^2) / 4
+  EXPECT_THAT(cells_of("out.csv"), ElementsAre(ElementsAre("id", "prediction", "time"),
+                                               ElementsAre("short", "12.5", "0"), ElementsAre("long", "1.25", "1")));
+}
+
 TEST_F(Predict, OpensAModelOfFormat1) {
   const nlohmann::json then = nlohmann::json::parse(read_file(fixture("format-1/summary.json")));
   EXPECT_NEAR(predict(fixture("pytorch/regress.ts"), fixture("format-1"))["rmse"], then["validation"]["rmse"], 1e-3);
@@ -164,8 +301,8 @@ TEST_F(Predict, SaysWhyItCannotServeAModel) {
     write_safetensors(folder_.path() / "model", file);
     return fmt::format("--model model --data '{}' --out out.csv", fixture("pytorch/regress.ts").string());
   };
-  expect_input_error(with("model", "attention"), "train_attention");
-  expect_input_error(with("model", "conv"), "train_conv");
+  expect_input_error(with("model", "attention"), "it is damaged");
+  expect_input_error(with("model", "forest"), "predict serves lstm, mlp, conv, attention");
   expect_input_error(with("hidden", "2000000000"), "it is damaged");
   expect_input_error(with("lockstep_format", "2"), "upgrade");
   expect_input_error(with("data", "{\"version\": 2}"), "from a later Lockstep");

@@ -48,12 +48,11 @@ class BuiltInImages final : public ImageSource {
 };
 
 struct ImagePairs {
-  ImagePairs(const std::filesystem::path& inputs_path, const std::optional<std::filesystem::path>& targets_path,
-             std::optional<ImageLayout> layout)
-      : inputs(inputs_path, layout), targets(targets_path.value_or(inputs_path), layout), noisy(!targets_path) {
-    if (inputs.count() == targets.count() && inputs.size() == targets.size()) return;
-    throw InputError(fmt::format("each image needs a target of its own size, but the files are {} and {}",
-                                 inputs.describe(), targets.describe()));
+  static ImagePairs open(const std::filesystem::path& inputs, const std::optional<std::filesystem::path>& targets,
+                         std::optional<ImageLayout> layout) {
+    ImagePairs pairs{{inputs, layout}, {targets.value_or(inputs), layout}, !targets};
+    check_same_size(pairs.inputs, pairs.targets);
+    return pairs;
   }
 
   Normalization scan(Fingerprint& fingerprint) const {
@@ -134,7 +133,7 @@ ImageData built_in_images(const DataOptions& data, const ImageOptions& options) 
 ImageData load_image_data(const DataOptions& data, const ImageOptions& options) {
   if (!data.train) return built_in_images(data, options);
 
-  const ImagePairs train(*data.train, options.train_targets, options.layout);
+  const ImagePairs train = ImagePairs::open(*data.train, options.train_targets, options.layout);
   ImageData loaded{.size = train.inputs.size(), .inputs = train.inputs.channels(), .outputs = train.targets.channels()};
   SequenceData& sources = loaded.sources;
   Fingerprint fingerprint;
@@ -152,7 +151,7 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
   loaded.train_count = train.inputs.count();
 
   if (data.valid) {
-    const ImagePairs valid(*data.valid, options.valid_targets, options.layout);
+    const ImagePairs valid = ImagePairs::open(*data.valid, options.valid_targets, options.layout);
     if (valid.inputs.size() != loaded.size || valid.inputs.channels() != loaded.inputs ||
         valid.targets.channels() != loaded.outputs) {
       throw InputError(fmt::format("{} needs the size and channels of {}, but they are {}; and {}", setting::kValid,
@@ -168,10 +167,8 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
   return loaded;
 }
 
-std::unique_ptr<SampleSource> images_in_order(const std::filesystem::path& path, ImageLayout layout,
-                                              const ColumnScaling& scaling, int batch) {
-  const ImagePairs files(path, path, layout);
-  return std::make_unique<StoredImages>(EpochOrder(files.inputs.count(), batch, std::nullopt), files,
+std::unique_ptr<SampleSource> images_in_order(const ImageFile& file, const ColumnScaling& scaling, int batch) {
+  return std::make_unique<StoredImages>(EpochOrder(file.count(), batch, std::nullopt), ImagePairs{file, file, false},
                                         Normalization{scaling, scaling}, std::vector<float>(), RandomKey());
 }
 

@@ -33,7 +33,6 @@ struct ImageData {
 ImageData load_image_data(const DataOptions& data, const ImageOptions& options);
 
 // The file's images in their own order, for a prediction. The targets of its batches mean nothing.
-std::unique_ptr<SampleSource> images_in_order(const std::filesystem::path& path, ImageLayout layout,
-                                              const ColumnScaling& scaling, int batch);
+std::unique_ptr<SampleSource> images_in_order(const ImageFile& file, const ColumnScaling& scaling, int batch);
 
 }  // namespace lockstep

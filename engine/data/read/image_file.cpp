@@ -73,6 +73,12 @@ ColumnScaling ImageFile::scan(Fingerprint& fingerprint) const {
   return channels.scaling();
 }
 
+void check_same_size(const ImageFile& images, const ImageFile& targets) {
+  if (images.count() == targets.count() && images.size() == targets.size()) return;
+  throw InputError(fmt::format("each image needs a target of its own size, but the files are {} and {}",
+                               images.describe(), targets.describe()));
+}
+
 void check_image_size(ImageSize size, Index channels) {
   if (size.pixels() <= kMostValuesPerImage / channels) return;
   throw InputError(fmt::format("an image of {} x {} with {} has over 2^31 values; use smaller images or fewer channels",

@@ -39,6 +39,8 @@ class ImageFile {
   ImageSize size_;
 };
 
+// Throws an InputError unless each image has a target of its own size.
+void check_same_size(const ImageFile& images, const ImageFile& targets);
 // Throws an InputError if the largest tensor of a network with this many channels would be too large to index.
 void check_image_size(ImageSize size, Index channels);
 
