@@ -6,7 +6,7 @@ export default [
   // tsc knows the browser's and Node's globals, and checks the names.
   { rules: { "no-undef": "off", eqeqeq: "error", "prefer-const": "error", "no-var": "error", "no-shadow": "error" } },
   {
-    files: ["engine/report/*.js"],
+    files: ["engine/report/assets/*.js"],
     languageOptions: { sourceType: "script" },
     // The report shows names that came from files. They must never be read as markup.
     rules: {

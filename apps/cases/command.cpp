@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "apps/cases/machine_lab.hpp"
-#include "apps/cases/record.hpp"
-#include "apps/cases/text.hpp"
+#include "apps/cases/catalog/catalog.hpp"
+#include "apps/cases/lab/machine_lab.hpp"
+#include "apps/cases/story/output.hpp"
 #include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::classic {
 namespace {
@@ -60,24 +61,24 @@ const Case& chosen_case(const Options& options) {
 void run_case(const World& world, const Options& options) {
   diagnose::require_no_launcher("case");
   const Case& which = chosen_case(options);
-  Setting setting = find_setting(world, options.device);
-  setting.quick = options.quick;
-  setting.link = options.link;
+  Conditions conditions = find_conditions(world, options.device);
+  conditions.quick = options.quick;
+  conditions.link = options.link;
   const std::filesystem::path folder =
       diagnose::create_folder_for_runs(options.out, fmt::format("case-{}", which.number));
 
   const auto say = [&](const std::string& text) {
     if (!options.json) print_now(text);
   };
-  say(fmt::format("Case {}: \"{}.\" Trying it on {}.\n\n", which.number, which.complaint,
-                  setting.on_gpu() ? counted(setting.gpus, "GPU") : "the CPU, with " + counted(setting.cores, "core")));
-  MachineLab lab(world, setting, folder, say);
+  say(fmt::format(
+      "Case {}: \"{}.\" Trying it on {}.\n\n", which.number, which.complaint,
+      conditions.on_gpu() ? counted(conditions.gpus, "GPU") : "the CPU, with " + counted(conditions.cores, "core")));
+  MachineLab lab(world, conditions, folder, say);
   Story story = which.investigate(lab);
   qualify(story, options.quick, lab.runs());
 
-  const Record record{which, setting, story, lab.runs(), folder};
-  write_record(record);
-  print_now(options.json ? record_json(record)
+  const std::string json = write_case_files({which.number, which.complaint, conditions, story, lab.runs(), folder});
+  print_now(options.json ? json
                          : fmt::format("{}\nThe report is {}\n", story_text(story), (folder / "report.html").string()));
 }
 

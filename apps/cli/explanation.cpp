@@ -3,77 +3,64 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 #include <sstream>
 
+#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/progress.hpp"
+#include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
-#include "engine/record/account.hpp"
 
 namespace lockstep {
 namespace {
 
-std::string account_table(const Json& summary) {
-  const Json& account = summary.at("account");
-  const double step_ms = account.at(0).at("step_ms");
+std::string account_table(const RunProfile& profile) {
+  const RankProfile& first = profile.ranks.front();
+  const double step_ms = first.account.step_ms;
   const double scale = step_ms < 0.1 ? 1e3 : 1;
   const int decimals = step_ms * scale < 10 ? 3 : step_ms < 1000 ? 2 : 1;
-  std::string text = fmt::format("\nWhere a step went, in mean {}:\nrank      step", scale == 1 ? "ms" : "us");
-  for (const char* name : kPartNames) text += fmt::format(" {:>9}", name);
-  for (const Json& rank : account) {
-    text += fmt::format("\n{:>4} {:>9.{}f}", rank.at("rank").get<int>(), scale * rank.at("step_ms").get<double>(),
-                        decimals);
-    for (const char* name : kPartNames)
-      text += fmt::format(" {:>9.{}f}", scale * rank.at("parts").at(name).get<double>(), decimals);
+  std::string text = fmt::format("\nWhere a step went, in mean {}:\nrank      step {:>9}\n", scale == 1 ? "ms" : "us",
+                                 fmt::join(kPartNames, " "));
+  for (int number = 0; const RankProfile& rank : profile.ranks) {
+    text += fmt::format("{:>4} {:>9.{}f}", number++, scale * rank.account.step_ms, decimals);
+    for (const double ms : rank.account.parts) text += fmt::format(" {:>9.{}f}", scale * ms, decimals);
+    text += "\n";
   }
-  text += "\n";
-  if (const double hidden_ms = account.at(0).value("hidden_exchange_ms", 0.0); hidden_ms > step_ms / 100) {
-    text += fmt::format("A further {} of exchange was hidden behind backward.\n", format_ms(hidden_ms));
-  }
+  if (first.hidden_exchange_ms > step_ms / 100)
+    text += fmt::format("A further {} of exchange was hidden behind backward.\n", format_ms(first.hidden_exchange_ms));
   return text;
 }
 
-std::string kernel_table(const Json& rank) {
-  constexpr std::size_t kMostListed = 12;
-  const Json kernels = rank.value("kernels", Json::array());
-  if (kernels.empty()) return "";
-  std::string text = "\nRank 0's longest kernels, replayed under CUPTI:\n      time  launches  phase      kernel\n";
-  for (std::size_t i = 0; i < std::min(kernels.size(), kMostListed); ++i) {
-    const Json& kernel = kernels[i];
-    text +=
-        fmt::format("{:>10} {:>9.3g}  {:<10} {:.70}\n", format_ms(kernel.at("ms")), kernel.at("launches").get<double>(),
-                    kernel.at("phase").get<std::string>(), kernel.at("name").get<std::string>());
+std::string detail_tables(const RunProfile& profile) {
+  constexpr std::size_t kMostKernels = 12;
+  report::Table layers{.title = "Rank 0 by layer:", .headings = {"layer", "forward", "backward"}};
+  for (const LayerProfile& layer : profile.ranks.front().layers) {
+    if (layer.forward_ms > 0)
+      layers.rows.push_back({{layer.name, format_ms(layer.forward_ms), format_ms(layer.backward_ms)}});
   }
-  return text;
-}
-
-std::string detail_tables(const Json& summary) {
-  const Json& rank = summary.at("account").at(0);
-  std::string text;
-  for (const Json& layer : rank.value("layers", Json::array())) {
-    if (layer.at("forward_ms") == 0) continue;
-    if (text.empty()) text = "\nRank 0 by layer:\nlayer               forward    backward\n";
-    text += fmt::format("{:<15} {:>11} {:>11}\n", layer.at("name").get<std::string>(),
-                        format_ms(layer.at("forward_ms")), format_ms(layer.at("backward_ms")));
-  }
-  int first = 0;
-  for (const Json& bucket : summary.value("bucket_detail", Json::array())) {
-    if (first == 0) text += "\nBy bucket, without the wait for peers:\nbucket                 size    transfer\n";
-    const int count = bucket.value("count", 1);
-    text += fmt::format("{:<15} {:>11} {:>11}\n",
-                        count == 1 ? fmt::to_string(first) : fmt::format("{} to {}", first, first + count - 1),
-                        format_bytes(bucket.at("bytes")), format_ms(bucket.at("transfer_ms")));
+  report::Table buckets{.title = "By bucket, without the wait for peers:", .headings = {"bucket", "size", "transfer"}};
+  for (Index first = 0; const auto& [bytes, transfer_ms, count] : profile.buckets) {
+    buckets.rows.push_back({{count == 1 ? fmt::to_string(first) : fmt::format("{} to {}", first, first + count - 1),
+                             format_bytes(bytes), format_ms(transfer_ms)}});
     first += count;
   }
-  return text + kernel_table(rank);
+  report::Table kernels{.title = "Rank 0's longest kernels, replayed under CUPTI:",
+                        .headings = {"kernel", "phase", "launches", "time"},
+                        .columns_of_words = 2};
+  for (const auto& [name, phase, launches, ms] : profile.ranks.front().replay.kernels) {
+    if (kernels.rows.size() == kMostKernels) break;
+    kernels.rows.push_back({{fmt::format("{:.70}", name), phase, fmt::format("{:.3g}", launches), format_ms(ms)}});
+  }
+  return table_text(layers) + table_text(buckets) + table_text(kernels);
 }
 
-std::string startup_line(const Json& summary) {
-  if (!summary.contains("startup")) return "";
+std::string startup_line(const RunProfile& profile) {
   std::vector<std::string> items;
-  for (const auto& [name, ms] : summary.at("startup").at("parts").items())
-    items.push_back(fmt::format("{} {:.2f}", name, ms.get<double>() / 1e3));
-  return fmt::format("Start-up, apart from the steps: {:.2f} s ({})\n",
-                     summary.at("startup").at("total_ms").get<double>() / 1e3, fmt::join(items, ", "));
+  items.reserve(profile.startup_ms.size());
+  for (const auto& [name, ms] : profile.startup_ms) items.push_back(fmt::format("{} {:.2f}", name, ms / 1e3));
+  if (items.empty()) return "";
+  return fmt::format("Start-up, apart from the steps: {:.2f} s ({})\n", profile.total_startup_ms() / 1e3,
+                     fmt::join(items, ", "));
 }
 
 // A line is not broken between a number and its unit.
@@ -82,38 +69,53 @@ bool is_unit(const std::string& word) {
   return bare == "us" || bare == "ms" || bare == "s" || bare == "kB" || bare == "MB" || bare == "GB" || bare == "GHz";
 }
 
-std::string finding_text(const Json& finding, std::size_t number, double step_ms) {
-  const double cost_ms = finding.at("ms_per_step");
-  const std::string cost =
-      finding.at("cause") == "startup-dominated" ? "" : fmt::format(", {} of the step", format_share(cost_ms, step_ms));
-  std::string text = "\n" + labelled(fmt::format("{}. ", number),
-                                     fmt::format("{} [{}]: {} a step{}", finding.value("title", ""),
-                                                 finding.at("cause").get<std::string>(), format_ms(cost_ms), cost));
-  text += labelled("   Evidence  ", finding.at("evidence")) + labelled("   Advice    ", finding.at("advice"));
-  std::vector<std::string> words = finding.at("flags");
-  if (const std::vector<std::string> launcher = finding.value("launcher_flags", Json::array()); !launcher.empty()) {
+std::string finding_text(const Finding& finding, std::size_t number, double step_ms) {
+  const std::string share = finding.cause == cause::kStartupDominated
+                                ? ""
+                                : fmt::format(", {} of the step", format_share(finding.ms_per_step, step_ms));
+  std::string text =
+      "\n" + labelled(fmt::format("{}. ", number), fmt::format("{} [{}]: {} a step{}", finding.title, finding.cause,
+                                                               format_ms(finding.ms_per_step), share));
+  text += labelled("   Evidence  ", finding.evidence) + labelled("   Advice    ", finding.advice);
+  std::vector<std::string> words = kFlagSpelling.arguments(finding.changes);
+  if (const std::vector<std::string> launcher = kFlagSpelling.arguments(finding.launcher_changes); !launcher.empty())
     words.push_back(fmt::format("{}mpirun {}", words.empty() ? "" : "and ", fmt::join(launcher, " ")));
-  }
   if (!words.empty()) text += fmt::format("   Try       {}\n", fmt::join(words, " "));
-  if (const Json& predicted = finding.at("predicted_step_ms"); !predicted.is_null()) {
-    text += fmt::format("   Predicted {} a step, from {}\n", format_ms(predicted), format_ms(step_ms));
-  }
+  if (finding.predicted_step_ms)
+    text += fmt::format("   Predicted {} a step, from {}\n", format_ms(*finding.predicted_step_ms), format_ms(step_ms));
   return text;
 }
 
 }  // namespace
 
-std::string explanation(const Json& summary, const ExplanationOptions& options) {
-  std::string text = account_table(summary) + startup_line(summary);
-  text += options.detail ? detail_tables(summary) : "";
+std::string result_text(const RunRecord& run) {
+  const TrainingResult& result = run.result;
+  std::string text = "\n";
+  if (result.final_loss) text += fmt::format("Loss        {:.4f} at step {}\n", *result.final_loss, result.steps);
+  if (result.validation) {
+    text += fmt::format("Validation  {} on {}\n", format_validation(*result.validation),
+                        counted(result.validation->count, "sample"));
+  }
+  if (result.timed_steps == 0) return text;
+
+  text += fmt::format("Step        {} median, {} mean, {} p95; {} {}/s\n", format_ms(result.step_ms.median),
+                      format_ms(result.step_ms.mean), format_ms(result.step_ms.p95),
+                      format_count(result.tokens_per_second), run.profile.work_unit());
+  return text + fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
+                            counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
+}
+
+std::string explanation(const RunRecord& run, const ExplanationOptions& options) {
+  const Diagnosis diagnosis = with_settings_spelt(run, kFlagSpelling).diagnosis;
+  std::string text = account_table(run.profile) + startup_line(run.profile);
+  text += options.detail ? detail_tables(run.profile) : "";
   text +=
-      "\n" + labelled("", summary.value("verdict", "This run was stored without a diagnosis; run it again for one."));
-  for (std::size_t number = 0; const Json& finding : summary.at("findings"))
-    text += finding_text(finding, ++number, summary.at("step_ms").at("mean"));
-  const Json notes = summary.value("notes", Json::array());
-  for (std::size_t i = options.first_note; i < notes.size(); ++i)
-    text += (i == options.first_note ? "\n" : "") + labelled("Note  ", notes[i]);
-  return text;
+      "\n" + labelled("", diagnosis.verdict.empty() ? "This run was stored without a diagnosis; run it again for one."
+                                                    : diagnosis.verdict);
+  for (std::size_t number = 0; const Finding& finding : diagnosis.findings)
+    text += finding_text(finding, ++number, run.step_ms());
+  const auto notes = std::span(diagnosis.notes).subspan(options.first_note);
+  return text + (notes.empty() ? "" : "\n") + labelled("Note  ", notes);
 }
 
 std::string labelled(const std::string& label, const std::string& text) {
@@ -132,6 +134,34 @@ std::string labelled(const std::string& label, const std::string& text) {
     lines += word;
   }
   return lines + "\n";
+}
+
+std::string labelled(const std::string& label, std::span<const std::string> paragraphs) {
+  std::string text;
+  for (const std::string& paragraph : paragraphs) text += labelled(label, paragraph);
+  return text;
+}
+
+std::string table_text(const report::Table& table) {
+  if (table.rows.empty()) return "";
+  std::vector<std::vector<std::string>> lines{table.headings};
+  for (const report::TableRow& row : table.rows) lines.push_back(row.cells);
+  std::vector<std::size_t> widths(table.headings.size());
+  for (const std::vector<std::string>& cells : lines) {
+    for (std::size_t column = 0; column < cells.size(); ++column)
+      widths.at(column) = std::max(widths.at(column), cells[column].size());
+  }
+
+  std::string text = "\n" + table.title + "\n";
+  for (const std::vector<std::string>& cells : lines) {
+    for (std::size_t column = 0; column < cells.size(); ++column) {
+      text += column < table.columns_of_words ? fmt::format("{:<{}}  ", cells[column], widths[column])
+                                              : fmt::format("{:>{}}  ", cells[column], widths[column]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text + (table.caption.empty() ? "" : labelled("", table.caption));
 }
 
 }  // namespace lockstep

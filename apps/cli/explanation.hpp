@@ -1,9 +1,8 @@
-// A run's account and findings as text, from its summary: a trainer and `lockstep explain` print the same.
+// A run's record as text for the terminal. A trainer and `lockstep explain` print the same account and findings.
 #pragma once
 
-#include <string>
-
-#include "engine/io/json.hpp"
+#include "engine/record/run_record.hpp"
+#include "engine/report/drawing/table.hpp"
 
 namespace lockstep {
 
@@ -12,9 +11,14 @@ struct ExplanationOptions {
   bool detail = false;         // by layer, bucket and kernel
 };
 
-std::string explanation(const Json& summary, const ExplanationOptions& options = {});
+// The loss, the validation, the speed and the memory.
+std::string result_text(const RunRecord& run);
+std::string explanation(const RunRecord& run, const ExplanationOptions& options = {});
 
-// Broken into lines for a terminal. The first begins with `label`, and the others are indented as far.
+// The text is broken into lines. The first begins with `label`, and the others are indented as far.
 std::string labelled(const std::string& label, const std::string& text);
+std::string labelled(const std::string& label, std::span<const std::string> paragraphs);
+// The title, aligned columns and the caption, after a blank line. A table with no rows gives nothing.
+std::string table_text(const report::Table& table);
 
 }  // namespace lockstep

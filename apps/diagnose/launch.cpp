@@ -1,7 +1,6 @@
 #include "apps/diagnose/launch.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,25 +8,17 @@
 #include <iterator>
 #include <sstream>
 
+#include "apps/cli/advice_flags.hpp"
 #include "apps/diagnose/child_process.hpp"
 #include "apps/diagnose/stored_flags.hpp"
+#include "engine/report/drawing/text.hpp"
 #include "engine/run/run_folder.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string quoted_for_shell(const std::string& word) {
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("-_./,:=+").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
 
 Arguments words_of(const Launch& launch, const std::string& program, const Arguments& launcher) {
   Arguments words;
@@ -67,12 +58,10 @@ bool is_trainer(const std::string& name) {
 }
 
 std::string command_line(const Launch& launch) {
-  Arguments words = words_of(launch, launch.program, {"mpirun"});
-  std::ranges::transform(words, words.begin(), quoted_for_shell);
-  return fmt::to_string(fmt::join(words, " "));
+  return report::shell_line(words_of(launch, launch.program, {"mpirun"}));
 }
 
-StoredRun run_trainer(const Launch& launch, const fs::path& folder) {
+RunRecord run_trainer(const Launch& launch, const fs::path& folder) {
   const fs::path program = is_trainer(launch.program)
                                ? fs::read_symlink("/proc/self/exe").parent_path() / launch.program
                                : fs::absolute(launch.program);
@@ -81,8 +70,9 @@ StoredRun run_trainer(const Launch& launch, const fs::path& folder) {
   words.insert(words.end(), {"--checkpoint-every", "0", "--out", fs::absolute(folder).string()});
   const ChildOutcome outcome = run_child(words);
   if (outcome.status == 0) {
-    StoredRun run = read_run(folder);
-    if (run.summary.value("finished", true)) return run;
+    RunRecord run = read_summary(folder, kFlagSpelling);
+    read_history(run);
+    if (run.result.finished) return run;
     throw std::runtime_error(fmt::format("`{}` was stopped by a signal", command_line(launch)));
   }
   const std::string message =
@@ -98,21 +88,21 @@ void erase_flag(Arguments& flags, const std::string& name) {
   }
 }
 
-Launch launch_of(const StoredRun& run, const std::optional<fs::path>& program) {
-  if (!program && !is_trainer(run.program)) {
+Launch launch_of(const RunRecord& run, const std::optional<fs::path>& program) {
+  if (!program && !is_trainer(run.setup.program)) {
     throw InputError(
         fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path with --program",
-                    run.name, run.program));
+                    run.name, run.setup.program));
   }
-  Launch launch{.program = program ? fs::absolute(*program).string() : run.program,
-                .ranks = run.rehearsed ? 1 : run.ranks};
+  Launch launch{.program = program ? fs::absolute(*program).string() : run.setup.program,
+                .ranks = run.rehearsed() ? 1 : run.setup.ranks};
   try {
-    launch.flags = flags_to_repeat(run.arguments, run.directory, program.has_value());
+    launch.flags = flags_to_repeat(run.setup.arguments, run.setup.directory, program.has_value());
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} cannot be run again: in its \"arguments\", {}; correct its summary.json", run.name,
                                  error.what()));
   }
-  const MachineProfile& machine = run.account.front().machine;
+  const MachineProfile& machine = run.profile.ranks.front().machine;
   if (machine.cores > 1 && machine.cores == machine.machine_cores) launch.launcher_flags = {"--bind-to", "none"};
   return launch;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/cli/program.hpp"
-#include "apps/diagnose/stored_run.hpp"
+#include "engine/record/summary.hpp"
 
 namespace lockstep::diagnose {
 
@@ -19,14 +19,14 @@ bool is_trainer(const std::string& name);
 std::string command_line(const Launch& launch);
 
 // Waits for the run, which goes into `folder` and writes no checkpoint. Bad flags or data are an InputError.
-StoredRun run_trainer(const Launch& launch, const std::filesystem::path& folder);
+RunRecord run_trainer(const Launch& launch, const std::filesystem::path& folder);
 
 // Drops each use of a flag that takes a value.
 void erase_flag(Arguments& flags, const std::string& name);
 
 // The launch that repeats a run, without the flags that write files or say how long to train. A run folder may come
 // from anyone, so it chooses only among Lockstep's trainers; `program` is one that the user named instead.
-Launch launch_of(const StoredRun& run, const std::optional<std::filesystem::path>& program = {});
+Launch launch_of(const RunRecord& run, const std::optional<std::filesystem::path>& program = {});
 
 // Throws an InputError if this program was itself started by mpirun, which cannot be nested.
 void require_no_launcher(const std::string& command);

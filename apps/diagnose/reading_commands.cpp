@@ -3,13 +3,15 @@
 
 #include <algorithm>
 
+#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/cli/flags.hpp"
 #include "apps/diagnose/commands.hpp"
-#include "apps/diagnose/comparison.hpp"
+#include "apps/diagnose/comparison_output.hpp"
 #include "apps/diagnose/verification.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/plural.hpp"
+#include "engine/report/page.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
@@ -18,52 +20,55 @@ namespace {
 namespace fs = std::filesystem;
 
 // Where folders have the same name, the path tells them apart.
-std::vector<StoredRun> read_runs(const Arguments& paths, std::size_t least, std::size_t most, const char* usage) {
+std::vector<RunRecord> read_runs(const Arguments& paths, std::size_t least, std::size_t most, const char* usage) {
   for (const std::string& path : paths) {
     if (path.starts_with("-")) throw InputError(fmt::format("unknown argument {}; see --help", path));
   }
   if (paths.size() < least || paths.size() > most) {
     throw InputError(fmt::format("{} given; use: lockstep {}", counted(paths.size(), "run"), usage));
   }
-  std::vector<StoredRun> runs(paths.size());
-  std::ranges::transform(paths, runs.begin(), [](const std::string& path) { return read_run(path); });
-  const auto has_a_namesake = [&](const StoredRun& run) {
-    return std::ranges::count(runs, run.name, &StoredRun::name) > 1;
+  std::vector<RunRecord> runs(paths.size());
+  std::ranges::transform(paths, runs.begin(),
+                         [](const std::string& path) { return read_summary(path, kFlagSpelling); });
+  const auto shares_its_name = [&](const RunRecord& run) {
+    return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
   };
-  if (std::ranges::any_of(runs, has_a_namesake)) {
+  if (std::ranges::any_of(runs, shares_its_name)) {
     for (std::size_t i = 0; i < runs.size(); ++i) runs[i].name = paths[i];
   }
   return runs;
 }
 
 // A report replaces only a report.
-void write_report(const fs::path& path, const ReportPage& page) {
+void write_report(const fs::path& path, ReportPage page) {
   if (fs::exists(path) && path.extension() != ".html" && path.extension() != ".htm") {
     throw InputError(fmt::format("{} exists and is no .html file; choose another --out", path.string()));
   }
+  std::ranges::for_each(page.runs, read_history);
   try {
-    write_file_atomically(path, render_report(page));
+    write_file_atomically(path, render_report(std::move(page), kFlagSpelling));
   } catch (const std::system_error& error) {
     throw InputError(fmt::format("cannot write {}: {}; choose another --out", path.string(), error.code().message()));
   }
 }
 
-// Each run is set against the one with the fewest ranks.
-ReportPage page_of(const std::vector<StoredRun>& runs) {
-  ReportPage page{.title = runs.size() > 2 ? counted(runs.size(), "run") : runs.front().name,
-                  .runs = {runs.begin(), runs.end()}};
+int ranks_of(const RunRecord& run) { return run.setup.ranks; }
+
+// Each run is compared with the one with the fewest ranks.
+ReportPage page_of(const std::vector<RunRecord>& runs) {
+  ReportPage page{.title = runs.size() > 2 ? counted(runs.size(), "run") : runs.front().name, .runs = runs};
   if (runs.size() == 2) page.title += " and " + runs.back().name;
-  const StoredRun& baseline = *std::ranges::min_element(runs, {}, &StoredRun::ranks);
-  ChartSeries measured{.name = "measured", .points = {{baseline.ranks, 1}}};
+  const RunRecord& baseline = *std::ranges::min_element(runs, {}, ranks_of);
+  ChartSeries measured{.name = "measured", .points = {{baseline.setup.ranks, 1}}};
   ChartSeries rehearsed{.name = "rehearsed", .points = measured.points, .modelled = true};
   ChartSeries ideal{.name = "ideal", .points = measured.points, .reference = true};
-  for (const StoredRun& run : runs) {
-    if (run.step_ms == 0) page.paragraphs.push_back(fmt::format("{} timed no step, so it is not compared.", run.name));
-    if (&run == &baseline || run.step_ms == 0 || baseline.step_ms == 0) continue;
-    const Json& comparison = page.comparisons.emplace_back(compare_runs(baseline, run));
-    if (run.ranks == baseline.ranks) continue;
-    (comparison.at("modelled") ? rehearsed : measured).points.emplace_back(run.ranks, comparison.at("speedup"));
-    ideal.points.emplace_back(run.ranks, comparison.at("ideal_speedup"));
+  for (const RunRecord& run : runs) {
+    if (!run.timed()) page.paragraphs.push_back(fmt::format("{} timed no step, so it is not compared.", run.name));
+    if (&run == &baseline || !run.timed() || !baseline.timed()) continue;
+    const Comparison& comparison = page.comparisons.emplace_back(compare_runs(baseline, run));
+    if (run.setup.ranks == baseline.setup.ranks) continue;
+    (comparison.modelled ? rehearsed : measured).points.emplace_back(run.setup.ranks, comparison.speedup);
+    ideal.points.emplace_back(run.setup.ranks, comparison.ideal_speedup);
   }
   if (ideal.points.size() < 3) return page;
   Chart& chart =
@@ -75,11 +80,12 @@ ReportPage page_of(const std::vector<StoredRun>& runs) {
   return page;
 }
 
-Json explanation_json(const StoredRun& run) {
+Json explanation_json(const RunRecord& run) {
+  const Json summary = summary_json(run, kFlagSpelling);
   Json json{{"run", run.folder.string()}};
   for (const char* field :
        {"verdict", "rehearsed", "step_ms", "account", "bucket_detail", "startup", "findings", "notes"}) {
-    json[field] = run.summary.value(field, Json());
+    json[field] = summary.value(field, Json());
   }
   return json;
 }
@@ -105,16 +111,18 @@ void run_explain(const World& world, const Arguments& arguments) {
   world.agree([&] {
     if (!verify && (options.steps || options.program || options.out))
       throw InputError("--steps, --program and --out need --verify");
-    const StoredRun run = read_runs(paths, 1, 1, "explain RUN").front();
+    const RunRecord run = read_runs(paths, 1, 1, "explain RUN").front();
     if (!world.is_root()) return;
     if (!json) {
-      print_now(fmt::format("{}: {} on {}, {}\n", run.name, run.program,
-                            counted(run.ranks, run.rehearsed ? "rehearsed rank" : "rank"), run.device_name));
-      print_now(run.step_ms > 0 ? explanation(run.summary, {.detail = true}) : "No step was timed.\n");
+      print_now(fmt::format("{}: {} on {}, {}\n", run.name, run.setup.program,
+                            counted(run.setup.ranks, run.rehearsed() ? "rehearsed rank" : "rank"),
+                            run.setup.device_name));
+      print_now(run.timed() ? explanation(run, {.detail = true}) : "No step was timed.\n");
     }
     Json document = explanation_json(run);
-    if (verify) document["verification"] = verify_advice(run, options);
-    if (json || verify) print_now(json ? json_text(document) : verification_text(document["verification"]));
+    const Verification verification = verify ? verify_advice(run, options) : Verification();
+    if (verify) document["verification"] = verification.json;
+    print_now(json ? json_text(document) : verification.text);
   });
 }
 
@@ -131,12 +139,12 @@ void run_compare(const World& world, const Arguments& arguments) {
       "--json", [&] { json = true; }, "Print one JSON document");
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
-    std::vector<StoredRun> runs = read_runs(paths, 2, 2, "compare RUN RUN");
-    std::ranges::stable_sort(runs, {}, &StoredRun::ranks);
-    const Json comparison = compare_runs(runs.front(), runs.back());
+    std::vector<RunRecord> runs = read_runs(paths, 2, 2, "compare RUN RUN");
+    std::ranges::stable_sort(runs, {}, ranks_of);
+    const Comparison comparison = compare_runs(runs.front(), runs.back());
     if (!world.is_root()) return;
     if (out) write_report(*out, page_of(runs));
-    print_now(json ? json_text(comparison) : comparison_text(comparison));
+    print_now(json ? json_text(comparison_json(comparison)) : comparison_text(comparison));
   });
 }
 
@@ -153,14 +161,15 @@ void run_report(const World& world, const Arguments& arguments) {
       "--json", [&] { json = true; }, "Print the page's path and the comparisons as JSON");
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
-    const std::vector<StoredRun> runs = read_runs(paths, 1, kMostRuns, "report RUN...");
+    const std::vector<RunRecord> runs = read_runs(paths, 1, kMostRuns, "report RUN...");
     if (!world.is_root()) return;
     const fs::path path = out.value_or(runs.size() == 1 ? runs.front().folder / "report.html" : "report.html");
     const ReportPage page = page_of(runs);
     write_report(path, page);
-    print_now(
-        json ? json_text({{"report", path.string()}, {"comparisons", page.comparisons}, {"notes", page.paragraphs}})
-             : fmt::format("Wrote {}\n", path.string()));
+    print_now(json ? json_text({{"report", path.string()},
+                                {"comparisons", json_list(page.comparisons, comparison_json)},
+                                {"notes", page.paragraphs}})
+                   : fmt::format("Wrote {}\n", path.string()));
   });
 }
 

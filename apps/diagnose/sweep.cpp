@@ -1,16 +1,17 @@
 #include "apps/diagnose/sweep.hpp"
-#include "kernels/runtime/errors.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
 
+#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/settings.hpp"
-#include "engine/io/plural.hpp"
+#include "engine/io/files.hpp"
 #include "engine/io/units.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
 namespace {
@@ -38,17 +39,24 @@ void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& targ
   });
 }
 
-int filled_batch(const StoredRun& run) {
-  double samples = 0;
-  for (const RankProfile& rank : run.account) samples += rank.work.samples * (run.rehearsed ? run.ranks : 1);
-  return samples > 0 && 2 * samples <= run.batch ? static_cast<int>(std::ceil(samples)) : run.batch;
+Chart speedup_chart(const std::string& title, std::vector<ChartSeries> lines) {
+  double most_ranks = 1;
+  for (const ChartSeries& line : lines) most_ranks = std::max(most_ranks, line.points.back().first);
+  lines.push_back({.name = "ideal", .points = {{1, 1}, {most_ranks, most_ranks}}, .reference = true});
+  return {.title = title,
+          .x_label = "ranks",
+          .y_label = "times one rank",
+          .log_x = true,
+          .log_y = true,
+          .series = std::move(lines)};
 }
 
-Sweep::Sweep(const SweepOptions& options, const std::string& command) : steps_(options.steps), quiet_(options.json) {
+Sweep::Sweep(const SweepOptions& options, const std::string& command)
+    : command_(command), steps_(options.steps), quiet_(options.json) {
   require_no_launcher(command);
   choose_job(options.job);
   hold_lengths_fixed();
-  // Or one rank would take all the cores, and a second could add nothing.
+  // Otherwise one rank would take all the cores, and a second could add nothing.
   if (!flag("--threads") && (count_gpus().count == 0 || flag("--device") == "cpu"))
     job_.flags.insert(job_.flags.end(), {"--threads", "1"});
   folder_ = create_folder_for_runs(options.out, command);
@@ -68,7 +76,7 @@ void Sweep::choose_job(const Arguments& words) {
   for (const auto& [name, value] : spelled_flags(given)) {
     if (name == "--rehearse" || name == "--resume" || name == "--epochs" || name == "--errors" ||
         name == "--overwrite") {
-      throw InputError(fmt::format("{} has no place in a sweep; see --help", name));
+      throw InputError(fmt::format("{} cannot be used in a sweep; see --help", name));
     }
   }
   std::error_code absent;
@@ -76,11 +84,11 @@ void Sweep::choose_job(const Arguments& words) {
                 (std::filesystem::is_regular_file(words.front(), absent) && !words.front().ends_with(".json")))) {
     job_.program = words.front();
   } else if (named) {
-    origin_ = read_run(words.front());
-    if (!is_trainer(origin_->program)) {
+    origin_ = read_summary(words.front(), kFlagSpelling);
+    if (!is_trainer(origin_->setup.program)) {
       throw InputError(
           fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path and flags instead",
-                      origin_->name, origin_->program));
+                      origin_->name, origin_->setup.program));
     }
     job_ = launch_of(*origin_);
     job_.ranks = 1;
@@ -110,42 +118,49 @@ void Sweep::choose_steps() {
   constexpr double kMostSteps = 20'000;
   const bool probing = !steps_;
   steps_ = steps_.value_or(kFewSteps);
-  StoredRun first = measure(1, {}, {}, kFirstName);
-  if (const auto wanted = static_cast<Index>(std::min(kTimedMs / first.step_ms, kMostSteps)); probing && wanted > 1) {
+  RunRecord first = measure(1, {}, {}, kFirstName);
+  if (const auto wanted = static_cast<Index>(std::min(kTimedMs / first.step_ms(), kMostSteps)); probing && wanted > 1) {
     steps_ = wanted + std::min<Index>(wanted + 1, 10);  // with the warm-up
     std::filesystem::remove_all(folder_ / kFirstName);
     first = measure(1, {}, {}, kFirstName);
   }
-  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", first.name, format_ms(first.step_ms)));
+  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", first.name, format_ms(first.step_ms())));
   runs_.push_back(std::move(first));
 }
 
-StoredRun Sweep::measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
+RunRecord Sweep::measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
                          const std::string& name) const {
   Launch launch = job_;
   launch.ranks = link ? 1 : ranks;
   if (batch) launch.flags.insert(launch.flags.end(), {"--batch", std::to_string(*batch)});
   if (link) launch.flags.insert(launch.flags.end(), {"--rehearse", std::to_string(ranks), "--link", *link});
   launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(steps_.value_or(0))});
-  StoredRun run = run_trainer(launch, folder_ / name);
+  RunRecord run = run_trainer(launch, folder_ / name);
   require_timed_steps(run);
   return run;
 }
 
-const StoredRun& Sweep::run(int ranks, std::optional<int> batch, const std::optional<std::string>& link) {
-  const int size = batch.value_or(runs_.front().batch);
-  if (ranks == 1 && size == runs_.front().batch) return runs_.front();
+const RunRecord& Sweep::run(int ranks, int batch, const std::optional<std::string>& link) {
+  if (ranks == 1 && batch == alone().profile.batch) return alone();
   const std::string name =
-      fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", size, link ? "-rehearsed" : "");
-  if (const auto done = std::ranges::find(runs_, name, &StoredRun::name); done != runs_.end()) return *done;
-  const StoredRun& run = runs_.emplace_back(measure(ranks, size, link, name));
-  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", name, format_ms(run.step_ms)));
+      fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", batch, link ? "-rehearsed" : "");
+  if (const auto done = std::ranges::find(runs_, name, &RunRecord::name); done != runs_.end()) return *done;
+  const RunRecord& run = runs_.emplace_back(measure(ranks, batch, link, name));
+  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", name, format_ms(run.step_ms())));
   return run;
 }
 
+void Sweep::publish(ReportPage page, Json json, const std::string& text) const {
+  const std::filesystem::path report = folder_ / "report.html";
+  write_file_atomically(report, render_report(std::move(page), kFlagSpelling));
+  json["report"] = report.string();
+  write_file_atomically(folder_ / (command_ + ".json"), json_text(json));
+  print_now(quiet_ ? json_text(json) : fmt::format("{}The report is {}\n", text, report.string()));
+}
+
 int Sweep::devices() const {
-  const MachineProfile& machine = runs_.front().account.front().machine;
-  return runs_.front().on_gpu ? count_gpus().count : std::max(1, machine.machine_cores / std::max(1, machine.threads));
+  const MachineProfile& machine = alone().profile.ranks.front().machine;
+  return alone().on_gpu() ? count_gpus().count : std::max(1, machine.machine_cores / std::max(1, machine.threads));
 }
 
 std::optional<std::string> Sweep::flag(const std::string& name) const {

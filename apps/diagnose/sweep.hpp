@@ -5,11 +5,15 @@
 
 #include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
+#include "engine/forecast/scaling.hpp"
+#include "engine/report/page.hpp"
 
 namespace lockstep::diagnose {
 
+inline constexpr int kMostSweptRanks = 65536;
+
 struct SweepOptions {
-  Arguments job;  // a trainer or a run's folder, if the first is no flag, and then the trainer's flags
+  Arguments job;  // a trainer or a run's folder, unless the first word is a flag, and then the trainer's flags
   std::optional<Index> steps;
   std::optional<std::filesystem::path> out;
   bool json = false;
@@ -20,40 +24,44 @@ void add_sweep_flags(Flags& flags, SweepOptions& options);
 void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& target, int least, int most,
                    const std::string& help);
 
-// The run's batch, or all of its data if that is clearly less. An epoch's short last batch does not count as that.
-int filled_batch(const StoredRun& run);
+// Adds the line of ideal scaling.
+Chart speedup_chart(const std::string& title, std::vector<ChartSeries> lines);
 
-class Sweep {
+class Sweep final : public ScalableJob {
  public:
   // Runs the job on one rank.
   Sweep(const SweepOptions& options, const std::string& command);
 
-  // Without a batch, the job's own. With a link, a rehearsal. No run is done twice.
-  const StoredRun& run(int ranks, std::optional<int> batch = {}, const std::optional<std::string>& link = {});
+  // No run is done twice.
+  const RunRecord& run(int ranks, int batch, const std::optional<std::string>& link) override;
+  // The run on one rank, at the job's own batch.
+  const RunRecord& alone() const { return runs_.front(); }
+  // Writes the page and the JSON to the sweep's folder, and prints the JSON or the text.
+  void publish(ReportPage page, Json json, const std::string& text) const;
 
   // How many ranks can each have a GPU, or on the CPU their threads' cores.
   int devices() const;
   // The last value that the job gives to this flag.
   std::optional<std::string> flag(const std::string& name) const;
   // The run whose flags the job took.
-  const std::optional<StoredRun>& origin() const { return origin_; }
+  const std::optional<RunRecord>& origin() const { return origin_; }
   const Launch& job() const { return job_; }
-  const std::filesystem::path& folder() const { return folder_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   void choose_job(const Arguments& words);
   void hold_lengths_fixed();
   void choose_steps();
-  StoredRun measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
+  RunRecord measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
                     const std::string& name) const;
 
-  std::optional<StoredRun> origin_;
+  std::string command_;
+  std::optional<RunRecord> origin_;
   Launch job_;
   std::optional<Index> steps_;
   bool quiet_;
   std::filesystem::path folder_;
-  std::deque<StoredRun> runs_;  // the first is on one rank, at the job's own batch
+  std::deque<RunRecord> runs_;
   std::vector<std::string> notes_;
 };
 

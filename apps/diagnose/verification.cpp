@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "apps/diagnose/stored_flags.hpp"
@@ -19,11 +20,11 @@ namespace lockstep::diagnose {
 namespace {
 
 // More steps do not change the step, so there is nothing to check about start-up.
-bool can_be_tried(const StoredFinding& finding) {
-  return finding.cause != "startup-dominated" && !(finding.flags.empty() && finding.launcher_flags.empty());
+bool can_be_tried(const Finding& finding) {
+  return finding.cause != cause::kStartupDominated && !(finding.changes.empty() && finding.launcher_changes.empty());
 }
 
-Launch repeat_of(const StoredRun& run, const VerifyOptions& options) {
+Launch repeat_of(const RunRecord& run, const VerifyOptions& options) {
   constexpr double kTimedMs = 5000;
   constexpr double kLeastSteps = 6;
   constexpr int kRanksAnyMachineTakes = 64;
@@ -33,22 +34,24 @@ Launch repeat_of(const StoredRun& run, const VerifyOptions& options) {
     throw InputError(fmt::format("{} had {} ranks, too many for this machine; say in LOCKSTEP_MPIRUN how to start them",
                                  run.name, launch.ranks));
   }
-  const double fitting = std::min({std::max(kTimedMs / run.step_ms, kLeastSteps), run.steps, 1e9});
+  const double fitting =
+      std::min({std::max(kTimedMs / run.step_ms(), kLeastSteps), static_cast<double>(run.result.steps), 1e9});
   launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(options.steps.value_or(std::llround(fitting)))});
   return launch;
 }
 
-Launch following(const StoredFinding& finding, Launch launch) try {
-  const Arguments& wanted = finding.launcher_flags;
-  if (const std::optional<int> ranks =
-          wanted.size() == 2 && wanted[0] == "-np" ? parse_number<int>(wanted[1]) : std::nullopt) {
+Launch following(const Finding& finding, Launch launch) try {
+  const std::vector<SettingChange>& wanted = finding.launcher_changes;
+  if (const std::optional<int> ranks = wanted.size() == 1 && wanted[0].setting == setting::kRanks
+                                           ? parse_number<int>(wanted[0].value)
+                                           : std::nullopt) {
     launch.ranks = std::clamp(*ranks, 1, launch.ranks);
-  } else if (wanted == Arguments{"--bind-to", "none"}) {
-    launch.launcher_flags = wanted;
+  } else if (wanted == std::vector<SettingChange>{{setting::kBindTo, "none"}}) {
+    launch.launcher_flags = kFlagSpelling.arguments(wanted);
   } else if (!wanted.empty()) {
-    throw InputError(fmt::format("advice may not give mpirun \"{}\"", fmt::join(wanted, " ")));
+    throw InputError(fmt::format("advice may not give mpirun \"{}\"", fmt::join(kFlagSpelling.arguments(wanted), " ")));
   }
-  const Arguments advised = flags_to_try(finding.flags);
+  const Arguments advised = flags_to_try(kFlagSpelling.arguments(finding.changes));
   launch.flags.insert(launch.flags.end(), advised.begin(), advised.end());
   return launch;
 } catch (const InputError& error) {
@@ -58,77 +61,69 @@ Launch following(const StoredFinding& finding, Launch launch) try {
 
 }  // namespace
 
-Json verify_advice(const StoredRun& run, const VerifyOptions& options) {
+Verification verify_advice(const RunRecord& run, const VerifyOptions& options) {
   constexpr double kDrift = 0.1;
-  Json verification{{"step_ms", run.step_ms},
+  Json verification{{"step_ms", run.step_ms()},
                     {"repeated_step_ms", nullptr},
-                    {"modelled", run.rehearsed},
+                    {"modelled", run.rehearsed()},
                     {"checks", Json::array()},
                     {"notes", Json::array()}};
-  if (std::ranges::none_of(run.findings, can_be_tried)) return verification;
+  if (std::ranges::none_of(run.diagnosis.findings, can_be_tried))
+    return {verification, "\nThere is nothing to verify: no finding has flags to try.\n"};
   require_no_launcher("explain --verify");
   require_timed_steps(run);
   const Launch as_it_was = repeat_of(run, options);
   Launch with_all = as_it_was;  // building it checks every finding before anything is run
-  for (const StoredFinding& finding : run.findings) {
+  for (const Finding& finding : run.diagnosis.findings) {
     if (can_be_tried(finding)) with_all = following(finding, with_all);
   }
   const std::filesystem::path folder = create_folder_for_runs(options.out, "verify");
   verification["folder"] = folder.string();
 
-  const StoredRun repeated = run_trainer(as_it_was, folder / "as-it-was");
-  const double repeated_ms = repeated.step_ms;
+  const RunRecord repeated = run_trainer(as_it_was, folder / "as-it-was");
+  const double repeated_ms = repeated.step_ms();
   verification["repeated_step_ms"] = repeated_ms;
-  const bool recurs = repeated.finding(std::ranges::find_if(run.findings, can_be_tried)->cause) != nullptr;
+  const bool recurs = repeated.finding(std::ranges::find_if(run.diagnosis.findings, can_be_tried)->cause) != nullptr;
+  std::vector<std::string> notes;
   if (!recurs) {
-    verification["notes"].push_back(
+    notes.emplace_back(
         "Run again unchanged, the job did not have the same finding: the machine, or the way the ranks were started, "
-        "is not as it was. Gains are counted from the stored run, and not all of them need be the advice's.");
-  } else if (std::abs(repeated_ms - run.step_ms) > kDrift * run.step_ms) {
-    verification["notes"].push_back(
-        "The machine's speed is not what it was, so compare the gains rather than the steps.");
+        "is not as it was. Gains are counted from the stored run, and may have other causes than the advice.");
+  } else if (std::abs(repeated_ms - run.step_ms()) > kDrift * run.step_ms()) {
+    notes.emplace_back("The machine's speed is not what it was, so compare the gains rather than the steps.");
   }
-  const double before_ms = recurs ? repeated_ms : run.step_ms;
+  verification["notes"] = notes;
+  const double before_ms = recurs ? repeated_ms : run.step_ms();
 
+  report::Table table{
+      .title = fmt::format("The advice was tried{}. Unchanged, the step took {} then and {} now.",
+                           run.rehearsed() ? " in rehearsal" : "", format_ms(run.step_ms()), format_ms(repeated_ms)),
+      .headings = {"cause", "predicted step", "measured step", "predicted gain", "measured gain", "findings left"}};
+  std::string command;
   const auto check = [&](const std::string& cause, const Launch& launch, std::optional<double> predicted_ms) {
-    const StoredRun advised = run_trainer(launch, folder / std::to_string(verification["checks"].size() + 1));
-    Json left = Json::array();
-    for (const StoredFinding& finding : advised.findings) left.push_back(finding.cause);
+    const RunRecord advised = run_trainer(launch, folder / std::to_string(table.rows.size() + 1));
+    const std::optional<double> predicted_gain_ms =
+        predicted_ms ? std::optional(run.step_ms() - *predicted_ms) : std::nullopt;
+    const auto left = json_list(advised.diagnosis.findings, [](const Finding& finding) { return finding.cause; });
+    command = command_line(launch);
     verification["checks"].push_back({{"cause", cause},
-                                      {"command", command_line(launch)},
-                                      {"predicted_step_ms", predicted_ms ? Json(*predicted_ms) : Json()},
-                                      {"measured_step_ms", advised.step_ms},
-                                      {"predicted_gain_ms", predicted_ms ? Json(run.step_ms - *predicted_ms) : Json()},
-                                      {"measured_gain_ms", before_ms - advised.step_ms},
+                                      {"command", command},
+                                      {"predicted_step_ms", json_or_null(predicted_ms)},
+                                      {"measured_step_ms", advised.step_ms()},
+                                      {"predicted_gain_ms", json_or_null(predicted_gain_ms)},
+                                      {"measured_gain_ms", before_ms - advised.step_ms()},
                                       {"findings_left", left}});
+    const auto cell = [](std::optional<double> ms) { return ms ? format_ms(*ms) : "-"; };
+    table.rows.push_back(
+        {{cause, cell(predicted_ms), cell(advised.step_ms()), cell(predicted_gain_ms),
+          cell(before_ms - advised.step_ms()), left.empty() ? "none" : fmt::to_string(fmt::join(left, ", "))}});
   };
-  for (const StoredFinding& finding : run.findings) {
+  for (const Finding& finding : run.diagnosis.findings) {
     if (can_be_tried(finding)) check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms);
   }
-  if (verification["checks"].size() > 1) check("all together", with_all, std::nullopt);
-  return verification;
-}
-
-std::string verification_text(const Json& verification) {
-  if (verification.at("checks").empty()) return "\nThere is nothing to verify: no finding has flags to try.\n";
-  const auto cell = [](const Json& ms) { return ms.is_null() ? "-" : format_ms(ms); };
-  std::string text = fmt::format("\nThe advice, tried{}. Unchanged, the step took {} then and {} now.\n",
-                                 verification.at("modelled") ? " in rehearsal" : "", cell(verification.at("step_ms")),
-                                 cell(verification.at("repeated_step_ms")));
-  constexpr const char* kRow = "{:<18}{:>16}{:>15}{:>17}{:>15}   {}\n";
-  text +=
-      fmt::format(kRow, "cause", "predicted step", "measured step", "predicted gain", "measured gain", "findings left");
-  for (const Json& check : verification.at("checks")) {
-    const std::vector<std::string> left = check.at("findings_left");
-    text +=
-        fmt::format(kRow, check.at("cause").get<std::string>(), cell(check.at("predicted_step_ms")),
-                    cell(check.at("measured_step_ms")), cell(check.at("predicted_gain_ms")),
-                    cell(check.at("measured_gain_ms")), left.empty() ? "none" : fmt::to_string(fmt::join(left, ", ")));
-  }
-  for (const Json& note : verification.at("notes")) text += labelled("Note  ", note);
-  return text + fmt::format("\nLast tried: {}\nThe runs are in {}\n",
-                            verification.at("checks").back().at("command").get<std::string>(),
-                            verification.at("folder").get<std::string>());
+  if (table.rows.size() > 1) check("all together", with_all, std::nullopt);
+  return {verification, table_text(table) + labelled("Note  ", notes) +
+                            fmt::format("\nLast tried: {}\nThe runs are in {}\n", command, folder.string())};
 }
 
 }  // namespace lockstep::diagnose

@@ -1,7 +1,9 @@
 // Checks a run's findings by following their advice.
 #pragma once
 
-#include "apps/diagnose/stored_run.hpp"
+#include <nlohmann/json.hpp>
+
+#include "engine/record/summary.hpp"
 
 namespace lockstep::diagnose {
 
@@ -11,9 +13,13 @@ struct VerifyOptions {
   std::optional<std::filesystem::path> out;
 };
 
-// Runs the job once as it was, and once for each finding that has flags to try. The run's own folder is left alone.
-Json verify_advice(const StoredRun& run, const VerifyOptions& options);
+// The same outcome in both forms.
+struct Verification {
+  Json json;
+  std::string text;
+};
 
-std::string verification_text(const Json& verification);
+// Runs the job once as it was, and once for each finding that has flags to try. The run's own folder is left alone.
+Verification verify_advice(const RunRecord& run, const VerifyOptions& options);
 
 }  // namespace lockstep::diagnose

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/cli/training_flags.hpp"
-#include "engine/record/summary.hpp"
+#include "apps/train/run_diagnosis.hpp"
 
 namespace lockstep {
 

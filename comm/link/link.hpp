@@ -7,7 +7,7 @@
 namespace lockstep {
 
 struct Link {
-  std::string name;       // as --link takes it
+  std::string name;       // as parse_link reads it
   double gb_per_s = 0;    // each direction; a GB is 1e9 bytes
   double latency_us = 0;  // of one hop of the ring
   bool between_nodes = false;
@@ -25,7 +25,7 @@ Link parse_link(const std::string& spec);
 // The link on which `ranks` take these times to sum a few bytes, and to sum `bytes`.
 Link fit_link(double few_bytes_ms, double bytes, double bytes_ms, int ranks);
 
-// One process plays one of `ranks`.
+// One process stands in for one of `ranks`, and waits for the modelled link in place of a real exchange.
 struct Rehearsal {
   int ranks = 2;
   Link link;

@@ -24,8 +24,7 @@ double Analysis::take_compute(double ms) {
   const double compute_ms = unexplained.compute_ms();
   if (compute_ms <= 0) return 0;
   double taken = 0;
-  for (const Part part : {Part::forward, Part::backward, Part::optimizer})
-    taken += take(part, ms * unexplained[part] / compute_ms);
+  for (const Part part : kComputeParts) taken += take(part, ms * unexplained[part] / compute_ms);
   return taken;
 }
 
@@ -56,12 +55,18 @@ double Analysis::step_without(const std::function<double(const RankProfile&)>& s
   return ms;
 }
 
+std::optional<Link> Analysis::link() const {
+  if (run.buckets.empty() || run.transfer_ms() <= 0) return std::nullopt;
+  if (run.rehearsal) return run.rehearsal->link;
+  const double buckets = run.bucket_count();
+  return fit_link(run.small_exchange_ms, run.gradient_bytes() / buckets, run.transfer_ms() / buckets, run.rank_count());
+}
+
 std::optional<ExchangeModel> Analysis::exchange_model() const {
-  const std::optional<Link> link = measured_link(run);
-  if (!link) return std::nullopt;
+  if (!link()) return std::nullopt;
   const int last = slowest_rank([](const RankProfile& rank) { return rank.last_share; });
   ExchangeModel model{.layers = run.ranks[last].layers,
-                      .link = *link,
+                      .link = *link(),
                       .ranks = run.rank_count(),
                       .type = run.gradient_type,
                       .overlap = !run.ranks[last].buckets_held_back};

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "engine/diagnosis/findings.hpp"
-#include "engine/forecast/overlap.hpp"
+#include "engine/diagnosis/overlap.hpp"
 
 namespace lockstep {
 
@@ -19,22 +19,23 @@ class Analysis {
   std::vector<double> lost_to_sharing;  // by rank: compute time that other threads of this job took
   Diagnosis diagnosis;
 
-  // Returns what there was to take, which is at most `ms`.
+  // Both explain up to `ms` of the time that is still unexplained, and return how much that was.
   double take(Part part, double ms);
   double take_compute(double ms);
   bool significant(double ms) const { return ms >= kLeastShare * step_ms && ms > 0; }
-  // A finding if it is significant, a note if it is half of that, else nothing.
+  // Keeps a significant finding. One that costs half as much becomes a note, and a smaller one is dropped.
   void report(Finding finding);
   void note(std::string text) { diagnosis.notes.push_back(std::move(text)); }
 
   int slowest_rank(const std::function<double(const RankProfile&)>& ms_of) const;
   // The rank whose `part` is far above the others'.
   std::optional<int> culprit(Part part) const;
-  // The step once every rank has lost `saved_by` of its own work, but at best `most_saved_ms` shorter.
+  // The step if each rank saves `saved_by` of its own time. It gets at most `most_saved_ms` shorter.
   double step_without(const std::function<double(const RankProfile&)>& saved_by, double most_saved_ms) const;
-  // What more of the exchange is exposed if backward takes `scale` times as long.
+  // How much more of the exchange is exposed if backward takes `scale` times as long.
   double extra_exposure_ms(double scale) const;
-  // Empty if no gradients travelled.
+  // The link that the exchange behaved like, and a model of the exchange. Both are empty if no gradients were sent.
+  std::optional<Link> link() const;
   std::optional<ExchangeModel> exchange_model() const;
 
  private:

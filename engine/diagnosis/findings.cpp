@@ -29,31 +29,31 @@ void check_startup(Analysis& analysis) {
   const Index steps_run = std::llround(run.training_ms / analysis.step_ms);
   const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / analysis.step_ms));
   analysis.report(
-      {.cause = "startup-dominated",
+      {.cause = cause::kStartupDominated,
        .title = "Start-up took longer than the training",
        .ms_per_step = startup_ms / static_cast<double>(steps_run),
        .evidence = fmt::format("Start-up took {} ({}), and the {} after it {}.", format_ms(startup_ms),
                                fmt::join(items, ", "), counted(steps_run, "step"), format_ms(run.training_ms)),
-       .advice = fmt::format("It is paid once, and is no part of the step. Compare runs by their step time, not by the "
-                             "wall clock; at {} steps it would be a third of the run.",
-                             steps),
-       .flags = {"--steps", steps},
+       .advice = fmt::format(
+           "Start-up is paid once, and is not part of the step. Compare runs by their step time, not by the "
+           "wall clock; at {} steps it would be a third of the run.",
+           steps),
+       .changes = {{setting::kSteps, steps}},
        .predicted_step_ms = analysis.step_ms});
 }
 
-void add_lesser_notes(Analysis& analysis) {
+void add_minor_notes(Analysis& analysis) {
   constexpr double kSlowHostGhz = 1.2;
   const RunProfile& run = analysis.run;
-  const auto in_findings = [&](const char* flag) {
-    return std::ranges::any_of(analysis.diagnosis.findings,
-                               [&](const Finding& each) { return std::ranges::count(each.launcher_flags, flag) > 0; });
-  };
+  const bool advised_to_unbind = std::ranges::any_of(analysis.diagnosis.findings, [](const Finding& each) {
+    return std::ranges::count(each.launcher_changes, setting::kBindTo, &SettingChange::setting) > 0;
+  });
   const MachineProfile& first = run.ranks.front().machine;
-  if (run.ranks.size() > 1 && is_bound(first) && !in_findings("--bind-to")) {
+  if (run.ranks.size() > 1 && is_bound(first) && !advised_to_unbind) {
     analysis.note(
         fmt::format("Rank 0 is bound to {} of this machine's {}, for its steps, its loader and its exchange. "
-                    "mpirun --bind-to none lets ranks use all.",
-                    counted(first.cores, "core"), first.machine_cores));
+                    "mpirun {} none lets the ranks use all of them.",
+                    counted(first.cores, "core"), first.machine_cores, setting::kBindTo));
   }
   const int slowest = analysis.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
   if (const double ghz = run.ranks[slowest].machine.host_ghz; ghz > 0 && ghz < kSlowHostGhz) {
@@ -75,7 +75,7 @@ std::string verdict_of(const Analysis& analysis) {
                        format_share(analysis.run.critical_path().compute_ms(), analysis.step_ms));
   }
   const Finding& first = findings.front();
-  if (first.cause == "startup-dominated")
+  if (first.cause == cause::kStartupDominated)
     return fmt::format("{}: {}.", first.title, format_ms(analysis.run.total_startup_ms()));
   return fmt::format("{}, which costs {} of the {} step.", first.title, format_ms(first.ms_per_step),
                      format_ms(analysis.step_ms));
@@ -86,9 +86,7 @@ std::string as_modelled(std::string sentence) {
   return "Modelled: " + sentence;
 }
 
-}  // namespace
-
-Diagnosis diagnose_run(const RunProfile& profile) {
+Diagnosis apply_rules(const RunProfile& profile) {
   if (profile.timed_steps == 0) return {"No step was timed."};
   Analysis analysis(profile);
   if (analysis.unexplained.compute_ms() == 0) return {"The steps were not profiled."};
@@ -96,20 +94,25 @@ Diagnosis diagnose_run(const RunProfile& profile) {
   // Causes that distort every part come first, so that the later checks see only what is left.
   for (const auto check :
        {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
-        check_late_ranks, check_small_batch, check_exchange, check_startup, add_lesser_notes}) {
+        check_late_ranks, check_small_batch, check_exchange, check_startup, add_minor_notes}) {
     check(analysis);
   }
   std::ranges::stable_sort(analysis.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
   analysis.diagnosis.verdict = profile.rehearsal ? as_modelled(verdict_of(analysis)) : verdict_of(analysis);
+  if (!profile.rehearsal) analysis.diagnosis.measured_link = analysis.link();
   return std::move(analysis.diagnosis);
 }
 
-std::optional<Link> measured_link(const RunProfile& profile) {
-  if (profile.buckets.empty() || profile.transfer_ms() <= 0) return std::nullopt;
-  if (profile.rehearsal) return profile.rehearsal->link;
-  const double buckets = profile.bucket_count();
-  return fit_link(profile.small_exchange_ms, profile.gradient_bytes() / buckets, profile.transfer_ms() / buckets,
-                  profile.rank_count());
+}  // namespace
+
+Diagnosis diagnose_run(const RunProfile& profile) {
+  Diagnosis diagnosis = apply_rules(profile);
+  if (!profile.rehearsal) return diagnosis;
+  diagnosis.notes.insert(diagnosis.notes.begin(),
+                         fmt::format("This was a rehearsal: the busiest of {} ranks really ran, but the link ({}) is "
+                                     "modelled, and the other ranks are assumed to keep up. No model was saved.",
+                                     profile.rehearsal->ranks, profile.rehearsal->link.name));
+  return diagnosis;
 }
 
 }  // namespace lockstep

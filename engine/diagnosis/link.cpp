@@ -1,10 +1,11 @@
-// Transfer that compute did not hide: could it have?
+// Splits the transfer that compute did not hide into what it could have hidden and what it could not.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "engine/diagnosis/analysis.hpp"
+#include "engine/diagnosis/break_even.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -21,6 +22,18 @@ double exposed_at_best_ms(ExchangeModel model, const RunProfile& run) {
                    model.link.allreduce_ms(static_cast<double>(layer->elements * size_of(model.type)), model.ranks);
   }
   return link_free_ms;
+}
+
+// The smallest multiple of the measured share at which the ranks beat one rank that has all their work.
+std::optional<double> break_even_shares(ExchangeModel exchange, const ComputeLine& compute) {
+  constexpr double kGrowth = 1.05;
+  constexpr double kMostShares = 4096;
+  std::vector<double> multiples;
+  for (double shares = 1; shares <= kMostShares; shares *= kGrowth) multiples.push_back(shares);
+  return break_even(multiples, [&](double shares) {
+    exchange.backward_scale = compute.at(shares) / compute.at(1);
+    return compute.at(shares) + exchange.exposed_ms() < compute.at(shares * exchange.ranks);
+  });
 }
 
 // Compute was measured only up to `known_shares`. Beyond, a further share costs at least what the last one did, and at
@@ -46,7 +59,7 @@ std::string does_it_pay(const Analysis& analysis, const ExchangeModel& model, do
   const RunProfile& run = analysis.run;
   const RankProfile& rank = run.ranks.front();
   const ReplayProfile& replay = rank.replay;
-  const double passes_ms = rank.account[Part::forward] + rank.account[Part::backward];
+  const double passes_ms = rank.account.passes_ms();
   const ComputeLine line = ComputeLine::through(passes_ms, replay.larger_by,
                                                 replay.fair_ms > 0 ? passes_ms * replay.larger_ms / replay.fair_ms : 0);
   if (run.repeated_share > 0 || line.at(1) + exposed_ms < line.at(model.ranks)) return "";
@@ -55,15 +68,14 @@ std::string does_it_pay(const Analysis& analysis, const ExchangeModel& model, do
                      when_ranks_pay(model, line, std::max(replay.larger_by, 1.0), run.batch));
 }
 
-// Takes the best buckets, and says so in the flags, if they expose clearly less than the run's own.
+// Switches to the best buckets, and advises them, if they expose clearly less than the run's own.
 bool choose_buckets(ExchangeModel& model, Finding& finding) {
   constexpr double kClearlyLess = 0.9;
   ExchangeModel best = model;
   best.fixed_buckets.clear();
   best.bucket_mib = model.best_bucket_mib();
   if (best.exposed_ms() >= kClearlyLess * model.exposed_ms()) return false;
-  finding.flags.insert(finding.flags.end(),
-                       {"--bucket-mib", best.bucket_mib ? fmt::format("{:g}", *best.bucket_mib) : "auto"});
+  finding.changes.push_back({setting::kBucketMib, best.bucket_mib ? fmt::format("{:g}", *best.bucket_mib) : "auto"});
   model = best;
   return true;
 }
@@ -72,7 +84,7 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
   const RankProfile& rank =
       analysis.run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.last_share; })];
   Finding finding{
-      .cause = "poor-overlap",
+      .cause = cause::kPoorOverlap,
       .title = "The exchange could be hidden behind backward, but is not",
       .ms_per_step = cost_ms,
       .evidence = fmt::format(
@@ -85,14 +97,14 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
   ExchangeModel advised = model;
   advised.overlap = true;
   choose_buckets(advised, finding);
-  // Had the run's own buckets been whole any sooner, it is the waiting that held them back.
+  // If the run's own buckets were complete before they were sent, then overlap was switched off.
   ExchangeModel released = model;
   released.overlap = true;
-  if (released.exposed_ms() < model.exposed_ms()) finding.flags.insert(finding.flags.begin(), "--overlap");
+  if (released.exposed_ms() < model.exposed_ms()) finding.changes.insert(finding.changes.begin(), {setting::kOverlap});
 
   const bool competes =
       !has_spare_core(rank.machine) && analysis.run.device == DeviceKind::cpu && !analysis.run.rehearsal;
-  if (finding.flags.empty()) {
+  if (finding.changes.empty()) {
     finding.advice =
         "No other bucket size would do clearly better: smaller ones leave sooner, but pay the link's latency more "
         "often.";
@@ -100,8 +112,8 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
     finding.advice = "Send each layer's gradients as soon as they are ready.";
     const double hidden_ms = std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
     // With no core of its own, the exchange's thread takes its time from backward.
-    const double stolen_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
-    finding.predicted_step_ms = analysis.step_ms - hidden_ms + stolen_ms;
+    const double contended_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
+    finding.predicted_step_ms = analysis.step_ms - hidden_ms + contended_ms;
   }
   if (competes) finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
   analysis.report(std::move(finding));
@@ -109,7 +121,7 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
 
 void report_slow_link(Analysis& analysis, const ExchangeModel& model, double exposed_ms, double cost_ms) {
   const RunProfile& run = analysis.run;
-  Finding finding{.cause = "slow-link",
+  Finding finding{.cause = cause::kSlowLink,
                   .title = "The link is too slow for the gradients",
                   .ms_per_step = cost_ms,
                   .evidence = fmt::format(
@@ -121,7 +133,7 @@ void report_slow_link(Analysis& analysis, const ExchangeModel& model, double exp
   const double latency_ms = run.bucket_count() * model.link.allreduce_ms(0, model.ranks);
   if (model.type == DType::f32 && latency_ms < 0.8 * run.transfer_ms()) {
     finding.advice = "Send the gradients in bf16, which halves the bytes. ";
-    finding.flags = {"--grad-precision", "bf16"};
+    finding.changes = {{setting::kGradPrecision, "bf16"}};
     advised.type = DType::bf16;
   }
   if (latency_ms > 0.2 * run.transfer_ms() && choose_buckets(advised, finding))
@@ -129,7 +141,7 @@ void report_slow_link(Analysis& analysis, const ExchangeModel& model, double exp
   finding.advice +=
       "A larger batch spreads the cost over more work, and lockstep doctor says whether the link is as fast as it "
       "should be.";
-  if (!finding.flags.empty())
+  if (!finding.changes.empty())
     finding.predicted_step_ms = analysis.step_ms - std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
   analysis.report(std::move(finding));
 }
@@ -141,10 +153,10 @@ void check_exchange(Analysis& analysis) {
   const double exposed_ms = analysis.take(Part::exchange, analysis.step_ms);
   if (exposed_ms <= 0) return;
   if (!model) {
-    return analysis.report({.cause = "slow-link",
+    return analysis.report({.cause = cause::kSlowLink,
                             .title = "The link's latency holds up the step",
                             .ms_per_step = exposed_ms,
-                            .evidence = fmt::format("No gradient travels, but summing the loss, one number, takes {}.",
+                            .evidence = fmt::format("No gradient is sent, but summing the loss, one number, takes {}.",
                                                     format_ms(analysis.run.small_exchange_ms)),
                             .advice = "A larger batch spreads the cost over more work."});
   }

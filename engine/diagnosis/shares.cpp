@@ -18,7 +18,6 @@ double mean_over_ranks(const RunProfile& run, const std::function<double(const R
 }
 
 std::string amount(double count) { return fmt::format("{:.{}f}", count, count < 10 ? 1 : 0); }
-const char* unit_of(const RunProfile& run) { return run.most_work.longest > 1 ? "tokens" : "samples"; }
 
 // How many times the work of `other` this is. On a GPU a recurrence can be bound by its longest sequence alone.
 double work_ratio(const WorkProfile& work, const WorkProfile& other, DeviceKind device) {
@@ -32,7 +31,7 @@ std::string work_by_rank(const RunProfile& run, int busiest) {
   for (int index = 0; index < std::ssize(run.ranks); ++index) {
     if (index >= kMostListed && index != busiest) continue;
     const WorkProfile& work = run.ranks[index].work;
-    items.push_back(fmt::format("rank {} has {} {}{}", index, amount(work.tokens), unit_of(run),
+    items.push_back(fmt::format("rank {} has {} {}{}", index, amount(work.tokens), run.work_unit(),
                                 work.longest > 1 ? fmt::format(" (longest {:.0f})", work.longest) : ""));
   }
   return fmt::format("In a mean step {}; an even share is {}.", fmt::join(items, ", "),
@@ -46,10 +45,10 @@ void check_imbalance(Analysis& analysis) {
   const ReplayProfile& replay = run.ranks[busiest].replay;
   const WorkProfile even{.tokens = run.tokens / run.rank_count(),
                          .longest = mean_over_ranks(run, [](const RankProfile& rank) { return rank.work.longest; })};
-  const double passes_ms = analysis.unexplained[Part::forward] + analysis.unexplained[Part::backward];
+  const double passes_ms = analysis.unexplained.passes_ms();
   // The last rank may be late for another reason, so the busiest rank's own undisturbed time is the limit.
   const RankProfile& most = run.ranks[busiest];
-  const double own_ms = most.account[Part::forward] + most.account[Part::backward] - most.host.off_core_ms;
+  const double own_ms = most.account.passes_ms() - most.host.off_core_ms;
   const double working_ms =
       std::min(passes_ms, std::max(own_ms, 0.0) * work_ratio(run.most_work, most.work, run.device));
   const double by_count_ms = working_ms * (1 - 1 / work_ratio(run.most_work, even, run.device));
@@ -60,7 +59,7 @@ void check_imbalance(Analysis& analysis) {
   if (cost_ms <= 0) return;
 
   const bool always_one = run.ranks[busiest].work.tokens - even.tokens > (run.most_work.tokens - even.tokens) / 2;
-  Finding finding{.cause = "length-imbalance",
+  Finding finding{.cause = cause::kLengthImbalance,
                   .title = always_one ? fmt::format("Rank {} has more work than the others", busiest)
                                       : "The ranks' shares are unequal",
                   .rank = always_one ? std::optional(busiest) : std::nullopt,
@@ -68,14 +67,13 @@ void check_imbalance(Analysis& analysis) {
                   .evidence = work_by_rank(run, busiest)};
   double saved_ms = cost_ms;
   if (run.fair_tokens < run.most_work.tokens * 0.98) {
-    finding.advice = "Deal the samples out by their lengths, not by their count.";
-    finding.flags = {"--balanced"};
+    finding.advice = "Divide the samples among the ranks by their lengths, not by their count.";
+    finding.changes = {{setting::kBalanced}};
     if (replay.own_ms > 0) saved_ms = by_replay_ms;
   } else {
     finding.advice =
         "These samples cannot be split more evenly. Choose a batch that is a multiple of the ranks, with several "
-        "samples for each. "
-        "The prediction is for even shares.";
+        "samples for each. The prediction is for even shares.";
   }
   finding.predicted_step_ms = analysis.step_ms - saved_ms + analysis.extra_exposure_ms(1 - saved_ms / passes_ms);
   analysis.report(std::move(finding));
@@ -95,7 +93,7 @@ std::string why_slower(const RankProfile& late, const RankProfile& usual, double
   return "";
 }
 
-// The cores of a virtual or shared machine drift apart by a third or so, for seconds at a time, with nothing to mend.
+// The cores of a virtual or shared machine drift apart by a third or so, for seconds at a time, with nothing to fix.
 bool may_be_drift(const RunProfile& run, const RankProfile& late, const RankProfile& usual, double slower_by) {
   constexpr double kMostDrift = 1.6;
   constexpr double kLongEnoughMs = 30'000;
@@ -129,8 +127,7 @@ void check_straggler(Analysis& analysis) {
     if (analysis.significant(on_core_behind_ms)) {
       analysis.note(
           fmt::format("Rank {}'s core took {} longer on equal work, with nothing else on it. Cores of one machine can "
-                      "drift apart that far "
-                      "for seconds; a run of over 30 s tells whether it lasts.",
+                      "drift apart that far for seconds; a run of over 30 s tells whether it lasts.",
                       index, format_ms(on_core_behind_ms)));
     }
   }
@@ -143,13 +140,13 @@ void check_straggler(Analysis& analysis) {
   const bool alone = run.ranks.size() == 1 || behind_ms > cost_ms / 2 || outside_ms(usual) < outside_ms(late) / 2;
   const bool outside = outside_ms(late) > cost_ms / 2;
   Finding finding{
-      .cause = "straggler",
+      .cause = cause::kStraggler,
       .title = !alone ? "Something outside the job holds up every rank"
                       : fmt::format("Rank {} is {}", index,
                                     behind_ms > cost_ms / 2 ? "slower on equal work" : "held up from outside"),
       .rank = alone ? std::optional(index) : std::nullopt,
       .ms_per_step = cost_ms,
-      .evidence = fmt::format("Rank {} computes {} {} in {}", index, amount(late.work.tokens), unit_of(run),
+      .evidence = fmt::format("Rank {} computes {} {} in {}", index, amount(late.work.tokens), run.work_unit(),
                               format_ms(compute_ms(late))),
       .advice = fmt::format("Look on {} for {}. The prediction is for a rank at full speed.", late.machine.host,
                             outside ? "other processes (top) and at the binding (lockstep doctor)"
@@ -186,29 +183,27 @@ void check_small_batch(Analysis& analysis) {
   const ReplayProfile& replay = rank.replay;
   if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return;
   // A replay that was slower than the steps themselves was disturbed, and would make compute look flat.
-  const double fair_ms =
-      std::min(replay.fair_ms, rank.account[Part::forward] + rank.account[Part::backward] + rank.account[Part::launch]);
+  const double fair_ms = std::min(replay.fair_ms, rank.account.passes_ms() + rank.account[Part::launch]);
   const ComputeLine line = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms);
   const double fixed_share = line.fixed_ms / fair_ms;
-  const double passes_ms = analysis.unexplained[Part::forward] + analysis.unexplained[Part::backward];
+  const double passes_ms = analysis.unexplained.passes_ms();
   const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
   const std::string evidence = fmt::format(
       "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
-      amount(run.fair_tokens), unit_of(run), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
+      amount(run.fair_tokens), run.work_unit(), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
   if (fixed_share < kMostlyFixed) {
     if (analysis.significant(cost_ms)) analysis.note("Compute falls more slowly than a rank's share. " + evidence);
     return;
   }
   const double growth = line.at(2) / line.at(1);
   analysis.report(
-      {.cause = "small-batch",
+      {.cause = cause::kSmallBatch,
        .title = "A rank's share is too small to fill its device",
        .ms_per_step = analysis.take_compute(cost_ms),
        .evidence = evidence,
-       .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little "
-                 "longer and does twice the work. "
-                 "The learning rate may need to follow.",
-       .flags = {"--batch", std::to_string(2 * run.batch)},
+       .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little longer and "
+                 "does twice the work. The learning rate may need to follow.",
+       .changes = {{setting::kBatch, std::to_string(2 * run.batch)}},
        .predicted_step_ms = analysis.step_ms + passes_ms * (growth - 1) + analysis.extra_exposure_ms(growth)});
 }
 

@@ -20,7 +20,7 @@ void check_shared_gpus(Analysis& analysis, std::size_t gpus) {
   const double in_the_way_ms = analysis.take_compute(alone_ms > 0 ? analysis.unexplained.compute_ms() - alone_ms : 0);
   const double exchange_ms = analysis.take(Part::exchange, analysis.step_ms);
   Finding finding{
-      .cause = "shared-device",
+      .cause = cause::kSharedDevice,
       .title = fmt::format("{} ranks share {}", analysis.run.ranks.size(), counted(gpus, "GPU")),
       .ms_per_step = in_the_way_ms + exchange_ms + analysis.take(Part::launch, analysis.step_ms),
       .evidence = fmt::format(
@@ -28,7 +28,7 @@ void check_shared_gpus(Analysis& analysis, std::size_t gpus) {
           format_ms(in_the_way_ms), format_ms(exchange_ms)),
       .advice =
           "Start one rank for each GPU. If there are more GPUs, see that CUDA_VISIBLE_DEVICES does not hide them.",
-      .launcher_flags = {"-np", std::to_string(gpus)}};
+      .launcher_changes = {{setting::kRanks, std::to_string(gpus)}}};
   if (gpus == 1 && alone.larger_ms > 0) finding.predicted_step_ms = alone.larger_ms + alone.optimizer_ms;
   for (std::size_t index = 0; index < analysis.run.ranks.size(); ++index) {
     const RankProfile& each = analysis.run.ranks[index];
@@ -71,7 +71,7 @@ void check_shared_cores(Analysis& analysis) {
   const std::string who =
       fmt::format("Ranks {} share {}", fmt::join(machine.sharers, machine.sharers.size() == 2 ? " and " : ", "),
                   counted(machine.shared_cores, "core"));
-  Finding finding{.cause = "shared-device",
+  Finding finding{.cause = cause::kSharedDevice,
                   .title = who,
                   .ms_per_step = cost_ms,
                   .evidence = fmt::format("They run {} there, and each rank is on a core for only {} of its step.",
@@ -80,17 +80,18 @@ void check_shared_cores(Analysis& analysis) {
                   .predicted_step_ms = analysis.step_ms - cost_ms};
   if (machine.machine_cores >= machine.machine_ranks * machine.threads) {
     finding.advice =
-        fmt::format("The machine has {} cores. Take away what pins the ranks together, such as taskset or --cpu-set.",
-                    machine.machine_cores);
-    finding.launcher_flags = {"--bind-to", "none"};
-    finding.flags = {"--threads", std::to_string(machine.threads)};
+        fmt::format("The machine has {} cores. Remove whatever pins the ranks together, such as taskset or {}.",
+                    machine.machine_cores, setting::kCpuSet);
+    finding.launcher_changes = {{setting::kBindTo, "none"}};
+    finding.changes = {{setting::kThreads, std::to_string(machine.threads)}};
   } else if (machine.machine_cores >= machine.machine_ranks) {
     finding.advice = "Give each rank only its part of the cores.";
-    finding.flags = {"--threads", std::to_string(machine.machine_cores / machine.machine_ranks)};
+    finding.changes = {{setting::kThreads, std::to_string(machine.machine_cores / machine.machine_ranks)}};
     finding.predicted_step_ms.reset();
   } else {
     finding.advice = "Start no more ranks than there are cores.";
-    finding.launcher_flags = {"-np", std::to_string(run.rank_count() * machine.machine_cores / machine.machine_ranks)};
+    finding.launcher_changes = {
+        {setting::kRanks, std::to_string(run.rank_count() * machine.machine_cores / machine.machine_ranks)}};
     *finding.predicted_step_ms +=
         rank.host.on_core_ms * (static_cast<double>(machine.machine_ranks) / machine.machine_cores - 1);
   }
@@ -125,12 +126,12 @@ void check_duplicated_work(Analysis& analysis) {
       rank.work.samples, format_share(repeated, 1));
   if (!analysis.significant(2 * cost_ms))
     analysis.note("Ranks train on the same samples, though a smaller share would be no quicker. " + evidence);
-  analysis.report({.cause = "duplicated-work",
+  analysis.report({.cause = cause::kDuplicatedWork,
                    .title = "Ranks train on the same samples",
                    .ms_per_step = cost_ms,
                    .evidence = evidence,
                    .advice = "Give each rank its own share of the batch.",
-                   .flags = {"--shard"},
+                   .changes = {{setting::kShard}},
                    .predicted_step_ms = analysis.step_ms - cost_ms + analysis.extra_exposure_ms(kept)});
 }
 

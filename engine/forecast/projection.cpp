@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/diagnosis/break_even.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -55,12 +57,12 @@ std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, doubl
     model.backward_scale = account.step_ms / nearest.account.step_ms;
     return step_with(account, model.exposed_ms()) < step_ms_at(shares, 2 * samples) - overhead_ms;
   };
-  // From the top, since where compute is flat a small batch can win by noise.
-  std::optional<double> batch;
-  for (double samples = std::round(kReach * shares.back().samples); samples >= 1 && two_ranks_win(samples);
+  std::vector<double> sizes;
+  for (double samples = std::round(kReach * shares.back().samples); samples >= 1;
        samples = std::floor(samples / kGrowth))
-    batch = 2 * samples;
-  return batch;
+    sizes.insert(sizes.begin(), samples);
+  const std::optional<double> share_size = break_even(sizes, two_ranks_win);
+  return share_size ? std::optional(2 * *share_size) : std::nullopt;
 }
 
 Link link_of_ring(const Link& within, const Link& between, int ranks, int ranks_a_node) {

@@ -2,7 +2,7 @@
 // exchange is added by the formula that a rehearsal waits for, so one rehearsal serves every link.
 #pragma once
 
-#include "engine/forecast/overlap.hpp"
+#include "engine/diagnosis/overlap.hpp"
 
 namespace lockstep {
 

@@ -10,4 +10,6 @@ std::string json_quoted(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+Json json_or_null(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
 }  // namespace lockstep

@@ -27,7 +27,8 @@ std::string format_bytes(double bytes) {
 }
 
 std::string format_share(double part, double whole) {
-  return fmt::format("{:.0f}%", whole > 0 ? 100 * part / whole : 0);
+  const double percent = whole > 0 ? 100 * part / whole : 0;
+  return fmt::format("{:.{}f}%", percent, percent != 0 && std::abs(percent) < 9.95 ? 1 : 0);
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ namespace lockstep {
 std::string format_ms(double ms);
 // "69.3 MB"
 std::string format_bytes(double bytes);
-// "42%"
+// "42%", "4.2%"
 std::string format_share(double part, double whole);
 
 }  // namespace lockstep

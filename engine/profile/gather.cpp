@@ -85,7 +85,7 @@ void divide_by_phase_and_layer(OwnProfile& own, const PhaseShares& shares) {
 }
 
 // A rank leaves an allreduce once its own bytes are in a buffer, so on a slow link the least time of any rank is too
-// short. But a link that never fell idle was busy from the first bucket's leaving until the last rank's wait ended.
+// short. But a link that was never idle was busy from the sending of the first bucket until the last rank's wait ended.
 void count_bytes_in_flight(RunProfile& run) {
   if (run.ranks.size() == 1 || run.buckets.empty() || run.transfer_ms() <= 0) return;
   const RankProfile& last = *std::ranges::max_element(run.ranks, {}, &RankProfile::last_share);

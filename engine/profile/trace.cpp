@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "engine/io/json.hpp"
+#include "engine/record/timeline.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::size_t kMostSpansOfAStep = 1000;
 double host_ms(Clock::time_point time) { return ms_between(Clock::time_point(), time); }
 
 // What to add to this host's clock to read rank 0's. Ranks on one machine have one clock. Other machines take the
-// quickest of a few barriers as one moment, which is right to about the link's latency.
+// quickest of a few barriers as the same instant, which is accurate to about the link's latency.
 double offset_to_root_ms(const World& world) {
   constexpr int kTries = 8;
   double quickest = std::numeric_limits<double>::infinity();
@@ -143,7 +144,7 @@ std::string Trace::json(const World& world, const std::vector<std::string>& laye
   const int rank = world.rank();
   std::string own = fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})", rank,
                                 json_quoted(fmt::format("rank {}{}", rank, note)));
-  for (int track = 0; const char* name : {"compute", "exchange", "host"}) {
+  for (int track = 0; const char* name : kTrackNames) {
     own += fmt::format(
         ",\n"
         R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})",

@@ -5,19 +5,19 @@
 namespace lockstep {
 namespace {
 
-// Books a stretch of the compute stream's time that the host queued between `from` and `to`. What the host spent in
-// that interval on the loader or the driver is booked as such, and the rest as the stretch says.
-void book(std::vector<Booking>& bookings, const StepTimeline& timeline, Booking stretch, Clock::time_point from,
+// Books an interval of the compute stream's time that the host queued between `from` and `to`. The time that the host
+// then spent on the loader or the driver counts for those parts, and the rest for the interval's own.
+void book(std::vector<Booking>& bookings, const StepTimeline& timeline, Booking interval, Clock::time_point from,
           Clock::time_point to) {
   for (const Span& span : timeline.spans) {
-    if (timeline.host_ahead || stretch.ms <= 0) break;
+    if (timeline.host_ahead || interval.ms <= 0) break;
     if (span.track != Track::host || span.host_end <= from || span.host_end > to) continue;
-    const double stalled = std::min(stretch.ms, ms_between(span.host_begin, span.host_end));
-    bookings.push_back({part_of(span.activity), nullptr, stretch.begin_ms, stalled});
-    stretch.begin_ms += stalled;
-    stretch.ms -= stalled;
+    const double stalled = std::min(interval.ms, ms_between(span.host_begin, span.host_end));
+    bookings.push_back({part_of(span.activity), nullptr, interval.begin_ms, stalled});
+    interval.begin_ms += stalled;
+    interval.ms -= stalled;
   }
-  if (stretch.ms > 0) bookings.push_back(stretch);
+  if (interval.ms > 0) bookings.push_back(interval);
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ enum class Part { input, copy, forward, backward, exchange, peer_wait, optimizer
 inline constexpr std::array kPartNames{"input",     "copy",      "forward",   "backward", "exchange",
                                        "peer_wait", "optimizer", "allocator", "launch",   "other"};
 
+inline constexpr std::array kComputeParts{Part::forward, Part::backward, Part::optimizer};
+
 constexpr const char* name_of(Part part) { return kPartNames.at(static_cast<std::size_t>(part)); }
 
 struct Account {
@@ -21,13 +23,14 @@ struct Account {
 
   double& operator[](Part part) { return parts.at(static_cast<std::size_t>(part)); }
   double operator[](Part part) const { return parts.at(static_cast<std::size_t>(part)); }
-  double compute_ms() const { return (*this)[Part::forward] + (*this)[Part::backward] + (*this)[Part::optimizer]; }
+  double passes_ms() const { return (*this)[Part::forward] + (*this)[Part::backward]; }
+  double compute_ms() const { return passes_ms() + (*this)[Part::optimizer]; }
   void add(const Account& other, double weight = 1);
 };
 
 Part part_of(Activity activity);
 
-// Some of a step's time on the compute stream.
+// An interval of the compute stream's time, and the part that it counts for.
 struct Booking {
   Part part = Part::other;
   const Span* span = nullptr;  // whose own work it is; null for a gap, and for a stall of the host

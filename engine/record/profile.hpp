@@ -1,13 +1,13 @@
-// All that is measured about a run. The findings are a pure function of it. Times are mean ms a step.
+// The measurements of a run. The findings are a pure function of it. Times are mean ms a step.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "comm/exchange/buckets.hpp"
 #include "comm/link/link.hpp"
 #include "engine/record/account.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
@@ -41,7 +41,7 @@ struct HostProfile {
   double on_core_ms = 0;        // of the thread that queues the steps
   double other_threads_ms = 0;  // on a core: the loader's and the exchange's
   double off_core_ms = 0;       // while it was computing; only on a CPU
-  double driver_calls = 0;      // to allocate
+  double driver_calls = 0;      // allocations that went to the driver
   double allocations = 0;
 };
 
@@ -56,7 +56,7 @@ struct MachineProfile {
   int machine_cores = 1;
   int machine_ranks = 1;
   std::vector<int> sharers;  // the ranks that may use these cores
-  int shared_cores = 1;      // that those have between them
+  int shared_cores = 1;      // the cores that those ranks have between them
 };
 
 struct KernelProfile {
@@ -86,8 +86,8 @@ struct RankProfile {
   Account when_last;
   double last_share = 1;
   double hidden_exchange_ms = 0;
-  double first_bucket_lead_ms = 0;   // how long before the end of backward it left
-  bool buckets_held_back = false;    // none was even queued until then
+  double first_bucket_lead_ms = 0;   // how long before the end of backward it was sent
+  bool buckets_held_back = false;    // no bucket was queued before backward ended
   std::vector<LayerProfile> layers;  // in forward order
   WorkProfile work;
   LoaderProfile loader;
@@ -117,19 +117,20 @@ struct RunProfile {
   int batch = 0;
   double tokens = 0;          // a step, over all ranks
   WorkProfile most_work;      // each step's largest share
-  double fair_tokens = 0;     // of the largest share, had the samples been dealt out by length
+  double fair_tokens = 0;     // of the largest share, if the samples were divided by length
   double repeated_share = 0;  // of the samples trained on, those that another rank had too
 
   DType gradient_type = DType::f32;
   std::vector<BucketProfile> buckets;
-  double small_exchange_ms = 0;  // a sum of one number
+  double small_exchange_ms = 0;  // the allreduce of a single number
 
   std::vector<std::pair<std::string, double>> startup_ms;
   double training_ms = 0;  // all steps, with those of the warm-up at the pace of the rest
   std::vector<MemoryPoint> memory;
-  std::vector<std::string> faster_kernel_flags;
+  std::vector<SettingChange> faster_kernel;  // what selects one, if this run did not use the fastest
 
   int rank_count() const { return rehearsal ? rehearsal->ranks : static_cast<int>(ranks.size()); }
+  const char* work_unit() const { return most_work.longest > 1 ? "tokens" : "samples"; }
   double total_startup_ms() const;
   double transfer_ms() const;
   double gradient_bytes() const;

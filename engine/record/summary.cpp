@@ -1,153 +1,253 @@
+// A field is required if the first runs of format 1 had it and the diagnosis needs it. A new field must be optional.
 #include "engine/record/summary.hpp"
 
-#include <filesystem>
-#include <nlohmann/json.hpp>
+#include <fmt/format.h>
 
-#include "kernels/runtime/build_config.hpp"
+#include "engine/io/files.hpp"
+#include "engine/record/json_field.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 namespace {
 
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
+constexpr int kSummaryFormat = 1;
+constexpr std::size_t kRequiredParts = 10;
+
+void bind_link(const JsonField& json, Link& link) {
+  json.optional("name", link.name);
+  json.required("gb_per_s", link.gb_per_s, NumberRange{.least = 1e-12});
+  json.optional("latency_us", link.latency_us);
 }
 
-template <class Item, class Convert>
-Json array_of(const std::vector<Item>& items, const Convert& convert) {
-  Json array = Json::array();
-  for (const Item& item : items) array.push_back(convert(item));
-  return array;
+void bind_validation(const JsonField& json, Validation& validation) {
+  json.optional("count", validation.count);
+  json.optional("loss", validation.loss, kAnySign);
+  if (json.reading() || validation.accuracy) json.optional("accuracy", validation.accuracy);
+  if (json.reading() || validation.rmse) json.optional("rmse", validation.rmse, kAnySign);
 }
 
-Json validation_json(const Validation& validation) {
-  Json json{{"count", validation.count}, {"loss", validation.loss}};
-  if (validation.accuracy) json["accuracy"] = *validation.accuracy;
-  if (validation.rmse) json["rmse"] = *validation.rmse;
-  return json;
+void bind_memory_point(const JsonField& json, MemoryPoint& point) {
+  json.required("step", point.step);
+  json.required("live_mib", point.live_mib);
+  json.required("reserved_mib", point.reserved_mib);
 }
 
-Json link_json(const std::optional<Link>& link) {
-  return link ? Json{{"name", link->name}, {"gb_per_s", link->gb_per_s}, {"latency_us", link->latency_us}} : Json();
+void bind_bucket(const JsonField& json, BucketProfile& bucket) {
+  json.required("bytes", bucket.bytes);
+  json.required("transfer_ms", bucket.transfer_ms);
+  json.optional("count", bucket.count, NumberRange{.most = 1e6});
 }
 
-Json rank_json(const RankProfile& rank, std::size_t number) {
-  Json parts;
-  for (std::size_t part = 0; part < kPartNames.size(); ++part) parts[kPartNames.at(part)] = rank.account.parts.at(part);
-  const auto layer_json = [](const LayerProfile& layer) {
-    return Json{{"name", layer.name},
-                {"forward_ms", layer.forward_ms},
-                {"backward_ms", layer.backward_ms},
-                {"elements", layer.elements},
-                {"lead_ms", layer.lead_ms}};
-  };
-  const auto kernel_json = [](const KernelProfile& kernel) {
-    return Json{{"name", kernel.name}, {"phase", kernel.phase}, {"launches", kernel.launches}, {"ms", kernel.ms}};
-  };
-  Json by_cupti;
-  for (const Part part : {Part::forward, Part::backward, Part::optimizer}) {
-    if (rank.replay.by_cupti.step_ms > 0) by_cupti[name_of(part)] = rank.replay.by_cupti[part];
+void bind_layer(const JsonField& json, LayerProfile& layer) {
+  json.required("name", layer.name);
+  json.required("forward_ms", layer.forward_ms);
+  json.required("backward_ms", layer.backward_ms);
+  json.optional("elements", layer.elements, NumberRange{.most = 1e12});
+  json.optional("lead_ms", layer.lead_ms);
+}
+
+void bind_kernel(const JsonField& json, KernelProfile& kernel) {
+  json.required("name", kernel.name);
+  json.required("phase", kernel.phase);
+  json.required("launches", kernel.launches);
+  json.required("ms", kernel.ms);
+}
+
+void bind_phases(const JsonField& json, Account& phases) {
+  for (const Part part : kComputeParts) json.required(name_of(part), phases[part]);
+  phases.step_ms = phases.compute_ms();
+}
+
+void bind_machine(const JsonField& json, MachineProfile& machine) {
+  json.optional("host", machine.host);
+  json.optional("device", machine.device);
+  json.optional("cpu", machine.cpu);
+  json.optional("host_ghz", machine.host_ghz);
+  json.optional("cores", machine.cores);
+  json.optional("machine_cores", machine.machine_cores);
+  json.optional("threads", machine.threads);
+}
+
+// A step is zero if none was timed. Other figures are divided by it, so it cannot be vanishingly short.
+void bind_step(const JsonField& json, const char* name, double& ms) {
+  constexpr double kShortestMs = 1e-6;
+  json.required(name, ms, NumberRange{.least = 0});
+  if (json.reading() && ms > 0 && ms < kShortestMs) json[name].reject("is too short to be true");
+}
+
+void bind_rank(const JsonField& json, RankProfile& rank) {
+  json.blank("rank");  // keeps the first place for the entry's number, which summary_json fills in
+  bind_step(json, "step_ms", rank.account.step_ms);
+  for (std::size_t part = 0; part < kPartNames.size(); ++part) {
+    double& ms = rank.account.parts.at(part);
+    part < kRequiredParts ? json["parts"].required(kPartNames.at(part), ms)
+                          : json["parts"].optional(kPartNames.at(part), ms);
   }
-  const MachineProfile& machine = rank.machine;
-  return {{"rank", number},
-          {"step_ms", rank.account.step_ms},
-          {"parts", parts},
-          {"hidden_exchange_ms", rank.hidden_exchange_ms},
-          {"work", {{"samples", rank.work.samples}, {"tokens", rank.work.tokens}, {"longest", rank.work.longest}}},
-          {"layers", array_of(rank.layers, layer_json)},
-          {"kernels", array_of(rank.replay.kernels, kernel_json)},
-          {"by_cupti", by_cupti},
-          {"host",
-           {{"queue_ms", rank.host.queue_ms},
-            {"loader_ms", rank.loader.fill_ms + rank.loader.copy_call_ms},
-            {"on_core_ms", rank.host.on_core_ms},
-            {"off_core_ms", rank.host.off_core_ms}}},
-          {"machine",
-           {{"host", machine.host},
-            {"device", machine.device},
-            {"cpu", machine.cpu},
-            {"host_ghz", machine.host_ghz},
-            {"cores", machine.cores},
-            {"machine_cores", machine.machine_cores},
-            {"threads", machine.threads}}}};
+  if (!json.reading() && rank.machine.host.empty()) return;  // the earliest runs stored nothing more
+  json.optional("hidden_exchange_ms", rank.hidden_exchange_ms);
+  json["work"].optional("samples", rank.work.samples);
+  json["work"].optional("tokens", rank.work.tokens);
+  json["work"].optional("longest", rank.work.longest);
+  json.optional("layers", rank.layers, bind_layer);
+  json.optional("kernels", rank.replay.kernels, bind_kernel);
+  const bool has_cupti = json.reading() || rank.replay.by_cupti.step_ms > 0;
+  has_cupti ? json.optional("by_cupti", rank.replay.by_cupti, bind_phases) : json.blank("by_cupti");
+  rank.loader.fill_ms += rank.loader.copy_call_ms;  // only their sum is stored
+  json["host"].optional("queue_ms", rank.host.queue_ms, kAnySign);
+  json["host"].optional("loader_ms", rank.loader.fill_ms);
+  json["host"].optional("on_core_ms", rank.host.on_core_ms);
+  json["host"].optional("off_core_ms", rank.host.off_core_ms);
+  json.optional("machine", rank.machine, bind_machine);
 }
 
-Json finding_json(const Finding& finding) {
-  return {{"cause", finding.cause},
-          {"title", finding.title},
-          {"rank", or_null(finding.rank)},
-          {"ms_per_step", finding.ms_per_step},
-          {"evidence", finding.evidence},
-          {"advice", finding.advice},
-          {"flags", finding.flags},
-          {"launcher_flags", finding.launcher_flags},
-          {"predicted_step_ms", or_null(finding.predicted_step_ms)}};
+void bind_setup(const JsonField& json, RunRecord& run) {
+  RunSetup& setup = run.setup;
+  json.optional("version", setup.version);
+  json.optional("program", setup.program);
+  json.optional("arguments", setup.arguments);
+  json.optional("directory", setup.directory);
+  if (json.reading() || !run.diagnosis.verdict.empty()) json.optional("verdict", run.diagnosis.verdict);
+  json.required("device", setup.device);
+  run.profile.device = setup.device == name_of(DeviceKind::cuda) ? DeviceKind::cuda : DeviceKind::cpu;
+  json.optional("device_name", setup.device_name);
+  json.required("ranks", setup.ranks, NumberRange{.least = 1});
+  json.optional("batch", run.profile.batch);
+  json.optional("precision", setup.precision);
+  json.optional("lstm_kernel", setup.lstm_kernel);
+  json.optional("lstm_kernel_reason", setup.lstm_kernel_reason);
+  json.optional("kernel", setup.kernel);
+  json.optional("comm", setup.comm);
+  json.optional("buckets", setup.buckets);
+  bool rehearsed = run.rehearsed();
+  json.optional("rehearsed", rehearsed);
+  if (rehearsed && json.reading()) run.profile.rehearsal = {.ranks = setup.ranks};
+  rehearsed ? json.required("link", run.profile.rehearsal->link, bind_link) : json.blank("link");
+  json.optional("parameters", setup.parameters);
 }
 
-void add_profile(Json& summary, const RunProfile& profile) {
-  summary["memory"]["curve"] = array_of(profile.memory, [](const MemoryPoint& point) {
-    return Json{{"step", point.step}, {"live_mib", point.live_mib}, {"reserved_mib", point.reserved_mib}};
-  });
-  summary["startup"]["total_ms"] = profile.total_startup_ms();
-  for (const auto& [name, ms] : profile.startup_ms) summary["startup"]["parts"][name] = ms;
-  summary["tokens_per_step"] = profile.tokens;
-  summary["repeated_share"] = profile.repeated_share;
-  summary["grad_precision"] = profile.gradient_type == DType::bf16 ? "bf16" : "fp32";
-  summary["measured_link"] = link_json(profile.rehearsal ? std::nullopt : measured_link(profile));
-  summary["bucket_detail"] = array_of(profile.buckets, [](const BucketProfile& bucket) {
-    return Json{{"bytes", bucket.bytes}, {"transfer_ms", bucket.transfer_ms}, {"count", bucket.count}};
-  });
-  Json& account = summary["account"] = Json::array();
-  for (const RankProfile& rank : profile.ranks) account.push_back(rank_json(rank, account.size()));
+void bind_result(const JsonField& json, TrainingResult& result) {
+  json.required("steps", result.steps);
+  json.optional("warmup_steps", result.warmup_steps);
+  if (json.reading()) result.timed_steps = std::max<Index>(result.steps - result.warmup_steps, 0);
+  json.optional("timed_steps", result.timed_steps);
+  json.optional("finished", result.finished);
+  json.optional("resumed_from", result.resumed_from);
+  json.optional("stopped_early", result.stopped_early);
+  json.optional("best_step", result.best_step);
+  json.optional("tokens", result.tokens);
+  json.optional("tokens_per_second", result.tokens_per_second);
+  json.optional("final_loss", result.final_loss, kAnySign);
+  json["step_ms"].optional("median", result.step_ms.median);
+  bind_step(json["step_ms"], "mean", result.step_ms.mean);
+  json["step_ms"].optional("p95", result.step_ms.p95);
+  json.optional("validation", result.validation, bind_validation);
+  json["memory"].optional("peak_mib", result.memory.peak_mib);
+  json["memory"].optional("reserved_mib", result.memory.reserved_mib);
+  json["memory"].optional("driver_allocations_after_warmup", result.memory.driver_allocations_after_warmup);
+}
+
+void bind_startup(const JsonField& json, RunProfile& profile) {
+  double total_ms = profile.total_startup_ms();
+  json.optional("total_ms", total_ms);
+  if (json.reading()) {
+    for (const std::string& name : json["parts"].member_names()) profile.startup_ms.emplace_back(name, 0);
+  }
+  for (auto& [name, ms] : profile.startup_ms) json["parts"].required(name, ms);
+}
+
+void bind_measurements(const JsonField& json, RunRecord& run) {
+  RunProfile& profile = run.profile;
+  json["memory"].optional("curve", profile.memory, bind_memory_point);
+  if (json.reading() || !profile.startup_ms.empty()) json.optional("startup", profile, bind_startup);
+  if (json.reading()) {
+    profile.timed_steps = run.result.timed_steps;
+    profile.tokens = static_cast<double>(run.result.tokens) / static_cast<double>(std::max<Index>(run.result.steps, 1));
+  }
+  json.optional("tokens_per_step", profile.tokens);
+  json.optional("repeated_share", profile.repeated_share, NumberRange{.most = 1});
+  std::string gradient_type = profile.gradient_type == DType::bf16 ? "bf16" : "fp32";
+  json.optional("grad_precision", gradient_type);
+  profile.gradient_type = gradient_type == "bf16" ? DType::bf16 : DType::f32;
+  json.optional("measured_link", run.diagnosis.measured_link, bind_link);
+  json.optional("bucket_detail", profile.buckets, bind_bucket);
+  json.required("account", profile.ranks, bind_rank);
+  if (profile.ranks.empty()) json["account"].reject("has no ranks");
+}
+
+void bind_finding(const JsonField& json, Finding& finding, const Spelling& spelling) {
+  std::vector<std::string> flags = spelling.arguments(finding.changes);
+  std::vector<std::string> launcher_flags = spelling.arguments(finding.launcher_changes);
+  json.required("cause", finding.cause);
+  json.optional("title", finding.title);
+  json.optional("rank", finding.rank);
+  json.required("ms_per_step", finding.ms_per_step);
+  json.required("evidence", finding.evidence);
+  json.required("advice", finding.advice);
+  json.required("flags", flags);
+  json.optional("launcher_flags", launcher_flags);
+  json.optional("predicted_step_ms", finding.predicted_step_ms, kAnySign);
+  finding.changes = spelling.changes(flags);
+  finding.launcher_changes = spelling.changes(launcher_flags);
+}
+
+void bind_summary(const JsonField& json, RunRecord& run, const Spelling& spelling) {
+  bind_setup(json, run);
+  bind_result(json, run.result);
+  bind_measurements(json, run);
+  json.required("findings", run.diagnosis.findings,
+                [&](const JsonField& item, Finding& finding) { bind_finding(item, finding, spelling); });
+  json.optional("notes", run.diagnosis.notes);
 }
 
 }  // namespace
 
-Json summary_json(const RunDescription& run, const TrainingResult& result, const RunProfile& profile,
-                  const Diagnosis& diagnosis) {
-  std::error_code gone;
-  Json summary{
-      {"format", kSummaryFormat},
-      {"version", kVersion},
-      {"program", program_invocation_short_name},
-      {"arguments", run.arguments},
-      {"directory", std::filesystem::current_path(gone).string()},
-      {"verdict", diagnosis.verdict},
-      {"device", name_of(run.device.kind)},
-      {"device_name", run.device.name},
-      {"ranks", run.ranks},
-      {"batch", run.batch},
-      {"precision", name_of(run.precision)},
-      {"lstm_kernel", run.lstm ? Json(name_of(run.lstm->variant)) : Json()},
-      {"lstm_kernel_reason", run.lstm && !run.lstm->why_not_faster.empty() ? Json(run.lstm->why_not_faster) : Json()},
-      {"kernel", or_null(run.kernel)},
-      {"comm", run.comm},
-      {"buckets", run.buckets},
-      {"rehearsed", profile.rehearsal.has_value()},
-      {"link", link_json(profile.rehearsal ? std::optional(profile.rehearsal->link) : std::nullopt)},
-      {"parameters", run.parameters},
-      {"steps", result.steps},
-      {"warmup_steps", result.warmup_steps},
-      {"timed_steps", result.timed_steps},
-      {"finished", result.finished},
-      {"resumed_from", or_null(result.resumed_from)},
-      {"stopped_early", result.stopped_early},
-      {"best_step", or_null(result.best_step)},
-      {"tokens", result.tokens},
-      {"tokens_per_second", result.tokens_per_second},
-      {"final_loss", or_null(result.final_loss)},
-      {"step_ms", {{"median", result.step_ms.median}, {"mean", result.step_ms.mean}, {"p95", result.step_ms.p95}}},
-      {"validation", result.validation ? validation_json(*result.validation) : Json()},
-      {"memory",
-       {{"peak_mib", result.memory.peak_mib},
-        {"reserved_mib", result.memory.reserved_mib},
-        {"driver_allocations_after_warmup", result.memory.driver_allocations_after_warmup}}},
-  };
-  add_profile(summary, profile);
-  summary["findings"] = array_of(diagnosis.findings, finding_json);
-  summary["notes"] = run.notes;
-  for (const std::string& note : diagnosis.notes) summary["notes"].push_back(note);
+Json summary_json(const RunRecord& run, const Spelling& spelling) {
+  RunRecord copy = with_settings_spelt(run, spelling);
+  Json summary{{"format", kSummaryFormat}};
+  bind_summary({&summary, JsonField::Direction::write}, copy, spelling);
+  for (int rank = 0; Json & entry : summary.at("account")) entry["rank"] = rank++;
   return summary;
+}
+
+RunRecord read_summary(const std::filesystem::path& path, const Spelling& spelling) {
+  namespace fs = std::filesystem;
+  std::error_code unreadable;
+  const fs::path file = fs::is_directory(path, unreadable) ? path / "summary.json" : path;
+  if (!fs::exists(path, unreadable)) throw InputError(fmt::format("there is no run at {}", path.string()));
+  if (!fs::is_regular_file(file, unreadable)) {
+    throw InputError(
+        fmt::format("{} has no summary.json, so it is not the folder of a run that has ended", path.string()));
+  }
+  const fs::path folder = fs::weakly_canonical(fs::absolute(file)).parent_path();
+  // The earliest runs name no program, as there was only one.
+  RunRecord run{.name = folder.filename().string(), .folder = folder, .setup = {.program = "train_lstm"}};
+  const auto damaged = [&](const std::exception& error) {
+    return InputError(fmt::format("{} is not a run's summary, or is damaged: {:.200}", file.string(), error.what()));
+  };
+  try {
+    Json summary = Json::parse(read_file(file), [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+      check_nesting(depth);
+      return true;
+    });
+    const JsonField json(&summary, JsonField::Direction::read);
+    int format = 0;
+    json.required("format", format, NumberRange{.least = 1});
+    if (format > kSummaryFormat) {
+      throw InputError(fmt::format("{} has format {}, and this version reads up to {}; use a later one", file.string(),
+                                   format, kSummaryFormat));
+    }
+    bind_summary(json, run, spelling);
+  } catch (const Json::exception& error) {
+    throw damaged(error);
+  } catch (const DamagedField& error) {
+    throw damaged(error);
+  }
+  return run;
+}
+
+void read_history(RunRecord& run) {
+  run.curves = read_curves(run.folder / "metrics.jsonl", run.result.warmup_steps);
+  run.timeline = read_timeline(run.folder / "trace.json");
 }
 
 }  // namespace lockstep

@@ -1,34 +1,17 @@
-// summary.json. docs/outputs.md describes its fields; none may be renamed or removed.
+// The writer and the reader of summary.json. docs/outputs.md describes its fields; none may be renamed or removed.
 #pragma once
 
-#include <map>
-#include <string>
-
-#include "engine/diagnosis/findings.hpp"
 #include "engine/io/json.hpp"
-#include "engine/run/loop.hpp"
-#include "kernels/lstm/variants.hpp"
+#include "engine/record/run_record.hpp"
 
 namespace lockstep {
 
-constexpr int kSummaryFormat = 1;
+Json summary_json(const RunRecord& run, const Spelling& spelling);
 
-struct RunDescription {
-  std::vector<std::string> arguments;
-  DeviceInfo device;
-  int ranks = 1;
-  int batch = 0;
-  Precision precision = Precision::fp32;
-  std::string comm;
-  std::size_t buckets = 0;
-  Index parameters = 0;
-  std::optional<LstmChoice> lstm;
-  std::optional<std::string> kernel;
-  std::vector<std::string> notes;
-  FasterKernel faster_kernel;
-};
+// `path` is a run's folder or its summary.json. One that is missing, damaged or of a later format is an InputError.
+RunRecord read_summary(const std::filesystem::path& path, const Spelling& spelling);
 
-Json summary_json(const RunDescription& run, const TrainingResult& result, const RunProfile& profile,
-                  const Diagnosis& diagnosis);
+// Adds the curves and the timeline from the run's folder. They can be large, and only a report needs them.
+void read_history(RunRecord& run);
 
 }  // namespace lockstep

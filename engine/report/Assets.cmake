@@ -4,9 +4,9 @@
 function(lockstep_embed constant)
   set(joined "")
   foreach(name ${ARGN})
-    file(READ ${CMAKE_CURRENT_LIST_DIR}/${name} text)
+    file(READ ${CMAKE_CURRENT_LIST_DIR}/assets/${name} text)
     string(APPEND joined "${text}")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${name})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/assets/${name})
   endforeach()
   set(definitions "${definitions}const char* const ${constant} = R\"asset(${joined})asset\";\n" PARENT_SCOPE)
 endfunction()
@@ -18,5 +18,5 @@ lockstep_embed(kPageScript elements.js tooltips.js timeline.js)
 
 set(generated ${PROJECT_BINARY_DIR}/generated/engine/report/assets.cpp)
 file(CONFIGURE OUTPUT ${generated} @ONLY CONTENT
-  "#include \"engine/report/assets.hpp\"\nnamespace lockstep::report {\n@definitions@}\n")
+  "#include \"engine/report/assets/assets.hpp\"\nnamespace lockstep::report {\n@definitions@}\n")
 target_sources(lockstep_engine PRIVATE ${generated})

@@ -4,15 +4,8 @@
 
 #include <algorithm>
 
-#include "engine/report/assets.hpp"
-#include "engine/report/bars.hpp"
-#include "engine/report/curves.hpp"
-#include "engine/report/detail.hpp"
-#include "engine/report/findings.hpp"
-#include "engine/report/overview.hpp"
-#include "engine/report/text.hpp"
-#include "engine/report/timeline.hpp"
-#include "engine/report/waterfall.hpp"
+#include "engine/report/assets/assets.hpp"
+#include "engine/report/sections/sections.hpp"
 
 namespace lockstep::report {
 namespace {
@@ -41,13 +34,6 @@ constexpr const char* kDocument = R"(<!doctype html>
 </html>
 )";
 
-std::vector<Run> view_of(const std::vector<ReportedRun>& runs) {
-  std::vector<Run> views;
-  views.reserve(runs.size());
-  for (const ReportedRun& run : runs) views.push_back({run.name, Field(run.summary), run.folder});
-  return views;
-}
-
 std::string section(const char* heading, const std::string& html) {
   return html.empty() ? "" : element("section", element("h2", heading) + html) + "\n";
 }
@@ -56,54 +42,52 @@ std::string folded(const std::string& heading, const std::string& html, const ch
   return html.empty() ? "" : element("details", element("summary", heading) + html, style);
 }
 
-std::string account_card(const Run& run) {
-  const char* title = run.rehearsed()             ? "The step of the rank played"
-                      : run.accounts().size() > 1 ? "Each rank's step"
-                                                  : "The step";
-  return element("div", figure_html(draw_account_bars({run}, title)) + folded("In numbers", account_table(run)),
+std::string account_card(const RunRecord& run) {
+  const char* title = run.rehearsed()                ? "The step of the rank played"
+                      : run.profile.ranks.size() > 1 ? "Each rank's step"
+                                                     : "The step";
+  return element("div", figure_html(draw_account_bars({&run, 1}, title)) + folded("In numbers", account_table(run)),
                  "card");
 }
 
 // All that follows a run's findings.
-std::string run_sections(const Run& run, const Metrics& metrics, std::size_t most_spans) {
+std::string run_sections(const RunRecord& run, std::size_t most_spans) {
   return section("Where the time went", account_card(run) + run_waterfall(run)) +
          section("Timeline", timeline_html(run, most_spans)) + section("In detail", detail_html(run)) +
-         section("As training went on", run_curves(run, metrics)) + section("Set-up", setup_html(run));
+         section("As training went on", run_curves(run)) + section("Set-up", setup_html(run));
 }
 
-std::string folded_run(const Run& run, const Metrics& metrics, std::size_t most_spans) {
+std::string folded_run(const RunRecord& run, std::size_t most_spans) {
   const std::string heading = element("b", escape(run.name)) +
                               (run.rehearsed() ? element("span", "rehearsed", "chip modelled") : "") +
                               element("span", escape(verdict_of(run)), "said");
-  return folded(heading, rehearsal_banner(run) + headline_figures(run) + run_sections(run, metrics, most_spans), "run");
+  return folded(heading, rehearsal_banner(run) + headline_figures(run) + run_sections(run, most_spans), "run");
 }
 
-std::string several_findings(const std::vector<Run>& runs) {
+std::string several_findings(const std::vector<RunRecord>& runs, const Spelling& spelling) {
   constexpr std::size_t kMostUnfolded = 3;
   std::string html;
-  for (const Run& run : runs) {
+  for (const RunRecord& run : runs) {
     const std::string heading = escape(run.name) + (run.rehearsed() ? " (rehearsed)" : "");
-    const std::string findings = findings_html(run);
+    const std::string findings = findings_html(run, spelling);
     html += runs.size() > kMostUnfolded || findings.empty() ? folded(heading, findings)
                                                             : element("h3", heading, "whose") + findings;
   }
   return html;
 }
 
-std::string page_body(const ReportPage& page) {
-  const std::vector<Run> runs = view_of(page.runs);
-  std::vector<Metrics> metrics(runs.size());
-  std::ranges::transform(runs, metrics.begin(), read_metrics);
+std::string page_body(const ReportPage& page, const Spelling& spelling) {
+  const std::vector<RunRecord>& runs = page.runs;
   const bool alone = runs.size() == 1;
 
   std::string verdict = page.verdict;
-  if (verdict.empty() && !page.comparisons.empty()) verdict = Field(page.comparisons.front())["verdict"].text();
+  if (verdict.empty() && !page.comparisons.empty()) verdict = page.comparisons.front().verdict;
   if (verdict.empty() && alone) verdict = verdict_of(runs.front());
   std::string head = element("p", element("b", "Lockstep") + element("span", escape(page.title)), "masthead") +
                      element("h1", escape(verdict));
   for (const std::string& paragraph : page.paragraphs) head += element("p", escape(paragraph), "lead");
   std::string comparisons;
-  for (const Json& comparison : page.comparisons) comparisons += comparison_waterfall(Field(comparison), verdict);
+  for (const Comparison& comparison : page.comparisons) comparisons += comparison_waterfall(comparison, verdict);
   comparisons = section("From ideal to measured", comparisons);
   std::string charts;
   for (const Chart& chart : page.charts) charts += chart_html(chart);
@@ -112,11 +96,11 @@ std::string page_body(const ReportPage& page) {
   charts = element("section", charts);
 
   if (alone) {
-    const Run& run = runs.front();
+    const RunRecord& run = runs.front();
     return element("header", head + rehearsal_banner(run) + headline_figures(run)) + charts + comparisons +
-           section("Findings", findings_html(run)) + run_sections(run, metrics.front(), kSpansOnPage);
+           section("Findings", findings_html(run, spelling)) + run_sections(run, kSpansOnPage);
   }
-  if (std::ranges::any_of(runs, &Run::rehearsed)) {
+  if (std::ranges::any_of(runs, &RunRecord::rehearsed)) {
     head += element("p",
                     "<b>Partly modelled.</b> In a run marked as rehearsed, one process played one rank over a modelled "
                     "link. What is hatched or dashed comes from that model.",
@@ -124,11 +108,11 @@ std::string page_body(const ReportPage& page) {
   }
   if (runs.empty()) return element("header", head) + charts + comparisons;
   std::string each;
-  for (std::size_t i = 0; i < runs.size(); ++i) each += folded_run(runs[i], metrics[i], kSpansOnPage / runs.size());
-  return element("header", head) + charts + comparisons + section("Findings", several_findings(runs)) +
+  for (const RunRecord& run : runs) each += folded_run(run, kSpansOnPage / runs.size());
+  return element("header", head) + charts + comparisons + section("Findings", several_findings(runs, spelling)) +
          section("Side by side", runs_table(runs) +
                                      element("div", figure_html(draw_account_bars(runs, "Each rank's step")), "card") +
-                                     element("div", loss_overlay(runs, metrics), "card")) +
+                                     element("div", loss_overlay(runs), "card")) +
          section("Each run", each);
 }
 
@@ -137,14 +121,15 @@ std::string page_body(const ReportPage& page) {
 
 namespace lockstep {
 
-std::string render_report(const ReportPage& page) {
+std::string render_report(ReportPage page, const Spelling& spelling) {
   using namespace report;
+  for (RunRecord& run : page.runs) run = with_settings_spelt(std::move(run), spelling);
   return fmt::format(kDocument, escape(joined({page.title, "Lockstep"}, " · ")), kFigureStyle, kPageStyle,
-                     hatch_pattern(), page_body(page), kPageScript);
+                     hatch_pattern(), page_body(page, spelling), kPageScript);
 }
 
-std::string render_accounts_svg(const std::string& title, const std::vector<ReportedRun>& runs) {
-  return report::standalone_svg(report::draw_account_bars(report::view_of(runs), title));
+std::string render_accounts_svg(const std::string& title, const std::vector<RunRecord>& runs) {
+  return report::standalone_svg(report::draw_account_bars(runs, title));
 }
 
 }  // namespace lockstep

@@ -3,11 +3,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <map>
 
-#include "apps/cases/catalog.hpp"
-#include "apps/cases/text.hpp"
-#include "tests/support/files.hpp"
+#include "apps/cases/catalog/catalog.hpp"
+#include "apps/cases/story/output.hpp"
 
 namespace lockstep::classic {
 namespace {
@@ -18,9 +17,9 @@ using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-const Setting kOneGpu{.device = DeviceKind::cuda, .gpus = 1, .cores = 8};
-const Setting kTwoGpus{.device = DeviceKind::cuda, .gpus = 2, .cores = 8};
-const Setting kTwoCores{.cores = 2};
+const Conditions kOneGpu{.device = DeviceKind::cuda, .gpus = 1, .cores = 8};
+const Conditions kTwoGpus{.device = DeviceKind::cuda, .gpus = 2, .cores = 8};
+const Conditions kTwoCores{.cores = 2};
 
 struct Costs {
   double forward_ms = 1;
@@ -44,27 +43,24 @@ class MadeUpLab : public Lab {
   Run run(const Trial& trial) override {
     trials.push_back(trial);
     const Costs costs = costs_of(trial);
-    Json summary = Json::parse(R"({"format": 1, "device": "cpu", "ranks": 1, "warmup_steps": 1, "parameters": 1000,
-        "bucket_detail": [], "findings": [], "memory": {"driver_allocations_after_warmup": 0},
-        "startup": {"total_ms": 1, "parts": {"connect": 1}}, "account": [{"rank": 0, "machine": {"host_ghz": 3}}]})");
-    double step_ms = costs.forward_ms + costs.exchange_ms;
+    Run run{{.name = trial.name,
+             .setup = {.parameters = 1000},
+             .result = {.steps = trial.steps, .warmup_steps = 1},
+             .profile = {.ranks = {{.machine = {.host_ghz = 3}}},
+                         .batch = batch_of(trial),
+                         .startup_ms = {{"connect", 1}}}},
+            trial.command,
+            {{1, 0, 1, 99}, {2, 0, 4, 2}, {3, 0, 8, 4}, {4, 0, 1, 0.5}}};
+    if (trial.ranks == Ranks::two_rehearsed) run.profile.rehearsal = {2, trial.link};
+    Account& account = run.profile.ranks.front().account;
+    account[Part::forward] = costs.forward_ms;
+    account[Part::exchange] = costs.exchange_ms;
+    account.step_ms = costs.forward_ms + costs.exchange_ms;
     for (const auto& [cause, ms] : costs.findings) {
-      step_ms += ms;
-      summary["findings"].push_back({{"cause", cause},
-                                     {"ms_per_step", ms},
-                                     {"evidence", ""},
-                                     {"advice", ""},
-                                     {"flags", Json::array()},
-                                     {"predicted_step_ms", nullptr}});
+      account.step_ms += ms;
+      run.diagnosis.findings.push_back({.cause = cause, .ms_per_step = ms});
     }
-    Json& parts = summary["account"][0]["parts"];
-    for (const char* part : kPartNames) parts[part] = 0;
-    parts.update({{"forward", costs.forward_ms}, {"exchange", costs.exchange_ms}});
-    summary["step_ms"]["mean"] = summary["account"][0]["step_ms"] = step_ms;
-    summary.update(
-        {{"steps", trial.steps}, {"batch", batch_of(trial)}, {"rehearsed", trial.ranks == Ranks::two_rehearsed}});
-    Run run{diagnose::read_run(folder_.write("summary.json", summary.dump())), trial.command};
-    run.name = trial.name;
+    run.result.step_ms.mean = account.step_ms;
     return run;
   }
 
@@ -82,14 +78,6 @@ class MadeUpLab : public Lab {
     }
     return grid;
   }
-
- private:
-  testing::TemporaryFolder folder_;
-  std::filesystem::path metrics_ = folder_.write("metrics.jsonl", R"({"step": 1, "tokens": 1, "ms": 99}
-{"step": 2, "tokens": 4, "ms": 2}
-{"step": 3, "tokens": 8, "ms": 4}
-{"step": 4, "tokens": 1, "ms": 0.5}
-)");
 };
 
 std::vector<std::string> row_of(const report::Table& table, const std::string& name) {
@@ -103,12 +91,13 @@ using Cells = std::vector<std::string>;
 
 TEST(Cases, TwoRanksAreRealOnlyWhereEachHasADevice) {
   for (const Case& which : kCases) {
-    for (const auto& [setting, real] : {std::pair{kOneGpu, false}, {kTwoGpus, true}, {kTwoCores, true}, {{}, false}}) {
-      MadeUpLab lab(setting);
+    for (const auto& [conditions, real] :
+         {std::pair{kOneGpu, false}, {kTwoGpus, true}, {kTwoCores, true}, {{}, false}}) {
+      MadeUpLab lab(conditions);
       const Story story = which.investigate(lab);
       const bool rehearsed = which.has_link && !real;
-      EXPECT_EQ(story.before.rehearsed, rehearsed) << which.complaint;
-      EXPECT_EQ(story.after.rehearsed, rehearsed) << which.complaint;
+      EXPECT_EQ(story.before.rehearsed(), rehearsed) << which.complaint;
+      EXPECT_EQ(story.after.rehearsed(), rehearsed) << which.complaint;
       EXPECT_THAT(story.caveats.front(), ::testing::StartsWith(rehearsed ? "Modelled" : "Real"));
       EXPECT_EQ(story_text(story).find("before (rehearsed)") != std::string::npos, rehearsed);
     }
@@ -116,11 +105,12 @@ TEST(Cases, TwoRanksAreRealOnlyWhereEachHasADevice) {
 }
 
 TEST(Cases, OnlyACpuOrTheQuickFormCutsTheSteps) {
-  for (const auto& [setting, steps] : {std::pair{kOneGpu, 800}, {kTwoCores, 300}, {{.cores = 2, .quick = true}, 6}}) {
-    MadeUpLab lab(setting);
+  for (const auto& [conditions, steps] :
+       {std::pair{kOneGpu, 800}, {kTwoCores, 300}, {{.cores = 2, .quick = true}, 6}}) {
+    MadeUpLab lab(conditions);
     lab.costs_of = [](const Trial&) { return Costs{100}; };
     const Story story = no_speed_up(lab);
-    EXPECT_EQ(story.before.steps, steps);
+    EXPECT_EQ(story.before.result.steps, steps);
     EXPECT_EQ(story.caveats.back() == fmt::format("Scaled down: {} steps, not 800.", steps), steps < 800);
   }
 }
@@ -149,7 +139,7 @@ TEST(Cases, StartUpIsNotClaimedAsCured) {
             (Cells{"9.00 ms", "-", "left out"}));
 }
 
-TEST(Cases, AVerdictOwnsUpToRehearsalsAndDisturbedRuns) {
+TEST(Cases, AVerdictMentionsRehearsalsAndDisturbedRuns) {
   MadeUpLab lab(kOneGpu);
   lab.costs_of = [](const Trial& trial) {
     return has(trial, "--no-shard") ? Costs{1, 0, {{"straggler", 1}}} : Costs{};
@@ -185,15 +175,15 @@ TEST(Cases, ASecondRankPaysOnlyFromWhereItStaysAhead) {
   }
 }
 
-TEST(Cases, TheLadderIsCreditedOnlyWithWhatItRemoves) {
+TEST(Cases, TheFusedKernelIsCreditedOnlyWithWhatItRemoves) {
   MadeUpLab lab(kOneGpu);
   for (const auto& [fused_ms, verdict] : {std::pair{1.0, "removes"}, {1.5, "weakens"}, {3.9, "does not remove"}}) {
     lab.costs_of = [fused_ms = fused_ms](const Trial& trial) {
       return Costs{!has(trial, "--slow-host 4") ? 1 : has(trial, "fused") ? fused_ms : 4};
     };
-    EXPECT_THAT(better_hardware_slower(lab).verdict, HasSubstr(fmt::format("ladder {} the dependence", verdict)));
+    EXPECT_THAT(better_hardware_slower(lab).verdict, HasSubstr(fmt::format("fused kernel {} the dependence", verdict)));
   }
-  EXPECT_EQ(better_hardware_slower(lab).before.steps, 30'001);
+  EXPECT_EQ(better_hardware_slower(lab).before.result.steps, 30'001);
 }
 
 TEST(Cases, EpochsAreWholeAndTransfersAddUp) {

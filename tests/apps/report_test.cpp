@@ -3,13 +3,16 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
+#include "apps/cli/advice_flags.hpp"
 #include "engine/io/files.hpp"
-#include "engine/report/axis.hpp"
-#include "engine/report/curves.hpp"
+#include "engine/record/summary.hpp"
+#include "engine/report/drawing/axis.hpp"
+#include "engine/report/drawing/text.hpp"
 #include "engine/report/page.hpp"
-#include "engine/report/text.hpp"
-#include "engine/report/trace.hpp"
+#include "engine/report/sections/stretches.hpp"
+#include "kernels/runtime/errors.hpp"
 #include "tests/support/files.hpp"
 
 namespace lockstep::report {
@@ -20,13 +23,15 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 Json summary_of(int ranks) {
-  Json summary = Json::parse(R"({"verdict": "The link is slow.", "steps": 100, "warmup_steps": 10, "notes": ["A note."],
+  Json summary = Json::parse(R"({"format": 1, "device": "cpu", "step_ms": {"mean": 10}, "tokens_per_step": 50,
+      "verdict": "The link is slow.", "steps": 100, "warmup_steps": 10, "notes": ["A note."],
       "link": null, "startup": {"total_ms": 900, "parts": {"mpi": 300}}, "bucket_detail": [{"bytes": 2097152, "transfer_ms": 4}],
       "memory": {"peak_mib": 20, "curve": [{"step": 1, "live_mib": 20, "reserved_mib": 24}]},
       "findings": [{"cause": "slow-link", "title": "A title", "rank": 1, "ms_per_step": 4, "evidence": "Seen.", "advice": "Do.",
                     "flags": ["--link", "a b"], "launcher_flags": ["--bind-to", "none"], "predicted_step_ms": 8}]})");
   const Json account =
-      Json::parse(R"({"step_ms": 10, "parts": {"forward": 2, "backward": 3, "optimizer": 1, "exchange": 4},
+      Json::parse(R"({"step_ms": 10, "parts": {"forward": 2, "backward": 3, "optimizer": 1, "exchange": 4,
+      "input": 0, "copy": 0, "peer_wait": 0, "allocator": 0, "launch": 0, "other": 0},
       "hidden_exchange_ms": 1, "work": {"samples": 4, "tokens": 50, "longest": 20}, "machine": {"host": "desk", "host_ghz": 3},
       "layers": [{"name": "lstm.l0", "forward_ms": 2, "backward_ms": 3}]})");
   summary["ranks"] = ranks;
@@ -51,11 +56,17 @@ class Report : public ::testing::Test {
  protected:
   // Without the styles and the script, which have words of their own.
   static std::string body_of(const ReportPage& page) {
-    const std::string html = render_report(page);
+    const std::string html = render_report(page, kFlagSpelling);
     const std::size_t begin = html.find("<main>");
     return html.substr(begin, html.find("</main>") - begin);
   }
-  std::string body_of_run(const Json& summary) const { return body_of({.runs = {{"run", summary, folder_.path()}}}); }
+  static RunRecord record_in(const std::filesystem::path& path) {
+    RunRecord run = read_summary(path, kFlagSpelling);
+    read_history(run);
+    return run;
+  }
+  RunRecord record_of(const Json& summary) const { return record_in(folder_.write("summary.json", summary.dump())); }
+  std::string body_of_run(const Json& summary) const { return body_of({.runs = {record_of(summary)}}); }
 
   testing::TemporaryFolder folder_;
 };
@@ -79,7 +90,7 @@ TEST_F(Report, GivesTheVerdictAndThenTheFindings) {
                            "exchange: +4.00 ms",
                            "measured step: 10.0 ms",
                            "lstm.l0",
-                           "2 MiB",
+                           "2.10 MB",
                            "Work by rank",
                            "starting MPI",
                            "Device memory",
@@ -102,35 +113,56 @@ TEST_F(Report, LabelsWhatIsModelled) {
 }
 
 TEST_F(Report, DrawsAGainInAWaterfallBackwards) {
-  const Json comparison = Json::parse(R"({"verdict": "Not twice.", "ideal_ms": 5, "measured_ms": 8, "equal_work": false,
-      "losses": [{"cause": "exchange", "ms": 5}, {"cause": "launch", "ms": -2}]})");
+  const Comparison comparison{.verdict = "Not twice.",
+                              .other = {.step_ms = 8},
+                              .equal_work = false,
+                              .ideal_ms = 5,
+                              .losses = {{"exchange", 5, "", Part::exchange}, {"launch", -2, "", Part::launch}}};
   EXPECT_THAT(body_of({.comparisons = std::vector(1, comparison)}),
               AllOf(HasSubstr("<h1>Not twice."), HasSubstr(R"(class="exchange" x="50.00%" width="50.00%")"),
                     HasSubstr(R"(class="launch gain" x="80.00%" width="20.00%")"), HasSubstr("unequal work")));
 }
 
 TEST_F(Report, ReadsAFormatOneRun) {
-  const std::filesystem::path old = testing::fixture("format-1");
-  EXPECT_THAT(body_of({.runs = {{"old", Json::parse(read_file(old / "summary.json")), old}}}),
+  EXPECT_THAT(body_of({.runs = {record_in(testing::fixture("format-1"))}}),
               AllOf(HasSubstr("A step takes 0.257 ms, and 96% of it is compute."), HasSubstr("without a diagnosis"),
                     HasSubstr("Training loss")));
 }
 
-TEST_F(Report, SurvivesAnyValueInAnyField) {
+TEST_F(Report, ColoursAFindingByItsCauseAndNotByItsWords) {
+  Json summary = summary_of(1);
+  EXPECT_THAT(body_of_run(summary), HasSubstr("card finding exchange"));
+  summary["findings"][0]["cause"] = "blinking-input";
+  EXPECT_THAT(body_of_run(summary), HasSubstr("card finding loss"));
+}
+
+TEST_F(Report, SpellsTheSettingsInItsAdvice) {
+  RunRecord run = record_of(summary_of(1));
+  run.diagnosis.findings[0].advice = fmt::format("Raise {}.", setting::kAccumulate);
+  EXPECT_THAT(body_of({.runs = {run}}), HasSubstr("Raise --accumulate."));
+}
+
+TEST_F(Report, DrawsAnyValueThatTheReaderAccepts) {
   const Json flat = summary_of(1).flatten();
-  const auto no_bad_number = Not(::testing::AnyOf(HasSubstr("nan"), HasSubstr("inf")));
+  const RunRecord usual = record_of(summary_of(2));
+  const auto is_sound = Not(::testing::AnyOf(HasSubstr("nan"), HasSubstr("inf"), HasSubstr("<i>")));
   for (const Json& odd :
-       {Json(), Json(0), Json(-1), Json(1e308), Json(1e-310), Json(std::nan("")), Json("<i>"), Json::array()}) {
+       {Json(), Json(0), Json(-1), Json(1e18), Json(1e308), Json(1e-310), Json("<i>"), Json::array()}) {
     for (const auto& field : flat.items()) {
       Json summary = summary_of(1);
       summary[Json::json_pointer(field.key())] = odd;
-      EXPECT_THAT(body_of_run(summary), AllOf(no_bad_number, Not(HasSubstr("<i>")))) << field.key() << " = " << odd;
+      try {
+        const RunRecord run = record_of(summary);
+        EXPECT_THAT(body_of({.runs = {run}}), is_sound) << field.key() << " = " << odd;
+        EXPECT_THAT(body_of({.runs = {run, usual}, .comparisons = {compare_runs(usual, run)}}), is_sound)
+            << field.key() << " = " << odd;
+      } catch (const InputError& error) {
+        const std::string name = field.key().substr(1, field.key().find('/', 1) - 1);
+        EXPECT_THAT(error.what(), ::testing::AnyOf(HasSubstr(name), HasSubstr("timed no step")));
+      }
     }
-    EXPECT_THAT(body_of({.runs = {{"a", odd}, {"b", summary_of(2)}}, .comparisons = std::vector(1, odd)}),
-                no_bad_number);
   }
-  EXPECT_THAT(body_of_run(Json::parse(R"({"steps": 0, "account": [{"step_ms": 0}]})")),
-              HasSubstr("No step was timed."));
+  EXPECT_THAT(body_of({.runs = {{.profile = {.ranks = {{}}}}}}), HasSubstr("No step was timed."));
 }
 
 TEST_F(Report, LosesOnlyTheSectionOfADamagedFile) {
@@ -139,7 +171,8 @@ TEST_F(Report, LosesOnlyTheSectionOfADamagedFile) {
       "metrics.jsonl",
       "{\"step\": 1, \"loss\": 2, \"ms\": 1}\n\xff\xfe\n{\"step\": 2, \"loss\": nan, \"ms\": 1}\n{\"step\": 3, \"lo");
   EXPECT_THAT(body_of_run(summary_of(2)),
-              AllOf(HasSubstr("trace.json is damaged"), HasSubstr("2 lines could not be read"),
+              AllOf(HasSubstr("trace.json is damaged"),
+                    HasSubstr("2 lines could not be read (line 2 is not a whole JSON object)"),
                     HasSubstr("not finite from here"), HasSubstr("By layer")));
 }
 
@@ -148,16 +181,16 @@ TEST_F(Report, ThinsMetricsAndKeepsTheirSpikes) {
   for (int step = 1; step <= 20000; ++step)
     lines += fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": 1}}\n", step, step == 12345 ? 65 : 1);
   folder_.write("metrics.jsonl", lines);
-  const Metrics metrics = read_metrics({.folder = folder_.path()});
-  ASSERT_EQ(metrics.steps_per_point, 64);
-  ASSERT_EQ(metrics.loss.points.size(), 313U);
-  EXPECT_EQ(metrics.loss.points[192], std::pair(192 * 64 + 32.5, 2.0));
-  EXPECT_EQ(metrics.loss.band[192][2], 65);
+  const RunRecord run = record_of(summary_of(1));
+  ASSERT_EQ(run.curves.loss.steps_per_bin(), 64);
+  ASSERT_EQ(run.curves.loss.bins().size(), 313U);
+  EXPECT_THAT(run.curves.loss.bins()[192], ::testing::FieldsAre(64, 64, 64 * (192 * 64 + 32.5), 128, 1, 65));
+  EXPECT_THAT(body_of({.runs = {run}}), HasSubstr("the mean of up to 64 steps"));
 }
 
 TEST_F(Report, OpensTheTimelineOnTypicalSteps) {
   folder_.write("trace.json", trace_of(2));
-  const Trace trace = read_trace({.folder = folder_.path()}, 4000);
+  const TimelineView trace = choose_stretches(record_of(summary_of(2)), 4000);
   ASSERT_EQ(trace.stretches.size(), 2U);
   const Stretch& last = trace.stretches.back();
   EXPECT_EQ(last.steps.front().number, 81);

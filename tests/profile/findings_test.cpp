@@ -1,12 +1,14 @@
 // The rules of the diagnosis, on profiles whose every millisecond is known.
 #include "engine/diagnosis/findings.hpp"
-#include "kernels/runtime/errors.hpp"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
+#include "apps/cli/advice_flags.hpp"
+#include "engine/diagnosis/break_even.hpp"
 #include "engine/forecast/projection.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -15,6 +17,10 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+
+std::vector<std::string> flags_of(const std::vector<SettingChange>& changes) {
+  return kFlagSpelling.arguments(changes);
+}
 
 // Four layers of 4 MB, each with 1 ms of forward and 2 of backward.
 std::vector<LayerProfile> four_layers() {
@@ -103,7 +109,7 @@ TEST_F(Findings, AStalledLoaderIsBlamedAndNotTheLink) {
   rank(1).account[Part::input] = 7;
   rank(1).loader = {.prefetched = false, .fill_ms = 7};
   const Finding finding = only("input-bound", 1, 7);
-  EXPECT_THAT(finding.flags, ElementsAre("--prefetch"));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--prefetch"));
   EXPECT_EQ(finding.predicted_step_ms, 13);
 }
 
@@ -119,7 +125,7 @@ TEST_F(Findings, ACopyThatBlocksTheHostWantsPinnedMemory) {
     each.loader = {.copy_call_ms = 18, .copied_bytes = 1e8, .padding_bytes = 8.7e7};
   }
   const Finding finding = only("copy-bound", std::nullopt, 5);
-  EXPECT_THAT(finding.flags, ElementsAre("--pad-to", "0", "--pinned-copies"));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--pad-to", "0", "--pinned-copies"));
   EXPECT_THAT(finding.advice, HasSubstr("87%"));
 }
 
@@ -134,7 +140,7 @@ TEST_F(Findings, ALateRankIsAStragglerOnlyIfItsWorkIsEqual) {
   run_.fair_tokens = 1250;
   const Finding finding = only("length-imbalance", 1, 3);
   EXPECT_THAT(finding.evidence, HasSubstr("rank 0 has 1000 tokens (longest 50), rank 1 has 1500 tokens (longest 75)"));
-  EXPECT_THAT(finding.flags, ElementsAre("--balanced"));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--balanced"));
 }
 
 TEST_F(Findings, ACoreThatIsALittleSlowerForSecondsIsANoteButTimeOffItCounts) {
@@ -152,13 +158,13 @@ TEST_F(Findings, ACoreThatIsALittleSlowerForSecondsIsANoteButTimeOffItCounts) {
 TEST_F(Findings, DuplicatedWorkCostsWhatASmallerShareWouldSave) {
   run_.repeated_share = 0.5;
   for (RankProfile& each : run_.ranks) each.replay = {.own_ms = 12, .fair_ms = 7, .larger_ms = 12, .larger_by = 2};
-  EXPECT_THAT(only("duplicated-work", std::nullopt, 5).flags, ElementsAre("--shard"));
+  EXPECT_THAT(flags_of(only("duplicated-work", std::nullopt, 5).changes), ElementsAre("--shard"));
 }
 
 TEST_F(Findings, ComputeThatDoesNotFallWithTheShareIsASmallBatch) {
   for (RankProfile& each : run_.ranks) each.replay.larger_ms = 13;
   const Finding finding = only("small-batch", std::nullopt, 5.5);
-  EXPECT_THAT(finding.flags, ElementsAre("--batch", "128"));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--batch", "128"));
   EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 14, 0.01);
 }
 
@@ -167,17 +173,17 @@ TEST_F(Findings, ALinkTooSlowToPaySaysAtWhichBatchItWould) {
   const Finding finding = only("slow-link", std::nullopt, 34);
   // Two ranks win once 12 s + 40 - 6 s < 24 s, so from s = 2.2 times the batch.
   EXPECT_THAT(finding.evidence, ::testing::ContainsRegex("one rank alone would be faster.* a batch of about 150"));
-  EXPECT_THAT(finding.flags, ElementsAre("--grad-precision", "bf16"));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--grad-precision", "bf16"));
   EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 14, 0.1);
 }
 
 TEST_F(Findings, TransferThatCouldHaveBeenHiddenIsPoorOverlap) {
   set_link(1.5, 6);
   for (RankProfile& each : run_.ranks) each.buckets_held_back = true;
-  EXPECT_THAT(only("poor-overlap", std::nullopt, 4.5).flags, Contains("--overlap"));
+  EXPECT_THAT(flags_of(only("poor-overlap", std::nullopt, 4.5).changes), Contains("--overlap"));
 
   run_.buckets = {{16e6, 6}};
-  EXPECT_THAT(only("poor-overlap", std::nullopt, 4.5).flags, ElementsAre("--bucket-mib", ::testing::_))
+  EXPECT_THAT(flags_of(only("poor-overlap", std::nullopt, 4.5).changes), ElementsAre("--bucket-mib", ::testing::_))
       << "one bucket has no sooner time to leave";
 }
 
@@ -188,12 +194,12 @@ TEST_F(Findings, NoMoreCanBeHiddenThanBackwardIsLong) {
   only("slow-link", std::nullopt, 100);
 }
 
-TEST_F(Findings, ManySmallBucketsOnALaggardLinkAreMendedByFewer) {
+TEST_F(Findings, ManySmallBucketsOnAHighLatencyLinkAreFixedByFewer) {
   run_.buckets = {{16e6, 110, 100}};
   run_.small_exchange_ms = 1;
   for (RankProfile& each : run_.ranks) each.account[Part::exchange] = 104;
   const Finding finding = only("slow-link", std::nullopt, 104);
-  EXPECT_THAT(finding.flags, ElementsAre("--bucket-mib", ::testing::_));
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--bucket-mib", ::testing::_));
   EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 10, 2);
 }
 
@@ -210,7 +216,7 @@ TEST_F(Findings, ADelayIsNotSplitWithARankThatMerelyHasMoreWork) {
 TEST_F(Findings, RanksOnOneGpuAreNotBlamedForTheLinkToo) {
   set_link(10, 34);
   rank(1).machine.gpu_identity = rank(0).machine.gpu_identity;
-  EXPECT_THAT(only("shared-device", std::nullopt, 34).launcher_flags, ElementsAre("-np", "1"));
+  EXPECT_THAT(flags_of(only("shared-device", std::nullopt, 34).launcher_changes), ElementsAre("-np", "1"));
 }
 
 TEST_F(Findings, ABindingThatCostsNothingIsANote) {
@@ -219,7 +225,7 @@ TEST_F(Findings, ABindingThatCostsNothingIsANote) {
     each.machine.sharers = {0};
   }
   EXPECT_THAT(judge().findings, IsEmpty());
-  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("--bind-to none")));
+  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr(fmt::format("{} none", setting::kBindTo))));
 }
 
 TEST_F(Findings, StartUpMustBeOverHalfTheRunAndOverFiveSeconds) {
@@ -264,9 +270,16 @@ TEST(Projection, BackwardHidesAllButTheLastBucketUntilTheLinkFallsBehind) {
   const RehearsedShare share{32, {.step_ms = 13}, four_layers()};
   EXPECT_NEAR(project(share, {.link = parse_link("4GB/s")}).step_ms, 14, 1e-4);
   EXPECT_NEAR(project(share, {.link = parse_link("1GB/s")}).step_ms, 13 + 16 - 6, 1e-4);
-  const Projection laggard = project(share, {.link = parse_link("100GB/s,5ms")});
-  EXPECT_GE(laggard.best_bucket_mib, 16) << "one bucket pays the latency once";
-  EXPECT_LT(laggard.best_step_ms, laggard.step_ms / 1.5);
+  const Projection high_latency = project(share, {.link = parse_link("100GB/s,5ms")});
+  EXPECT_GE(high_latency.best_bucket_mib, 16) << "one bucket pays the latency once";
+  EXPECT_LT(high_latency.best_step_ms, high_latency.step_ms / 1.5);
+}
+
+TEST(BreakEven, IsWhereTheLastLossEnds) {
+  const std::vector sizes{1, 2, 4, 8};
+  EXPECT_EQ(break_even(sizes, [](int size) { return size != 2; }), 4);
+  EXPECT_EQ(break_even(sizes, [](int /*size*/) { return true; }), 1);
+  EXPECT_EQ(break_even(sizes, [](int size) { return size < 8; }), std::nullopt);
 }
 
 TEST(Projection, TwoRanksBreakEvenWhereHalfTheComputeOutweighsTheExposedExchange) {

@@ -2,7 +2,10 @@
 // scripts/check_diagnosis.py measures how close the figures are.
 #include <gmock/gmock.h>
 
+#include <chrono>
+#include <filesystem>
 #include <set>
+#include <sstream>
 
 #include "engine/io/files.hpp"
 #include "tests/support/program.hpp"
@@ -39,7 +42,6 @@ TEST_F(Diagnosing, ALateRankIsBlamedAndTheOthersWaitIsNotTheLinks) {
   EXPECT_EQ(summary["findings"][0]["rank"], 1);
   const json& waiting = summary["account"][0];
   EXPECT_GT(waiting["parts"]["peer_wait"], waiting["parts"]["exchange"]);
-  EXPECT_NEAR(sum_of(waiting["parts"]), summary["step_ms"]["mean"], 1e-6);
 
   std::set<std::pair<int, std::string>> spans;
   const json trace = read_json("late/trace.json");
@@ -47,6 +49,25 @@ TEST_F(Diagnosing, ALateRankIsBlamedAndTheOthersWaitIsNotTheLinks) {
   EXPECT_THAT(spans, ::testing::IsSupersetOf(std::vector<std::pair<int, std::string>>{
                          {0, "wait for a peer"}, {1, "backward lstm.l1"}, {1, "bucket 0"}}));
   EXPECT_THAT(run("lockstep explain late").out, HasSubstr("Rank 1 is slower on equal work"));
+}
+
+// The account's parts are derived from its own step time, so they are compared with the file system's clock instead:
+// from a file that the test writes before the run, to the model that the run saves after its last step. A busy machine
+// lengthens both sides alike.
+TEST_F(Diagnosing, TheAccountAddsUpToTheTimeThatReallyPassed) {
+  const auto began = std::filesystem::last_write_time(folder_.write("began", ""));
+  const json summary = train("--steps 40 --slow-rank 60 --slow-loader 40 --no-prefetch --checkpoint-every 0 --out run");
+  const auto ended = std::filesystem::last_write_time(folder_.path() / "run/model.safetensors");
+  double timed_ms = std::chrono::duration<double, std::milli>(ended - began).count();
+
+  timed_ms -= sum_of(summary["startup"]["parts"]) - summary["startup"]["parts"]["warmup"].get<double>();
+  std::istringstream lines(read_file(folder_.path() / "run/metrics.jsonl"));
+  for (std::string line; std::getline(lines, line);) {
+    if (const json step = json::parse(line); step["step"] <= summary["warmup_steps"])
+      timed_ms -= step["ms"].get<double>();
+  }
+  const double accounted_ms = sum_of(summary["account"][0]["parts"]) * summary["timed_steps"].get<double>();
+  EXPECT_NEAR(accounted_ms, timed_ms, 0.1 * timed_ms);
 }
 
 TEST_F(Diagnosing, OneRanksLoaderIsBlamedAndVerifyRunsTheAdvice) {

@@ -1,0 +1,96 @@
+// Tables of the time by layer and by bucket, of the work by rank, and of the start-up.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "engine/io/units.hpp"
+#include "engine/report/sections/sections.hpp"
+
+namespace lockstep::report {
+namespace {
+
+Table layer_table(const RunRecord& run) {
+  const auto ranks = static_cast<double>(run.profile.ranks.size());
+  std::vector<LayerProfile> layers;
+  std::map<std::string, std::size_t> places;
+  double longest = 0;
+  for (const RankProfile& rank : timed_ranks(run)) {
+    for (const LayerProfile& own : rank.layers) {
+      const auto [place, is_new] = places.emplace(own.name, layers.size());
+      if (is_new) layers.push_back({own.name});
+      LayerProfile& layer = layers[place->second];
+      layer.forward_ms += own.forward_ms / ranks;
+      layer.backward_ms += own.backward_ms / ranks;
+      longest = std::max({longest, layer.forward_ms, layer.backward_ms});
+    }
+  }
+  Table table{.title = "By layer",
+              .caption = ranks > 1 ? "Mean ms a step, over the ranks." : "Mean ms a step.",
+              .headings = {"layer", "forward", "backward"}};
+  for (const LayerProfile& layer : layers) {
+    table.rows.push_back(
+        {{layer.name, format_column(layer.forward_ms, longest), format_column(layer.backward_ms, longest)},
+         {{layer.forward_ms, "forward"}, {layer.backward_ms, "backward"}}});
+  }
+  return table;
+}
+
+Table bucket_table(const RunRecord& run) {
+  if (run.profile.transfer_ms() <= 0) return {};
+  double hidden_ms = 0;
+  for (const RankProfile& rank : run.profile.ranks)
+    hidden_ms += rank.hidden_exchange_ms / static_cast<double>(run.profile.ranks.size());
+  Table table{.title = run.rehearsed() ? "By bucket (modelled)" : "By bucket",
+              .caption = fmt::format("Transfer a step, hidden or not, in the order that backward fills them. Backward "
+                                     "hid {}, and {} was exposed.",
+                                     format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
+              .headings = {"bucket", "size", "ms", "GB/s"}};
+  const double longest = std::ranges::max(run.profile.buckets, {}, &BucketProfile::transfer_ms).transfer_ms;
+  for (const auto& [bytes, ms, count] : run.profile.buckets) {
+    table.rows.push_back({{std::to_string(table.rows.size()), format_bytes(bytes), format_column(ms, longest),
+                           format_number(bytes / ms / 1e6)},
+                          {{ms, "exchange"}}});
+  }
+  return table;
+}
+
+Table work_table(const RunRecord& run) {
+  Table table{.title = "Work by rank",
+              .caption = "The figures are means a step. The bar shows tokens, and longest is the longest sequence.",
+              .headings = {"rank", "samples", "longest", "tokens"}};
+  if (std::ranges::none_of(run.profile.ranks, [](const RankProfile& rank) { return rank.work.samples > 0; })) return {};
+  const std::set<int> culprits = culprits_of(run);
+  for (const RankProfile& rank : timed_ranks(run)) {
+    const auto number = static_cast<int>(table.rows.size());
+    table.rows.push_back({{run.rehearsed() ? "played" : std::to_string(number), format_quantity(rank.work.samples),
+                           format_quantity(rank.work.longest), format_quantity(rank.work.tokens)},
+                          {{rank.work.tokens}},
+                          culprits.contains(number)});
+  }
+  return table;
+}
+
+Table startup_table(const RunProfile& profile) {
+  const std::map<std::string, std::string> labels{{"mpi", "starting MPI"},           {"data", "reading data"},
+                                                  {"context", "opening the device"}, {"connect", "connecting ranks"},
+                                                  {"model", "building the model"},   {"warmup", "warm-up steps"}};
+  const double total_ms = profile.total_startup_ms();
+  Table table{.title = "Start-up",
+              .caption = format_duration(total_ms) + " in all, before the first timed step.",
+              .headings = {"part", "ms"}};
+  for (const auto& [name, ms] : profile.startup_ms)
+    table.rows.push_back({{labels.contains(name) ? labels.at(name) : name, format_column(ms, total_ms)}, {{ms}}});
+  return table;
+}
+
+}  // namespace
+
+std::string detail_html(const RunRecord& run) {
+  return element("div",
+                 table_html(layer_table(run)) + table_html(bucket_table(run)) + table_html(work_table(run)) +
+                     table_html(startup_table(run.profile)),
+                 "cards");
+}
+
+}  // namespace lockstep::report

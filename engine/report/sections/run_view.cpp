@@ -1,0 +1,28 @@
+#include "engine/report/sections/run_view.hpp"
+
+#include <algorithm>
+
+namespace lockstep::report {
+
+double useful_ms(const RunRecord& run) {
+  const Finding* duplicated = run.finding(cause::kDuplicatedWork);
+  return std::max(0.0, run.mean_account().compute_ms() - (duplicated != nullptr ? duplicated->ms_per_step : 0));
+}
+
+std::set<int> culprits_of(const RunRecord& run) {
+  std::set<int> ranks;
+  for (const Finding& finding : run.diagnosis.findings) {
+    if (finding.rank) ranks.insert(*finding.rank);
+  }
+  return ranks;
+}
+
+std::set<int> ranks_to_show(const RunRecord& run, int ranks, int most) {
+  std::set<int> shown = culprits_of(run);
+  std::erase_if(shown, [&](int rank) { return rank >= ranks; });
+  const int count = std::min(ranks, most);
+  for (long i = 0; i < count; ++i) shown.insert(static_cast<int>(i * ranks / count));
+  return shown;
+}
+
+}  // namespace lockstep::report

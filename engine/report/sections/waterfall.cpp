@@ -1,0 +1,126 @@
+// From the ideal step to the measured one, a loss at a time.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include "engine/report/sections/sections.hpp"
+
+namespace lockstep::report {
+namespace {
+
+constexpr double kBarHeight = 22;
+constexpr double kPitch = 30;
+constexpr double kLeastShare = 0.01;  // of the step, for a part to have a row of its own
+constexpr std::size_t kLongestLabel = 18;
+
+struct Stage {
+  std::string label;
+  double ms = 0;
+  std::string explanation;
+  std::string colour;
+  bool modelled = false;
+  bool total = false;  // starts at zero, whereas a loss starts where the stage before it ends
+};
+
+std::string amount_of(const Stage& stage) {
+  return fmt::format("{}{}", !stage.total && stage.ms > 0 ? "+" : "", format_duration(stage.ms));
+}
+
+Figure draw_stages(const std::vector<Stage>& stages) {
+  Figure figure{.x_label = "ms a step", .right = 72, .height = 4};
+  std::vector<double> ends;
+  for (const Stage& stage : stages) {
+    ends.push_back(stage.total ? stage.ms : ends.back() + stage.ms);
+    figure.left =
+        std::max(figure.left, 12 + 7 * static_cast<int>(std::min(count_characters(stage.label), kLongestLabel)));
+  }
+  const Axis axis = linear_axis(std::min(0.0, std::ranges::min(ends)), std::max(0.0, std::ranges::max(ends)));
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    const Stage& stage = stages[i];
+    const double from = axis.percent(ends[i] - stage.ms);
+    const double to = axis.percent(ends[i]);
+    const Box box{std::min(from, to), std::max(std::abs(to - from), 0.25), figure.height, kBarHeight};
+    const double middle = box.y + kBarHeight / 2;
+    if (i + 1 < stages.size()) figure.vertical_line(to, box.y, box.y + kPitch + kBarHeight, "edge");
+    figure.rect(box, stage.colour + (stage.ms < 0 ? " gain" : ""),
+                joined({stage.label + ": " + amount_of(stage), stage.explanation}, "\n"));
+    if (stage.modelled) figure.hatch(box);
+    figure.text(0, middle, shorten(stage.label, kLongestLabel), stage.total ? "end strong" : "end", -8);
+    figure.text(box.x + box.width, middle, amount_of(stage), stage.total ? "strong" : "", 6);
+    figure.height += kPitch;
+  }
+  figure.add_x_axis(axis, 0);
+  if (std::ranges::any_of(stages, &Stage::modelled)) figure.legend.push_back(colour_key("modelled", "measured", true));
+  if (std::ranges::min(stages, {}, &Stage::ms).ms < 0)
+    figure.legend.push_back(colour_key("time won back", "loss gain"));
+  return figure;
+}
+
+std::string explanations(const std::vector<Stage>& stages) {
+  std::string html;
+  for (const Stage& stage : stages) {
+    if (stage.explanation.empty()) continue;
+    html += fmt::format(R"(<li><span class="dot {}"></span><b>{}</b> <span class="amount">{}</span> {}</li>)",
+                        stage.colour, escape(stage.label), amount_of(stage), escape(stage.explanation));
+  }
+  return element("ul", html, "explanations");
+}
+
+std::string waterfall_html(const std::vector<Stage>& stages) {
+  return element("div", figure_html(draw_stages(stages)) + explanations(stages), "waterfall");
+}
+
+std::string describe_side(const ComparedRun& run) {
+  return fmt::format("{} ({}, {})", run.name, count_of(run.ranks, "rank"), format_duration(run.step_ms));
+}
+
+}  // namespace
+
+std::string comparison_waterfall(const Comparison& comparison, const std::string& headline) {
+  const bool modelled = comparison.modelled;
+  std::vector<Stage> stages{{.label = "ideal", .ms = comparison.ideal_ms, .colour = "backward", .total = true}};
+  for (const LostTime& loss : comparison.losses)
+    stages.push_back(
+        {loss.cause, loss.ms, loss.explanation, colour_of(loss.part), modelled && loss.part == Part::exchange});
+  stages.push_back({modelled ? "rehearsed" : "measured", comparison.other.step_ms, "", "measured", modelled, true});
+
+  std::string chips = modelled ? element("span", "modelled, not measured", "chip modelled") : "";
+  chips += element("span",
+                   fmt::format("speed-up {}× of an ideal {}×", format_number(comparison.speedup),
+                               format_quantity(comparison.ideal_speedup)),
+                   "chip");
+  if (!comparison.equal_work) chips += element("span", "the runs did unequal work", "chip warning");
+  const std::string title = describe_side(comparison.other) + " against " + describe_side(comparison.baseline);
+  return element("div",
+                 element("h3", escape(title)) +
+                     element("p", comparison.verdict == headline ? "" : escape(comparison.verdict)) +
+                     element("p", chips, "chips") + (known(comparison.ideal_ms) ? waterfall_html(stages) : "") +
+                     list_html(comparison.notes),
+                 "card comparison");
+}
+
+std::string run_waterfall(const RunRecord& run) {
+  if (!run.timed()) return "";
+  const Account account = run.mean_account();
+  const double step_ms = account.step_ms;
+  std::vector<Stage> stages{
+      {"useful compute", useful_ms(run), "Forward, backward and the optimizer.", "backward", false, true}};
+  const double repeated_ms = account.compute_ms() - useful_ms(run);
+  double rest_ms = step_ms - account.compute_ms();
+  for (const auto& [part, label, meaning] : std::span(kParts).subspan(kComputeParts.size())) {
+    if (part == Part::other || account[part] < kLeastShare * step_ms) continue;
+    rest_ms -= account[part];
+    stages.push_back({label, account[part], meaning, colour_of(part), run.rehearsed() && part == Part::exchange});
+  }
+  if (repeated_ms > kLeastShare * step_ms)
+    stages.push_back({"duplicated work", repeated_ms, "Compute on samples that another rank also had.", "loss"});
+  std::stable_sort(stages.begin() + 1, stages.end(), [](const Stage& a, const Stage& b) { return a.ms > b.ms; });
+  if (std::abs(rest_ms) > 0.0005 * step_ms)
+    stages.push_back({"the rest", rest_ms, "Gaps between the parts, and parts under 1% of the step.", "other"});
+  stages.push_back(
+      {run.rehearsed() ? "rehearsed step" : "measured step", step_ms, "", "measured", run.rehearsed(), true});
+  const std::string whose = run.profile.ranks.size() > 1 ? ", on the average rank" : "";
+  return element("div", element("h3", "From useful compute to the step" + whose) + waterfall_html(stages), "card");
+}
+
+}  // namespace lockstep::report
