@@ -9,7 +9,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
 # These are needed only to build a program against the library.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, g++, libfmt-dev, libopenmpi-dev, libuchardet-dev, libutf8proc-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, g++, libfmt-dev, libopenmpi-dev, libutf8proc-dev")
 
 if(LOCKSTEP_HAS_CUDA)
   set(CPACK_DEBIAN_PACKAGE_NAME lockstep-cuda${CUDAToolkit_VERSION_MAJOR})
