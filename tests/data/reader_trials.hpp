@@ -1,4 +1,4 @@
-// What must hold for any bytes that a reader is given: it refuses them with an InputError that names the file, or it
+// What must hold for any bytes that a reader is given: it rejects them with an InputError that names the file, or it
 // gives something that training can use. The seeded tests and the fuzzers both call these.
 #pragma once
 
