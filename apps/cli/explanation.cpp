@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "apps/cli/advice_flags.hpp"
 #include "apps/cli/progress.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
+#include "engine/report/drawing/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -63,12 +63,6 @@ std::string startup_line(const RunProfile& profile) {
                      fmt::join(items, ", "));
 }
 
-// A line is not broken between a number and its unit.
-bool is_unit(const std::string& word) {
-  const std::string bare = word.substr(0, word.find_first_of(".,;:)"));
-  return bare == "us" || bare == "ms" || bare == "s" || bare == "kB" || bare == "MB" || bare == "GB" || bare == "GHz";
-}
-
 std::string finding_text(const Finding& finding, std::size_t number, double step_ms) {
   const std::string share = finding.cause == cause::kStartupDominated
                                 ? ""
@@ -120,20 +114,10 @@ std::string explanation(const RunRecord& run, const ExplanationOptions& options)
 
 std::string labelled(const std::string& label, const std::string& text) {
   constexpr std::size_t kWidth = 109;  // of the account's table
-  std::string lines = label;
-  std::size_t column = label.size();
-  std::istringstream words(text);
-  for (std::string word; words >> word; column += word.size()) {
-    if (column > label.size() && column + 1 + word.size() > kWidth && !is_unit(word)) {
-      lines += "\n" + std::string(label.size(), ' ');
-      column = label.size();
-    } else if (column > label.size()) {
-      lines += ' ';
-      ++column;
-    }
-    lines += word;
-  }
-  return lines + "\n";
+  return label +
+         report::joined(report::wrap_lines(text, kWidth - std::min(label.size(), kWidth)),
+                        "\n" + std::string(label.size(), ' ')) +
+         "\n";
 }
 
 std::string labelled(const std::string& label, std::span<const std::string> paragraphs) {

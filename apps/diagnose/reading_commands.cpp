@@ -101,7 +101,8 @@ void run_explain(const World& world, const Arguments& arguments) {
               "RUN is a run's folder, or its summary.json.\n  lockstep explain runs/20260101-120000 --verify");
   flags.pass_on(paths);
   flags.toggle(
-      "--verify", [&] { verify = true; }, "Run each finding's advice, and set predicted beside measured");
+      "--verify", [&] { verify = true; },
+      "Run each finding's advice, and compare the predicted step with the measured one");
   flags.integer("--steps", options.steps, 2, 1'000'000'000, "Steps of each such run (as many as take 5 seconds)");
   flags.path("--program", options.program, "FILE", "The trainer to run, if it is not one of Lockstep's");
   flags.path("--out", options.out, "DIR", "Where those runs go (a new folder under runs/)");
@@ -154,7 +155,7 @@ void run_report(const World& world, const Arguments& arguments) {
   bool json = false;
   std::optional<fs::path> out;
   Flags flags("lockstep report RUN...", "Draws one run, or compares several, on a page that needs no network.",
-              "Several runs are each set against the one with the fewest ranks.");
+              "Several runs are each compared with the one with the fewest ranks.");
   flags.pass_on(paths);
   flags.path("--out", out, "FILE", "The page (report.html in the run's folder; for several runs, here)");
   flags.toggle(

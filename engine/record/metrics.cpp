@@ -31,7 +31,7 @@ const char* read_step(std::string_view line, StepReport& step) {
   if (!line.starts_with('{') || line.rfind('}') == std::string_view::npos) return "is not a whole JSON object";
   if (!read_member(line, R"("step")", step.step)) return "has no whole number for step";
   if (!read_member(line, R"("ms")", step.ms)) return "has no number for ms";
-  if (!read_member(line, R"("loss")", step.loss)) step.loss = std::nan("");
+  if (!read_member(line, R"("loss")", step.loss)) return "has no number for loss";
   read_member(line, R"("tokens")", step.tokens);
   return nullptr;
 }

@@ -208,6 +208,8 @@ TEST_F(Report, StaysSmallAndShowsTheCulpritAmongManyRanks) {
 TEST(ReportText, KeepsTextAsText) {
   EXPECT_EQ(escape("<a href=\"x\">&'é"), "&lt;a href=&quot;x&quot;&gt;&amp;&#39;é");
   EXPECT_EQ(escape("a\x01\xff\xc0\xbc\xe2\x82"), "a\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd");
+  EXPECT_EQ(escape("\xe2\x80\xae\xed\xa0\x80\n"), std::string("\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\n"));
+  EXPECT_THAT(wrap_lines("it took 12 ms, not 3", 10), ::testing::ElementsAre("it took 12 ms,", "not 3"));
   EXPECT_EQ(shorten("éééé", 3), "éé…");
   EXPECT_EQ(format_number(9.996), "10.0");
   EXPECT_EQ(format_number(-1234567), "−1,234,567");

@@ -7,6 +7,7 @@
 
 #include "apps/cases/catalog/catalog.hpp"
 #include "apps/cases/story/phrases.hpp"
+#include "engine/diagnosis/break_even.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -76,15 +77,12 @@ Evidence gather_evidence(Lab& lab) {
 
 // The first batch from which the challenger wins wherever both were timed.
 std::optional<int> first_win(const Evidence& seen, const Contender& challenger, std::size_t width) {
-  std::optional<int> first;
-  for (std::size_t batch = seen.batches.size(); batch-- > 0;) {
-    const double own_ms = challenger.ms[width][batch];
-    const double other_ms = seen.baseline.ms[width][batch];
-    if (std::isnan(own_ms + other_ms)) continue;
-    if (!faster(own_ms, other_ms)) break;
-    first = seen.batches[batch];
-  }
-  return first;
+  const std::vector<double>& own_ms = challenger.ms[width];
+  const std::vector<double>& other_ms = seen.baseline.ms[width];
+  std::vector<std::size_t> timed;
+  for (std::size_t i = 0; i < own_ms.size() && !std::isnan(own_ms[i] + other_ms[i]); ++i) timed.push_back(i);
+  const auto first = break_even(timed, [&](std::size_t i) { return faster(own_ms[i], other_ms[i]); });
+  return first ? std::optional(seen.batches[*first]) : std::nullopt;
 }
 
 std::vector<Contender> contenders(const Evidence& seen) {

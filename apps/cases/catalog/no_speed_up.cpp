@@ -144,8 +144,7 @@ Story no_speed_up(Lab& lab) {
                   seen.slot_is_the_cause() ? "part of" : "not", change(seen.before.step_ms(), seen.after.step_ms()));
   if (seen.sharing) story.conclusions.push_back(shared_gpu_conclusion(*seen.sharing));
   if (!seen.before.rehearsed()) {
-    story.caveats.emplace_back(
-        "Modelled: the runs that name a link. They are rehearsals, with a formula for the slot.");
+    story.caveats.emplace_back("Modelled: the runs that name a link are rehearsals, with a formula for the slot.");
   }
   if (!conditions.on_gpu()) {
     story.caveats.emplace_back(

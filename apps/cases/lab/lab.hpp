@@ -1,4 +1,4 @@
-// Where a case gets its figures. It measures nothing itself, so a test can give it any machine.
+// A case gets its figures from a Lab and measures nothing itself, so a test can give it any machine.
 #pragma once
 
 #include <optional>

@@ -61,6 +61,8 @@ Run MachineLab::run(const Trial& trial) {
   Run run{diagnose::run_trainer(launch, folder_ / folder_name(runs_.size() + 1, trial.name)),
           diagnose::command_line(launch)};
   run.name = trial.name;
+  if (!run.curves.damage.empty())
+    throw std::runtime_error(fmt::format("the metrics of {} are damaged: {}", run.name, run.curves.damage));
   read_metrics(run.folder / "metrics.jsonl", [&](const StepReport& step) { run.steps.push_back(step); });
   std::filesystem::remove(run.folder / "model.safetensors");  // it is large, and no case needs it
   progress_(fmt::format(" of {}\n", format_ms(run.step_ms())));

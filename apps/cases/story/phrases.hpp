@@ -1,4 +1,4 @@
-// Figures as words. A sentence that is built from these stays true whichever way a measurement falls.
+// Puts figures into words. A sentence that is built from these stays true whichever way a measurement falls.
 #pragma once
 
 #include "apps/cases/lab/lab.hpp"
@@ -6,7 +6,7 @@
 
 namespace lockstep::classic {
 
-// Short runs vary by nearly a tenth, so less is no gain.
+// Short runs vary by nearly a tenth, so a smaller difference does not count.
 bool faster(double ms, double than_ms);
 // "1.25x"
 std::string times(double ratio);

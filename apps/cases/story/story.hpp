@@ -29,7 +29,7 @@ struct Story {
   std::vector<std::string> caveats;  // what is real, and what is modelled, simulated or scaled down
 };
 
-// Adds what holds for any case: that its verdict rests on a model, on short runs, or on runs that were disturbed.
+// Adds a caveat wherever the verdict rests on a model, on short runs, or on runs that were disturbed.
 void qualify(Story& story, bool quick, const std::vector<Run>& runs);
 
 // What became of a finding. A cost is zero where the run does not have it.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "engine/report/assets/assets.hpp"
 #include "engine/report/drawing/text.hpp"
@@ -11,7 +10,8 @@
 namespace lockstep::report {
 namespace {
 
-constexpr double kCharacterWidth = 7;  // generous, for 12-pixel text
+constexpr double kCharacterWidth = 7;   // generous, for 12-pixel text
+constexpr std::size_t kUnitLength = 5;  // a unit may run past the end of a line
 constexpr int kFileWidth = 800;
 constexpr int kFilePadding = 24;
 constexpr int kFileTextWidth = kFileWidth - 2 * kFilePadding;
@@ -23,15 +23,10 @@ struct FileLayout {
 
   void paragraph(const std::string& text, const char* style, int font_size, int x = kFilePadding) {
     const auto most = static_cast<std::size_t>(kFileTextWidth / (0.55 * font_size));
-    std::vector<std::string> lines;
-    std::istringstream words(text);
-    for (std::string word; words >> word;) {
-      if (lines.empty() || count_characters(lines.back() + word) >= most) lines.emplace_back();
-      lines.back() = joined({lines.back(), shorten(word, most)}, " ");
-    }
-    for (const std::string& line : lines) {
+    for (const std::string& line : wrap_lines(text, most)) {
       y += 1.5 * font_size;
-      svg += fmt::format(R"(<text class="{}" x="{}" y="{}">{}</text>)", style, x, y - 0.75 * font_size, escape(line));
+      svg += fmt::format(R"(<text class="{}" x="{}" y="{}">{}</text>)", style, x, y - 0.75 * font_size,
+                         escape(shorten(line, most + kUnitLength)));
     }
   }
 

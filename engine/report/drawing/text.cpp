@@ -1,10 +1,12 @@
 #include "engine/report/drawing/text.hpp"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cmath>
+#include <sstream>
 
 namespace lockstep::report {
 namespace {
@@ -13,20 +15,13 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 
 // The bytes of the first character; 0 if it is malformed, a control, or one that reorders the text around it.
 std::size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return (lead >= ' ' && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!continues_character(byte)) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  const auto within = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
-  const char32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool forbidden =
-      within(0xd800, 0xdfff) || within(0xfffe, 0xffff) || within(0x202a, 0x202e) || within(0x2066, 0x2069);
-  return within(least, 0x10ffff) && !forbidden ? length : 0;
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  if (length < 0) return 0;
+  const auto within = [&](int first, int last) { return code >= first && code <= last; };
+  const bool control = utf8proc_category(code) == UTF8PROC_CATEGORY_CC && code != '\n' && code != '\t';
+  return control || within(0xfffe, 0xffff) || within(0x202a, 0x202e) || within(0x2066, 0x2069) ? 0 : length;
 }
 
 std::string with_decimals(double value, int decimals) {
@@ -107,6 +102,18 @@ std::string shorten(std::string_view text, std::size_t characters) {
   std::size_t end = 0;
   for (std::size_t begun = 0; continues_character(text[end]) || ++begun < characters;) ++end;
   return std::string(text.substr(0, end)) + "…";
+}
+
+std::vector<std::string> wrap_lines(const std::string& text, std::size_t width) {
+  constexpr std::array kUnits{"us", "ms", "s", "kB", "MB", "GB", "GHz"};
+  std::vector<std::string> lines;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    const bool is_unit = std::ranges::count(kUnits, word.substr(0, word.find_first_of(".,;:)"))) > 0;
+    if (lines.empty() || (!is_unit && count_characters(lines.back() + word) >= width)) lines.emplace_back();
+    lines.back() = joined({lines.back(), word}, " ");
+  }
+  return lines;
 }
 
 std::string format_number(double value) {

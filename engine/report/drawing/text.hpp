@@ -31,6 +31,9 @@ std::size_t count_characters(std::string_view text);
 // At most that many characters, ending in an ellipsis if some were cut.
 std::string shorten(std::string_view text, std::size_t characters);
 
+// Lines of at most `width` characters, but for a word that is longer. A number stays on the line of its unit.
+std::vector<std::string> wrap_lines(const std::string& text, std::size_t width);
+
 // Three significant digits, and thousands set apart: 0.0123, 12.3, 12,345.
 std::string format_number(double value);
 // The same, but a whole number has no decimals.
