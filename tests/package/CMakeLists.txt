@@ -1,11 +1,14 @@
-# Another project, which package_test.py builds against the installed library: the example, and a trainer for the tests.
+# Another project, which package_test.py builds against the installed library: the examples, and trainers for the tests.
 cmake_minimum_required(VERSION 3.22)
 project(package_tests LANGUAGES CXX)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 add_subdirectory(../../examples/adapter adapter)
+add_subdirectory(../../examples/own_loop own_loop)
 
 find_package(lockstep REQUIRED)
-add_executable(train_chosen train_chosen.cpp)
-target_link_libraries(train_chosen PRIVATE lockstep::lockstep)
+foreach(trainer train_chosen train_with_parts)
+  add_executable(${trainer} ${trainer}.cpp)
+  target_link_libraries(${trainer} PRIVATE lockstep::lockstep)
+endforeach()

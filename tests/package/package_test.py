@@ -32,6 +32,33 @@ def tensors_of(run: Path) -> dict[str, list[float]]:
     return {name: list(array.array("f", data[end:][slice(*each["data_offsets"])])) for name, each in header.items()}
 
 
+ROWS = [(math.sin(row), math.cos(3 * row), math.sin(row) * math.cos(3 * row)) for row in range(6)]
+
+
+def absolute_error(weights: dict[str, list[float]]) -> float:
+    """The loss of train_with_parts.cpp's model on ROWS, worked out without the library."""
+
+    def linear(name: str, x: list[float]) -> list[float]:
+        matrix, biases = weights[f"{name}.weight"], weights[f"{name}.bias"]
+        return [bias + sum(matrix[row * len(x) + i] * x[i] for i in range(len(x))) for row, bias in enumerate(biases)]
+
+    def branch(name: str, x: list[float]) -> float:
+        return linear(f"{name}.1", [math.tanh(value) for value in linear(f"{name}.0", x)])[0]
+
+    total = 0.0
+    for *inputs, target in ROWS:
+        x = linear("first", inputs)
+        total += abs(weights["gain.weight"][0] * (branch("left", x) + branch("right", x)) - target)
+    return total / len(ROWS)
+
+
+def slope(weights: dict[str, list[float]], name: str, index: int) -> float:
+    def moved(by: float) -> float:
+        return absolute_error(weights | {name: [v + by * (i == index) for i, v in enumerate(weights[name])]})
+
+    return (moved(1e-6) - moved(-1e-6)) / 2e-6
+
+
 class Installed(unittest.TestCase):
     folder: Path
 
@@ -48,7 +75,7 @@ class Installed(unittest.TestCase):
     def launch(self, command: str, ranks: int = 1, model: str = "") -> subprocess.CompletedProcess[str]:
         program, *flags = shlex.split(command)
         launcher = [*shlex.split(MPIRUN), "-np", str(ranks)] if ranks > 1 else []
-        environment = os.environ | {"MODEL": model, "ASAN_OPTIONS": "detect_leaks=0"}
+        environment = os.environ | {"MODEL": model, "PARTS": model, "ASAN_OPTIONS": "detect_leaks=0"}
         line = [*launcher, str(self.folder / program), *flags]
         return subprocess.run(line, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=200)
 
@@ -108,6 +135,46 @@ class Installed(unittest.TestCase):
             with self.subTest(model):
                 own = self.train(f"user/train_chosen {flags} {own_flags}", model=model)
                 self.assertEqual(tensors_of(own), tensors_of(self.train(f"prefix/bin/{built_in} {flags}")))
+
+    def test_a_layer_a_loss_an_optimizer_and_an_exchange_come_from_outside(self) -> None:
+        (self.folder / "rows.csv").write_text("a,b,y\n" + "".join(f"{a},{b},{y}\n" for a, b, y in ROWS))
+        command = "user/train_with_parts --train rows.csv --target y --window 1 --no-normalize --device cpu --batch 6"
+        command += " --lr 0.1 --bucket-mib 0.0001"
+        start = {k: v for k, v in tensors_of(self.train(f"{command} --steps 0")).items() if not k.startswith("data.")}
+
+        for parts, share in (("loss optimizer", 1.0), ("loss optimizer exchange", 0.5)):
+            weights, losses = start, []
+            velocity = {name: [0.0] * len(values) for name, values in start.items()}
+            for _ in range(3):
+                losses.append(absolute_error(weights))
+                velocity = {
+                    name: [0.9 * v + share * slope(weights, name, i) for i, v in enumerate(values)]
+                    for name, values in velocity.items()
+                }
+                weights = {k: [w - 0.1 * v for w, v in zip(weights[k], velocity[k], strict=True)] for k in weights}
+
+            for ranks, flags in ((1, ""), (2, "--accumulate 2")):
+                with self.subTest(parts, ranks=ranks):
+                    # The third step follows a checkpoint, which must have kept the velocity.
+                    run = self.train(f"{command} {flags} --steps 2", ranks, parts)
+                    resumed = self.launch(f"{command} {flags} --steps 3 --resume --out '{run}'", ranks, parts)
+                    self.assertEqual(resumed.returncode, 0, resumed.stderr)
+                    self.assertIn("momentum", resumed.stdout)
+                    logged = [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+                    self.assertLess(math.dist(logged, losses), 1e-5)
+                    for name, expected in weights.items():
+                        self.assertLess(math.dist(tensors_of(run)[name], expected), 1e-5, name)
+
+    def test_a_loop_of_ones_own_learns_the_same_on_two_ranks_as_on_one(self) -> None:
+        (self.folder / "slopes.ts").write_text(rising_and_falling())
+        losses = {}
+        for ranks in (1, 2):
+            outcome = self.launch("user/train_own_loop slopes.ts model.safetensors", ranks)
+            self.assertEqual(outcome.returncode, 0, outcome.stderr)
+            losses[ranks] = [float(line.split()[-1]) for line in outcome.stdout.splitlines()]
+        self.assertLess(losses[1][-1], 0.2 * losses[1][0])
+        self.assertAlmostEqual(losses[1][0], losses[2][0], delta=0.01 * losses[1][0])
+        self.assertEqual(len(tensors_of(self.folder)["head.weight"]), 2 * 16)
 
     def test_a_mistake_in_a_model_is_named(self) -> None:
         for model, message in {
