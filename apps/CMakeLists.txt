@@ -1,6 +1,11 @@
-lockstep_find_sources(sources cli/*.cpp train/*.cpp)
+lockstep_find_sources(sources cli/*.cpp)
 add_library(lockstep_apps STATIC ${sources})
 target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+
+# lockstep::lockstep is the library, and with it the command line behind run_trainer.
+add_library(lockstep_with_cli INTERFACE)
+add_library(lockstep::lockstep ALIAS lockstep_with_cli)
+target_link_libraries(lockstep_with_cli INTERFACE $<LINK_ONLY:lockstep_apps> lockstep_api)
 
 lockstep_find_sources(trainers train_*.cpp)
 list(TRANSFORM trainers REPLACE "\\.cpp$" "")

@@ -52,4 +52,11 @@ void dispatch(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::dispatch); }
+int main(int argc, char** argv) {
+  const lockstep::Program program(argc, argv);
+  try {
+    lockstep::dispatch(program.world(), program.checked_arguments());
+  } catch (const std::exception&) {
+    return program.report_failure();
+  }
+}

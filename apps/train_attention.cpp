@@ -1,15 +1,16 @@
 // Trains an autoencoder of sequences, with attention. It runs as train_lstm does; docs/attention.md has the model.
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
-#include "apps/train/introduction.hpp"
+#include "apps/cli/console.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/wave_source.hpp"
-#include "engine/io/files.hpp"
+#include "engine/predict/output_file.hpp"
 #include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "models/attention.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,20 +60,13 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
+  check_output_file({"errors"}, path, {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
+}
 
-  const auto fail = [&](const std::string& problem) {
-    throw InputError(fmt::format("--errors {}: {}; choose another file", path.string(), problem));
-  };
+bool lies_in(const fs::path& file, const fs::path& folder) {
   std::error_code absent;
-  for (const std::optional<fs::path>& input : {options.data.train, options.data.valid, options.init}) {
-    if (input && fs::equivalent(path, *input, absent)) fail("this run reads it");
-  }
-  if (path.extension() != ".csv") fail("its name must end in .csv");
-  if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) fail("it is not a plain file");
-  // The run's folder is made later.
-  const fs::path folder = fs::weakly_canonical(fs::absolute(path), absent).parent_path();
-  if (options.out && fs::weakly_canonical(fs::absolute(*options.out / "x"), absent).parent_path() == folder) return;
-  if (access((folder / "").c_str(), W_OK) != 0) fail(fmt::format("cannot write in {}", folder.string()));
+  return fs::weakly_canonical(fs::absolute(file), absent) ==
+         fs::weakly_canonical(fs::absolute(folder / file.filename()), absent);
 }
 
 // For a run that only scores. Scaled by its own mean and spread, a file of anomalies would look normal.
@@ -101,30 +95,41 @@ void train_attention(const World& world, const Arguments& arguments) {
     if (options.init && options.steps == 0) follow_saved_model(flags, *options.init, attention, options.data);
     data = options.data.train ? load_sequence_data(options.data) : built_in_waves(options.data);
   });
-  Platform platform(world, options.platform);
+  Platform platform(world, with_mistakes(options.platform, options.mistakes));
   std::optional<Model> model;
   world.agree([&] {
     if (errors) check_errors_file(*errors, options, platform);
     model.emplace(define_model(attention), data.shape(), platform.build_target());
   });
 
-  ModelIntroduction introduction = introduce(platform, *model, options);
-  if (const LstmVariant encoder = model->lstm_kernels().front().choice.variant; encoder != introduction.lstm->variant) {
-    introduction.notes.push_back(
+  ModelTraining training = usual_training(platform, *model, options.mistakes);
+  if (const LstmVariant encoder = model->lstm_kernels().front().choice.variant;
+      encoder != model->lstm_kernels().back().choice.variant) {
+    training.notes.push_back(
         fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.", name_of(encoder)));
   }
-  introduction.after_training = [&] {
+  const bool in_run_folder = errors && options.out && lies_in(*errors, *options.out);
+  training.after_training = [&](const fs::path& folder) {
     if (!errors) return;
     std::string text;
     world.or_abort([&] { text = reconstruction_errors(platform, *model, data, options.micro_batches); });
     world.agree([&] {
-      if (world.is_root()) write_file_atomically(*errors, text);
+      if (world.is_root()) write_file_atomically(in_run_folder ? folder / errors->filename() : *errors, text);
     });
   };
-  train_and_report(platform, *model, data, options, introduction, arguments);
+  Console console(arguments, options, platform, *model, data);
+  TrainingRun run(platform, *model, data, options, training, console);
+  train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_attention); }
+int main(int argc, char** argv) {
+  const lockstep::Program program(argc, argv);
+  try {
+    lockstep::train_attention(program.world(), program.checked_arguments());
+  } catch (const std::exception&) {
+    return program.report_failure();
+  }
+}

@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "apps/cli/console.hpp"
 #include "apps/cli/stack_flags.hpp"
-#include "apps/train/introduction.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/image_data.hpp"
 #include "engine/data/prepare/resident_images.hpp"
 #include "models/conv.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -122,7 +124,7 @@ void train_conv(const World& world, const Arguments& arguments) {
     conv.size = data.size;
     check_image_size(conv.size, std::ranges::max(conv.channels));
   });
-  Platform platform(world, options.platform);
+  Platform platform(world, with_mistakes(options.platform, options.mistakes));
   const DeviceKind device = platform.device().info().kind;
   std::optional<Model> model;
   SequenceData sources;  // declared after the platform, whose memory it may hold
@@ -131,10 +133,20 @@ void train_conv(const World& world, const Arguments& arguments) {
     model.emplace(define_model(conv), data.sources.shape(), platform.build_target());
     sources = keep_on_device(std::move(data), resident_mib, platform);
   });
-  train_and_report(platform, *model, sources, options, introduce(platform, *model, options), arguments);
+  const ModelTraining training = usual_training(platform, *model, options.mistakes);
+  Console console(arguments, options, platform, *model, sources);
+  TrainingRun run(platform, *model, sources, options, training, console);
+  train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_conv); }
+int main(int argc, char** argv) {
+  const lockstep::Program program(argc, argv);
+  try {
+    lockstep::train_conv(program.world(), program.checked_arguments());
+  } catch (const std::exception&) {
+    return program.report_failure();
+  }
+}

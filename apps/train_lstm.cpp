@@ -1,6 +1,8 @@
 // Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts here.
-#include "apps/train/introduction.hpp"
+#include "apps/cli/console.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "models/lstm.hpp"
+#include "models/registry.hpp"
 #include "models/widths.hpp"
 
 namespace lockstep {
@@ -63,17 +65,26 @@ void train_lstm(const World& world, const Arguments& arguments) {
     data = load_sequence_data(options.data);
   });
   if (data.shape().target_per_step) lstm.pooling = Pooling::none;
-  Platform platform(world, options.platform);
+  Platform platform(world, with_mistakes(options.platform, options.mistakes));
   std::optional<Model> model;
   world.agree([&] { model.emplace(define_model(lstm), data.shape(), platform.build_target()); });
-  ModelIntroduction introduction = introduce(platform, *model, options);
+  ModelTraining training = usual_training(platform, *model, options.mistakes);
   if (lstm.dropout > 0 && lstm.layers == 1) {
-    introduction.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
+    training.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
   }
-  train_and_report(platform, *model, data, options, introduction, arguments);
+  Console console(arguments, options, platform, *model, data);
+  TrainingRun run(platform, *model, data, options, training, console);
+  train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_lstm); }
+int main(int argc, char** argv) {
+  const lockstep::Program program(argc, argv);
+  try {
+    lockstep::train_lstm(program.world(), program.checked_arguments());
+  } catch (const std::exception&) {
+    return program.report_failure();
+  }
+}

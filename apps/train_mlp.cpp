@@ -1,8 +1,9 @@
 // Trains a multilayer perceptron on rows. A small one does almost no arithmetic, so it shows what launches cost.
 #include <fmt/format.h>
 
+#include "apps/cli/console.hpp"
 #include "apps/cli/stack_flags.hpp"
-#include "apps/train/introduction.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "models/mlp_variants.hpp"
 #include "models/registry.hpp"
 
@@ -47,26 +48,26 @@ SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
 }
 
 // Chooses how the steps are queued, and lets the diagnosis time a faster way if one was passed over.
-ModelIntroduction introduce_variant(std::optional<MlpVariant> wanted, Platform& platform, Model& model,
+ModelTraining training_with_variant(std::optional<MlpVariant> wanted, Platform& platform, Model& model,
                                     const SequenceData& data, const TrainingOptions& options) {
-  StepperPlan plan{data.train.get(), platform.transport(), platform.loader_plan(0, options.micro_batches),
-                   options.trainer};
-  apply_diagnosis_options(options.diagnosis, platform, plan);
-  if (options.platform.raw_allocation) plan.needs_eager_steps = setting::kRawAllocation;
+  const StepperPlan plan = plan_steps(options, platform, *data.train, 0);
   const MlpChoice choice = choose_mlp_variant(wanted, model, plan, platform.device().info());
   const MlpVariant fastest = choose_mlp_variant(std::nullopt, model, plan, platform.device().info()).variant;
   const auto stepper_on = [&](MlpVariant variant) {
     return std::bind_front(make_mlp_stepper, variant, std::ref(platform), std::ref(model));
   };
 
-  ModelIntroduction introduction = introduce(platform, model, options);
-  introduction.kernel = name_of(choice.variant);
-  if (choice.variant != MlpVariant::launch) introduction.make_stepper = stepper_on(choice.variant);
-  if (fastest > choice.variant) introduction.faster_kernel = {{"--mlp-kernel", "auto"}, stepper_on(fastest)};
-  if (!choice.why_not_faster.empty()) {
-    introduction.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.variant), choice.why_not_faster));
+  ModelTraining training = usual_training(platform, model, options.mistakes);
+  training.kernel = name_of(choice.variant);
+  if (choice.variant != MlpVariant::launch) training.make_stepper = stepper_on(choice.variant);
+  if (fastest > choice.variant) {
+    training.faster_kernel = {{setting::kMlpKernel, "auto"}};
+    training.make_faster_stepper = stepper_on(fastest);
   }
-  return introduction;
+  if (!choice.why_not_faster.empty()) {
+    training.notes.push_back(fmt::format("The kernel is {}, {}.", name_of(choice.variant), choice.why_not_faster));
+  }
+  return training;
 }
 
 void train_mlp(const World& world, const Arguments& arguments) {
@@ -94,17 +95,26 @@ void train_mlp(const World& world, const Arguments& arguments) {
     data = load_rows(options.data, stack.sizes());
     mlp.widths = stack.sizes_for(data.shape().inputs, data.shape().outputs);
   });
-  Platform platform(world, options.platform);
+  Platform platform(world, with_mistakes(options.platform, options.mistakes));
   std::optional<Model> model;
-  ModelIntroduction introduction;
+  ModelTraining training;
   world.agree([&] {
     model.emplace(define_model(mlp), data.shape(), platform.build_target());
-    introduction = introduce_variant(wanted, platform, *model, data, options);
+    training = training_with_variant(wanted, platform, *model, data, options);
   });
-  train_and_report(platform, *model, data, options, introduction, arguments);
+  Console console(arguments, options, platform, *model, data);
+  TrainingRun run(platform, *model, data, options, training, console);
+  train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_mlp); }
+int main(int argc, char** argv) {
+  const lockstep::Program program(argc, argv);
+  try {
+    lockstep::train_mlp(program.world(), program.checked_arguments());
+  } catch (const std::exception&) {
+    return program.report_failure();
+  }
+}

@@ -11,7 +11,6 @@
 #pragma once
 
 #include "engine/layers/model.hpp"
-#include "engine/train/platform.hpp"
 
 namespace lockstep {
 
@@ -24,10 +23,5 @@ struct AttentionOptions {
 
 // Its LSTM kernels are the encoder's and then the decoder's, which is twice as wide and so outgrows a kernel first.
 ModelDefinition define_model(const AttentionOptions& options);
-
-struct AttentionModel : Model {
-  AttentionModel(const AttentionOptions& options, const DataShape& data, Platform& platform)
-      : Model(define_model(options), data, platform.build_target()) {}
-};
 
 }  // namespace lockstep

@@ -47,4 +47,28 @@ std::span<const ModelKind> model_kinds() { return kKinds; }
 const ModelKind* find_model_kind(std::string_view name) { return find_by(&ModelKind::name, name); }
 const ModelKind* find_trainer(std::string_view program) { return find_by(&ModelKind::trainer, program); }
 
+const ModelKind& kind_of(const Model& model) {
+  const ModelKind* kind = find_model_kind(model.describe()["model"]);
+  return kind != nullptr ? *kind : kKinds.front();
+}
+
+ModelTraining usual_training(Platform& platform, Model& model, const Mistakes& mistakes) {
+  ModelTraining training{
+      .make_stepper = std::bind_front(make_eager_stepper, mistakes, std::ref(platform), std::ref(model)),
+      .gpu_steps = kind_of(model).gpu_steps,
+      .cpu_steps = kind_of(model).cpu_steps};
+  if (std::ranges::all_of(model.lstm_kernels(), &LstmKernelInUse::is_fastest)) return training;
+
+  // The same model on the fastest kernels is built only if the diagnosis asks to time it.
+  training.faster_kernel = {{setting::kLstmKernel, "auto"}};
+  training.make_faster_stepper = [&, mistakes, copy = std::shared_ptr<Model>()](const StepperPlan& plan) mutable {
+    ModelDefinition definition = model.definition();
+    definition.lstm_kernel.reset();
+    copy = std::make_shared<Model>(std::move(definition), model.data(), platform.build_target());
+    copy->parameters().upload(download<float>(model.parameters().weights(), platform.compute()), platform.compute());
+    return make_eager_stepper(mistakes, platform, *copy, plan);
+  };
+  return training;
+}
+
 }  // namespace lockstep

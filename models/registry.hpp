@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/layers/model.hpp"
+#include "engine/run/options.hpp"
 
 namespace lockstep {
 
@@ -28,5 +28,10 @@ std::span<const ModelKind> model_kinds();
 // Each returns null if there is none.
 const ModelKind* find_model_kind(std::string_view name);
 const ModelKind* find_trainer(std::string_view program);
+// A model that is not built in counts as one of the first kind.
+const ModelKind& kind_of(const Model& model);
+
+// Eager steps, and the registry's defaults. The platform and the model must outlive the result.
+ModelTraining usual_training(Platform& platform, Model& model, const Mistakes& mistakes);
 
 }  // namespace lockstep

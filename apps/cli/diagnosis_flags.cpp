@@ -1,7 +1,6 @@
-#include "apps/cli/diagnosis_flags.hpp"
-
 #include <fmt/format.h>
 
+#include "apps/cli/training_flags.hpp"
 #include "engine/io/parse_number.hpp"
 
 namespace lockstep {
@@ -46,12 +45,12 @@ void add_rehearsal_flags(Flags& flags, std::optional<Rehearsal>& rehearsal) {
 
 }  // namespace
 
-void add_diagnosis_flags(Flags& flags, DiagnosisOptions& options, PlatformOptions& platform) {
+void add_diagnosis_flags(Flags& flags, TrainingOptions& options) {
   flags.group("Diagnosis");
-  flags.choice("--profile", options.depth,
+  flags.choice("--profile", options.profile,
                {{"on", ProfileDepth::on}, {"deep", ProfileDepth::deep}, {"off", ProfileDepth::off}},
                "deep also replays steps under CUPTI, kernel by kernel (on)");
-  add_rehearsal_flags(flags, platform.placement.rehearsal);
+  add_rehearsal_flags(flags, options.platform.placement.rehearsal);
 
   Mistakes& made = options.mistakes;
   flags.group("Mistakes, to see what they cost");
@@ -62,21 +61,12 @@ void add_diagnosis_flags(Flags& flags, DiagnosisOptions& options, PlatformOption
   add_mistake(flags, "--host-data", "--device-data", made.host_data, "Draw built-in data on the host");
   add_mistake(flags, "--pageable-copies", "--pinned-copies", made.pageable, "Copy from unpinned memory");
   flags.integer("--pad-to", made.pad_to, 0, 1 << 20, "Send each sequence padded to N steps (cure: 0)");
-  add_mistake(flags, "--raw-allocation", "--cached-allocation", platform.raw_allocation,
-              "Ask the driver for every tensor");
+  add_mistake(flags, "--raw-allocation", "--cached-allocation", made.raw_allocation, "Ask the driver for every tensor");
   add_mistake(flags, "--forward-only", "--backward", made.forward_only, "No backward, exchange or update");
   add_rank_delay(flags, "--slow-rank", made.slow_rank, "Hold up a rank's device at each step");
   add_rank_delay(flags, "--slow-loader", made.slow_loader, "Hold up each batch of a rank's loader");
-  flags.real("--slow-host", options.host_slowdown, {1, 100}, "Run the thread that feeds the device X times slower");
-  flags.real("--slow-start", platform.slow_start_seconds, {0, 3600}, "Take X seconds longer to connect the ranks");
-}
-
-void apply_diagnosis_options(const DiagnosisOptions& options, Platform& platform, StepperPlan& plan) {
-  apply_mistakes(options.mistakes, platform, plan);
-  if (platform.rehearsal()) {
-    plan.loading.ranks = platform.rehearsal()->ranks;
-    plan.loading.plays_busiest = true;
-  }
+  flags.real("--slow-host", made.host_slowdown, {1, 100}, "Run the thread that feeds the device X times slower");
+  flags.real("--slow-start", made.slow_start_seconds, {0, 3600}, "Take X seconds longer to connect the ranks");
 }
 
 }  // namespace lockstep

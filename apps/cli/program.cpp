@@ -7,8 +7,6 @@
 #include "apps/cli/settings.hpp"
 #include "apps/cli/spelling.hpp"
 #include "comm/placement/placement.hpp"
-#include "comm/world/launch_alarm.hpp"
-#include "comm/world/watchdog.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/build_config.hpp"
 
@@ -25,42 +23,41 @@ double timeout_in(const Arguments& arguments) {
   return seconds;
 }
 
-int run_on_every_rank(const World& world, const Arguments& arguments, const ProgramBody& body) {
-  int status = 0;
-  try {
-    world.or_abort([&] {
-      require_same_flags(world, arguments);
-      body(world, arguments);
-    });
-  } catch (const SharedFailure& failure) {
-    if (world.is_root()) print_error(failure.what());
-    status = failure.exit_status();
-  }
-  world.barrier();  // mpirun kills every rank as soon as one exits with an error, and the message must be out
-  return status;
-}
-
 }  // namespace
 
-int run_program(int argc, char** argv, const ProgramBody& body) {
+Program::Program(int argc, char** argv) try
+    : arguments_(argv + 1, argv + argc),
+      timeout_seconds_(timeout_in(arguments_)),
+      alarm_(std::in_place, timeout_seconds_, "start-up", print_error),
+      watchdog_(std::in_place, timeout_seconds_, signals_, print_error) {
+  alarm_.reset();
+  world_.emplace(MPI_COMM_WORLD, &*watchdog_);
+} catch (const std::exception& error) {
+  print_error(error.what());
+  std::_Exit(kExitFailure);
+}
+
+Program::~Program() {
+  // mpirun kills every rank as soon as one exits with an error, and the message must be out by then.
+  world_->or_abort([this] { world_->barrier(); });
+  world_.reset();
+  watchdog_.reset();
+  alarm_.emplace(timeout_seconds_, "the end of the run", print_error);
+}
+
+const Arguments& Program::checked_arguments() const {
+  require_same_flags(*world_, arguments_);
+  return arguments_;
+}
+
+int Program::report_failure() const {
   try {
-    const Arguments arguments(argv + 1, argv + argc);
-    const double timeout_seconds = timeout_in(arguments);
-    StopSignals signals;
-    std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up", print_error);
-    const MpiSession session;
-    int status = 0;
-    {
-      Watchdog watchdog(timeout_seconds, signals, print_error);
-      alarm.reset();
-      status = run_on_every_rank(World(MPI_COMM_WORLD, &watchdog), arguments, body);
-    }
-    alarm.emplace(timeout_seconds, "the end of the run", print_error);  // it outlives the session
-    return status;
-  } catch (const std::exception& error) {
-    print_error(error.what());
-    return kExitFailure;
+    world_->or_abort([] { throw; });
+  } catch (const SharedFailure& failure) {
+    if (world_->is_root()) print_error(failure.what());
+    return failure.exit_status();
   }
+  return kExitFailure;
 }
 
 std::string version_line() {

@@ -1,20 +1,41 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 #include <string>
 #include <system_error>
 #include <vector>
 
+#include "comm/world/launch_alarm.hpp"
+#include "comm/world/watchdog.hpp"
 #include "comm/world/world.hpp"
 
 namespace lockstep {
 
 using Arguments = std::vector<std::string>;  // without the program's name
-using ProgramBody = std::function<void(const World&, const Arguments&)>;
 
-// Starts MPI, runs `body` on every rank, and turns its outcome into one message and an exit status. A watchdog
-// ends the job if a rank is lost for --timeout seconds. The program must have no other thread yet (see StopSignals).
-int run_program(int argc, char** argv, const ProgramBody& body);
+// One rank of a program. It starts MPI, and turns the outcome into one message and an exit status. A watchdog ends the
+// job if a rank is lost for --timeout seconds. The process must have no other thread yet (see StopSignals).
+class Program : public Immovable {
+ public:
+  // It exits with a message if MPI cannot start.
+  Program(int argc, char** argv);
+  ~Program() override;
+
+  const World& world() const { return *world_; }
+  // Communicates. Ranks that were given different flags are a SharedFailure.
+  const Arguments& checked_arguments() const;
+  // Called while an exception is being handled. Returns the exit status, unless it has to abort the job.
+  int report_failure() const;
+
+ private:
+  Arguments arguments_;
+  double timeout_seconds_;
+  StopSignals signals_;
+  std::optional<LaunchAlarm> alarm_;  // while the watchdog cannot talk; it outlives the session
+  MpiSession session_;
+  std::optional<Watchdog> watchdog_;
+  std::optional<World> world_;
+};
 
 std::string version_line();
 

@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "engine/run/loop.hpp"
+#include "engine/record/result.hpp"
+#include "kernels/runtime/clock.hpp"
 
 namespace lockstep {
 

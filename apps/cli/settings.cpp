@@ -160,16 +160,6 @@ void require_same_flags(const World& world, const Arguments& arguments) {
   }
 }
 
-void require_same_fingerprint(const World& world, const std::string& flags, std::uint64_t fingerprint) {
-  const std::vector<std::string> all = world.gather(std::to_string(fingerprint));
-  const auto odd = std::ranges::find_if(all, [&](const std::string& each) { return each != all.front(); });
-  if (odd == all.end()) return;
-  throw SharedFailure(fmt::format("the ranks were given different files: the data of {} on rank {} is not that on rank "
-                                  "0. Each rank needs the whole of it, and takes its own share",
-                                  flags, odd - all.begin()),
-                      kExitBadInput);
-}
-
 // Where the value in force is known it replaces the spelling, so that a default equals the same value given.
 Settings result_settings(const Arguments& arguments, const TrainingOptions& options, const Model& model,
                          const SequenceData& data) {
@@ -178,7 +168,7 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
   const OptimizerOptions& optimizer = options.trainer.optimizer;
   set("--batch", options.data.batch);
   set("--seed", options.data.seed);
-  set("--optimizer", name_of(optimizer.kind));
+  set("--optimizer", optimizer.name());
   set("--lr", optimizer.learning_rate);
   set("--weight-decay", optimizer.decay());
   set("--warmup", optimizer.schedule.warmup_steps);
@@ -203,7 +193,7 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
   return settings;
 }
 
-std::string changes_since(const Settings& stored, const Settings& now) {
+std::string changes_between(const Settings& stored, const Settings& now) {
   Settings before = meaning_of(stored);
   Settings after = meaning_of(now);
   // An older checkpoint has no names, and neither has a table without a header.

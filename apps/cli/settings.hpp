@@ -17,9 +17,8 @@ bool names_an_input_file(const std::string& name);
 // Returns each flag with its value, in order. A toggle's value is empty.
 std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments);
 
-// Both communicate, and throw a SharedFailure that names the difference.
+// Communicates, and throws a SharedFailure that names the difference.
 void require_same_flags(const World& world, const Arguments& arguments);
-void require_same_fingerprint(const World& world, const std::string& flags, std::uint64_t fingerprint);
 
 // Returns all that decides the weights after a given step, beyond rounding.
 Settings result_settings(const Arguments& arguments, const TrainingOptions& options, const Model& model,
@@ -27,6 +26,6 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
 
 // Compares what the settings mean, not how they were typed. The result is empty if nothing changed, and otherwise reads
 // "--lr is 0.1 now but 0.01 in the checkpoint".
-std::string changes_since(const Settings& stored, const Settings& now);
+std::string changes_between(const Settings& stored, const Settings& now);
 
 }  // namespace lockstep

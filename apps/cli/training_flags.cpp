@@ -85,7 +85,7 @@ void add_training_flags(Flags& flags, TrainingOptions& options) {
       "--overwrite", [&options] { options.overwrite = true; }, "Replace the run in --out");
   flags.toggle(
       "--json", [&options] { options.json = true; }, "Print the summary as JSON, and nothing else");
-  add_diagnosis_flags(flags, options.diagnosis, options.platform);
+  add_diagnosis_flags(flags, options);
 }
 
 void check_training_flags(const Flags& flags, const TrainingOptions& options) {

@@ -49,7 +49,8 @@ void apply_mistakes(const Mistakes& mistakes, Platform& platform, StepperPlan& p
   decorate_loader(mistakes, own_delay(setting::kSlowLoader, mistakes.slow_loader, platform), platform, plan);
   decorate_exchange(mistakes, own_delay(setting::kSlowRank, mistakes.slow_rank, platform), plan);
   // A delay of any rank counts, so that all ranks choose the same stepper.
-  for (const auto& [made, name] : {std::pair{mistakes.no_shard, setting::kNoShard},
+  for (const auto& [made, name] : {std::pair{mistakes.raw_allocation, setting::kRawAllocation},
+                                   {mistakes.no_shard, setting::kNoShard},
                                    {mistakes.unbalanced, setting::kUnbalanced},
                                    {mistakes.no_prefetch, setting::kNoPrefetch},
                                    {mistakes.host_data, setting::kHostData},

@@ -23,8 +23,12 @@ struct Mistakes {
   bool no_overlap = false;   // no gradient leaves until backward has ended
   RankDelay slow_rank;       // added to the device's work in each step
   bool forward_only = false;
+  bool raw_allocation = false;    // every tensor comes from the driver
+  double slow_start_seconds = 0;  // added to connecting the ranks, as enabling peer access can be
+  double host_slowdown = 1;       // see SlowHost
 };
 
+PlatformOptions with_mistakes(PlatformOptions options, const Mistakes& mistakes);
 // A delay for a rank that the job does not have is an InputError.
 void apply_mistakes(const Mistakes& mistakes, Platform& platform, StepperPlan& plan);
 

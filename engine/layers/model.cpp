@@ -22,7 +22,7 @@ Model::Model(ModelDefinition definition, const DataShape& data, const BuildTarge
   store_.allocate(target.context.memory, stream_);
 }
 
-LayerPass Model::forward_pass(const Batch& batch, const Context& context) const {
+LayerPass Model::forward(const Batch& batch, const Context& context) const {
   LayerPass pass{.layout = batch.layout, .x = batch.inputs};
   network_->forward(pass, context);
   const PackedIndex& index = batch.layout.host;

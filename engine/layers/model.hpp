@@ -36,13 +36,7 @@ class Model : public Immovable {
   const std::vector<LstmKernelInUse>& lstm_kernels() const { return lstm_kernels_; }
 
   // Runs the network. The pass's y has the outputs: fp32, a row a target.
-  LayerPass forward_pass(const Batch& batch, const Context& context) const;
-  struct Outputs {
-    Tensor outputs;
-  };
-  std::unique_ptr<Outputs> forward(const Batch& batch, const Context& context) const {
-    return std::make_unique<Outputs>(Outputs{forward_pass(batch, context).y});
-  }
+  LayerPass forward(const Batch& batch, const Context& context) const;
 
  private:
   ModelDefinition definition_;

@@ -17,13 +17,6 @@ constexpr std::size_t kLargestSmallBlock = kMebibyte;
 constexpr std::size_t kSmallSegment = 2 * kMebibyte;
 constexpr std::size_t kLeastLargeSegment = 20 * kMebibyte;
 
-// With lengths that change, each record batch would need a new segment a little larger than the last. Four sizes to a
-// doubling leave room for the next record, so the reserve levels off early. Outgrown segments stay until a flush.
-std::size_t segment_size(std::size_t bytes) {
-  if (bytes <= kLargestSmallBlock) return kSmallSegment;
-  return std::max(kLeastLargeSegment, round_up(bytes, std::bit_floor(bytes) / 4));
-}
-
 bool all_done(const std::vector<std::unique_ptr<Event>>& events) {
   return std::ranges::all_of(events, [](const auto& event) { return event->done(); });
 }
@@ -98,16 +91,16 @@ Buffer CachingAllocator::allocate_for(std::size_t bytes, Stream* stream) {
   return buffer;
 }
 
+// With lengths that change, each record batch would need a new segment a little larger than the last. Four sizes to a
+// doubling leave room for the next record, so the reserve levels off early. Outgrown segments stay until a flush.
+std::size_t CachingAllocator::segment_size(std::size_t bytes) const {
+  if (bytes <= kLargestSmallBlock) return kSmallSegment;
+  return std::max(kLeastLargeSegment, round_up(bytes, std::bit_floor(bytes) / 4));
+}
+
 void CachingAllocator::release(std::byte* address, std::span<Stream* const> other_streams) {
   const std::lock_guard lock(mutex_);
-  const auto block = blocks_.find(address);
-  if (options_.raw) {
-    for (Stream* stream : other_streams) stream->synchronize();
-    if (Stream* own = block->second.pool.first) own->synchronize();
-    statistics_.live_bytes -= block->second.bytes;
-    return return_segment(block);
-  }
-  if (other_streams.empty()) return make_free(block);
+  if (other_streams.empty()) return make_free(blocks_.find(address));
 
   HeldBack held{.address = address};
   for (Stream* stream : other_streams)
@@ -144,7 +137,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(Pool pool, std:
   };
   // Under a small limit, one half-empty segment must not take it all.
   const std::size_t most_spare = options_.limit_bytes.value_or(SIZE_MAX) / 32 / kGranule * kGranule;
-  std::size_t size = options_.raw ? bytes : std::min(segment_size(bytes), bytes + most_spare);
+  std::size_t size = std::min(segment_size(bytes), bytes + most_spare);
   std::byte* segment = ask_driver(size);
   if (segment == nullptr) {
     return_unused_segments();
@@ -199,18 +192,14 @@ void CachingAllocator::return_unused_segments() {
     if (block->second.free && whole_segment) {
       if (Stream* stream = block->second.pool.first) stream->synchronize();  // "free" holds only in stream order
       free_.erase(key_of(block));
-      return_segment(block);
+      const Clock::time_point start = Clock::now();
+      upstream_.release(block->first);
+      if (options_.on_driver_call) options_.on_driver_call(start);
+      statistics_.reserved_bytes -= block->second.bytes;
+      blocks_.erase(block);
     }
     block = next;
   }
-}
-
-void CachingAllocator::return_segment(Blocks::iterator block) {
-  const Clock::time_point start = Clock::now();
-  upstream_.release(block->first);
-  if (options_.on_driver_call) options_.on_driver_call(start);
-  statistics_.reserved_bytes -= block->second.bytes;
-  blocks_.erase(block);
 }
 
 }  // namespace lockstep

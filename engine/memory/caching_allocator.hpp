@@ -33,7 +33,6 @@ struct AllocatorStatistics {
 
 struct AllocatorOptions {
   const char* name = "device";
-  bool raw = false;                        // go to the driver every time, to show what caching saves
   std::optional<std::size_t> limit_bytes;  // the most to take from the driver
   // Called after each call into the driver, on its thread, with the time it began.
   std::function<void(Clock::time_point)> on_driver_call;
@@ -90,6 +89,11 @@ class CachingAllocator : public Immovable {
   void flush();
   AllocatorStatistics statistics() const;
 
+ protected:
+  // How much to take from the driver when no free block has room for `bytes`.
+  virtual std::size_t segment_size(std::size_t bytes) const;
+  virtual void release(std::byte* address, std::span<Stream* const> other_streams);
+
  private:
   friend class Buffer;
 
@@ -109,14 +113,12 @@ class CachingAllocator : public Immovable {
   };
 
   Buffer allocate_for(std::size_t bytes, Stream* stream);
-  void release(std::byte* address, std::span<Stream* const> other_streams);
 
   Blocks::iterator take_best_fit(Pool pool, std::size_t bytes);
   Blocks::iterator add_segment(Pool pool, std::size_t bytes);
   void make_free(Blocks::iterator block);
   void reclaim_held_back();
   void return_unused_segments();
-  void return_segment(Blocks::iterator block);
   static FreeKey key_of(Blocks::const_iterator block) {
     return {block->second.pool, block->second.bytes, block->first};
   }
@@ -130,5 +132,10 @@ class CachingAllocator : public Immovable {
   std::vector<HeldBack> held_back_;
   AllocatorStatistics statistics_;
 };
+
+template <class Allocator>
+std::unique_ptr<CachingAllocator> make_allocator(Device& device, MemorySource& upstream, AllocatorOptions options) {
+  return std::make_unique<Allocator>(device, upstream, std::move(options));
+}
 
 }  // namespace lockstep

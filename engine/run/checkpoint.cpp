@@ -77,7 +77,7 @@ std::string defect_of(const Checkpoint& checkpoint) {
     }
   }
   const RunPosition& at = checkpoint.position;
-  if (checkpoint.weights.empty() || checkpoint.mean.empty() != checkpoint.mean_square.empty() ||
+  if (checkpoint.weights.empty() || (checkpoint.mean.empty() && !checkpoint.mean_square.empty()) ||
       checkpoint.best_weights.empty() != (at.best_step == 0)) {
     return "some of its tensors are missing";
   }

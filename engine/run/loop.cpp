@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "engine/run/rank_poll.hpp"
+#include "engine/run/training_run.hpp"
 #include "engine/train/divergence.hpp"
 
 namespace lockstep {
@@ -263,6 +264,18 @@ class Loop {
 TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, Profiler& profiler, SequenceData& data,
                             LoopOptions options, const LoopObserver& observer) {
   return Loop(platform, model, stepper, profiler, data, std::move(options), observer).run();
+}
+
+void train(TrainingRun& run) {
+  if (!run.begin()) return;
+  TrainingResult result;
+  try {
+    result = run_training(run.platform_, run.model_, *run.stepper_, *run.profiler_, run.data_, run.loop_options(),
+                          run.observer());
+  } catch (const std::exception&) {
+    run.explain_failure();
+  }
+  run.conclude(result);
 }
 
 }  // namespace lockstep

@@ -112,13 +112,6 @@ void close_gaps_in_layer_numbers(TensorFile& file) {
   file.tensors = std::move(renamed);
 }
 
-std::string size_settings_of(const Model& model) {
-  const std::string kind = model.describe()["model"];
-  if (kind == "lstm") return fmt::format(" ({}, {}, {})", setting::kHidden, setting::kLayers, setting::kUnidirectional);
-  return kind == "mlp" || kind == "conv" ? fmt::format(" ({})", kind == "mlp" ? setting::kWidths : setting::kChannels)
-                                         : "";
-}
-
 }  // namespace
 
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream) {
@@ -148,8 +141,9 @@ StartingWeights read_weights(const std::filesystem::path& path, Model& model, co
 std::vector<float> take_weights(TensorFile& file, Model& model, const std::filesystem::path& path) {
   const ParameterStore& parameters = model.parameters();
   const auto mismatch = [&](const std::string& problem) {
+    const std::vector<Setting>& sizes = model.definition().size_settings;
     fail(path, fmt::format("{}; give the flags{} and the kind of data that it was made with", problem,
-                           size_settings_of(model)));
+                           sizes.empty() ? "" : fmt::format(" ({})", fmt::join(sizes, ", "))));
   };
   check_format(file, path);
   const auto is_there = [&](const NamedParameter& wanted) { return file.tensors.contains(wanted.name); };

@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 
+#include <functional>
 #include <optional>
 
 #include "engine/io/files.hpp"
-#include "engine/run/loop.hpp"
+#include "engine/record/result.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 

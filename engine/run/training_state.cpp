@@ -65,11 +65,14 @@ void share(const World& world, TrainingState& state) {
   }
 }
 
-void restore(const TrainingState& state, ParameterStore& parameters, Optimizer& optimizer, Stream& stream) {
-  if (optimizer.mean().present() == state.mean.empty()) throw InputError("the checkpoint is of another optimizer");
+void restore(const TrainingState& state, Optimizer& optimizer, Stream& stream) {
+  if (optimizer.mean().present() == state.mean.empty() ||
+      optimizer.mean_square().present() == state.mean_square.empty()) {
+    throw InputError("the checkpoint is of another optimizer");
+  }
   stream.copy(optimizer.mean().data, state.mean.data(), state.mean.size() * sizeof(float));
   stream.copy(optimizer.mean_square().data, state.mean_square.data(), state.mean_square.size() * sizeof(float));
-  parameters.upload(state.weights, stream);
+  stream.synchronize();
   optimizer.advance(state.position.step);
 }
 

@@ -27,7 +27,7 @@ TrainingState state_in(const Checkpoint& checkpoint, const ParameterStore& param
 // Gives every rank the state of rank 0.
 void share(const World& world, TrainingState& state);
 
-// The optimizer must be new.
-void restore(const TrainingState& state, ParameterStore& parameters, Optimizer& optimizer, Stream& stream);
+// The optimizer must be new. The weights are uploaded separately.
+void restore(const TrainingState& state, Optimizer& optimizer, Stream& stream);
 
 }  // namespace lockstep

@@ -12,7 +12,7 @@ inline void infer(Platform& platform, const Model& model, SampleSource& source, 
   Loader loader = platform.loader(source, platform.loader_plan(source.steps_per_epoch(), micro_batches));
   for (Index step = 0; step < source.steps_per_epoch(); ++step) {
     const StepBatches batches = loader.next();
-    for (const Batch& batch : batches.micro_batches) take(batch, model.forward_pass(batch, platform.context()).y);
+    for (const Batch& batch : batches.micro_batches) take(batch, model.forward(batch, platform.context()).y);
   }
 }
 

@@ -27,7 +27,7 @@ std::unique_ptr<Stream> agreed_stream(const World& world, Device& device, Stream
 
 Placement timed_placement(const World& world, const PlatformOptions& options, PlatformTimes& times) {
   Placement placement = place_ranks(world, options.placement);
-  std::this_thread::sleep_for(std::chrono::duration<double>(options.slow_start_seconds));
+  options.on_connected();
   times.device_opened = placement.device_opened;
   times.connected = Clock::now();
   return placement;
@@ -45,9 +45,9 @@ Platform::Platform(const World& world, const PlatformOptions& options)
       copy_(agreed_stream(world, device(), StreamRole::copy)),
       exchange_(agreed_stream(world, device(), StreamRole::exchange)),
       spans_(device(), *compute_),
-      memory_(device(), device().memory(),
-              allocator_options(name_of(device().info().kind), options.raw_allocation, options.memory_limit_mib)),
-      pinned_memory_(device(), device().pinned_memory(), allocator_options("pinned", options.raw_allocation)) {
+      memory_(options.new_allocator(device(), device().memory(),
+                                    allocator_options(name_of(device().info().kind), options.memory_limit_mib))),
+      pinned_memory_(options.new_allocator(device(), device().pinned_memory(), allocator_options("pinned"))) {
   times_.ready = Clock::now();
 }
 
@@ -69,7 +69,7 @@ LoaderPlan Platform::loader_plan(Index steps, int micro_batches) const {
 }
 
 Loader Platform::loader(SampleSource& source, const LoaderPlan& plan) {
-  return {source, {device(), memory_, pinned_memory_, *compute_, *copy_, spans_}, plan};
+  return {source, {device(), *memory_, *pinned_memory_, *compute_, *copy_, spans_}, plan};
 }
 
 DeviceInfo Platform::kernel_limits() const {
@@ -92,9 +92,8 @@ void Platform::wait(const std::function<bool()>& done, const std::string& waitin
 }
 
 // The loader's thread calls the driver too, but that does not hold up the step, and the recorder is for one thread.
-AllocatorOptions Platform::allocator_options(const char* name, bool raw, std::optional<double> limit_mib) {
+AllocatorOptions Platform::allocator_options(const char* name, std::optional<double> limit_mib) {
   return {.name = name,
-          .raw = raw,
           .limit_bytes = limit_mib ? std::optional(static_cast<std::size_t>(*limit_mib * kMebibyte)) : std::nullopt,
           .on_driver_call = [this, trainer = std::this_thread::get_id()](Clock::time_point since) {
             if (std::this_thread::get_id() == trainer) spans_.add_host_span(Activity::allocator, since);

@@ -9,9 +9,9 @@ namespace lockstep {
 struct PlatformOptions {
   PlacementOptions placement;
   std::optional<Precision> precision;  // by default bf16 where every rank's device has it, else fp32
-  bool raw_allocation = false;
   std::optional<double> memory_limit_mib;
-  double slow_start_seconds = 0;  // added to connecting the ranks, as enabling peer access can be
+  decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
+  std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks
 };
 
 // When the stages of a Platform's start-up ended.
@@ -42,10 +42,10 @@ class Platform : public Immovable {
   Stream& compute() const { return *compute_; }
   Stream& exchange() const { return *exchange_; }
   SpanRecorder& spans() { return spans_; }
-  CachingAllocator& memory() { return memory_; }
-  CachingAllocator& pinned_memory() { return pinned_memory_; }
+  CachingAllocator& memory() { return *memory_; }
+  CachingAllocator& pinned_memory() { return *pinned_memory_; }
 
-  Context context() { return {.stream = *compute_, .memory = memory_, .spans = spans_}; }
+  Context context() { return {.stream = *compute_, .memory = *memory_, .spans = spans_}; }
   BuildTarget build_target() { return {context(), precision_, kernel_limits()}; }
   // This rank's share of the steps from 0 up to `steps`.
   LoaderPlan loader_plan(Index steps, int micro_batches) const;
@@ -56,7 +56,7 @@ class Platform : public Immovable {
   void wait(const std::function<bool()>& done, const std::string& waiting_for) const;
 
  private:
-  AllocatorOptions allocator_options(const char* name, bool raw, std::optional<double> limit_mib = {});
+  AllocatorOptions allocator_options(const char* name, std::optional<double> limit_mib = {});
 
   const World& world_;
   PlatformTimes times_;
@@ -68,8 +68,8 @@ class Platform : public Immovable {
   std::unique_ptr<Stream> copy_;
   std::unique_ptr<Stream> exchange_;
   SpanRecorder spans_;
-  CachingAllocator memory_;
-  CachingAllocator pinned_memory_;
+  std::unique_ptr<CachingAllocator> memory_;
+  std::unique_ptr<CachingAllocator> pinned_memory_;
 };
 
 }  // namespace lockstep

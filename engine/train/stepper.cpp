@@ -23,7 +23,7 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
 }
 
 LayerPass Stepper::forward_with_loss(const Batch& batch, Index global_targets, const Context& context) const {
-  LayerPass pass = model_.forward_pass(batch, context);
+  LayerPass pass = model_.forward(batch, context);
   pass.dy = model_.loss().apply(pass.y, batch.targets, global_targets, loss(), batch.inputs.dtype, context);
   return pass;
 }

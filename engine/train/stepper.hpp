@@ -75,10 +75,4 @@ class Stepper : public Immovable {
 
 using StepperFactory = std::function<std::unique_ptr<Stepper>(const StepperPlan&)>;
 
-// What a run that did not use its model's fastest kernel could have used. The diagnosis times it, and may advise it.
-struct FasterKernel {
-  std::vector<std::string> flags;
-  StepperFactory make_stepper;  // optional
-};
-
 }  // namespace lockstep

@@ -32,7 +32,7 @@ TEST(Verdict, TheRankThatDoesNotWaitIsBlamedNotTheOneThatGaveUp) {
 TEST(Verdict, IfAllWaitTheLinkIsSuspected) {
   EXPECT_EQ(
       judge({waiting(), waiting()}, 5).message,
-      "every rank is alive, yet all waited for 5 s at step 12, bucket 1 of 3; check the link, or raise --timeout");
+      "every rank is alive, yet all waited for 5 s at step 12, bucket 1 of 3; check the link, or raise ⟨timeout⟩");
 }
 
 TEST(Verdict, AnErrorKeepsItsStatusAndNamesItsRankUnlessAllHaveIt) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "engine/faults/mistakes.hpp"
 #include "engine/memory/caching_allocator.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/support/devices.hpp"
@@ -67,9 +68,9 @@ TEST_F(Allocator, FlushesItsCacheAndRetriesWhenTheDriverIsFull) {
 }
 
 TEST_F(Allocator, RawModeKeepsNothing) {
-  CachingAllocator raw(device_, device_.memory(), {.raw = true});
-  for (int i = 0; i < 3; ++i) raw.allocate(1000, first_);
-  EXPECT_EQ(raw.statistics().driver_allocations, 3);
+  const auto raw = with_mistakes({}, {.raw_allocation = true}).new_allocator(device_, device_.memory(), {});
+  for (int i = 0; i < 3; ++i) raw->allocate(1000, first_);
+  EXPECT_EQ(raw->statistics().driver_allocations, 3);
   EXPECT_EQ(device_.memory().used(), 0U);
 }
 

@@ -8,7 +8,7 @@
 #include "engine/bench/stopwatch.hpp"
 #include "engine/data/prepare/wave_source.hpp"
 #include "engine/io/plural.hpp"
-#include "engine/train/trainer.hpp"
+#include "engine/train/session.hpp"
 #include "models/attention.hpp"
 
 namespace lockstep::classic {
@@ -21,7 +21,7 @@ double attention_step_ms(Platform& platform, const bench::Stopwatch& stopwatch, 
   constexpr double kMostInARound = 32;
   SequenceData data =
       built_in_waves({.built_in = {.inputs = 16, .lengths = LengthPattern::full, .max_length = 32}, .batch = batch});
-  AttentionModel model(options, data.shape(), platform);
+  Model model(define_model(options), data.shape(), platform.build_target());
   model.parameters().upload(model.parameters().initial_values(0), platform.compute());
   const Buffer loss = platform.pinned_memory().allocate_for_host(sizeof(float));
   Trainer trainer(platform, model,

@@ -1,8 +1,8 @@
 // Where a run starts: from new weights, from saved ones, or from its checkpoint.
 #pragma once
 
-#include "apps/cli/training_flags.hpp"
-#include "engine/run/run_folder.hpp"
+#include "engine/run/front_end.hpp"
+#include "engine/run/options.hpp"
 #include "engine/run/training_state.hpp"
 
 namespace lockstep {
@@ -14,12 +14,15 @@ struct RunStart {
   std::vector<std::string> notes;  // on rank 0
 };
 
+// Communicates, and throws a SharedFailure unless all ranks have the same. `settings` names the files.
+void require_same_fingerprint(const World& world, const std::string& settings, std::uint64_t fingerprint);
+
 // Both communicate. `steps` is what the settings, or else the defaults, ask for.
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps);
 // Returns nothing if there is nothing to resume. Only rank 0 has the folder.
-std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
-                                          const Settings& settings, Model& model, const SequenceData& data,
-                                          Index steps);
+std::optional<RunStart> start_from_folder(const World& world, const std::optional<RunFolder>& folder,
+                                          const TrainingOptions& options, const FrontEnd& front_end, Model& model,
+                                          const SequenceData& data, Index steps);
 
 }  // namespace lockstep

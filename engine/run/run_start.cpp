@@ -1,10 +1,10 @@
-#include "apps/train/run_start.hpp"
+#include "engine/run/run_start.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
-#include "apps/cli/settings.hpp"
 #include "engine/io/fingerprint.hpp"
 #include "engine/run/model_file.hpp"
 #include "kernels/runtime/setting.hpp"
@@ -19,7 +19,7 @@ StartingWeights weights_from(std::filesystem::path path, Model& model, const Seq
 
 // `needed` is false for a finished run that is asked for nothing more, as that is done even if its checkpoint is
 // damaged.
-std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Settings& settings, bool needed) {
+std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const FrontEnd& front_end, bool needed) {
   const std::optional<std::filesystem::path> path = folder.latest_checkpoint();
   if (!path) return std::nullopt;
   Checkpoint checkpoint;
@@ -31,7 +31,7 @@ std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Set
         fmt::format("cannot resume from the checkpoint: {}. Put back a copy, or pass {} in place of {} to start afresh",
                     error.what(), setting::kOverwrite, setting::kResume));
   }
-  const std::string changes = changes_since(checkpoint.settings, settings);
+  const std::string changes = front_end.changes_since(checkpoint.settings);
   if (changes.empty()) return checkpoint;
   throw InputError(
       fmt::format("cannot resume {} with what would change its result: {}. Repeat the run's own command, or start a "
@@ -39,12 +39,12 @@ std::optional<Checkpoint> matching_checkpoint(const RunFolder& folder, const Set
                   folder.name().string(), changes, setting::kInit, path->string()));
 }
 
-std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptions& options, const Settings& settings,
+std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptions& options, const FrontEnd& front_end,
                                     Model& model, const SequenceData& data, Index steps) {
   const bool length_given = options.steps || options.epochs;
   const std::optional<FinishedRun> finished = folder.finished_run();
   const bool wants_more = !finished || (length_given && steps > finished->steps && !finished->stopped_early);
-  const std::optional<Checkpoint> checkpoint = matching_checkpoint(folder, settings, wants_more);
+  const std::optional<Checkpoint> checkpoint = matching_checkpoint(folder, front_end, wants_more);
 
   if (finished && (!wants_more || !checkpoint)) {
     RunStart start{.steps = finished->steps, .already_finished = true};
@@ -78,6 +78,16 @@ std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptio
 
 }  // namespace
 
+void require_same_fingerprint(const World& world, const std::string& settings, std::uint64_t fingerprint) {
+  const std::vector<std::string> all = world.gather(std::to_string(fingerprint));
+  const auto odd = std::ranges::find_if(all, [&](const std::string& each) { return each != all.front(); });
+  if (odd == all.end()) return;
+  throw SharedFailure(fmt::format("the ranks were given different files: the data of {} on rank {} is not that on rank "
+                                  "0. Each rank needs the whole of it, and takes its own share",
+                                  settings, odd - all.begin()),
+                      kExitBadInput);
+}
+
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps) {
   RunStart start{.steps = steps};
@@ -99,12 +109,12 @@ RunStart start_afresh(const World& world, const TrainingOptions& options, Model&
   return start;
 }
 
-std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
-                                          const Settings& settings, Model& model, const SequenceData& data,
-                                          Index steps) {
+std::optional<RunStart> start_from_folder(const World& world, const std::optional<RunFolder>& folder,
+                                          const TrainingOptions& options, const FrontEnd& front_end, Model& model,
+                                          const SequenceData& data, Index steps) {
   std::optional<RunStart> found;
   world.agree([&] {
-    if (folder != nullptr) folder->use([&] { found = read_folder(*folder, options, settings, model, data, steps); });
+    if (folder) folder->use([&] { found = read_folder(*folder, options, front_end, model, data, steps); });
   });
   const bool exists = found.has_value();
   RunStart start = std::move(found).value_or(RunStart());

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include "api/lockstep.hpp"
-#include "apps/train/introduction.hpp"
+#include "apps/cli/console.hpp"
+#include "apps/cli/training_flags.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,16 +38,25 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
     check_training_flags(flags, options);
     data = load_sequence_data(options.data);
   });
-  Platform platform(world, options.platform);
+  Platform platform(world, with_mistakes(options.platform, options.mistakes));
   std::optional<Model> model;
   world.agree([&] { model.emplace(definition, data.shape(), platform.build_target()); });
-  train_and_report(platform, *model, data, options, introduce(platform, *model, options), arguments);
+  const ModelTraining training = usual_training(platform, *model, options.mistakes);
+  Console console(arguments, options, platform, *model, data);
+  TrainingRun run(platform, *model, data, options, training, console);
+  train(run);
 }
 
 }  // namespace
 
 int run_trainer(int argc, char** argv, const TrainerProgram& program) {
-  return run_program(argc, argv, std::bind_front(train_program, std::cref(program)));
+  const Program job(argc, argv);
+  try {
+    train_program(program, job.world(), job.checked_arguments());
+  } catch (const std::exception&) {
+    return job.report_failure();
+  }
+  return 0;
 }
 
 }  // namespace lockstep

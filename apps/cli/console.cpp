@@ -1,0 +1,111 @@
+#include "apps/cli/console.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/explanation.hpp"
+#include "apps/cli/settings.hpp"
+#include "engine/io/plural.hpp"
+#include "engine/record/summary.hpp"
+#include "models/registry.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string rate_text(const OptimizerOptions& optimizer) {
+  const Schedule& schedule = optimizer.schedule;
+  std::string text = fmt::format("learning rate {:g}", optimizer.learning_rate);
+  if (schedule.warmup_steps > 0) text += fmt::format(" after {} of warm-up", counted(schedule.warmup_steps, "step"));
+  return schedule.kind == ScheduleKind::cosine ? text + ", falling as a cosine" : text;
+}
+
+}  // namespace
+
+const Spelling& Console::spelling() const { return kFlagSpelling; }
+Settings Console::settings() const { return result_settings(arguments_, options_, model_, data_); }
+std::string Console::changes_since(const Settings& stored) const { return changes_between(stored, settings()); }
+
+void Console::say(const std::string& text) {
+  if (!options_.json && !error_ && !text.empty()) error_ = try_to_print(text);
+}
+
+const char* Console::sample_noun() const {
+  const SampleKind samples = kind_of(model_).samples;
+  if (samples == SampleKind::sequence) return options_.data.window > 0 ? "window" : "sequence";
+  return samples == SampleKind::row ? "row" : "image";
+}
+
+void Console::show_start(const RunRecord& run, Index first_step, Index steps) {
+  const RunSetup& setup = run.setup;
+  std::string text;
+  for (const std::string& description : data_.descriptions) text += fmt::format("Data        {}\n", description);
+  text += fmt::format("Model       {}; {} parameters\n", model_.definition().summary,
+                      format_count(static_cast<double>(setup.parameters)));
+
+  const std::string threads = fmt::format(" ({} a rank)", counted(device_.multiprocessors, "thread"));
+  text += fmt::format("Hardware    {} on {}{}, {}", counted(setup.ranks, "rank"), device_.name,
+                      device_.kind == DeviceKind::cpu ? threads : "", setup.precision);
+  if (setup.ranks > 1) text += fmt::format(", {} over {}", counted(setup.buckets, "bucket"), setup.comm);
+  if (!setup.kernel_name().empty()) text += fmt::format("\nKernel      {}", setup.kernel_name());
+  if (setup.lstm_kernel_reason) text += fmt::format(" ({})", *setup.lstm_kernel_reason);
+  const OptimizerOptions& optimizer = options_.trainer.optimizer;
+  text += fmt::format("\nTraining    {} of {}, {}, {}\n", counted(steps, "step"),
+                      counted(options_.data.batch, sample_noun()), optimizer.name(), rate_text(optimizer));
+  if (options_.early_stopping.on()) {
+    text += fmt::format("Stopping    after {} with no lower validation loss\n",
+                        counted(options_.early_stopping.patience, "epoch"));
+  }
+  if (first_step > 0) text += fmt::format("Resuming    from the checkpoint of step {}\n", first_step);
+  for (const std::string& note : run.diagnosis.notes) text += fmt::format("Note        {}\n", note);
+  notes_shown_ = run.diagnosis.notes.size();
+  progress_.emplace(steps, data_.train->steps_per_epoch(), output_is_terminal());
+  say(steps > 0 ? text + "\n" : text);
+}
+
+// These are empty for a run that simply reached its last step.
+std::string Console::ending_lines(const TrainingResult& result, const std::filesystem::path& folder) const {
+  std::string text;
+  if (result.stopped_early) {
+    text += fmt::format("Stopped early at step {}, after {} with no lower validation loss.\n", result.steps,
+                        counted(options_.early_stopping.patience, "epoch"));
+  }
+  if (result.best_step) {
+    text +=
+        fmt::format("The model and its validation are those of step {}, in epoch {}, which was the best.\n",
+                    *result.best_step, ceil_div(*result.best_step, std::max<Index>(data_.train->steps_per_epoch(), 1)));
+  }
+  if (result.finished) return text;
+  text += fmt::format("Stopped {}at step {}.", error_ ? "" : "by a signal ", result.steps);
+  if (options_.platform.placement.rehearsal) return text + "\n";
+  return text + fmt::format(" To go on, repeat the command with {}--resume{}\n",
+                            options_.out ? "" : fmt::format("--out {} ", folder.string()),
+                            options_.overwrite ? " in place of --overwrite" : "");
+}
+
+void Console::show_end(const RunRecord& run, const RunFolder& folder) {
+  const std::string saved =
+      fmt::format("{}Saved in {}", ending_lines(run.result, folder.name()), folder.name().string());
+  if (options_.json) {
+    error_ = try_to_print(json_text(summary_json(run, kFlagSpelling)));
+  } else {
+    say(fmt::format("{}{}\n{}\n", result_text(run), run.timed() ? explanation(run, {.first_note = notes_shown_}) : "",
+                    saved));
+  }
+  if (!error_) return;
+  // A closed pipe or terminal is a way to stop a run. Any other lost output, as on a full disk, is a failure.
+  const std::string message = fmt::format("cannot write to the standard output: {}. {}", error_.message(), saved);
+  if (error_ != std::errc::broken_pipe && error_ != std::errc::io_error) throw std::runtime_error(message);
+  print_error(message);
+}
+
+void Console::show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) {
+  const FinishedRun run = folder.finished_run().value_or(FinishedRun());
+  print_now(options_.json
+                ? run.summary
+                : fmt::format("The run in {} has already finished, at step {}.\n", folder.name().string(), run.steps));
+  for (const std::string& note : notes) print_error(note);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "apps/cli/program.hpp"
+#include "apps/cli/progress.hpp"
+#include "engine/run/training_run.hpp"
+
+namespace lockstep {
+
+// What a trainer prints, from its opening lines to its closing account.
+class Console final : public FrontEnd {
+ public:
+  Console(const Arguments& arguments, const TrainingOptions& options, const Platform& platform, const Model& model,
+          const SequenceData& data)
+      : arguments_(arguments), options_(options), device_(platform.device().info()), model_(model), data_(data) {}
+
+  const Spelling& spelling() const override;
+  Arguments arguments() const override { return arguments_; }
+  Settings settings() const override;
+  std::string changes_since(const Settings& stored) const override;
+  bool output_failed() const override { return static_cast<bool>(error_); }
+
+  void show_start(const RunRecord& run, Index first_step, Index steps) override;
+  void show_step(const StepReport& report) override { say(progress_->on_step(report)); }
+  void show_validation(Index step, const Validation& result) override { say(progress_->on_validation(step, result)); }
+  void end_progress() override { say(progress_ ? progress_->close() : ""); }
+  void show_end(const RunRecord& run, const RunFolder& folder) override;
+  void show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) override;
+
+ private:
+  void say(const std::string& text);
+  const char* sample_noun() const;
+  std::string ending_lines(const TrainingResult& result, const std::filesystem::path& folder) const;
+
+  const Arguments& arguments_;
+  const TrainingOptions& options_;
+  const DeviceInfo& device_;
+  const Model& model_;
+  const SequenceData& data_;
+  std::optional<Progress> progress_;
+  std::size_t notes_shown_ = 0;
+  std::error_code error_;
+};
+
+}  // namespace lockstep

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "models/saved_model.hpp"

@@ -1,0 +1,251 @@
+// The stages of a run. saving.cpp has those that write to its folder.
+#include "engine/run/training_run.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "engine/diagnosis/findings.hpp"
+#include "engine/profile/gather.hpp"
+#include "engine/train/divergence.hpp"
+#include "engine/train/memory_advice.hpp"
+#include "kernels/runtime/build_config.hpp"
+
+namespace lockstep {
+namespace {
+
+Index planned_steps(const TrainingOptions& options, const ModelTraining& model, Index steps_per_epoch,
+                    DeviceKind device, std::vector<std::string>& notes) {
+  constexpr Index kDefaultEpochs = 20;
+  if (options.epochs) return std::min(*options.epochs * steps_per_epoch, options.steps.value_or(INT64_MAX));
+  if (options.steps) return *options.steps;
+  if (options.data.train) return kDefaultEpochs * steps_per_epoch;
+  if (device == DeviceKind::cuda || model.cpu_steps == model.gpu_steps) return model.gpu_steps;
+  notes.push_back(fmt::format("On a CPU the built-in workload runs only {} steps, not {}. {} sets another number.",
+                              model.cpu_steps, model.gpu_steps, setting::kSteps));
+  return model.cpu_steps;
+}
+
+}  // namespace
+
+StepperPlan plan_steps(const TrainingOptions& options, Platform& platform, SampleSource& source, Index steps) {
+  StepperPlan plan{&source, platform.transport(), platform.loader_plan(steps, options.micro_batches), options.trainer};
+  plan.options.optimizer.schedule.total_steps = steps;
+  if (platform.rehearsal()) {
+    plan.loading.ranks = platform.rehearsal()->ranks;
+    plan.loading.plays_busiest = true;
+  }
+  apply_mistakes(options.mistakes, platform, plan);
+  return plan;
+}
+
+bool TrainingRun::begin() {
+  find_start();
+  const bool has_weights = !start_.state.weights.empty();
+  world_.agree([&] {
+    if (has_weights) model_.parameters().upload(start_.state.weights, platform_.compute());
+  });
+  if (start_.already_finished) {
+    if (has_weights) training_.after_training(folder_ ? folder_->path() : "");
+    if (folder_) front_end_.show_already_finished(*folder_, start_.notes);
+    return false;
+  }
+  prepare_stepper();
+  if (!options_.resume) open_folder();  // only now, so that a run with bad settings leaves no folder
+  saved_step_ = start_.state.position.step;
+  world_.agree([&] {
+    const Index lost = folder_ ? folder_->begin(saved_step_) : 0;
+    if (lost > 0)
+      start_.notes.push_back(fmt::format("metrics.jsonl lacks {} of the steps before the checkpoint.", lost));
+  });
+  describe_setup();
+  profiler_.emplace(platform_, model_.parameters(), options_.profile);
+  if (options_.mistakes.host_slowdown > 1) slow_host_.emplace(options_.mistakes.host_slowdown);
+  if (folder_) front_end_.show_start(record_, saved_step_, start_.steps);
+  defer_signals(true);
+  return true;
+}
+
+void TrainingRun::open_folder() {
+  const IfTaken if_taken = options_.resume      ? IfTaken::resume
+                           : options_.overwrite ? IfTaken::overwrite
+                                                : IfTaken::refuse;
+  world_.agree([&] {
+    if (world_.is_root()) folder_.emplace(options_.out, if_taken);
+  });
+}
+
+void TrainingRun::find_start() {
+  if (options_.early_stopping.on() && !data_.valid) {
+    throw SharedFailure(fmt::format("{} needs data to validate on; give {} or {}", setting::kPatience, setting::kValid,
+                                    setting::kHoldout),
+                        kExitBadInput);
+  }
+  require_same_fingerprint(world_, fmt::format("{} or {}", setting::kTrain, setting::kValid), data_.fingerprint);
+  std::vector<std::string> notes;
+  const Index steps =
+      planned_steps(options_, training_, data_.train->steps_per_epoch(), platform_.device().info().kind, notes);
+  if (options_.resume) {
+    open_folder();
+    if (auto resumed = start_from_folder(world_, folder_, options_, front_end_, model_, data_, steps)) {
+      start_ = std::move(*resumed);
+      return;
+    }
+  }
+  start_ = start_afresh(world_, options_, model_, data_, steps);
+  start_.notes.insert(start_.notes.begin(), notes.begin(), notes.end());
+}
+
+void TrainingRun::prepare_stepper() {
+  next_step_ = start_.state.position.step + 1;
+  std::exception_ptr shortage;  // this rank explains it alone
+  world_.agree([&] {
+    plan_ = plan_steps(options_, platform_, *data_.train, start_.steps);
+    plan_.loading.first_step = start_.state.position.step;
+    if (world_.size() > 1) plan_.transport = &watched_.emplace(*plan_.transport, platform_.device(), world_.watchdog());
+    try {
+      stepper_ = training_.make_stepper(plan_);
+    } catch (const OutOfMemory&) {
+      shortage = std::current_exception();
+      return;
+    }
+    if (next_step_ > 1) restore(start_.state, stepper_->optimizer(), platform_.compute());
+  });
+  try {
+    if (shortage) std::rethrow_exception(shortage);
+  } catch (const OutOfMemory&) {
+    explain_failure();
+  }
+  if (watched_) watched_->expect(stepper_->buckets());
+  start_.state = {.position = start_.state.position, .best_weights = std::move(start_.state.best_weights)};
+}
+
+void TrainingRun::describe_setup() {
+  std::error_code gone;
+  const DeviceInfo& device = platform_.device().info();
+  record_.setup = {.version = kVersion,
+                   .program = program_invocation_short_name,
+                   .arguments = front_end_.arguments(),
+                   .directory = std::filesystem::current_path(gone).string(),
+                   .device = name_of(device.kind),
+                   .device_name = device.name,
+                   .ranks = plan_.loading.ranks,
+                   .precision = name_of(platform_.precision()),
+                   .kernel = training_.kernel,
+                   .comm = platform_.transport() != nullptr ? platform_.transport()->name() : "none",
+                   .buckets = std::ssize(stepper_->buckets()),
+                   .parameters = model_.parameters().count()};
+  if (!model_.lstm_kernels().empty()) {
+    const LstmChoice& lstm = model_.lstm_kernels().back().choice;
+    record_.setup.lstm_kernel = name_of(lstm.variant);
+    if (!lstm.why_not_faster.empty()) record_.setup.lstm_kernel_reason = lstm.why_not_faster;
+  }
+  std::vector<std::string>& notes = record_.diagnosis.notes;
+  for (const auto& more : {platform_.notes(), data_.notes, training_.notes, start_.notes}) {
+    notes.insert(notes.end(), more.begin(), more.end());
+  }
+}
+
+void TrainingRun::defer_signals(bool deferred) const {
+  if (world_.watchdog() != nullptr) world_.watchdog()->signals().defer(deferred);
+}
+
+LoopOptions TrainingRun::loop_options() {
+  return {start_.steps,
+          options_.micro_batches,
+          options_.early_stopping,
+          options_.checkpoint_every,
+          start_.state.position,
+          std::move(start_.state.best_weights)};
+}
+
+LoopObserver TrainingRun::observer() {
+  LoopObserver observer;
+  observer.on_queue = [this](Index step) {
+    next_step_ = step;
+    if (watched_) watched_->begin_step(step);
+  };
+  observer.wants_to_stop = [this] {
+    return front_end_.output_failed() ||
+           (world_.watchdog() != nullptr && world_.watchdog()->signals().stop_requested());
+  };
+  observer.on_last_step = [this] {
+    defer_signals(false);
+    if (folder_) front_end_.end_progress();
+  };
+  if (!platform_.rehearsal()) observer.on_checkpoint = std::bind_front(&TrainingRun::save_checkpoint, this);
+  if (!folder_) return observer;
+  observer.on_validation = std::bind_front(&FrontEnd::show_validation, &front_end_);
+  observer.on_step = [this](const StepReport& report) {
+    const OptimizerOptions& optimizer = plan_.options.optimizer;
+    const bool rate_changes = optimizer.schedule.kind != ScheduleKind::constant || optimizer.schedule.warmup_steps > 0;
+    folder_->log(report, rate_changes ? std::optional(optimizer.learning_rate_at(report.step)) : std::nullopt);
+    front_end_.show_step(report);
+  };
+  return observer;
+}
+
+// Both explanations run steps of their own, so the stepper that failed must make room.
+void TrainingRun::explain_failure() {
+  world_.or_abort([&] {
+    observer().on_last_step();
+    try {
+      throw;
+    } catch (const NotFinite& failure) {
+      world_.announce(fmt::format("the search for the bad samples of step {}", failure.step));
+      stepper_.reset();
+      const std::string blame = blame_samples(platform_, model_, plan_, failure.step);
+      throw SharedFailure(fmt::format("{}. {}{}", failure.what(), blame, last_checkpoint_note()), kExitFailure);
+    } catch (const OutOfMemory& error) {
+      if (error.allocator_name != name_of(platform_.device().info().kind)) {
+        throw std::runtime_error(
+            fmt::format("{} by batches on their way to the device; lower {}", error.shortfall, setting::kBatch));
+      }
+      const std::string shortage = describe_shortage(error, model_.parameters(), plan_);
+      if (Watchdog* watchdog = world_.watchdog()) {
+        watchdog->fail_soon(fmt::format("{}. Raise {}, which gives the same result", shortage, setting::kAccumulate));
+      }
+      platform_.exchange().synchronize();
+      stepper_.reset();
+      throw std::runtime_error(
+          fmt::format("{}. {}", shortage, find_what_fits(platform_, training_.make_stepper, plan_, next_step_ - 1)));
+    }
+  });
+}
+
+// A run that was stopped does not replace a finished one.
+void TrainingRun::conclude(const TrainingResult& result) {
+  const bool replaces = folder_ && (result.finished || !folder_->keeps_a_finished_run());
+  const auto rescue = std::bind_front(&TrainingRun::save_model_in, this);
+  const auto save_weights = [&] {
+    if (!replaces) return;
+    folder_->take_over();
+    if (!platform_.rehearsal()) return save_model_in(folder_->path());
+    std::filesystem::remove(folder_->path() / kModelName);
+  };
+  write_to_folder(save_weights, rescue);
+  if (result.finished) training_.after_training(folder_ ? folder_->path() : "");
+
+  std::string trace;
+  world_.or_abort([&] {
+    // This may replay a few steps, which leaves the weights as they are.
+    record_.profile = gather_profile(platform_, *profiler_, std::move(stepper_),
+                                     {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile});
+    slow_host_.reset();
+    trace = profiler_->trace_json();
+    if (!folder_) return;
+    record_.result = result;
+    record_.profile.batch = options_.data.batch;
+    record_.profile.faster_kernel = training_.faster_kernel;
+    const std::vector<std::string> notes = std::exchange(record_.diagnosis, diagnose_run(record_.profile)).notes;
+    record_.diagnosis.notes.insert(record_.diagnosis.notes.begin(), notes.begin(), notes.end());
+  });
+  const auto save_the_rest = [&] {
+    if (replaces) save_record(trace);
+  };
+  write_to_folder(save_the_rest, rescue);
+  world_.agree([&] {
+    if (folder_) front_end_.show_end(record_, *folder_);
+  });
+}
+
+}  // namespace lockstep

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "engine/train/session.hpp"
-
-namespace lockstep {
-
-using Trainer = Session;
-
-}  // namespace lockstep
