@@ -15,7 +15,7 @@ struct CUstream_st;
 
 namespace lockstep {
 
-// A flag of the program's own, such as --hidden. What `value` holds beforehand is the default.
+// A flag of the program's own, such as a layer's width. What `value` holds beforehand is the default.
 struct SizeFlag {
   std::string name;
   Index* value = nullptr;
@@ -33,7 +33,7 @@ struct TrainerProgram {
 };
 
 // A trainer's whole main(): MPI, flags, data, training, checkpoints, the account and the report. Call it once, before
-// any other thread is started. Returns the exit status.
+// any other thread is started. Returns the exit status. It is in lockstep::lockstep, and not in lockstep::core.
 int run_trainer(int argc, char** argv, const TrainerProgram& program);
 
 // The cudaStream_t on which to launch a kernel of one's own. Null on the CPU, where Stream::call does that job.

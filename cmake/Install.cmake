@@ -8,10 +8,11 @@ install(FILES LICENSE README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/lockstep)
-set_target_properties(lockstep_api PROPERTIES EXPORT_NAME lockstep)
+set_target_properties(lockstep_api PROPERTIES EXPORT_NAME core)
+set_target_properties(lockstep_with_cli PROPERTIES EXPORT_NAME lockstep)
 install(TARGETS lockstep_api EXPORT lockstep-targets INCLUDES DESTINATION ${header_folder})
-install(TARGETS lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_cases lockstep_kernels lockstep_settings
-  lockstep_eigen EXPORT lockstep-targets)
+install(TARGETS lockstep_with_cli lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_cases
+  lockstep_kernels lockstep_settings lockstep_eigen EXPORT lockstep-targets)
 
 # Only the public header is installed, with the headers that it includes.
 set(headers api/lockstep.hpp)

@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 
 # A top-level folder may include only from itself and from those that come before it.
-LAYERS = ["kernels", "comm", "engine", "models", "apps", "api"]
+LAYERS = ["kernels", "comm", "engine", "models", "api", "apps"]
 MAY_USE_CUDA = {"kernels", "comm", "api"}
-MAY_SPELL_FLAGS = {"apps", "api"}
+MAY_SPELL_FLAGS = {"apps"}
 
 SUFFIXES = {".cpp", ".hpp", ".cu", ".cuh", ".in", ".js"}
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)

@@ -14,6 +14,7 @@
 
 #include "engine/io/json.hpp"
 #include "kernels/runtime/setting.hpp"
+#include "kernels/runtime/clock.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm/transport/watched_transport.hpp"
+#include "comm/exchange/watched_transport.hpp"
 #include "engine/faults/slow_host.hpp"
 #include "engine/run/loop.hpp"
 #include "engine/run/run_start.hpp"

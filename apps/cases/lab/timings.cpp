@@ -22,12 +22,10 @@ double attention_step_ms(Platform& platform, const bench::Stopwatch& stopwatch, 
   SequenceData data =
       built_in_waves({.built_in = {.inputs = 16, .lengths = LengthPattern::full, .max_length = 32}, .batch = batch});
   Model model(define_model(options), data.shape(), platform.build_target());
-  model.parameters().upload(model.parameters().initial_values(0), platform.compute());
-  const Buffer loss = platform.pinned_memory().allocate_for_host(sizeof(float));
-  Trainer trainer(platform, model,
-                  {.source = data.train.get(), .loading = platform.loader_plan(std::numeric_limits<int>::max(), 1)});
+  model.initialize(0);
+  Session session(platform, model, *data.train);
   const auto train = [&](int steps) {
-    for (int step = 0; step < steps; ++step) trainer.queue({loss.data(), DType::f32, 1, 1});
+    for (int step = 0; step < steps; ++step) session.step();
     platform.compute().synchronize();
   };
 

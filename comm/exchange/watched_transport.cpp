@@ -1,4 +1,4 @@
-#include "comm/transport/watched_transport.hpp"
+#include "comm/exchange/watched_transport.hpp"
 
 #include <fmt/format.h>
 
