@@ -13,8 +13,8 @@
 #include <thread>
 
 #include "engine/io/json.hpp"
-#include "kernels/runtime/setting.hpp"
 #include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
