@@ -16,7 +16,7 @@ endforeach()
 set(LOCKSTEP_PROGRAMS ${trainers} lockstep PARENT_SCOPE)
 
 # The subcommands, a folder each.
-lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp)
+lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp split/*.cpp)
 add_library(lockstep_commands STATIC ${sources})
 target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases)
 add_executable(lockstep lockstep.cpp)

@@ -8,6 +8,9 @@
 #include "apps/diagnose/commands.hpp"
 #include "apps/doctor/command.hpp"
 #include "apps/predict/command.hpp"
+#include "apps/split/command.hpp"
+#include "apps/split/mps_keeper.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,6 +19,8 @@ struct Command {
   const char* name;
   const char* purpose;
   void (*run)(const World&, const Arguments&);
+  // In place of `run`, for a command that only starts others, and passes on their signals and exit status.
+  int (*run_without_mpi)(const Arguments&) = nullptr;
 };
 
 constexpr std::array kCommands{
@@ -24,6 +29,7 @@ constexpr std::array kCommands{
     Command{"report", "Draw one or more runs on a page", diagnose::run_report},
     Command{"scale", "Run a job on more and more ranks, and compare them", diagnose::run_scale},
     Command{"forecast", "Say, with one GPU, whether more would help", diagnose::run_forecast},
+    Command{"split", "Run a trainer's ranks on equal parts of one GPU", nullptr, split::run_command},
     Command{"doctor", "Measure this machine's GPUs, links and CPU beside what is normal", doctor::run_command},
     Command{"bench", "Check and time each kernel, the allocator, copies and the allreduce", bench::run_command},
     Command{"predict", "Apply a saved model to a file", predict::run_command},
@@ -41,7 +47,8 @@ std::string usage() {
 void dispatch(const World& world, const Arguments& arguments) {
   const std::string name = arguments.empty() ? "--help" : arguments.front();
   for (const Command& command : kCommands) {
-    if (name == command.name) return command.run(world, {arguments.begin() + 1, arguments.end()});
+    if (name == command.name && command.run != nullptr)
+      return command.run(world, {arguments.begin() + 1, arguments.end()});
   }
   if (name != "--help" && name != "-h" && name != "--version") {
     throw SharedFailure(fmt::format("unknown command {}; see --help", name), kExitBadInput);
@@ -49,10 +56,25 @@ void dispatch(const World& world, const Arguments& arguments) {
   if (world.is_root()) print_now(name == "--version" ? version_line() + "\n" : usage());
 }
 
+// Returns the exit status, or nothing if the command needs MPI.
+std::optional<int> dispatch_without_mpi(const Arguments& arguments) try {
+  if (arguments.empty()) return std::nullopt;
+  if (arguments.front() == split::kKeeperCommand) return split::keep_mps_daemon();
+  for (const Command& command : kCommands) {
+    if (arguments.front() == command.name && command.run_without_mpi != nullptr)
+      return command.run_without_mpi({arguments.begin() + 1, arguments.end()});
+  }
+  return std::nullopt;
+} catch (const std::exception& error) {
+  print_error(error.what());
+  return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailure;
+}
+
 }  // namespace
 }  // namespace lockstep
 
 int main(int argc, char** argv) {
+  if (const std::optional<int> status = lockstep::dispatch_without_mpi({argv + 1, argv + argc})) return *status;
   const lockstep::Program program(argc, argv);
   try {
     lockstep::dispatch(program.world(), program.checked_arguments());

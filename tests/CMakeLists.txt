@@ -43,7 +43,7 @@ lockstep_add_tests(apps cpu lockstep_commands)
 lockstep_add_tests(programs mpi)
 add_dependencies(programs_tests ${LOCKSTEP_PROGRAMS})
 lockstep_add_tests(long_runs mpi)
-add_dependencies(long_runs_tests train_lstm train_mlp train_conv train_attention)
+add_dependencies(long_runs_tests ${LOCKSTEP_PROGRAMS})
 include(browser/Tests.cmake)
 include(course/Tests.cmake)
 

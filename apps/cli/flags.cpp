@@ -74,25 +74,29 @@ void Flags::hidden_toggle(const std::string& name, std::function<void()> when_gi
 
 bool Flags::parse(const World& world, const Arguments& arguments) {
   std::string answer;
-  world.agree([&] {
-    try {
-      app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
-    } catch (const CLI::CallForHelp&) {
-      answer = app_->help();
-    } catch (const CLI::CallForVersion& version) {
-      answer = std::string(version.what()) + "\n";
-    } catch (const CLI::ParseError& error) {
-      throw InputError(fmt::format("{}; see --help", error.what()));
-    }
-    if (passed_on_ != nullptr) {
-      *passed_on_ = app_->remaining();
-      std::erase(*passed_on_, "--");
-    } else if (answer.empty() && app_->remaining_size() > 0) {
-      throw InputError(fmt::format("unknown argument {}; see --help", app_->remaining().front()));
-    }
-  });
+  world.agree([&] { answer = parse_alone(arguments); });
   if (world.is_root()) print_now(answer);
   return answer.empty();
+}
+
+std::string Flags::parse_alone(const Arguments& arguments) {
+  std::string answer;
+  try {
+    app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    answer = app_->help();
+  } catch (const CLI::CallForVersion& version) {
+    answer = std::string(version.what()) + "\n";
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}; see --help", error.what()));
+  }
+  if (passed_on_ != nullptr) {
+    *passed_on_ = app_->remaining();
+    std::erase(*passed_on_, "--");
+  } else if (answer.empty() && app_->remaining_size() > 0) {
+    throw InputError(fmt::format("unknown argument {}; see --help", app_->remaining().front()));
+  }
+  return answer;
 }
 
 std::vector<GivenFlag> Flags::parse_stored(const Arguments& arguments) {

@@ -77,6 +77,8 @@ class Flags {
 
   // Communicates. Returns false if it only printed the help or the version. Bad flags are a SharedFailure.
   bool parse(const World& world, const Arguments& arguments);
+  // For a program without MPI. Returns the help or the version if either was asked for. Bad flags are an InputError.
+  std::string parse_alone(const Arguments& arguments);
   // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
   std::vector<GivenFlag> parse_stored(const Arguments& arguments);
   bool has(const std::string& name) const;

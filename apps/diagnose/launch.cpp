@@ -61,12 +61,16 @@ std::string command_line(const Launch& launch) {
   return report::shell_line(words_of(launch, launch.program, {"mpirun"}));
 }
 
-RunRecord run_trainer(const Launch& launch, const fs::path& folder) {
+Arguments launch_words(const Launch& launch) {
   const fs::path program = is_trainer(launch.program)
                                ? fs::read_symlink("/proc/self/exe").parent_path() / launch.program
                                : fs::absolute(launch.program);
   if (!fs::is_regular_file(program)) throw InputError(fmt::format("there is no program {}", program.string()));
-  Arguments words = words_of(launch, program.string(), launcher());
+  return words_of(launch, program.string(), launcher());
+}
+
+RunRecord run_trainer(const Launch& launch, const fs::path& folder) {
+  Arguments words = launch_words(launch);
   words.insert(words.end(), {"--checkpoint-every", "0", "--out", fs::absolute(folder).string()});
   const ChildOutcome outcome = run_child(words);
   if (outcome.status == 0) {

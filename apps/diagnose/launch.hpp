@@ -18,6 +18,9 @@ bool is_trainer(const std::string& name);
 // As a user would type it.
 std::string command_line(const Launch& launch);
 
+// As it is started: a trainer is the one beside this program. A program that is not there is an InputError.
+Arguments launch_words(const Launch& launch);
+
 // Waits for the run, which goes into `folder` and writes no checkpoint. Bad flags or data are an InputError.
 RunRecord run_trainer(const Launch& launch, const std::filesystem::path& folder);
 

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <optional>
 #include <set>
-#include <sstream>
 
 #include "comm/world/failure_report.hpp"
+#include "comm/world/processes.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
@@ -34,15 +34,9 @@ struct Siblings {
 
 Siblings find_siblings() {
   Siblings siblings;
-  std::error_code gone;
-  for (fs::directory_iterator process("/proc", gone); !gone && process != fs::end(process); process.increment(gone)) {
-    std::string line;
-    std::getline(std::ifstream(process->path() / "stat"), line);
-    std::istringstream after_name(line.substr(line.rfind(')') + 1));
-    char state = 0;
-    pid_t parent = 0;
-    if (!(after_name >> state >> parent) || parent != getppid()) continue;
-    if (const auto rank = rank_of(process->path())) (state == 'T' ? siblings.stopped : siblings.running).insert(*rank);
+  for (const Process& process : children_of(getppid())) {
+    if (const std::optional<int> rank = rank_of(fmt::format("/proc/{}", process.id)))
+      (process.stopped ? siblings.stopped : siblings.running).insert(*rank);
   }
   return siblings;
 }

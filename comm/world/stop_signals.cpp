@@ -11,11 +11,6 @@ namespace {
 constexpr std::chrono::milliseconds kLinger(900);  // mpirun's SIGKILL follows its SIGTERM by a second
 constexpr double kDuplicateMs = 500;               // `timeout` sends each signal twice
 
-bool is_ignored(int signal) {
-  struct sigaction action {};
-  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 }  // namespace
 
 StopSignals::StopSignals() {
@@ -30,6 +25,11 @@ StopSignals::StopSignals() {
     throw std::system_error(error, std::generic_category(), "blocking signals");
   }
   thread_ = std::thread([this] { listen(); });
+}
+
+bool StopSignals::is_ignored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 void StopSignals::die_of(int signal) {

@@ -25,6 +25,7 @@ class StopSignals : public Immovable {
   void linger_on_sigterm() { lingers_ = true; }
   bool terminated() const { return terminated_; }
 
+  static bool is_ignored(int signal);
   // Ends the program as the signal would have if it were not blocked.
   [[noreturn]] static void die_of(int signal);
 

@@ -24,11 +24,11 @@ class ProgramTest : public ::testing::Test {
   // The command may use $RANK.
   Outcome run_by_rank(const std::string& command, int ranks) const;
 
-  TemporaryFolder folder_;
-
- private:
+  // The shell's words for one of the built programs, and a way to run a line that has more than those.
   static std::string program(const std::string& command);
   Outcome shell(const std::string& line) const;
+
+  TemporaryFolder folder_;
 };
 
 }  // namespace lockstep::testing
