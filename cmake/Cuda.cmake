@@ -27,20 +27,22 @@ function(lockstep_find_gpus variable)
 endfunction()
 
 # Sets `variable` to those of LOCKSTEP_ALL_ARCHITECTURES that these GPUs need: for each, the newest that it can run.
+# Machine code runs only within its major version, and PTX on any later GPU.
 function(lockstep_architectures_for variable)
   set(needed "")
   foreach(capability ${ARGN})
     set(newest "")
     foreach(architecture ${LOCKSTEP_ALL_ARCHITECTURES})
       string(REPLACE "-real" "" number ${architecture})
-      if(number LESS_EQUAL capability)
+      math(EXPR majors_apart "${capability} / 10 - ${number} / 10")
+      if(number LESS_EQUAL capability AND (majors_apart EQUAL 0 OR number STREQUAL architecture))
         set(newest ${architecture})
       endif()
     endforeach()
     list(APPEND needed ${newest})
   endforeach()
   list(REMOVE_DUPLICATES needed)
-  list(SORT needed)
+  list(SORT needed COMPARE NATURAL)
   set(${variable} "${needed}" PARENT_SCOPE)
 endfunction()
 
@@ -64,10 +66,14 @@ enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
 # These serve every GPU that the toolkit supports, from Pascal on. Code for sm_60 also runs on 61, code for 70 on 75,
-# and code for 80 on 86 and 89. The driver of a later GPU compiles the sm_90 PTX.
+# and code for 80 on 86 and 89. The driver of a GPU with no code of its own compiles the sm_90 PTX, which it can do only
+# if it is as new as the toolkit.
 set(LOCKSTEP_ALL_ARCHITECTURES 75-real 80-real 90)
 if(CUDAToolkit_VERSION VERSION_LESS 13)
   set(LOCKSTEP_ALL_ARCHITECTURES 60-real 70-real 80-real 90)
+endif()
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND LOCKSTEP_ALL_ARCHITECTURES 100-real 120-real)
 endif()
 if(NOT architectures_chosen)
   lockstep_architectures_for(architectures ${gpus})
@@ -87,6 +93,14 @@ cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
 lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's libraries
 if(problem)
   lockstep_give_up_on_cuda("${problem}")
+endif()
+
+# The transport limits NCCL's share of the GPU, which earlier versions cannot do.
+file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "^#define NCCL_(MAJOR|MINOR) ")
+string(REGEX MATCHALL "[0-9]+" nccl_version "${nccl_version}")
+list(JOIN nccl_version . nccl_version)
+if(nccl_version VERSION_LESS 2.17)
+  lockstep_give_up_on_cuda("NCCL is ${nccl_version} and 2.17 or later is needed")
 endif()
 
 set(LOCKSTEP_HAS_CUDA ON)

@@ -8,4 +8,5 @@
 #SBATCH --time=04:00:00
 #SBATCH --signal=USR1@120
 
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit "$@" --resume
+# Without --device cuda, a job that lands on a node whose GPUs are not visible would train on the CPU.
+srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit "$1" --device cuda "${@:2}" --resume

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # install_packages.sh [--if-offered] PACKAGE...: installs those of these Debian packages that are missing.
+# NAME=VERSION goes to apt as it is, and may have wildcards.
 set -euo pipefail
 
 optional=false

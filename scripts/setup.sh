@@ -14,11 +14,13 @@ asks_for_cuda() { [[ -n ${CUDAARCHS:-} || $* =~ LOCKSTEP_CUDA(:[A-Z]+)?=(ON|on|1
 nvcc=$(command -v nvcc || echo "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc")
 if [[ -x $nvcc ]] && { has_gpu || asks_for_cuda "$@"; }; then
   toolkit=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
-  release=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
   has_header() { compgen -G "$toolkit/include/$1" >/dev/null || compgen -G "/usr/include/$1" >/dev/null ||
     compgen -G "/usr/include/*/$1" >/dev/null; }
-  has_header cudnn.h || scripts/install_packages.sh --if-offered "libcudnn9-dev-cuda-$release"
-  has_header nccl.h || scripts/install_packages.sh --if-offered libnccl-dev
+  for library in cudnn nccl; do
+    has_header $library.h && continue
+    mapfile -t packages < <(scripts/nvidia_packages.sh $library "$nvcc")
+    scripts/install_packages.sh --if-offered "${packages[@]}"
+  done
 elif has_gpu; then
   echo "This machine has a GPU but no CUDA toolkit, so Lockstep will use the CPU. docs/building.md says what to install."
 fi

@@ -6,8 +6,10 @@
 #include <array>
 #include <set>
 
+#include "comm/placement/hidden_gpus.hpp"
 #include "comm/placement/unlike_gpus.hpp"
 #include "comm/world/cores.hpp"
+#include "comm/world/lone_tasks.hpp"
 #include "kernels/runtime/build_config.hpp"
 #include "kernels/runtime/setting.hpp"
 
@@ -58,6 +60,8 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
   placement.devices = gather_gpus(world, placement.device->info());
   if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
   if (world.size() == 1) return placement;
+  if (std::string note = hidden_gpus_note(world, placement.device->info()); !note.empty())
+    placement.notes.push_back(std::move(note));
 
   // GPUs are compared by identity, not by number: under Slurm every rank may see its own GPU as number 0.
   const std::vector<std::string> identities = world.gather(placement.device->info().identity);
@@ -101,7 +105,10 @@ Placement place_ranks(const World& world, const PlacementOptions& options) {
     throw SharedFailure(fmt::format("{} plays several ranks in one process; run it without mpirun", setting::kRehearse),
                         kExitBadInput);
   }
+  std::string lone_tasks;
+  world.agree([&] { lone_tasks = check_for_lone_tasks(); });
   Placement placement = place_real_ranks(world, options);
+  if (!lone_tasks.empty()) placement.notes.push_back(lone_tasks);
   if (options.rehearsal) placement.transport = make_modelled_transport(*options.rehearsal, placement.device->info());
   return placement;
 }

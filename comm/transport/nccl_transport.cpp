@@ -6,19 +6,21 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "comm/transport/library_version.hpp"
 #include "comm/transport/transport.hpp"
 #include "comm/world/cores.hpp"
 #include "comm/world/watchdog.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/launch.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
 
 namespace lockstep {
 namespace {
 
 void check_nccl(ncclResult_t status, const char* doing) {
   if (status == ncclSuccess) return;
-  throw std::runtime_error(
-      fmt::format("NCCL, {}: {}. {}", doing, ncclGetErrorString(status), ncclGetLastError(nullptr)));
+  const std::string cause = fmt::format("{}. {}", ncclGetErrorString(status), ncclGetLastError(nullptr));
+  throw std::runtime_error(fmt::format("NCCL, {}: {}{}", doing, cause, advice_for_nccl_error(cause)));
 }
 
 // NCCL refuses two ranks on one GPU of one host. So each rank claims to be a host of its own, and they talk through
@@ -39,6 +41,7 @@ class NcclTransport final : public Transport {
   NcclTransport(const World& world, const DeviceInfo& gpu, bool gpu_shared) {
     ncclUniqueId id{};
     world.agree([&] {
+      require_nccl_to_serve(gpu);
       if (gpu_shared) pose_as_separate_hosts(world);
       if (world.is_root()) check_nccl(ncclGetUniqueId(&id), "making an id");
     });
@@ -61,11 +64,7 @@ class NcclTransport final : public Transport {
 
   const char* name() const override { return "nccl"; }
 
-  std::string library() const override {
-    int version = 0;
-    check_nccl(ncclGetVersion(&version), "reading the version");
-    return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-  }
+  std::string library() const override { return nccl_version(); }
 
   // A sum, not ncclAvg: the loss has already divided by the global count, and ncclAvg is biased in bf16.
   void all_reduce(Matrix values, Stream& stream) override {

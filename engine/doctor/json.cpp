@@ -15,7 +15,8 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
 namespace lockstep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuCard, name, identity, pci_address, compute_capability, memory_gib)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuCondition, busy_percent, used_gib, celsius, slowed, nvlinks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuCondition, busy_percent, used_gib, celsius, slowed, nvlinks, exclusive, clock_mhz,
+                                   top_clock_mhz, limit_watts, default_limit_watts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PcieLink, generation, width, slot_generation, card_generation, card_width)
 
 namespace doctor {
@@ -24,10 +25,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuReadings, name, clock_ghz, time_on_core, b
                                    scaling_driver, allowed, allowed_cores, on_machine)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CopyRates, to_gpu, to_host)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuReadings, ordinal, card, condition, link, pinned, pageable, launch_us,
-                                   round_trip_us, failure)
+                                   round_trip_us, failure, under_load)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RdmaPort, name, link_layer, gigabits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PeerReadings, from, to, direct, gb_per_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReadings, host, cpu, gpus, peers, why_no_gpu, cards_on_bus, own_gpu, driver,
-                                   driver_cuda, libraries, settings)
+                                   driver_cuda, libraries, settings, nccl_footprint, cudnn, nccl, visible_gpus,
+                                   rdma_ports, nccl_network)
 
 // The form is CBOR, since JSON text cannot hold a name that is not UTF-8.
 std::string encode(const RankReadings& rank) {

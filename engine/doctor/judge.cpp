@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
 
 namespace lockstep::doctor {
 namespace {
@@ -17,8 +18,8 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
   if (rank.driver_cuda > 0 || rank.cards_on_bus > 0) {
     Check& driver = checks.emplace_back(Check{.name = "driver", .normal = "the same on all machines"});
     if (rank.driver_cuda > 0) {
-      driver.measured = fmt::format("{}, for CUDA up to {}.{}", rank.driver.empty() ? kUnknown : rank.driver,
-                                    rank.driver_cuda / 1000, rank.driver_cuda / 10 % 100);
+      driver.measured = fmt::format("{}, for CUDA up to {}", rank.driver.empty() ? kUnknown : rank.driver,
+                                    cuda_version_text(rank.driver_cuda));
       driver.expect(rank.driver == first.driver, Status::note,
                     "It differs from rank 0's. Match them before comparing the machines' times.");
     }
@@ -36,6 +37,15 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
   checks.push_back(environment.expect(
       rank.settings.empty(), rank.why_no_gpu.empty() ? Status::problem : Status::note,
       "These make launches wait, or shut off NCCL's fast paths. Unset them, unless they work round a hang."));
+  if (!rank.nccl_footprint.empty()) {
+    checks.push_back(Check{.name = "NCCL's footprint",
+                           .measured = fmt::format("{}", fmt::join(rank.nccl_footprint, " ")),
+                           .normal = "left to Lockstep"}
+                         .expect(false, Status::note,
+                                 "These override the share of the GPU that Lockstep leaves for NCCL. More blocks hold "
+                                 "up the backward pass, and fewer slow the exchange. They come from the environment, "
+                                 "~/.nccl.conf or /etc/nccl.conf."));
+  }
   for (Check& check : checks) {
     check.topic = "Software";
     check.ranks = {index};

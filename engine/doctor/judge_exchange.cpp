@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <cstring>
 
+#include "comm/placement/hidden_gpus.hpp"
 #include "engine/doctor/judge.hpp"
 #include "engine/io/plural.hpp"
 
@@ -59,18 +60,53 @@ Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std:
           : fmt::format("Gradients go through the host's memory. Pass {} nccl.", setting::kComm),
       "2 to 20 us a hop", 100};
   // Bridges, and older boards, join only some pairs. Twelve links or more a GPU, on a board of several, join all.
-  if (nvlinks >= 12 && gpus.front()->card.name.find("PCIe") == std::string::npos &&
-      gpus.front()->card.name.find("NVL") == std::string::npos) {
+  const auto named = [&](const char* part) { return strcasestr(gpus.front()->card.name.c_str(), part) != nullptr; };
+  if (nvlinks >= 12 && !named("PCIe") && !named("NVL")) {
     expected.rate = fmt::format("up to {} GB/s on NVLink", 20 * nvlinks);
     expected.least_gb_per_s = 4.0 * nvlinks;
   }
   return expected;
 }
 
+bool spans_machines(const Readings& readings) {
+  return std::ranges::count(readings.ranks, readings.ranks.front().host, &RankReadings::host) <
+         std::ssize(readings.ranks);
+}
+
+// NCCL takes sockets without a word when it cannot use an adapter.
+Check check_network(const RankReadings& rank) {
+  Check check{.name = "NCCL's network", .normal = "sockets, with no RDMA adapter"};
+  if (!rank.rdma_ports.empty()) {
+    const RdmaPort& port = *std::ranges::max_element(rank.rdma_ports, {}, &RdmaPort::gigabits);
+    check.normal = fmt::format("RDMA: {} is {} at {:g} Gb/s", port.name, port.link_layer, port.gigabits);
+  }
+  if (rank.nccl_network.empty()) return check;
+  check.measured = rank.nccl_network;
+  return check.expect(rank.nccl_network != "Socket" || rank.rdma_ports.empty(), Status::problem,
+                      "NCCL has fallen back to sockets. It needs libibverbs and the adapter's provider, and in a "
+                      "container /dev/infiniband. Check NCCL_IB_DISABLE, NCCL_IB_HCA and NCCL_NET too.");
+}
+
+std::vector<Check> check_paths(const Readings& readings) {
+  std::vector<Check> checks;
+  std::vector<GpuSight> sights;
+  for (const RankReadings& rank : readings.ranks) {
+    if (spans_machines(readings) && !rank.own_gpu.empty()) {
+      checks.push_back(check_network(rank));
+      checks.back().ranks = {static_cast<int>(sights.size())};
+    }
+    sights.push_back({rank.host, rank.own_gpu, rank.visible_gpus});
+  }
+  if (const std::string hidden = hidden_gpus_note(sights); !hidden.empty()) {
+    checks.push_back(
+        Check{.name = "visible GPUs", .measured = "some are hidden", .normal = "all of the machine's ranks'"}.expect(
+            false, Status::note, hidden));
+  }
+  return checks;
+}
+
 Expectation expectation_for(const Readings& readings, const std::vector<const GpuReadings*>& gpus) {
-  std::set<std::string> hosts;
-  for (const RankReadings& rank : readings.ranks) hosts.insert(rank.host);
-  if (hosts.size() > 1) return over_network(readings.exchange->link);
+  if (spans_machines(readings)) return over_network(readings.exchange->link);
   if (gpus.size() == readings.ranks.size()) return between_gpus(gpus, readings.exchange->transport);
   return {"0.5 to 10 GB/s in shared memory", 0.25,
           fmt::format(
@@ -129,6 +165,7 @@ std::vector<Check> judge_exchange(const Readings& readings) {
   checks.push_back({.name = "to rehearse it",
                     .measured = fmt::format("{} {}", setting::kLink, exchange.link.name),
                     .status = Status::normal});
+  std::ranges::copy(check_paths(readings), std::back_inserter(checks));
   for (Check& check : checks) check.topic = topic;
   return checks;
 }

@@ -5,6 +5,7 @@
 
 #include "engine/doctor/judge.hpp"
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
 
 namespace lockstep::doctor {
 namespace {
@@ -66,6 +67,31 @@ Check check_latency(const char* name, Reading us, const char* normal, double mos
                       "CUDA_LAUNCH_BLOCKING or another program on this GPU. WSL adds to it too.");
 }
 
+Check check_throttling(const GpuReadings& gpu) {
+  const GpuCondition& worst = gpu.condition.slowed > gpu.under_load.slowed ? gpu.condition : gpu.under_load;
+  Check check{.name = "throttling", .normal = "none, under load too"};
+  if (!worst.slowed) return check;
+  check.measured = fmt::format("{}{}", *worst.slowed ? "slowed down" : "none",
+                               worst.celsius ? fmt::format(", at {} C", *worst.celsius) : "");
+  return check.expect(!*worst.slowed, Status::problem,
+                      "Heat or the power supply holds its clock down. Check the airflow and the power cables.");
+}
+
+// A card of low power settles at about half its top clock by design.
+Check check_clock_under_load(const GpuCondition& loaded) {
+  Check check{.name = "clock under load"};
+  if (!loaded.clock_mhz || !loaded.top_clock_mhz) return check;
+  check.measured = fmt::format("{} MHz", *loaded.clock_mhz);
+  check.normal = fmt::format("{} to {} MHz", *loaded.top_clock_mhz * 6 / 10, *loaded.top_clock_mhz);
+  const bool capped = loaded.limit_watts && loaded.limit_watts < loaded.default_limit_watts;
+  return check.expect(
+      *loaded.clock_mhz >= 0.6 * *loaded.top_clock_mhz,
+      *loaded.clock_mhz < 0.3 * *loaded.top_clock_mhz && loaded.slowed != true ? Status::problem : Status::note,
+      capped ? fmt::format("Its power limit has been lowered from {} to {} W. Root can raise it with nvidia-smi.",
+                           loaded.default_limit_watts.value_or(0), *loaded.limit_watts)
+             : "Its power limit, heat or a locked clock holds it back. `nvidia-smi -q -d PERFORMANCE` says which.");
+}
+
 std::vector<Check> check_condition(const GpuReadings& gpu) {
   const GpuCondition& now = gpu.condition;
   Check others{.name = "other users", .normal = "idle, and nearly empty"};
@@ -75,18 +101,32 @@ std::vector<Check> check_condition(const GpuReadings& gpu) {
                   *now.busy_percent > 20 ? Status::problem : Status::note,
                   "Another program is on this GPU; nvidia-smi names it. Choose a free one with CUDA_VISIBLE_DEVICES.");
   }
-  Check heat{.name = "throttling", .normal = "none"};
-  if (now.slowed) {
-    heat.measured = fmt::format("{}{}", *now.slowed ? "slowed down" : "none",
-                                now.celsius ? fmt::format(", at {} C", *now.celsius) : "");
-    heat.expect(!*now.slowed, Status::problem,
-                "Heat or the power supply holds its clock down. Check the airflow and the power cables.");
+  std::vector checks{others, check_throttling(gpu), check_clock_under_load(gpu.under_load)};
+  if (now.exclusive == true) {
+    checks.push_back(Check{.name = "compute mode", .measured = "exclusive process", .normal = "default"}.expect(
+        false, Status::note, "It takes one process at a time, so ranks can share it only through `lockstep split`."));
   }
-  return {others, heat};
+  return checks;
 }
 
-std::vector<Check> check_gpu(const GpuReadings& gpu) {
+// These are shown only when they fail.
+std::vector<Check> check_libraries(const RankReadings& rank, const GpuCard& card) {
+  std::vector<Check> checks;
+  const auto add = [&](const char* name, int version, decltype(&why_nccl_cannot_serve) why_not) {
+    const std::string reason = version > 0 ? why_not(version, card.name, card.compute_capability) : "";
+    if (reason.empty()) return;
+    checks.push_back(
+        Check{.name = name, .measured = library_version_text(version), .normal = "one that serves it"}.expect(
+            false, Status::problem, reason + "."));
+  };
+  add("cuDNN", rank.cudnn, why_cudnn_cannot_serve);
+  add("NCCL", rank.nccl, why_nccl_cannot_serve);
+  return checks;
+}
+
+std::vector<Check> check_gpu(const RankReadings& rank, const GpuReadings& gpu) {
   std::vector checks = check_condition(gpu);
+  std::ranges::copy(check_libraries(rank, gpu.card), std::back_inserter(checks));
   if (!gpu.failure.empty()) {
     checks.push_back(Check{.name = "usable", .measured = "no", .normal = "yes"}.expect(
         false, Status::problem, gpu.failure + ". See nvidia-smi, or leave this GPU out with CUDA_VISIBLE_DEVICES."));
@@ -168,7 +208,7 @@ std::vector<Check> judge_gpus(const Readings& readings, int rank) {
             : "Training will use the CPU."));
   }
   for (const GpuReadings& gpu : own.gpus) {
-    for (Check& check : check_gpu(gpu)) {
+    for (Check& check : check_gpu(own, gpu)) {
       check.topic = fmt::format("GPU {} of {}: {}, sm_{}, {:.0f} GiB, at {}{}", gpu.ordinal, own.host, gpu.card.name,
                                 gpu.card.compute_capability, gpu.card.memory_gib, gpu.card.pci_address,
                                 gpu.condition.nvlinks > 0 ? ", " + counted(gpu.condition.nvlinks, "NVLink") : "");

@@ -11,6 +11,7 @@
 #include "comm/world/host.hpp"
 #include "engine/bench/benchmarks.hpp"
 #include "engine/doctor/json.hpp"
+#include "engine/doctor/library_choices.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "kernels/runtime/build_config.hpp"
 #include "kernels/runtime/setting.hpp"
@@ -56,18 +57,37 @@ std::string mpi_version() {
   return std::string(all.substr(0, all.find_first_of(",\n")));
 }
 
+// Only these names are read, since the rest of the environment may hold secrets.
+void read_settings(RankReadings& rank) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string(value != nullptr ? value : "");
+  };
+  const std::string named_file = variable("NCCL_CONF_FILE");
+  auto in_files = read_nccl_files("/", named_file.empty() ? variable("HOME") + "/.nccl.conf" : named_file);
+  const auto those_set = [&](std::initializer_list<const char*> names) {
+    std::vector<std::string> settings;
+    for (const char* name : names) {
+      const std::string value = std::getenv(name) != nullptr ? variable(name) : in_files[name];
+      if (!value.empty() && value != "0") settings.push_back(fmt::format("{}={}", name, value));
+    }
+    return settings;
+  };
+  rank.settings = those_set({"CUDA_LAUNCH_BLOCKING", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"});
+  rank.nccl_footprint = those_set({"NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MAX_NRINGS",
+                                   "NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_CGA_CLUSTER_SIZE"});
+}
+
 void read_software(RankReadings& rank, const Nvml& nvml) {
   rank.driver = nvml.driver_version();
   rank.libraries = {mpi_version()};
   if constexpr (kCudaBuilt) {
     rank.driver_cuda = driver_cuda_version();
+    rank.cudnn = cudnn_version();
+    rank.nccl = nccl_version_number();
     rank.libraries.push_back(nccl_version());
   }
-  for (const std::string name : {"CUDA_LAUNCH_BLOCKING", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"}) {
-    const char* value = std::getenv(name.c_str());
-    if (value != nullptr && *value != '\0' && std::string_view(value) != "0")
-      rank.settings.push_back(name + "=" + value);
-  }
+  read_settings(rank);
 }
 
 // Each GPU is measured once, by the first rank that sees it. A machine's ranks take turns, as they share its buses.
@@ -80,7 +100,7 @@ void survey_gpus(const World& world, RankReadings& rank, const Nvml& nvml) {
     });
   }
   std::string identities;
-  for (const GpuCard& card : cards) identities += card.identity + " ";
+  for (const GpuCard& card : cards) identities += rank.visible_gpus.emplace_back(card.identity) + " ";
   const std::vector<std::string> seen = world.gather(identities);
   for (std::size_t ordinal = 0; ordinal < cards.size(); ++ordinal) {
     const auto sees_it = [&](const std::string& theirs) {
@@ -127,6 +147,8 @@ Readings take_readings(const World& world, const PlatformOptions& options) {
   const bool cpu_only = options.placement.device == DeviceKind::cpu;
   own.why_no_gpu = cpu_only ? fmt::format("{} cpu was given", setting::kDevice) : count_gpus().why_none;
   own.cards_on_bus = cpu_only ? 0 : count_nvidia_cards("/");
+  own.rdma_ports = read_rdma_ports("/");
+  const NcclLog nccl_log;
   read_software(own, nvml);
   survey_gpus(world, own, nvml);
 
@@ -141,6 +163,7 @@ Readings take_readings(const World& world, const PlatformOptions& options) {
     if (failure.exit_status() == kExitBadInput) throw;
     readings.exchange_failure = failure.what();  // a GPU that is full or broken is what the doctor is there to report
   }
+  own.nccl_network = nccl_log.network();
   for (const std::string& bytes : world.gather(encode(own))) readings.ranks.push_back(decode(bytes));
   return readings;
 }

@@ -9,7 +9,7 @@ namespace lockstep::doctor {
 Readings take_readings(const World& world, const PlatformOptions& options);
 
 // Measures the rank's `gpus`, one after the other, and the copies between each two of them. A GPU that fails keeps the
-// reason, and the others are still measured.
+// reason, and the others are still measured. It leaves each GPU afterwards, for the rank that trains on it.
 void measure_gpus(RankReadings& rank, const Nvml& nvml);
 
 // Returns the GB/s of a copy on a stream of `from`.

@@ -1,8 +1,12 @@
+#include <algorithm>
 #include <cmath>
+#include <future>
+#include <thread>
 
 #include "engine/bench/stopwatch.hpp"
 #include "engine/doctor/measure.hpp"
 #include "engine/doctor/system_files.hpp"
+#include "kernels/gemm/gemm.hpp"
 #include "kernels/runtime/build_config.hpp"
 
 namespace lockstep::doctor {
@@ -20,6 +24,38 @@ OwnedMemory allocate_from(MemorySource& source) {
 
 double copy_rate(Stream& stream, std::byte* to, const std::byte* from) {
   return kCopyBytes / bench::time_copy(stream, kRounds, to, from, kCopyBytes).median_us / 1e3;
+}
+
+// An idle GPU has a low clock and is never throttled, so it is read while matrix products keep it busy. The operands
+// vary, since zeros draw little power.
+GpuCondition condition_under_load(Device& device, const GpuCard& card, const Nvml& nvml) {
+  constexpr Index kSide = 2048;
+  constexpr int kProductsInFlight = 16;
+  constexpr double kLoadMs = 600;
+  std::vector<float> values(kSide * kSide);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 1009) / 1009 - 0.5F;
+  const OwnedMemory memory = allocate_from(device.memory());
+  const Matrix both{memory.get(), DType::f32, 2 * kSide, kSide};
+  const Matrix operand = both.row_range(0, kSide);
+  const Gemm product{.a = operand,
+                     .b = operand,
+                     .c = both.row_range(kSide, kSide),
+                     .precision = device.info().supports(Precision::tf32) ? Precision::tf32 : Precision::fp32};
+  const std::unique_ptr<Stream> stream = device.make_stream(StreamRole::compute);
+  stream->copy(operand.data, values.data(), operand.bytes());
+  launch(product, *stream);  // the first loads cuBLAS's kernel
+  stream->synchronize();
+
+  // NVML can take longer to answer than a round of products takes, so the rounds go on while it is asked.
+  std::future<GpuCondition> condition = std::async(std::launch::async, [&] {
+    std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(kLoadMs));
+    return nvml.condition(card.pci_address);
+  });
+  while (condition.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    for (int i = 0; i < kProductsInFlight; ++i) launch(product, *stream);
+    stream->synchronize();
+  }
+  return condition.get();
 }
 
 void measure_gpu(GpuReadings& gpu, Device& device, const Nvml& nvml) {
@@ -56,11 +92,14 @@ double measure_copy_between(Device& from, Device& to) {
 
 void measure_gpus(RankReadings& rank, const Nvml& nvml) {
   std::vector<std::pair<int, std::unique_ptr<Device>>> working;
+  std::vector<int> opened;
   for (GpuReadings& gpu : rank.gpus) {
     gpu.condition = nvml.condition(gpu.card.pci_address);
     try {
       std::unique_ptr<Device> device = open_cuda_device(gpu.ordinal);
+      opened.push_back(gpu.ordinal);
       measure_gpu(gpu, *device, nvml);
+      gpu.under_load = condition_under_load(*device, gpu.card, nvml);
       working.emplace_back(gpu.ordinal, std::move(device));
     } catch (const std::runtime_error& error) {
       gpu.failure = error.what();
@@ -75,6 +114,16 @@ void measure_gpus(RankReadings& rank, const Nvml& nvml) {
         peers.gb_per_s = measure_copy_between(*from->second, *to->second);
       } catch (const std::runtime_error&) {
         continue;  // it stays unknown
+      }
+    }
+  }
+  working.clear();
+  if constexpr (kCudaBuilt) {
+    for (GpuReadings& gpu : rank.gpus) {
+      try {
+        if (std::ranges::count(opened, gpu.ordinal) > 0) leave_gpu(gpu.ordinal);
+      } catch (const std::runtime_error& error) {
+        if (gpu.failure.empty()) gpu.failure = error.what();
       }
     }
   }

@@ -43,6 +43,7 @@ struct GpuReadings {
   Reading launch_us;      // the host's time to queue a kernel
   Reading round_trip_us;  // to queue one and see it end
   std::string failure;    // why it could not be measured
+  GpuCondition under_load;
 };
 
 struct PeerReadings {
@@ -50,6 +51,13 @@ struct PeerReadings {
   int to = 0;
   std::optional<bool> direct;
   Reading gb_per_s;
+};
+
+// An active port of an InfiniBand or RoCE adapter.
+struct RdmaPort {
+  std::string name;
+  std::string link_layer;
+  double gigabits = 0;
 };
 
 struct RankReadings {
@@ -63,7 +71,13 @@ struct RankReadings {
   std::string driver;
   int driver_cuda = 0;
   std::vector<std::string> libraries;
-  std::vector<std::string> settings;  // NAME=VALUE, of the variables that are known to cost speed
+  std::vector<std::string> settings;        // NAME=VALUE, of the variables that are known to cost speed
+  std::vector<std::string> nccl_footprint;  // and of those that change how many multiprocessors NCCL takes
+  int cudnn = 0;                            // versions, as the libraries number them
+  int nccl = 0;
+  std::vector<std::string> visible_gpus;  // identities
+  std::vector<RdmaPort> rdma_ports;
+  std::string nccl_network;  // the one that NCCL took between machines
 };
 
 struct ExchangeReadings {

@@ -87,6 +87,21 @@ PcieLink read_pcie_files(const fs::path& root, const std::string& pci_address, P
   return known;
 }
 
+std::vector<RdmaPort> read_rdma_ports(const fs::path& root) {
+  std::vector<RdmaPort> ports;
+  std::error_code ignored;
+  for (const fs::directory_entry& adapter : fs::directory_iterator(root / "sys/class/infiniband", ignored)) {
+    for (const fs::directory_entry& port : fs::directory_iterator(adapter.path() / "ports", ignored)) {
+      if (!first_line(port.path() / "state").ends_with(": ACTIVE")) continue;
+      ports.push_back({adapter.path().filename().string() + ":" + port.path().filename().string(),
+                       first_line(port.path() / "link_layer"),
+                       leading_number(first_line(port.path() / "rate")).value_or(0)});
+    }
+  }
+  std::ranges::sort(ports, {}, &RdmaPort::name);
+  return ports;
+}
+
 int count_nvidia_cards(const fs::path& root) {
   int cards = 0;
   std::error_code ignored;

@@ -13,6 +13,8 @@ CpuReadings read_cpu_files(const std::filesystem::path& root, const std::vector<
 // Fills in what `known` lacks.
 PcieLink read_pcie_files(const std::filesystem::path& root, const std::string& pci_address, PcieLink known);
 
+std::vector<RdmaPort> read_rdma_ports(const std::filesystem::path& root);
+
 int count_nvidia_cards(const std::filesystem::path& root);
 
 }  // namespace lockstep::doctor

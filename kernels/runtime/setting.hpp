@@ -123,9 +123,12 @@ inline constexpr Setting kCpuSet{"cpu-set"};
 inline constexpr Setting kCpusPerTask{"cpus-per-task"};
 inline constexpr Setting kGovernor{"governor"};
 inline constexpr Setting kGpus{"gpus"};
+inline constexpr Setting kGpusPerNode{"gpus-per-node"};
+inline constexpr Setting kGpusPerTask{"gpus-per-task"};
 inline constexpr Setting kIpc{"ipc"};
 inline constexpr Setting kMax{"max"};
 inline constexpr Setting kMca{"mca"};
+inline constexpr Setting kMpi{"mpi"};
 inline constexpr Setting kRanks{"np"};
 inline constexpr Setting kShmSize{"shm-size"};
 

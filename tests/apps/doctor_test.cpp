@@ -5,6 +5,7 @@
 
 #include "apps/doctor/text.hpp"
 #include "engine/doctor/json.hpp"
+#include "engine/doctor/library_choices.hpp"
 #include "engine/doctor/measure.hpp"
 #include "engine/doctor/system_files.hpp"
 #include "tests/support/files.hpp"
@@ -24,7 +25,8 @@ GpuReadings healthy_gpu(int ordinal) {
           .pinned = {25, 26},
           .pageable = {11, 9},
           .launch_us = 3,
-          .round_trip_us = 8};
+          .round_trip_us = 8,
+          .under_load = {.celsius = 55, .slowed = false, .clock_mhz = 1700, .top_clock_mhz = 2100}};
 }
 
 // Two ranks and two GPUs, with nothing wrong.
@@ -34,6 +36,7 @@ class Doctor : public ::testing::Test {
     RankReadings rank{.host = "desk", .driver = "580.1", .driver_cuda = 13000, .libraries = {"Open MPI v4.1.4"}};
     rank.cpu = {"A CPU", 4.1, 1.0, 3.4, 4.4, 4.4, "powersave", "intel_pstate", std::vector<int>(16), 8, 16};
     std::iota(rank.cpu.allowed.begin(), rank.cpu.allowed.end(), 0);
+    rank.visible_gpus = {"gpu0", "gpu1"};
     machine_.ranks = {rank, rank};
     machine_.ranks[0].gpus = {healthy_gpu(0), healthy_gpu(1)};
     machine_.ranks[0].peers = {{0, 1, true, 24}};
@@ -115,6 +118,7 @@ TEST_F(Doctor, JudgesTheAllreduceByItsPath) {
   exchange_at(2);
   EXPECT_THAT(names_with(Status::problem), ElementsAre("rate"));
   machine_.ranks[1].host = "other";
+  machine_.ranks[0].nccl_network = machine_.ranks[1].nccl_network = "Socket";
   EXPECT_THAT(names_with(Status::problem), IsEmpty());
   exchange_at(0.11);
   EXPECT_THAT(complaint().normal, HasSubstr("eth1 gives"));
@@ -122,6 +126,45 @@ TEST_F(Doctor, JudgesTheAllreduceByItsPath) {
   exchange_at(18);
   gpu(0).condition.nvlinks = gpu(1).condition.nvlinks = 18;
   EXPECT_EQ(complaint().normal, "up to 360 GB/s on NVLink");
+  for (const char* bridged : {"NVIDIA A100 80GB PCIe", "NVIDIA A100-PCIE-40GB", "NVIDIA H100 NVL"}) {
+    gpu(0).card.name = bridged;
+    EXPECT_THAT(names_with(Status::problem), IsEmpty()) << bridged;
+  }
+}
+
+TEST_F(Doctor, SeesNcclFallBackToSockets) {
+  machine_.ranks[1].host = "other";
+  for (RankReadings& rank : machine_.ranks) {
+    rank.rdma_ports = {{"mlx5_0:1", "Ethernet", 25}, {"mlx5_1:1", "InfiniBand", 200}};
+    rank.nccl_network = network_in_nccl_log("a:1:1 [0] NCCL INFO Using network IB\na:1:1 [0] NCCL INFO Init START\n");
+  }
+  EXPECT_EQ(machine_.ranks[0].nccl_network, "IB");
+  EXPECT_THAT(names_with(Status::problem), IsEmpty());
+  machine_.ranks[1].nccl_network = "Socket";
+  EXPECT_THAT(names_with(Status::problem), ElementsAre("NCCL's network"));
+  EXPECT_THAT(complaint().ranks, ElementsAre(1));
+  EXPECT_EQ(complaint().normal, "RDMA: mlx5_1:1 is InfiniBand at 200 Gb/s");
+  machine_.ranks[1].nccl_network = network_in_nccl_log("a:1:1 [0] NCCL INFO Init START\n");
+  EXPECT_THAT(names_with(Status::unknown), ElementsAre("NCCL's network"));
+}
+
+TEST_F(Doctor, NotesWhatIsNoFaultOfTheMachine) {
+  const Readings healthy = machine_;
+  const std::vector<std::tuple<std::string, std::string, std::function<void()>>> remarks{
+      {"compute mode", "lockstep split", [&] { gpu(0).condition.exclusive = true; }},
+      {"visible GPUs", "Rank 1 cannot see the GPU of rank 0", [&] { machine_.ranks[1].visible_gpus = {"gpu1"}; }},
+      {"NCCL's footprint", "nccl.conf", [&] { machine_.ranks[0].nccl_footprint = {"NCCL_MIN_NCHANNELS=32"}; }},
+      {"clock under load", "from 230 to 100 W", [&] {
+         gpu(0).under_load.clock_mhz = 900;
+         gpu(0).under_load.limit_watts = 100;
+         gpu(0).under_load.default_limit_watts = 230;
+       }}};
+  for (const auto& [name, remedy, change] : remarks) {
+    machine_ = healthy;
+    change();
+    EXPECT_THAT(names_with(Status::note), ElementsAre(name));
+    EXPECT_THAT(complaint().remedy, HasSubstr(remedy));
+  }
 }
 
 TEST_F(Doctor, SeesACpuStuckAt800Megahertz) {
@@ -161,6 +204,10 @@ TEST_F(Doctor, SeesOtherFaultsOneAtATime) {
       {"launch", [&] { gpu(0).launch_us = 20; }},
       {"other users", [&] { gpu(0).condition.busy_percent = 95; }},
       {"throttling", [&] { gpu(0).condition.slowed = true; }},
+      {"throttling", [&] { gpu(0).under_load.slowed = true; }},
+      {"clock under load", [&] { gpu(0).under_load.clock_mhz = 210; }},
+      {"cuDNN", [&] { machine_.ranks[0].cudnn = 91100, gpu(0).card.compute_capability = 70; }},
+      {"NCCL", [&] { machine_.ranks[0].nccl = 22501, gpu(0).card.compute_capability = 120; }},
       {"usable", [&] { gpu(0).failure = "out of memory"; }},
       {"GPU 0 to 1", [&] { machine_.ranks[0].peers[0].gb_per_s = 1; }},
       {"library", [&] { machine_.ranks[1].libraries = {"Open MPI v5.0.1"}; }},
@@ -227,6 +274,19 @@ TEST(DoctorFiles, ReadsSysfs) {
               ElementsAre(3, 4, 3, 4, 16));
   EXPECT_EQ(read_pcie_files(root.path(), "virtual", {}).width, std::nullopt);
   EXPECT_EQ(count_nvidia_cards(root.path()), 1);
+
+  for (const auto& [port, state] : {std::pair{"1", "4: ACTIVE"}, {"2", "1: DOWN"}}) {
+    const std::string folder = std::string("sys/class/infiniband/mlx5_0/ports/") + port;
+    write(folder + "/state", state);
+    write(folder + "/rate", "100 Gb/sec (4X EDR)");
+    write(folder + "/link_layer", "InfiniBand");
+  }
+  EXPECT_THAT(read_rdma_ports(root.path()), ElementsAre(::testing::FieldsAre("mlx5_0:1", "InfiniBand", 100)));
+
+  write("etc/nccl.conf", "# NCCL_DEBUG=INFO\nNCCL_MIN_NCHANNELS=32\nNCCL_MAX_CTAS=8\nNCCL_NONSENSE");
+  write("home/.nccl.conf", "NCCL_MAX_CTAS=4");
+  EXPECT_THAT(read_nccl_files(root.path(), root.path() / "home/.nccl.conf"),
+              ElementsAre(::testing::Pair("NCCL_MAX_CTAS", "4"), ::testing::Pair("NCCL_MIN_NCHANNELS", "32")));
 }
 
 // With one GPU, the copy between two is from it to itself.

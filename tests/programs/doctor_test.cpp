@@ -26,6 +26,14 @@ TEST_F(DoctorProgram, RunsAloneAndRefusesBadFlags) {
   EXPECT_EQ(run("lockstep doctor --device cpu --comm nccl").status, 2);
 }
 
+TEST_F(DoctorProgram, ReadsNcclsSettingsFromTheEnvironmentAndItsFile) {
+  folder_.write("nccl.conf", "NCCL_MIN_NCHANNELS=32\nNCCL_MAX_CTAS=8\n");
+  const Outcome outcome =
+      shell("env NCCL_CONF_FILE=nccl.conf NCCL_MAX_CTAS=4 " + program("lockstep doctor --device cpu --json"));
+  EXPECT_THAT(nlohmann::json::parse(outcome.out)["ranks"][0]["nccl_footprint"],
+              ::testing::IsSupersetOf({"NCCL_MIN_NCHANNELS=32", "NCCL_MAX_CTAS=4"}));
+}
+
 TEST_F(GpuDoctorProgram, MeasuresEachGpuOnce) {
   const auto gpus = static_cast<std::size_t>(count_gpus().count);
   if (gpus == 0) GTEST_SKIP() << "no GPU";
@@ -38,6 +46,7 @@ TEST_F(GpuDoctorProgram, MeasuresEachGpuOnce) {
   EXPECT_EQ(gpu["card"]["identity"], ranks[0]["own_gpu"]);
   EXPECT_GT(gpu["pinned"]["to_gpu"], 0);
   EXPECT_GT(gpu["round_trip_us"], 0);
+  EXPECT_GT(gpu["under_load"]["clock_mhz"], 0);
 }
 
 }  // namespace

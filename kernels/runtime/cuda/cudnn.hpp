@@ -6,6 +6,9 @@
 #include <string>
 
 #include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 
 namespace lockstep {
 
@@ -18,6 +21,9 @@ inline void check_cudnn(cudnnStatus_t status, const char* doing) {
 using CudnnHandle = Handle<cudnnHandle_t, cudnnDestroy>;
 
 inline CudnnHandle open_cudnn(CudaStream& stream) {
+  const DeviceInfo& gpu = stream.device();
+  const std::string unserved = why_cudnn_cannot_serve(cudnn_version(), gpu.name, gpu.compute_capability);
+  if (!unserved.empty()) throw InputError(unserved);
   CudnnHandle handle;
   check_cudnn(cudnnCreate(OutHandle(handle)), "starting");
   check_cudnn(cudnnSetStream(handle.get(), stream.native()), "choosing a stream");

@@ -1,11 +1,10 @@
-#include <cudnn.h>
 #include <fmt/format.h>
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
 #include "kernels/runtime/probe/gpu_probe.hpp"
-#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,11 +27,9 @@ class DriverMemory final : public MemorySource {
 };
 
 std::string library_versions() {
-  const auto dotted = [](std::size_t version) {
-    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-  };
-  return fmt::format("CUDA {}.{}, cuBLAS {}, cuDNN {}", CUDART_VERSION / 1000, CUDART_VERSION / 10 % 100,
-                     dotted(cublasLtGetVersion()), dotted(cudnnGetVersion()));
+  return fmt::format("CUDA {}, cuBLAS {}, cuDNN {}", cuda_version_text(toolkit_cuda_version()),
+                     library_version_text(static_cast<int>(cublasLtGetVersion())),
+                     library_version_text(cudnn_version()));
 }
 
 DeviceInfo describe_gpu(int ordinal) {
@@ -78,10 +75,9 @@ GpuCensus count_gpus() {
 std::unique_ptr<Device> open_cuda_device(int ordinal) {
   auto device = std::make_unique<CudaDevice>(ordinal);
   // Otherwise cuBLAS would be the first to fail, with a message that does not name the cause.
-  if (const DeviceInfo& gpu = device->info(); CUDART_VERSION >= 13000 && gpu.compute_capability < 75) {
-    throw InputError(fmt::format("{} (sm_{}) is too old for CUDA 13; build with a CUDA 12 toolkit, or use {} cpu",
-                                 gpu.name, gpu.compute_capability, setting::kDevice));
-  }
+  const DeviceInfo& gpu = device->info();
+  const std::string unserved = why_toolkit_cannot_serve(toolkit_cuda_version(), gpu.name, gpu.compute_capability);
+  if (!unserved.empty()) throw InputError(unserved);
   device->attach_thread();
   return device;
 }

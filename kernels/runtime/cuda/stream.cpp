@@ -4,6 +4,8 @@
 
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/launch.hpp"
+#include "kernels/runtime/probe/compatibility.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 
 namespace lockstep {
 
@@ -12,6 +14,13 @@ void check_cuda(cudaError_t status, const char* doing) {
     throw std::runtime_error(
         "this build has no code for this GPU; build again with -DCMAKE_CUDA_ARCHITECTURES=native, and for a card older "
         "than Turing with a CUDA 12 toolkit");
+  }
+  if (status == cudaErrorUnsupportedPtxVersion)
+    throw std::runtime_error(explain_refused_ptx(driver_cuda_version(), toolkit_cuda_version()));
+  if (status == cudaErrorDevicesUnavailable) {
+    throw std::runtime_error(
+        "the GPU is busy or unavailable. In exclusive-process mode, which `nvidia-smi -q -d COMPUTE` shows, it takes "
+        "one process: start one rank for each GPU, or split it with `lockstep split`");
   }
   if (status != cudaSuccess) throw std::runtime_error(fmt::format("CUDA, {}: {}", doing, cudaGetErrorString(status)));
 }

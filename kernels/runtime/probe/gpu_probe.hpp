@@ -19,6 +19,13 @@ GpuCard read_gpu_card(int ordinal);
 
 // The newest CUDA that the driver supports, such as 13000 for 13.0. It is zero without a driver.
 int driver_cuda_version();
+int toolkit_cuda_version();
+// Of the library that was loaded, such as 91301 for 9.13.1.
+int cudnn_version();
+
+// Gives up this process's context on a GPU, so that one in exclusive-process mode can take another process's. Nothing
+// that was made on it may be left.
+void leave_gpu(int ordinal);
 
 // Lets copies from one GPU go straight to another, not through the host. It returns false if they cannot. It makes
 // `from` this thread's GPU.

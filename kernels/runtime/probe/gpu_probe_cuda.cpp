@@ -1,3 +1,4 @@
+#include <cudnn.h>
 #include <fmt/format.h>
 
 #include "kernels/runtime/cuda_stream.hpp"
@@ -21,6 +22,15 @@ GpuCard read_gpu_card(int ordinal) {
 int driver_cuda_version() {
   int version = 0;
   return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+}
+
+int toolkit_cuda_version() { return CUDART_VERSION; }
+
+int cudnn_version() { return static_cast<int>(cudnnGetVersion()); }
+
+void leave_gpu(int ordinal) {
+  check_cuda(cudaSetDevice(ordinal), "choosing a GPU");
+  check_cuda(cudaDeviceReset(), "giving up a GPU");
 }
 
 bool enable_peer_access(int from, int to) {

@@ -51,6 +51,8 @@ PcieLink Nvml::pcie_link(const std::string& pci_address) const {
 GpuCondition Nvml::condition(const std::string& pci_address) const {
   constexpr unsigned kMostNvlinks = 18;
   constexpr int kSensorOnDie = 0;
+  constexpr int kMultiprocessorClock = 1;
+  constexpr int kExclusiveProcess = 3;
   // The hardware's slowdown, the driver's and the hardware's for heat, and the power supply's brake.
   constexpr unsigned long long kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
   void* gpu = find_gpu(pci_address);
@@ -73,6 +75,16 @@ GpuCondition Nvml::condition(const std::string& pci_address) const {
   for (unsigned link = 0; link < kMostNvlinks; ++link) {
     if (query("nvmlDeviceGetNvLinkState", gpu, link) == 1) ++condition.nvlinks;
   }
+  if (const std::optional<int> mode = query("nvmlDeviceGetComputeMode", gpu))
+    condition.exclusive = mode == kExclusiveProcess;
+  condition.clock_mhz = query("nvmlDeviceGetClockInfo", gpu, kMultiprocessorClock);
+  condition.top_clock_mhz = query("nvmlDeviceGetMaxClockInfo", gpu, kMultiprocessorClock);
+  const auto watts = [&](const char* function) {
+    const std::optional<int> milliwatts = query(function, gpu);
+    return milliwatts ? std::optional(*milliwatts / 1000) : std::nullopt;
+  };
+  condition.limit_watts = watts("nvmlDeviceGetEnforcedPowerLimit");
+  condition.default_limit_watts = watts("nvmlDeviceGetPowerManagementDefaultLimit");
   return condition;
 }
 

@@ -24,8 +24,13 @@ struct GpuCondition {
   std::optional<int> busy_percent;  // in the last sampling period, by any process
   std::optional<double> used_gib;
   std::optional<int> celsius;
-  std::optional<bool> slowed;  // by heat or by its power supply
-  int nvlinks = 0;             // that are up
+  std::optional<bool> slowed;     // by heat or by its power supply
+  int nvlinks = 0;                // that are up
+  std::optional<bool> exclusive;  // it takes one process at a time
+  std::optional<int> clock_mhz;   // of the multiprocessors
+  std::optional<int> top_clock_mhz;
+  std::optional<int> limit_watts;
+  std::optional<int> default_limit_watts;
 };
 
 class Nvml : public Immovable {
