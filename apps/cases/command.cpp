@@ -7,6 +7,7 @@
 #include "apps/cases/story/output.hpp"
 #include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
+#include "engine/forecast/link_file.hpp"
 #include "engine/io/plural.hpp"
 #include "kernels/runtime/errors.hpp"
 
@@ -41,7 +42,7 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
                {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
                "A GPU if there is one (auto)");
   flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
-            [&](const std::string& text) { options.link = parse_link(text); });
+            [&](const std::string& text) { options.link = load_link(text); });
   flags.toggle(
       "--quick", [&] { options.quick = true; }, "A few seconds: enough to see it work, too few to trust the times");
   flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");

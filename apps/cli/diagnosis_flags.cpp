@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "apps/cli/training_flags.hpp"
+#include "engine/forecast/link_file.hpp"
 #include "engine/io/parse_number.hpp"
 
 namespace lockstep {
@@ -36,14 +37,28 @@ void add_rehearsal_flags(Flags& flags, std::optional<Rehearsal>& rehearsal) {
               const auto ranks = static_cast<int>(Flags::parse_integer("--rehearse", text, 2, kMostRehearsedRanks));
               rehearsal = Rehearsal{ranks, parse_link("pcie4x16")};
             });
-  flags.add("--link", "SPEC", "A name such as pcie3x4, nvlink or eth10, or 3.2GB/s,10us (pcie4x16)",
-            [&](const std::string& text) {
-              if (!rehearsal) throw InputError("--link needs --rehearse N: real ranks use the real link");
-              rehearsal->link = parse_link(text);
+  const auto link_for = [&rehearsal](const char* flag) -> Link& {
+    if (!rehearsal) throw InputError(fmt::format("{} needs --rehearse N: real ranks use the real link", flag));
+    return rehearsal->link;
+  };
+  flags.add("--link", "SPEC",
+            "A name such as pcie4x16+p2p, nvlink or eth10; 3.2GB/s,10us; or a FILE from all_reduce_perf or the doctor "
+            "(pcie4x16)",
+            [&flags, link_for](const std::string& text) {
+              Link& link = link_for("--link");
+              // A stored path is from another folder, and only the trainer that runs it again may open it.
+              link = flags.are_stored() ? find_link(text).value_or(parse_link("free")) : load_link(text);
             });
+  add_nics_flag(flags, [link_for]() -> Link& { return link_for("--nics"); });
 }
 
 }  // namespace
+
+void add_nics_flag(Flags& flags, const std::function<Link&()>& link) {
+  flags.add("--nics", "N", "Network cards a node, for a link between nodes (1)", [link](const std::string& text) {
+    link() = with_network_cards(link(), static_cast<int>(Flags::parse_integer("--nics", text, 1, kMostNetworkCards)));
+  });
+}
 
 void add_diagnosis_flags(Flags& flags, TrainingOptions& options) {
   flags.group("Diagnosis");

@@ -100,6 +100,7 @@ std::string Flags::parse_alone(const Arguments& arguments) {
 }
 
 std::vector<GivenFlag> Flags::parse_stored(const Arguments& arguments) {
+  stored_ = true;
   try {
     app_->set_help_flag();
     app_->set_version_flag();

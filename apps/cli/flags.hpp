@@ -81,6 +81,7 @@ class Flags {
   std::string parse_alone(const Arguments& arguments);
   // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
   std::vector<GivenFlag> parse_stored(const Arguments& arguments);
+  bool are_stored() const { return stored_; }
   bool has(const std::string& name) const;
   std::size_t count(const std::string& name) const;
   bool given(const std::string& name) const { return count(name) > 0; }
@@ -103,6 +104,7 @@ class Flags {
 
   std::unique_ptr<CLI::App> app_;
   std::string group_ = "Options";
+  bool stored_ = false;
   Arguments* passed_on_ = nullptr;
   std::vector<GivenFlag> taken_;
 };

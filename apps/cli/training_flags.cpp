@@ -36,6 +36,8 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
   flags.path("--init", options.init, "FILE", "Start from a run's folder, or .safetensors weights: ours or PyTorch's");
 }
 
+}  // namespace
+
 void add_exchange_flags(Flags& flags, TrainingOptions& options) {
   flags.add("--bucket-mib", "X|auto", "What one allreduce carries (auto: a layer, from 1 to 25 MiB)",
             [&options](const std::string& text) {
@@ -48,8 +50,6 @@ void add_exchange_flags(Flags& flags, TrainingOptions& options) {
   flags.integer("--accumulate", options.micro_batches, 1, kLargestBatch,
                 "Do a step in N passes: the same result in less memory (1)");
 }
-
-}  // namespace
 
 void add_hardware_flags(Flags& flags, PlatformOptions& options) {
   constexpr Index kMostThreads = 1024;

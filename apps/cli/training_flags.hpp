@@ -11,6 +11,9 @@ void add_training_flags(Flags& flags, TrainingOptions& options);
 void add_diagnosis_flags(Flags& flags, TrainingOptions& options);
 // Also for programs that do not train.
 void add_hardware_flags(Flags& flags, PlatformOptions& options);
+void add_exchange_flags(Flags& flags, TrainingOptions& options);
+// It must be declared after the flag that sets the link, as flags take effect in that order.
+void add_nics_flag(Flags& flags, const std::function<Link&()>& link);
 
 // Throws an InputError if flags were given that contradict each other, or that would silently do nothing.
 void check_training_flags(const Flags& flags, const TrainingOptions& options);

@@ -5,9 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/explanation.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "apps/diagnose/commands.hpp"
 #include "apps/diagnose/comparison_output.hpp"
 #include "apps/diagnose/sweep.hpp"
+#include "engine/forecast/link_file.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -16,7 +18,7 @@ namespace {
 
 struct ScaleOptions {
   SweepOptions sweep;
-  ScalingPlan plan{.link = "pcie4x16"};
+  ScalingPlan plan;
   std::vector<int> batches;
   std::vector<std::string> modes{"strong", "weak"};
   bool real = false;
@@ -110,10 +112,10 @@ void scale(ScaleOptions options) {
     }
   }
   if (plan.ranks.back() > plan.most_real_ranks) {
-    notes.push_back(
-        fmt::format("This machine has {} for {}. More are rehearsed: the busiest rank's compute is real, and the link, "
-                    "{}, is modelled.",
-                    sweep.alone().on_gpu() ? "GPUs" : "cores", counted(sweep.devices(), "rank"), plan.link));
+    notes.push_back(fmt::format(
+        "This machine has {} for {}. More are rehearsed: the busiest rank's compute is real, and the link, "
+        "{}, is modelled.",
+        sweep.alone().on_gpu() ? "GPUs" : "cores", counted(sweep.devices(), "rank"), plan.link.description()));
   }
   if (!sweep.alone().on_gpu())
     notes.emplace_back(
@@ -141,7 +143,8 @@ void run_scale(const World& world, const Arguments& arguments) {
   flags.choice("--mode", options.modes, {{"both", {"strong", "weak"}}, {"strong", {"strong"}}, {"weak", {"weak"}}},
                "strong keeps the batch; weak grows it with the ranks (both)");
   flags.add("--link", "SPEC", "For ranks beyond this machine's devices, which are rehearsed (pcie4x16)",
-            [&](const std::string& text) { options.plan.link = parse_link(text).name; });
+            [&](const std::string& text) { options.plan.link = load_link(text); });
+  add_nics_flag(flags, [&]() -> Link& { return options.plan.link; });
   flags.toggle(
       "--real", [&] { options.real = true; }, "Rehearse nothing, as when mpirun has several nodes");
   add_sweep_flags(flags, options.sweep);

@@ -22,6 +22,10 @@ bool sets_output_or_length(const std::string& name) {
   return std::ranges::count(kNames, name) > 0;
 }
 
+bool names_a_file(const GivenFlag& flag) {
+  return flag.value && (names_an_input_file(flag.name) || (flag.name == "--link" && !find_link(*flag.value)));
+}
+
 // Letters and digits are always allowed.
 bool consists_of(const std::string& text, std::string_view signs) {
   return std::ranges::all_of(text, [&](char letter) {
@@ -84,7 +88,7 @@ Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bo
   std::error_code absent;
   for (GivenFlag& flag : parse(stored, users_trainer)) {
     if (sets_output_or_length(flag.name)) continue;
-    if (flag.value && names_an_input_file(flag.name)) {
+    if (names_a_file(flag)) {
       const bool elsewhere = fs::is_directory(directory, absent) && !fs::equivalent(directory, ".", absent);
       const fs::path path = elsewhere ? fs::absolute(directory) / *flag.value : fs::path(*flag.value);
       if (fs::is_other(path, absent)) {
@@ -100,7 +104,7 @@ Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bo
 Arguments flags_to_try(const Arguments& stored) {
   Arguments words;
   for (const GivenFlag& flag : parse(stored, false)) {
-    if (sets_output_or_length(flag.name) || names_an_input_file(flag.name)) {
+    if (sets_output_or_length(flag.name) || names_a_file(flag)) {
       throw InputError(fmt::format("advice may not set {}", flag.name));
     }
     append(words, flag);

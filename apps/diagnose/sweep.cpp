@@ -51,6 +51,21 @@ Chart speedup_chart(const std::string& title, std::vector<ChartSeries> lines) {
           .series = std::move(lines)};
 }
 
+Launch rehearsal_of(Launch launch, int ranks, const Link& link) {
+  launch.flags.insert(launch.flags.end(), {"--rehearse", std::to_string(ranks), "--link", link.name});
+  if (link.network_cards > 1) launch.flags.insert(launch.flags.end(), {"--nics", std::to_string(link.network_cards)});
+  return launch;
+}
+
+void publish_in(const std::filesystem::path& folder, const std::string& command, ReportPage page, Json json,
+                const std::optional<std::string>& text) {
+  const std::filesystem::path report = folder / "report.html";
+  write_file_atomically(report, render_report(std::move(page), kFlagSpelling));
+  json["report"] = report.string();
+  write_file_atomically(folder / (command + ".json"), json_text(json));
+  print_now(text ? fmt::format("{}The report is {}\n", *text, report.string()) : json_text(json));
+}
+
 Sweep::Sweep(const SweepOptions& options, const std::string& command)
     : command_(command), steps_(options.steps), quiet_(options.json) {
   require_no_launcher(command);
@@ -92,7 +107,7 @@ void Sweep::choose_job(const Arguments& words) {
     }
     job_ = launch_of(*origin_);
     job_.ranks = 1;
-    for (const char* name : {"--rehearse", "--link"}) erase_flag(job_.flags, name);
+    for (const char* name : {"--rehearse", "--link", "--nics"}) erase_flag(job_.flags, name);
   }
   job_.flags.insert(job_.flags.end(), given.begin(), given.end());
   for (const char* name : {"--slow-rank", "--slow-loader"}) {
@@ -128,19 +143,19 @@ void Sweep::choose_steps() {
   runs_.push_back(std::move(first));
 }
 
-RunRecord Sweep::measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
+RunRecord Sweep::measure(int ranks, std::optional<int> batch, const std::optional<Link>& link,
                          const std::string& name) const {
   Launch launch = job_;
   launch.ranks = link ? 1 : ranks;
   if (batch) launch.flags.insert(launch.flags.end(), {"--batch", std::to_string(*batch)});
-  if (link) launch.flags.insert(launch.flags.end(), {"--rehearse", std::to_string(ranks), "--link", *link});
+  if (link) launch = rehearsal_of(launch, ranks, *link);
   launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(steps_.value_or(0))});
   RunRecord run = run_trainer(launch, folder_ / name);
   require_timed_steps(run);
   return run;
 }
 
-const RunRecord& Sweep::run(int ranks, int batch, const std::optional<std::string>& link) {
+const RunRecord& Sweep::run(int ranks, int batch, const std::optional<Link>& link) {
   if (ranks == 1 && batch == alone().profile.batch) return alone();
   const std::string name =
       fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", batch, link ? "-rehearsed" : "");
@@ -151,11 +166,7 @@ const RunRecord& Sweep::run(int ranks, int batch, const std::optional<std::strin
 }
 
 void Sweep::publish(ReportPage page, Json json, const std::string& text) const {
-  const std::filesystem::path report = folder_ / "report.html";
-  write_file_atomically(report, render_report(std::move(page), kFlagSpelling));
-  json["report"] = report.string();
-  write_file_atomically(folder_ / (command_ + ".json"), json_text(json));
-  print_now(quiet_ ? json_text(json) : fmt::format("{}The report is {}\n", text, report.string()));
+  publish_in(folder_, command_, std::move(page), std::move(json), quiet_ ? std::nullopt : std::optional(text));
 }
 
 int Sweep::devices() const {

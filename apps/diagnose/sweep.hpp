@@ -27,13 +27,18 @@ void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& targ
 // Adds the line of ideal scaling.
 Chart speedup_chart(const std::string& title, std::vector<ChartSeries> lines);
 
+Launch rehearsal_of(Launch launch, int ranks, const Link& link);
+// Writes the page and the JSON to the folder. Prints the text, or without one the JSON.
+void publish_in(const std::filesystem::path& folder, const std::string& command, ReportPage page, Json json,
+                const std::optional<std::string>& text);
+
 class Sweep final : public ScalableJob {
  public:
   // Runs the job on one rank.
   Sweep(const SweepOptions& options, const std::string& command);
 
   // No run is done twice.
-  const RunRecord& run(int ranks, int batch, const std::optional<std::string>& link) override;
+  const RunRecord& run(int ranks, int batch, const std::optional<Link>& link) override;
   // The run on one rank, at the job's own batch.
   const RunRecord& alone() const { return runs_.front(); }
   // Writes the page and the JSON to the sweep's folder, and prints the JSON or the text.
@@ -52,7 +57,7 @@ class Sweep final : public ScalableJob {
   void choose_job(const Arguments& words);
   void hold_lengths_fixed();
   void choose_steps();
-  RunRecord measure(int ranks, std::optional<int> batch, const std::optional<std::string>& link,
+  RunRecord measure(int ranks, std::optional<int> batch, const std::optional<Link>& link,
                     const std::string& name) const;
 
   std::string command_;

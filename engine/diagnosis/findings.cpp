@@ -111,7 +111,7 @@ Diagnosis diagnose_run(const RunProfile& profile) {
   diagnosis.notes.insert(diagnosis.notes.begin(),
                          fmt::format("This was a rehearsal: the busiest of {} ranks really ran, but the link ({}) is "
                                      "modelled, and the other ranks are assumed to keep up. No model was saved.",
-                                     profile.rehearsal->ranks, profile.rehearsal->link.name));
+                                     profile.rehearsal->ranks, profile.rehearsal->link.description()));
   return diagnosis;
 }
 

@@ -1,7 +1,7 @@
 #include "engine/diagnosis/overlap.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 namespace lockstep {
 
@@ -17,25 +17,54 @@ std::vector<ParameterRange> ranges_of(const std::vector<LayerProfile>& layers) {
   return ranges;
 }
 
+std::vector<ParameterRange> buckets_of(const ExchangeModel& model) {
+  return model.fixed_buckets.empty() ? plan_buckets(ranges_of(model.layers), model.bucket_mib, model.type)
+                                     : model.fixed_buckets;
+}
+
+double bucket_ms(const ExchangeModel& model, double elements) {
+  return model.link_scale * model.link.allreduce_ms(elements * static_cast<double>(size_of(model.type)), model.ranks);
+}
+
+// Even gradients go in equal buckets, by default of the size that PyTorch's DDP uses.
+double even_bucket_count(const ExchangeModel& model) {
+  constexpr double kUsualMib = 25;
+  const auto element_bytes = static_cast<double>(size_of(model.type));
+  return std::ceil(static_cast<double>(model.layers.front().elements) /
+                   std::ceil(model.bucket_mib.value_or(kUsualMib) * kMebibyte / element_bytes));
+}
+
 }  // namespace
 
-std::vector<ParameterRange> ExchangeModel::buckets() const {
-  return fixed_buckets.empty() ? plan_buckets(ranges_of(layers), bucket_mib, type) : fixed_buckets;
+double ExchangeModel::backward_ms() const {
+  double ms = 0;
+  for (const LayerProfile& layer : layers) ms += backward_scale * layer.backward_ms;
+  return ms;
+}
+
+double ExchangeModel::transfer_ms() const {
+  if (even_gradients) {
+    const double count = even_bucket_count(*this);
+    return count * bucket_ms(*this, static_cast<double>(layers.front().elements) / count);
+  }
+  double ms = 0;
+  for (const ParameterRange& bucket : buckets_of(*this)) ms += bucket_ms(*this, static_cast<double>(bucket.size()));
+  return ms;
 }
 
 double ExchangeModel::exposed_ms() const {
+  if (even_gradients) {
+    const double count = overlap ? even_bucket_count(*this) : 1;
+    return std::max(transfer_ms() / count, transfer_ms() - backward_ms() * (1 - 1 / count));
+  }
   const std::vector<ParameterRange> ranges = ranges_of(layers);
-  double backward_ms = 0;
-  for (const LayerProfile& layer : layers) backward_ms += layer.backward_ms;
-
   // Times are counted from the end of backward. The loss goes first, as backward begins.
-  double link_free_ms = -backward_scale * backward_ms + link.allreduce_ms(sizeof(float), ranks);
+  double link_free_ms = link_scale * link.allreduce_ms(sizeof(float), ranks) - backward_ms();
   std::size_t last_layer = 0;
-  for (const ParameterRange& bucket : buckets()) {
+  for (const ParameterRange& bucket : buckets_of(*this)) {
     while (last_layer + 1 < ranges.size() && ranges[last_layer].end < bucket.end) ++last_layer;
     const double ready_ms = overlap ? -backward_scale * layers[layers.size() - 1 - last_layer].lead_ms : 0;
-    link_free_ms =
-        std::max(link_free_ms, ready_ms) + link.allreduce_ms(static_cast<double>(bucket.size() * size_of(type)), ranks);
+    link_free_ms = std::max(link_free_ms, ready_ms) + bucket_ms(*this, static_cast<double>(bucket.size()));
   }
   return std::max(link_free_ms, 0.0);
 }
@@ -51,8 +80,10 @@ std::optional<double> ExchangeModel::best_bucket_mib() const {
   trial.fixed_buckets.clear();
   std::optional<double> best;
   double least_ms = trial.exposed_ms();
-  for (double mib = 4096; mib >= std::max(1.0 / 64, total_mib / kMostBuckets); mib /= 2) {
-    if (mib >= 2 * total_mib && mib > 1.0 / 64) continue;
+  // No real model's gradients come more evenly than this.
+  const double least_mib = even_gradients ? 4 : 1.0 / 64;
+  for (double mib = 4096; mib >= std::max(least_mib, total_mib / kMostBuckets); mib /= 2) {
+    if (mib >= 2 * total_mib && mib > least_mib) continue;
     trial.bucket_mib = mib;
     if (const double ms = trial.exposed_ms(); ms < kClearlyLess * least_ms) {
       least_ms = ms;

@@ -15,11 +15,16 @@ struct ExchangeModel {
   std::vector<ParameterRange> fixed_buckets;  // if there are any, in place of that plan
   bool overlap = true;
   double backward_scale = 1;  // for a share that takes this many times as long
+  double link_scale = 1;      // for a link on which each transfer does
+  // For a model of which only the totals are known: its one layer's gradients become ready evenly through backward.
+  bool even_gradients = false;
 
-  std::vector<ParameterRange> buckets() const;
+  double backward_ms() const;
+  // Of all buckets, one after another.
+  double transfer_ms() const;
   // How long after backward the last bucket arrives. They are sent in order, once complete and the link is free.
   double exposed_ms() const;
-  // The size that exposes least. Empty unless one is clearly better than a bucket a layer.
+  // The size that exposes least. Empty unless one is clearly better than the default.
   std::optional<double> best_bucket_mib() const;
 };
 

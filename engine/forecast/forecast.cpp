@@ -2,122 +2,122 @@
 
 #include <algorithm>
 
-#include "engine/io/plural.hpp"
-#include "kernels/runtime/errors.hpp"
-
 namespace lockstep {
 namespace {
 
-RehearsedShare share_of(const RunRecord& run) {
-  const RankProfile& rank = run.profile.ranks.front();
-  if (rank.account.compute_ms() == 0)
-    throw InputError(fmt::format("a forecast needs the account, so it cannot have {} off", setting::kProfile));
-  if (rank.account[Part::backward] == 0)
-    throw InputError(
-        fmt::format("the job ran no backward pass, so no link would matter; drop {}", setting::kForwardOnly));
-  return {rank.work.samples, rank.account, rank.layers};
-}
+constexpr int kUsualNodeSize = 8;
 
-std::string verdict_of(const Forecast& forecast) {
+double pair_speedup(const LinkForecast& row) { return row.pair.speedup; }
+
+std::string verdict_on_a_second_rank(const Forecast& forecast) {
   constexpr double kWorthwhile = 1.05;
-  const auto speedup = [](const LinkForecast& row) { return row.pair.speedup; };
-  const LinkForecast& best = *std::ranges::max_element(forecast.links, {}, speedup);
-  const std::string opening =
-      fmt::format("Modelled: at batch {}, a second {}", std::max(forecast.alone.profile.batch, 2),
-                  forecast.alone.on_gpu() ? "GPU" : "CPU rank");
+  const LinkForecast& best = *std::ranges::max_element(forecast.links, {}, pair_speedup);
+  const std::string opening = fmt::format("at batch {}, a second {}", std::max(forecast.workload.batch.value_or(2), 2),
+                                          forecast.workload.on_gpu ? "GPU" : "CPU rank");
   if (forecast.links.size() == 1) {
     const std::string bound =
         best.link.name == "free" ? "" : fmt::format(", and {:.2f}x over a free link", forecast.free_speedup);
-    return fmt::format("{} gives {:.2f}x over {}{}.", opening, speedup(best), best.link.name, bound);
+    return fmt::format("{} gives {:.2f}x over {}{}.", opening, pair_speedup(best), best.link.description(), bound);
   }
-  if (speedup(best) < kWorthwhile)
-    return fmt::format("{} does not pay: it gives at most {:.2f}x, over {}.", opening, speedup(best), best.link.name);
+  if (pair_speedup(best) < kWorthwhile) {
+    return fmt::format("{} does not pay: it gives at most {:.2f}x, over {}.", opening, pair_speedup(best),
+                       best.link.description());
+  }
   const LinkForecast& slowest = *std::ranges::min_element(forecast.links, {}, [&](const LinkForecast& row) {
-    return speedup(row) < kWorthwhile ? 1e300 : row.link.gb_per_s;
+    return pair_speedup(row) < kWorthwhile ? 1e300 : row.link.gb_per_s;
   });
-  return fmt::format("{} pays from {} ({:g} GB/s) up, where it gives {:.2f}x, and gives at most {:.2f}x.", opening,
-                     slowest.link.name, slowest.link.gb_per_s, speedup(slowest), speedup(best));
+  return fmt::format("{} pays from {} ({:.3g} GB/s) up, where it gives {:.2f}x, and gives at most {:.2f}x.", opening,
+                     slowest.link.description(), slowest.link.gb_per_s, pair_speedup(slowest), pair_speedup(best));
+}
+
+// Figures from one GPU say what a smaller share takes only by assumption, so this verdict keeps the share.
+std::string verdict_on_the_same_share(const Forecast& forecast) {
+  const bool computes = forecast.workload.alone_ms > 0;
+  const auto outcome = [&](const LinkForecast& row) {
+    const ForecastPoint& point = row.weak.front();
+    return fmt::format("{} over {}{}", step_text(point.projection), row.link.description(),
+                       computes ? fmt::format(", for {:.2f}x the throughput", point.speedup) : "");
+  };
+  const auto [fastest, slowest] = std::ranges::minmax_element(
+      forecast.links, {}, [](const LinkForecast& row) { return row.weak.front().projection.step_ms; });
+  return fmt::format(fmt::runtime(computes ? "with that work on each of {} GPUs, a step takes {}{}."
+                                           : "on {} GPUs, the exchange takes {}{}."),
+                     fastest->weak.front().ranks, outcome(*fastest),
+                     fastest == slowest ? "" : ", and " + outcome(*slowest));
 }
 
 struct Forecaster {
-  ScalableJob& job;
-  const RunRecord& alone;
+  const Workload& workload;
   const ForecastPlan& plan;
-  int batch = filled_batch(alone);
+  Link between_nodes = with_cards(plan.between_nodes.value_or(parse_link("ib200")));
+  int node_size = plan.node_size.value_or(kUsualNodeSize);
 
-  const RunRecord& rehearse(int ranks, int samples) const { return job.run(ranks, samples, "free"); }
-  const RunRecord& pair() const { return rehearse(2, std::max(batch, 2)); }
-
-  // The larger shares show where the device fills up, which the break-even batch depends on.
-  std::vector<RehearsedShare> rehearse_shares(std::vector<std::string>& notes) const {
-    constexpr double kLongestStepMs = 1000;
-    std::vector<RehearsedShare> shares{share_of(pair()), share_of(rehearse(2, 2 * batch))};
-    for (const int ranks : plan.ranks) {
-      if (ranks <= batch) shares.push_back(share_of(rehearse(ranks, batch)));
-    }
-    if (plan.ranks.back() > batch)
-      notes.push_back(fmt::format("At the same batch the sweep stops at {}, a sample each.", counted(batch, "rank")));
-    try {
-      for (const int times : {4, 16}) {
-        if (times * alone.step_ms() > kLongestStepMs) break;
-        const RunRecord& run = rehearse(2, 2 * times * batch);
-        shares.push_back(share_of(run));
-        if (filled_batch(run) < run.profile.batch) break;
-      }
-    } catch (const std::runtime_error&) {
-      notes.emplace_back("A much larger share could not be run here, so a break-even batch may not fit in memory.");
-    }
-    return shares;
+  // Any other link leaves the cards to the network that it crosses.
+  Link with_cards(const Link& link) const {
+    const bool is_network = !link.is_measured() && (link.between_nodes || link.is_explicit);
+    return is_network ? with_network_cards(link, plan.network_cards) : link;
   }
+
+  bool has_nodes(const Link& link) const { return !link.is_explicit || plan.between_nodes || plan.node_size; }
 
   ExchangeModel exchange(const Link& link, int ranks) const {
-    return {.link = link_of_ring(link, plan.between_nodes, ranks, plan.node_size),
-            .ranks = ranks,
-            .type = alone.profile.gradient_type,
-            .bucket_mib = plan.bucket_mib,
-            .overlap = plan.overlap};
+    ExchangeModel model = plan.exchange;
+    model.link = has_nodes(link) ? link_of_ring(link, between_nodes, ranks, node_size) : link;
+    model.ranks = ranks;
+    return model;
   }
 
-  // Each of the `ranks` has a share like the rehearsal's.
-  ForecastPoint point(const RunRecord& rehearsal, const Link& link, int ranks) const {
+  ForecastPoint point(const RehearsedShare& share, const Link& link, int ranks) const {
     const ExchangeModel model = exchange(link, ranks);
-    const Projection projection = project(share_of(rehearsal), model);
-    const double tokens = rehearsal.profile.tokens * ranks / rehearsal.setup.ranks;
-    return {ranks, model.link, projection, tokens / alone.profile.tokens * alone.step_ms() / projection.step_ms};
+    const Projection projection = project(share, model);
+    return {ranks, model.link, projection, ranks * share.work * workload.alone_ms / projection.step_ms};
   }
 
-  LinkForecast over(const Link& link, const std::vector<RehearsedShare>& shares) const {
-    LinkForecast row{.link = link, .pair = point(pair(), link, 2)};
-    for (const int ranks : plan.ranks) {
-      if (ranks <= batch) row.strong.push_back(point(rehearse(ranks, batch), link, ranks));
-      row.weak.push_back(point(rehearse(2, 2 * batch), link, ranks));
+  LinkForecast over(const Link& given) const {
+    const Link link = given.is_explicit && has_nodes(given) ? given : with_cards(given);
+    LinkForecast row{.link = link, .pair = point(workload.pair, link, 2)};
+    std::vector<RehearsedShare> shares = workload.larger;
+    shares.insert(shares.end(), {workload.pair, workload.weak});
+    for (const auto& [ranks, share] : workload.strong) {
+      row.strong.push_back(point(share, link, ranks));
+      shares.push_back(share);
     }
-    row.break_even_batch =
-        break_even_batch(shares, alone.profile.ranks.front().work.samples, alone.step_ms(), exchange(link, 2));
+    for (const int ranks : plan.ranks) row.weak.push_back(point(workload.weak, link, ranks));
+    if (workload.batch && workload.weak.account.passes_ms() > 0)
+      row.break_even_batch = break_even_batch(shares, workload.weak.samples, workload.alone_ms, exchange(link, 2));
     return row;
+  }
+
+  std::vector<std::string> notes(const std::vector<LinkForecast>& rows) const {
+    std::vector<std::string> notes = workload.notes;
+    const auto any_link = [&](const auto& test) { return std::ranges::any_of(rows, test); };
+    if (any_link([](const LinkForecast& row) { return row.link.assumes_no_peer_access(); })) {
+      notes.emplace_back(
+          "A plain PCIe name assumes no peer access, as on most consumer cards; add +p2p if yours have it. Such "
+          "machines differ severalfold, so measure yours with lockstep doctor.");
+    }
+    if (any_link([](const LinkForecast& row) { return row.weak.back().link.name != row.link.name; })) {
+      notes.push_back(
+          fmt::format("A node holds {} ranks. More also cross {}, and the ring moves at the pace of the slower link.",
+                      node_size, between_nodes.description()));
+    }
+    notes.emplace_back(
+        "The model has one ring and no late rank. On hundreds of ranks NCCL's trees beat a ring's latency, and "
+        "stragglers cost more.");
+    return notes;
   }
 };
 
 }  // namespace
 
-Forecast make_forecast(ScalableJob& job, const RunRecord& alone, const ForecastPlan& plan) {
-  const Forecaster forecaster{job, alone, plan};
-  Forecast forecast{alone};
-  const std::vector<RehearsedShare> shares = forecaster.rehearse_shares(forecast.notes);
-  for (const Link& link : plan.links) forecast.links.push_back(forecaster.over(link, shares));
-  forecast.free_speedup = forecaster.point(forecaster.pair(), parse_link("free"), 2).speedup;
-  forecast.verdict = verdict_of(forecast);
-  if (plan.ranks.back() > plan.node_size && !std::ranges::all_of(plan.links, &Link::between_nodes)) {
-    forecast.notes.push_back(
-        fmt::format("A node holds {} ranks. More also cross {}, and the ring moves at the pace of the slower link.",
-                    plan.node_size, plan.between_nodes.name));
-  }
-  forecast.notes.emplace_back(
-      "The model has one ring and no late rank. On hundreds of ranks NCCL's trees beat a ring's latency, and "
-      "stragglers cost more.");
-  if (!alone.on_gpu())
-    forecast.notes.emplace_back(
-        "The ranks rehearsed are CPU ranks. A GPU computes far faster, so the same link hides less.");
+Forecast make_forecast(const Workload& workload, const ForecastPlan& plan) {
+  const Forecaster forecaster{workload, plan};
+  Forecast forecast{workload};
+  for (const Link& link : plan.links) forecast.links.push_back(forecaster.over(link));
+  forecast.free_speedup = forecaster.point(workload.pair, parse_link("free"), 2).speedup;
+  forecast.verdict =
+      "Modelled: " + (workload.rehearsed ? verdict_on_a_second_rank(forecast) : verdict_on_the_same_share(forecast));
+  forecast.notes = forecaster.notes(forecast.links);
   return forecast;
 }
 

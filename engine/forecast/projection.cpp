@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/diagnosis/break_even.hpp"
+#include "engine/io/units.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,14 +28,46 @@ double step_ms_at(const std::vector<RehearsedShare>& shares, double samples) {
                   first.account.step_ms * std::min(1.0, samples / first.samples));
 }
 
+ExchangeModel exchange_for(const RehearsedShare& share, ExchangeModel exchange) {
+  exchange.layers = share.layers;
+  exchange.even_gradients = share.even_gradients;
+  return exchange;
+}
+
+// NCCL's kernels take multiprocessors from backward for as long as they run beside it.
+double step_with_contention(Account account, ExchangeModel exchange) {
+  constexpr double kMostOfHiddenTransfer = 0.5;
+  const double hidden_ms = exchange.transfer_ms() - exchange.exposed_ms();
+  if (hidden_ms > 0 && exchange.backward_ms() > 0) {
+    account.step_ms += kMostOfHiddenTransfer * hidden_ms;
+    exchange.backward_scale *= 1 + kMostOfHiddenTransfer * hidden_ms / exchange.backward_ms();
+  }
+  return step_with(account, exchange.exposed_ms());
+}
+
 }  // namespace
 
 Projection project(const RehearsedShare& share, ExchangeModel exchange) {
-  exchange.layers = share.layers;
-  const double exposed_ms = exchange.exposed_ms();
-  exchange.bucket_mib = exchange.best_bucket_mib();
-  return {step_with(share.account, exposed_ms), exposed_ms, exchange.bucket_mib,
-          step_with(share.account, exchange.exposed_ms())};
+  exchange = exchange_for(share, exchange);
+  Projection projection{.exposed_ms = exchange.exposed_ms(), .best_bucket_mib = exchange.best_bucket_mib()};
+  projection.step_ms = step_with(share.account, projection.exposed_ms);
+
+  const Spread spread = exchange.link.spread_on(exchange.ranks);
+  ExchangeModel elsewhere = exchange;
+  elsewhere.link_scale = spread.low;
+  projection.least_step_ms = step_with(share.account, elsewhere.exposed_ms());
+  elsewhere.link_scale = spread.high;
+  projection.most_step_ms = std::max(projection.step_ms, step_with_contention(share.account, elsewhere));
+
+  exchange.bucket_mib = projection.best_bucket_mib;
+  projection.best_step_ms = step_with(share.account, exchange.exposed_ms());
+  return projection;
+}
+
+std::string step_text(const Projection& projection) {
+  const std::string least = format_ms(projection.least_step_ms);
+  const std::string most = format_ms(projection.most_step_ms);
+  return format_ms(projection.step_ms) + (least == most ? "" : fmt::format(" ({} to {})", least, most));
 }
 
 std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, double alone_samples, double alone_ms,
@@ -51,9 +84,8 @@ std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, doubl
         shares, {}, [&](const RehearsedShare& share) { return std::abs(std::log(share.samples / samples)); });
     Account account = nearest.account;
     account.step_ms = step_ms_at(shares, samples);
-    ExchangeModel model = exchange;
+    ExchangeModel model = exchange_for(nearest, exchange);
     model.ranks = 2;
-    model.layers = nearest.layers;
     model.backward_scale = account.step_ms / nearest.account.step_ms;
     return step_with(account, model.exposed_ms()) < step_ms_at(shares, 2 * samples) - overhead_ms;
   };
@@ -63,15 +95,6 @@ std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, doubl
     sizes.insert(sizes.begin(), samples);
   const std::optional<double> share_size = break_even(sizes, two_ranks_win);
   return share_size ? std::optional(2 * *share_size) : std::nullopt;
-}
-
-Link link_of_ring(const Link& within, const Link& between, int ranks, int ranks_a_node) {
-  if (within.between_nodes || ranks <= ranks_a_node) return within;
-  Link link{.gb_per_s = std::min(within.gb_per_s, between.gb_per_s),
-            .latency_us = std::max(within.latency_us, between.latency_us),
-            .between_nodes = true};
-  link.name = fmt::format("{:g}GB/s,{:g}us", link.gb_per_s, link.latency_us);
-  return link;
 }
 
 }  // namespace lockstep

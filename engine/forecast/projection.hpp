@@ -11,24 +11,28 @@ struct RehearsedShare {
   double samples = 0;
   Account account;
   std::vector<LayerProfile> layers;
+  double work = 1;              // the mean rank's tokens, over those of the job on one rank
+  bool even_gradients = false;  // see ExchangeModel
 };
 
 struct Projection {
   double step_ms = 0;
+  // The range allows for other machines with such a link, and for an exchange that slows backward.
+  double least_step_ms = 0;
+  double most_step_ms = 0;
   double exposed_ms = 0;
-  std::optional<double> best_bucket_mib;  // empty if a bucket a layer is as good
+  std::optional<double> best_bucket_mib;  // empty if the default is as good
   double best_step_ms = 0;
 };
 
 // `exchange` gives all but the layers.
 Projection project(const RehearsedShare& share, ExchangeModel exchange);
+// The step with its range.
+std::string step_text(const Projection& projection);
 
 // The batch from which two ranks beat one, which takes `alone_ms` for `alone_samples`. `shares` are of different sizes;
 // between and beyond them compute is taken to be linear. Empty if two ranks still lose at 64 times the largest.
 std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, double alone_samples, double alone_ms,
                                        const ExchangeModel& exchange);
-
-// A ring moves at the pace of its slowest hop, so once it leaves a node the network counts too.
-Link link_of_ring(const Link& within, const Link& between, int ranks, int ranks_a_node);
 
 }  // namespace lockstep

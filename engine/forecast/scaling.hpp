@@ -11,7 +11,7 @@ inline constexpr int kLargestSweptBatch = 1 << 24;
 class ScalableJob : public Immovable {
  public:
   // With a link, the run is a rehearsal. The record lives as long as the job.
-  virtual const RunRecord& run(int ranks, int batch, const std::optional<std::string>& link) = 0;
+  virtual const RunRecord& run(int ranks, int batch, const std::optional<Link>& link) = 0;
 };
 
 // The run's batch, or all of its data if that is clearly less. An epoch's short last batch does not count as less.
@@ -20,7 +20,7 @@ int filled_batch(const RunRecord& run);
 struct ScalingPlan {
   std::vector<int> ranks;
   int most_real_ranks = 1;  // more are rehearsed over `link`
-  std::string link;
+  Link link = parse_link("pcie4x16");
 };
 
 struct ScalingPoint {

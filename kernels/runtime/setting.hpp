@@ -83,6 +83,7 @@ inline constexpr Setting kLink{"link"};
 inline constexpr Setting kLstmKernel{"lstm-kernel"};
 inline constexpr Setting kMemoryLimit{"memory-limit"};
 inline constexpr Setting kMlpKernel{"mlp-kernel"};
+inline constexpr Setting kNics{"nics"};
 inline constexpr Setting kPrecision{"precision"};
 inline constexpr Setting kRehearse{"rehearse"};
 inline constexpr Setting kThreads{"threads"};

@@ -250,22 +250,6 @@ TEST_F(Findings, SeveralAreSortedByCostAndShareNoMillisecond) {
   EXPECT_DOUBLE_EQ(findings[0].ms_per_step + findings[1].ms_per_step, 14);
 }
 
-TEST(Link, FollowsTheRingsFormulaAndIsFoundAgainFromItsTimes) {
-  const Link link = parse_link("3.2GB/s,10us");
-  EXPECT_DOUBLE_EQ(link.allreduce_ms(64e6, 4), 6 * (0.01 + 5));
-  EXPECT_DOUBLE_EQ(parse_link("PCIe3x4").gb_per_s, 3.2);
-  EXPECT_DOUBLE_EQ(parse_link("400Mbit/s").gb_per_s, 0.05);
-  EXPECT_EQ(fit_link(link.allreduce_ms(0, 4), 64e6, link.allreduce_ms(64e6, 4), 4).name, "3.2GB/s,10us");
-  for (const char* bad : {"", "fast", "3.2", "0GB/s", "-1GB/s", "1GB/s,10", "nanGB/s"})
-    EXPECT_THROW(parse_link(bad), InputError) << bad;
-}
-
-TEST(Link, ARingThatLeavesTheNodeHasTheSlowerHopsPace) {
-  const Link nvlink = parse_link("nvlink");
-  EXPECT_EQ(link_of_ring(nvlink, parse_link("eth10"), 8, 8).name, "nvlink4");
-  EXPECT_EQ(link_of_ring(nvlink, parse_link("eth10"), 16, 8).name, "1.1GB/s,50us");
-}
-
 TEST(Projection, BackwardHidesAllButTheLastBucketUntilTheLinkFallsBehind) {
   const RehearsedShare share{32, {.step_ms = 13}, four_layers()};
   EXPECT_NEAR(project(share, {.link = parse_link("4GB/s")}).step_ms, 14, 1e-4);

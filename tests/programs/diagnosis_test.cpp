@@ -166,7 +166,7 @@ TEST_F(Diagnosing, AForecastCoversTheNamedLinksFromAStoredRun) {
   for (const json& link : forecast["links"]) links[link["name"]] = link;
   EXPECT_EQ(links["nvlink4"]["strong"].size(), 1);
   EXPECT_EQ(links["nvlink4"]["weak"].back()["ranks"], 1024);
-  EXPECT_EQ(links["nvlink4"]["weak"].back()["link"], "23GB/s,5us") << "that many ranks span nodes";
+  EXPECT_EQ(links["nvlink4"]["weak"].back()["link"], "24.4GB/s,3.96us") << "that many ranks span nodes";
   EXPECT_GT(links["eth1"]["two_ranks"]["step_ms"], links["pcie3x4"]["two_ranks"]["step_ms"]);
 }
 

@@ -74,6 +74,22 @@ TEST_F(UntrustedRun, WordsThatAreNoTrainersFlagsAreRefusedBeforeAnythingRuns) {
   expect_refused(summary_, "--program");
 }
 
+TEST_F(UntrustedRun, ALinksFileIsOnlyReadAndIsFoundFromTheRunsDirectory) {
+  folder_.write("times.txt", "2097152 524288 float sum -1 1000 2.10 2.10 0\n");
+  train(std::string(kBuiltIn) + " --rehearse 2 --link times.txt");
+  expect_refused(with("/arguments", {"--link", "/dev/null"}), "a device, pipe or socket");
+  expect_refused(with("/findings/0/flags", {"--rehearse", "2", "--link", "times.txt"}), "may not set --link");
+  EXPECT_THAT(verify(with("/arguments", {"--link", "$(touch marker)"})).err, HasSubstr("is not a link"));
+  EXPECT_FALSE(fs::exists(at("marker")));
+
+  fs::create_directory(at("elsewhere"));
+  fs::rename(at("times.txt"), at("elsewhere/times.txt"));
+  summary_["directory"] = at("elsewhere").string();
+  const Outcome outcome = verify(summary_);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(repeated_run()["link"]["gb_per_s"], summary_["link"]["gb_per_s"]);
+}
+
 TEST_F(UntrustedRun, ItCannotStartAnyNumberOfProcesses) {
   train(kBuiltIn);
   summary_["ranks"] = 100'000;
