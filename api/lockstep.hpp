@@ -29,7 +29,7 @@ struct TrainerProgram {
   bool target_per_step = false;  // or else one for each sequence, and the model must pool
   std::function<void(ModelBuilder&)> build;
   std::shared_ptr<const UpdateRule> optimizer;  // if it is set, it is used unless the user names a built-in one
-  ExchangeFactory make_exchange = make_allreduce_exchange;
+  ExchangeFactory make_exchange = make_chosen_exchange;
 };
 
 // A trainer's whole main(): MPI, flags, data, training, checkpoints, the account and the report. Call it once, before

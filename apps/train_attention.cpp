@@ -95,7 +95,7 @@ void train_attention(const World& world, const Arguments& arguments) {
     if (options.init && options.steps == 0) follow_saved_model(flags, *options.init, attention, options.data);
     data = options.data.train ? load_sequence_data(options.data) : built_in_waves(options.data);
   });
-  Platform platform(world, with_mistakes(options.platform, options.mistakes));
+  Platform platform(world, options.platform_options());
   std::optional<Model> model;
   world.agree([&] {
     if (errors) check_errors_file(*errors, options, platform);

@@ -124,7 +124,7 @@ void train_conv(const World& world, const Arguments& arguments) {
     conv.size = data.size;
     check_image_size(conv.size, std::ranges::max(conv.channels));
   });
-  Platform platform(world, with_mistakes(options.platform, options.mistakes));
+  Platform platform(world, options.platform_options());
   const DeviceKind device = platform.device().info().kind;
   std::optional<Model> model;
   SequenceData sources;  // declared after the platform, whose memory it may hold

@@ -65,7 +65,7 @@ void train_lstm(const World& world, const Arguments& arguments) {
     data = load_sequence_data(options.data);
   });
   if (data.shape().target_per_step) lstm.pooling = Pooling::none;
-  Platform platform(world, with_mistakes(options.platform, options.mistakes));
+  Platform platform(world, options.platform_options());
   std::optional<Model> model;
   world.agree([&] { model.emplace(define_model(lstm), data.shape(), platform.build_target()); });
   ModelTraining training = usual_training(platform, *model, options.mistakes);

@@ -95,7 +95,7 @@ void train_mlp(const World& world, const Arguments& arguments) {
     data = load_rows(options.data, stack.sizes());
     mlp.widths = stack.sizes_for(data.shape().inputs, data.shape().outputs);
   });
-  Platform platform(world, with_mistakes(options.platform, options.mistakes));
+  Platform platform(world, options.platform_options());
   std::optional<Model> model;
   ModelTraining training;
   world.agree([&] {

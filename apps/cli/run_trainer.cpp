@@ -22,7 +22,7 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
   options.data.target_per_step = program.target_per_step;
-  options.trainer.make_exchange = program.make_exchange;
+  if (!flags.given("--exchange")) options.trainer.make_exchange = program.make_exchange;
   if (!flags.given("--optimizer")) options.trainer.optimizer.rule = program.optimizer;
 
   ModelDefinition definition{.build = program.build,
@@ -38,7 +38,7 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
     check_training_flags(flags, options);
     data = load_sequence_data(options.data);
   });
-  Platform platform(world, with_mistakes(options.platform, options.mistakes));
+  Platform platform(world, options.platform_options());
   std::optional<Model> model;
   world.agree([&] { model.emplace(definition, data.shape(), platform.build_target()); });
   const ModelTraining training = usual_training(platform, *model, options.mistakes);

@@ -40,7 +40,8 @@ bool may_change_on_resuming(const std::string& name) {
   return may_differ_between_ranks(name) || names_an_input_file(name) || name.ends_with("-kernel") ||
          is_among(name,
                   "--steps --epochs --resume --checkpoint-every --device --precision --comm --bucket-mib --errors "
-                  "--grad-precision --profile --no-shard --shard --unbalanced --balanced --no-overlap --overlap ");
+                  "--grad-precision --profile --no-shard --shard --unbalanced --balanced --no-overlap --overlap "
+                  "--exchange --powersgd-rank ");
 }
 
 void add_word(std::string& text, const std::string& word) {
@@ -174,6 +175,10 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
   set("--warmup", optimizer.schedule.warmup_steps);
   set("--schedule", name_of(optimizer.schedule.kind));
   set("--clip", optimizer.clip ? fmt::format("{}", *optimizer.clip) : "off");
+  if (const ExchangeOptions& exchange = options.trainer.exchange; exchange.kind == ExchangeKind::powersgd) {
+    set("--exchange", name_of(exchange.kind));  // the exact exchanges can take each other's place
+    set("--powersgd-rank", exchange.powersgd_rank);
+  }
   set("--min-delta", options.early_stopping.min_delta);
   for (const auto& [key, value] : model.describe()) {
     const std::string flag = fmt::format("--{}", key);

@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "kernels/low_rank/low_rank.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -39,6 +41,13 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
 }  // namespace
 
 void add_exchange_flags(Flags& flags, TrainingOptions& options) {
+  flags.choice("--exchange", options.trainer.exchange.kind,
+               {{"allreduce", ExchangeKind::allreduce},
+                {"sharded", ExchangeKind::sharded},
+                {"powersgd", ExchangeKind::powersgd}},
+               "sharded divides the optimizer; powersgd compresses, and changes the result (allreduce)");
+  flags.integer("--powersgd-rank", options.trainer.exchange.powersgd_rank, 1, kLargestLowRank,
+                "The rank of each matrix's compressed gradient (8)");
   flags.add("--bucket-mib", "X|auto", "What one allreduce carries (auto: a layer, from 1 to 25 MiB)",
             [&options](const std::string& text) {
               options.trainer.bucket_mib = text == "auto"
@@ -49,6 +58,16 @@ void add_exchange_flags(Flags& flags, TrainingOptions& options) {
                "How gradients travel; bf16 halves the bytes (fp32)");
   flags.integer("--accumulate", options.micro_batches, 1, kLargestBatch,
                 "Do a step in N passes: the same result in less memory (1)");
+}
+
+void add_comm_flag(Flags& flags, PlacementOptions& placement) {
+  flags.choice("--comm", placement.comm,
+               {{"auto", std::nullopt},
+                {"nccl", CommKind::nccl},
+                {"ipc", CommKind::ipc},
+                {"host", CommKind::host},
+                {"mpi", CommKind::mpi}},
+               "The transport: nccl across GPUs, ipc on a shared one, mpi on CPUs (auto)");
 }
 
 void add_hardware_flags(Flags& flags, PlatformOptions& options) {
@@ -62,8 +81,7 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
   flags.choice("--precision", options.precision,
                {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}},
                "Of matrix products (bf16 on a GPU that has it, else fp32)");
-  flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
-               "NCCL if each rank has its own GPU, else MPI (auto)");
+  add_comm_flag(flags, placement);
   flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true},
              "Seconds to wait for another rank before ending the job (600)");
   flags.real("--memory-limit", options.memory_limit_mib, {0, 1e9, true},
@@ -94,6 +112,9 @@ void check_training_flags(const Flags& flags, const TrainingOptions& options) {
     throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
   }
   if (flags.given("--min-delta") && !options.early_stopping.on()) throw InputError("--min-delta needs --patience");
+  if (flags.given("--powersgd-rank") && options.trainer.exchange.kind != ExchangeKind::powersgd) {
+    throw InputError("--powersgd-rank needs --exchange powersgd");
+  }
   if (!options.resume) return;
   if (!options.out) throw InputError("--resume needs --out, the folder of the run to continue");
   if (options.overwrite) throw InputError("--resume continues the run in --out and --overwrite replaces it; give one");

@@ -1,6 +1,6 @@
 #include "apps/doctor/command.hpp"
 
-#include "apps/cli/flags.hpp"
+#include "apps/cli/training_flags.hpp"
 #include "apps/doctor/text.hpp"
 #include "engine/doctor/json.hpp"
 #include "engine/doctor/measure.hpp"
@@ -16,8 +16,7 @@ void run_command(const World& world, const Arguments& arguments) {
   flags.choice("--device", placement.device,
                {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
                "With cpu, the GPUs are left alone (auto)");
-  flags.choice("--comm", placement.comm, {{"auto", std::nullopt}, {"nccl", CommKind::nccl}, {"mpi", CommKind::mpi}},
-               "The transport to time (auto: the one that training would use)");
+  add_comm_flag(flags, placement);
   flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true}, "Seconds to wait for an allreduce (60)");
   flags.toggle(
       "--json", [&] { json = true; }, "Print the checks and all readings as one JSON document");

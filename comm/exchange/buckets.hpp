@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kernels/runtime/numeric.hpp"
@@ -15,6 +16,12 @@ struct ParameterRange {
 
   Index size() const { return end - begin; }
   bool operator==(const ParameterRange&) const = default;
+};
+
+struct NamedParameter {
+  std::string name;
+  std::vector<Index> shape;
+  ParameterRange range;
 };
 
 // Cuts the gradients into the pieces that are sent together. `layers` are adjacent, in the order backward ends them.

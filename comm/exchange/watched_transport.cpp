@@ -19,18 +19,21 @@ void WatchedTransport::begin_step(Index step) {
   next_ = {step, 0};
 }
 
-void WatchedTransport::all_reduce(Matrix values, Stream& stream) {
+void WatchedTransport::end_bucket() {
+  const std::lock_guard lock(mutex_);
+  if (++next_.bucket == buckets_) next_ = {next_.step + 1, 0};
+}
+
+void WatchedTransport::watch(void (Transport::*collective)(Matrix, Stream&), Matrix values, Stream& stream) {
   const WaitingForRanks waiting(watchdog_);  // NCCL connects on first use, and blocks while it does
   Sum& sum = sums_.at(queued_ % sums_.size());
   stream.record(*sum.reached);
-  inner_.all_reduce(values, stream);
+  (inner_.*collective)(values, stream);
   stream.record(*sum.left);
 
   const std::lock_guard lock(mutex_);
   sum.place = next_;
   ++queued_;
-  if (buckets_.empty() || values.cols != buckets_[next_.bucket].size()) return;
-  if (++next_.bucket == buckets_.size()) next_ = {next_.step + 1, 0};
 }
 
 ExchangePosition WatchedTransport::position() const {
@@ -48,7 +51,7 @@ ExchangePosition WatchedTransport::position() const {
   } catch (const std::exception&) {
     // The device has failed, or the events belong to a graph. What the host queued last is then the best guess.
   }
-  return {fmt::format("step {}, bucket {} of {}", place.step, place.bucket, buckets_.size()), waiting};
+  return {fmt::format("step {}, bucket {} of {}", place.step, place.bucket, buckets_), waiting};
 }
 
 }  // namespace lockstep

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "comm/placement/hidden_gpus.hpp"
+#include "comm/placement/transport_choice.hpp"
 #include "comm/placement/unlike_gpus.hpp"
 #include "comm/world/cores.hpp"
 #include "comm/world/lone_tasks.hpp"
@@ -25,15 +25,40 @@ std::string why_no_gpus(const World& world, const GpuCensus& gpus) {
   return fmt::format("on rank {}, {}", lacking - reasons.begin(), *lacking);
 }
 
+// An eighth of the smallest GPU, so that the exchange leaves room for the backward pass that it runs beside.
+int multiprocessors_for_nccl(const Placement& placement, const PlacementOptions& options) {
+  constexpr int kEnoughForLittle = 2;
+  const int eighth = std::max(1, common_limits(placement.devices).multiprocessors / 8);
+  return options.sends_little ? std::min(eighth, kEnoughForLittle) : eighth;
+}
+
+void connect_ranks(const World& world, const PlacementOptions& options, bool gpu_shared, Placement& placement) {
+  Device& device = *placement.device;
+  const auto make = [&](CommKind kind) {
+    if constexpr (kCudaBuilt) {
+      if (kind == CommKind::nccl)
+        return make_nccl_transport(world, device.info(), multiprocessors_for_nccl(placement, options), gpu_shared);
+    }
+    return kind == CommKind::mpi ? make_mpi_transport(world, device, options.timeout_seconds)
+                                 : make_shared_memory_transport(kind, world, device, options.timeout_seconds);
+  };
+  const CommKind usual = device.info().kind == DeviceKind::cpu ? CommKind::mpi : CommKind::nccl;
+  std::vector<CommKind> candidates{options.comm.value_or(usual)};
+  if (gpu_shared && !options.comm) candidates.insert(candidates.begin(), CommKind::ipc);
+  placement.transport =
+      first_working_transport(world, device, options.timeout_seconds, candidates, make, placement.notes);
+}
+
 Placement place_on_cpus(const World& world, const PlacementOptions& options) {
-  if (options.comm == CommKind::nccl) {
-    throw SharedFailure(fmt::format("{0} nccl needs GPUs; use {0} mpi", setting::kComm), kExitBadInput);
+  if (options.comm == CommKind::nccl || options.comm == CommKind::ipc) {
+    throw SharedFailure(fmt::format("{0} {1} needs GPUs; use {0} mpi", setting::kComm, name_of(*options.comm)),
+                        kExitBadInput);
   }
   const CoreShare cores = find_core_share(world);
   Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
                       .device_opened = Clock::now()};
   placement.devices.assign(world.size(), placement.device->info());
-  if (world.size() > 1) placement.transport = make_mpi_transport(world, *placement.device, options.timeout_seconds);
+  if (world.size() > 1) connect_ranks(world, options, /*gpu_shared=*/false, placement);
   return placement;
 }
 
@@ -59,28 +84,14 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
   placement.device_opened = Clock::now();
   placement.devices = gather_gpus(world, placement.device->info());
   if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
-  if (world.size() == 1) return placement;
   if (std::string note = hidden_gpus_note(world, placement.device->info()); !note.empty())
     placement.notes.push_back(std::move(note));
 
-  // GPUs are compared by identity, not by number: under Slurm every rank may see its own GPU as number 0.
-  const std::vector<std::string> identities = world.gather(placement.device->info().identity);
-  const std::size_t gpus = std::set(identities.begin(), identities.end()).size();
-  const bool shared = gpus < identities.size();
-  const CommKind comm = options.comm.value_or(shared ? CommKind::mpi : CommKind::nccl);
-  if constexpr (kCudaBuilt) {
-    if (comm == CommKind::nccl) placement.transport = make_nccl_transport(world, placement.device->info(), shared);
-  }
-  if (comm == CommKind::mpi)
-    placement.transport = make_mpi_transport(world, *placement.device, options.timeout_seconds);
-
-  if (shared) {
-    placement.notes.push_back(fmt::format(
-        "{} ranks share {}, and gradients go through {}. The result is the same, but the times say nothing about a "
-        "GPU for each rank.",
-        world.size(), gpus == 1 ? "one GPU" : fmt::format("{} GPUs", gpus),
-        comm == CommKind::mpi ? "MPI and host memory" : "NCCL over sockets"));
-  }
+  const GpuSharing sharing = find_gpu_sharing(world, placement.device->info());
+  if (world.size() > 1) connect_ranks(world, options, sharing.gpus < world.size(), placement);
+  if (std::string note = sharing.note(placement.device->info()); !note.empty())
+    placement.notes.push_back(std::move(note));
+  placement.sharing = sharing;
   return placement;
 }
 
@@ -109,7 +120,12 @@ Placement place_ranks(const World& world, const PlacementOptions& options) {
   world.agree([&] { lone_tasks = check_for_lone_tasks(); });
   Placement placement = place_real_ranks(world, options);
   if (!lone_tasks.empty()) placement.notes.push_back(lone_tasks);
-  if (options.rehearsal) placement.transport = make_modelled_transport(*options.rehearsal, placement.device->info());
+  if (!options.rehearsal) return placement;
+  // It takes the part of a GPU that the real transport would, and so the same kernels are chosen too.
+  const bool as_nccl =
+      placement.device->info().kind == DeviceKind::cuda && options.comm.value_or(CommKind::nccl) == CommKind::nccl;
+  placement.transport =
+      make_modelled_transport(*options.rehearsal, as_nccl ? multiprocessors_for_nccl(placement, options) : 0);
   return placement;
 }
 

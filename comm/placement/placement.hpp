@@ -4,14 +4,13 @@
 #include <optional>
 
 #include "comm/link/link.hpp"
+#include "comm/placement/gpu_sharing.hpp"
 #include "comm/transport/transport.hpp"
 #include "kernels/runtime/clock.hpp"
 
 namespace lockstep {
 
 constexpr double kDefaultTimeoutSeconds = 600;
-
-enum class CommKind { nccl, mpi };
 
 // An empty optional means "auto".
 struct PlacementOptions {
@@ -20,14 +19,16 @@ struct PlacementOptions {
   std::optional<CommKind> comm;
   double timeout_seconds = kDefaultTimeoutSeconds;
   std::optional<Rehearsal> rehearsal;
+  bool sends_little = false;  // the exchange compresses, so NCCL needs little of the GPU
 };
 
 struct Placement {
   std::unique_ptr<Device> device;
   std::unique_ptr<Transport> transport;  // null on one rank
   std::vector<DeviceInfo> devices;       // every rank's kind, name and limits
-  Clock::time_point device_opened;       // what follows is connecting the ranks
-  std::vector<std::string> notes;        // what the user should know about the outcome
+  GpuSharing sharing;
+  Clock::time_point device_opened;  // what follows is connecting the ranks
+  std::vector<std::string> notes;   // what the user should know about the outcome
 };
 
 // A rank takes the GPU whose number is its place on its machine, wrapping round if there are too few.

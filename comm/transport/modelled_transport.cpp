@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "comm/transport/transport.hpp"
 #include "kernels/delay/delay.hpp"
 
@@ -11,22 +9,25 @@ class ModelledTransport final : public Transport {
   ModelledTransport(Rehearsal rehearsal, int blocks) : rehearsal_(std::move(rehearsal)), blocks_(blocks) {}
 
   const char* name() const override { return "modelled"; }
-  void all_reduce(Matrix values, Stream& stream) override {
-    launch(Delay{rehearsal_.link.allreduce_ms(static_cast<double>(values.bytes()), rehearsal_.ranks)}, stream);
-  }
+  void all_reduce(Matrix values, Stream& stream) override { hold(1, values, stream); }
+  void reduce_scatter(Matrix values, Stream& stream) override { hold(0.5, values, stream); }
+  void all_gather(Matrix values, Stream& stream) override { hold(0.5, values, stream); }
   int multiprocessors() const override { return blocks_; }
 
  private:
+  void hold(double allreduces, Matrix values, Stream& stream) const {
+    const double ms = rehearsal_.link.allreduce_ms(static_cast<double>(values.bytes()), rehearsal_.ranks);
+    launch(Delay{allreduces * ms, blocks_}, stream);
+  }
+
   Rehearsal rehearsal_;
   int blocks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, const DeviceInfo& device) {
-  // It claims the part of a GPU that NCCL would, so that the same kernels are chosen.
-  const int blocks = device.kind == DeviceKind::cuda ? std::max(1, device.multiprocessors / 8) : 0;
-  return std::make_unique<ModelledTransport>(rehearsal, blocks);
+std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, int multiprocessors) {
+  return std::make_unique<ModelledTransport>(rehearsal, multiprocessors);
 }
 
 }  // namespace lockstep

@@ -60,33 +60,81 @@ class MpiTransport final : public Transport {
     return text.substr(0, std::min<std::size_t>(text.find_first_of(",\n"), length));
   }
 
-  void all_reduce(Matrix values, Stream& stream) override {
-    if (!staging_) return stream.call([this, values] { sum_on_host(values); });
-    for_each_piece(values, Staging::kBytes, [&](Matrix piece) {
+  void all_reduce(Matrix values, Stream& stream) override { run(&MpiTransport::sum_on_host, values, stream); }
+  void reduce_scatter(Matrix values, Stream& stream) override { run(&MpiTransport::scatter_on_host, values, stream); }
+  void all_gather(Matrix values, Stream& stream) override { run(&MpiTransport::gather_on_host, values, stream); }
+
+ private:
+  // A collective on the columns of `row` from `first` on, whose values are in host memory at `values`.
+  using HostCollective = void (MpiTransport::*)(Matrix row, Index first, Matrix values);
+
+  void run(HostCollective collective, Matrix row, Stream& stream) {
+    if (!staging_) return stream.call([=, this] { (this->*collective)(row, 0, row); });
+    for_each_piece(row, Staging::kBytes, [&](Matrix piece) {
       const Matrix staged{staging_->memory, piece.dtype, 1, piece.cols};
+      const auto on_host = [=, this] { (this->*collective)(row, first_column(piece, row), staged); };
       stream.copy(staged.data, piece.data, piece.bytes());
-      stream.call([this, staged] { staging_->progress.submit([this, staged] { sum_on_host(staged); }).get(); });
+      stream.call([this, on_host] { staging_->progress.submit(on_host).get(); });
       stream.copy(piece.data, staged.data, piece.bytes());
     });
   }
 
- private:
   // A piece of 1 MiB stays in the cache while it is summed, and keeps MPI's temporary buffers small.
-  void sum_on_host(Matrix values) const {
-    const bool bf16 = values.dtype == DType::bf16;
+  void sum_on_host(Matrix /*row*/, Index /*first*/, Matrix values) {
     for_each_piece(values, kMebibyte, [&](Matrix piece) {
       MPI_Request request = MPI_REQUEST_NULL;
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece.data, static_cast<int>(piece.cols), bf16 ? MPI_UINT16_T : MPI_FLOAT,
-                               bf16 ? add_bf16_ : MPI_SUM, world_.native(), &request),
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece.data, static_cast<int>(piece.cols), type_of(piece), sum_of(piece),
+                               world_.native(), &request),
                 "starting an allreduce");
-      const auto finished = [&] {
-        int done = 0;
-        check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "in an allreduce");
-        return done != 0;
-      };
-      poll_until(finished, timeout_seconds_, "the other ranks' gradients");
+      finish({&request, 1});
     });
   }
+
+  void scatter_on_host(Matrix row, Index first, Matrix values) {
+    for_each_shard(row, first, values, [&](Matrix piece, int owner, MPI_Request* request) {
+      const bool own = owner == world_.rank();
+      check_mpi(MPI_Ireduce(own ? MPI_IN_PLACE : piece.data, own ? piece.data : nullptr, static_cast<int>(piece.cols),
+                            type_of(piece), sum_of(piece), owner, world_.native(), request),
+                "starting a reduce-scatter");
+    });
+  }
+
+  void gather_on_host(Matrix row, Index first, Matrix values) {
+    for_each_shard(row, first, values, [&](Matrix piece, int owner, MPI_Request* request) {
+      check_mpi(MPI_Ibcast(piece.data, static_cast<int>(piece.cols), type_of(piece), owner, world_.native(), request),
+                "starting an all-gather");
+    });
+  }
+
+  // Starts a collective for a piece of each rank's shard at once, so that every rank sends and receives together.
+  template <class Start>
+  void for_each_shard(Matrix row, Index first, Matrix values, const Start& start) {
+    const Index piece = static_cast<Index>(kMebibyte) / size_of(row.dtype);
+    for (Index done = 0; done < shard_of(row, 0, world_.size()).cols; done += piece) {
+      std::vector<MPI_Request> requests;
+      for (int owner = 0; owner < world_.size(); ++owner) {
+        const Matrix shard = shard_of(row, owner, world_.size());
+        const Index shard_first = first_column(shard, row) - first;
+        const Index begin = std::max<Index>(shard_first + done, 0);
+        const Index end = std::min(shard_first + std::min(done + piece, shard.cols), values.cols);
+        if (begin < end) start(values.col_range(begin, end - begin), owner, &requests.emplace_back(MPI_REQUEST_NULL));
+      }
+      finish(requests);
+    }
+  }
+
+  void finish(std::span<MPI_Request> requests) const {
+    const auto finished = [&] {
+      int done = 0;
+      check_mpi(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE),
+                "in a collective");
+      return done != 0;
+    };
+    poll_until(finished, timeout_seconds_, "the other ranks' gradients");
+  }
+
+  static MPI_Datatype type_of(Matrix values) { return values.dtype == DType::bf16 ? MPI_UINT16_T : MPI_FLOAT; }
+  MPI_Op sum_of(Matrix values) const { return values.dtype == DType::bf16 ? add_bf16_ : MPI_SUM; }
 
   World world_;  // its own, since the main thread uses the job's at the same time
   double timeout_seconds_;

@@ -2,7 +2,6 @@
 #include <nccl.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -38,7 +37,8 @@ void pose_as_separate_hosts(const World& world) {
 
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(const World& world, const DeviceInfo& gpu, bool gpu_shared) {
+  NcclTransport(const World& world, const DeviceInfo& gpu, int blocks, bool gpu_shared)
+      : rank_(world.rank()), ranks_(world.size()), blocks_(blocks) {
     ncclUniqueId id{};
     world.agree([&] {
       require_nccl_to_serve(gpu);
@@ -48,12 +48,11 @@ class NcclTransport final : public Transport {
     const std::string roots = world.gather(std::string(id.internal, sizeof id.internal)).front();
     std::memcpy(id.internal, roots.data(), sizeof id.internal);
 
-    // An eighth of the smallest GPU, so that the exchange leaves room for the backward pass that it runs beside.
-    std::array<double, 1> smallest{static_cast<double>(gpu.multiprocessors)};
-    world.minimum(smallest);
-    blocks_ = std::max(1, static_cast<int>(smallest[0]) / 8);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.maxCTAs = blocks_;
+    // On Hopper NCCL would spread clusters of four blocks over the whole chip, and leave no GPC with room for a cluster
+    // of the recurrence.
+    config.cgaClusterSize = 0;
     // The communicator blocks. A non-blocking one could be aborted, but the watchdog ends the process instead, which
     // also covers the calls into CUDA that wait behind a stuck allreduce.
     constexpr int kSecondsToConnect = 60;
@@ -68,10 +67,34 @@ class NcclTransport final : public Transport {
 
   // A sum, not ncclAvg: the loss has already divided by the global count, and ncclAvg is biased in bf16.
   void all_reduce(Matrix values, Stream& stream) override {
-    const ncclDataType_t type = values.dtype == DType::bf16 ? ncclBfloat16 : ncclFloat32;
-    check_nccl(
-        ncclAllReduce(values.data, values.data, values.cols, type, ncclSum, comm_.get(), as_cuda(stream).native()),
-        "queueing an allreduce");
+    check_nccl(ncclAllReduce(values.data, values.data, values.cols, type_of(values), ncclSum, comm_.get(),
+                             as_cuda(stream).native()),
+               "queueing an allreduce");
+  }
+
+  void reduce_scatter(Matrix values, Stream& stream) override {
+    cudaStream_t native = as_cuda(stream).native();
+    const Matrix own = shard_of(values, rank_, ranks_);
+    const ncclResult_t status =
+        divides_evenly(values)
+            ? ncclReduceScatter(values.data, own.data, own.cols, type_of(own), ncclSum, comm_.get(), native)
+            : for_each_shard(values, [&](Matrix shard, int owner) {
+                return ncclReduce(shard.data, shard.data, shard.cols, type_of(shard), ncclSum, owner, comm_.get(),
+                                  native);
+              });
+    check_nccl(status, "queueing a reduce-scatter");
+  }
+
+  void all_gather(Matrix values, Stream& stream) override {
+    cudaStream_t native = as_cuda(stream).native();
+    const Matrix own = shard_of(values, rank_, ranks_);
+    const ncclResult_t status =
+        divides_evenly(values)
+            ? ncclAllGather(own.data, values.data, own.cols, type_of(own), comm_.get(), native)
+            : for_each_shard(values, [&](Matrix shard, int owner) {
+                return ncclBroadcast(shard.data, shard.data, shard.cols, type_of(shard), owner, comm_.get(), native);
+              });
+    check_nccl(status, "queueing an all-gather");
   }
 
   int multiprocessors() const override { return blocks_; }
@@ -79,18 +102,36 @@ class NcclTransport final : public Transport {
   void check() override {
     ncclResult_t status = ncclSuccess;
     check_nccl(ncclCommGetAsyncError(comm_.get(), &status), "asking for errors");
-    check_nccl(status, "in an allreduce");
+    check_nccl(status, "in a collective");
   }
 
  private:
-  int blocks_ = 0;
+  static ncclDataType_t type_of(Matrix values) { return values.dtype == DType::bf16 ? ncclBfloat16 : ncclFloat32; }
+  bool divides_evenly(Matrix values) const { return shard_of(values, 0, ranks_).cols * ranks_ == values.cols; }
+
+  // NCCL's reduce-scatter and all-gather need equal shards. Otherwise a group has one collective for each owner.
+  template <class Queue>
+  ncclResult_t for_each_shard(Matrix values, const Queue& queue) const {
+    ncclResult_t status = ncclGroupStart();
+    if (status != ncclSuccess) return status;
+    for (int owner = 0; owner < ranks_ && status == ncclSuccess; ++owner) {
+      if (const Matrix shard = shard_of(values, owner, ranks_); shard.cols > 0) status = queue(shard, owner);
+    }
+    const ncclResult_t ended = ncclGroupEnd();
+    return status != ncclSuccess ? status : ended;
+  }
+
+  int rank_;
+  int ranks_;
+  int blocks_;
   Handle<ncclComm_t, ncclCommDestroy> comm_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, bool gpu_shared) {
-  return std::make_unique<NcclTransport>(world, gpu, gpu_shared);
+std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, int multiprocessors,
+                                               bool gpu_shared) {
+  return std::make_unique<NcclTransport>(world, gpu, multiprocessors, gpu_shared);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
+// A transport moves bytes between the ranks. It knows nothing of models or steps.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "comm/link/link.hpp"
@@ -9,28 +11,59 @@
 
 namespace lockstep {
 
-// The one exchange that data-parallel training needs.
+enum class CommKind { nccl, mpi, ipc, host };
+
+constexpr const char* name_of(CommKind kind) {
+  return kind == CommKind::nccl ? "nccl" : kind == CommKind::mpi ? "mpi" : kind == CommKind::ipc ? "ipc" : "host";
+}
+
+// A rank's part of a row. The parts are equal and begin at multiples of 16 bytes, so the last may be short or empty.
+inline Matrix shard_of(Matrix row, int rank, int ranks) {
+  const Index size = round_up(ceil_div(row.cols, ranks), 8);
+  const Index first = std::min(rank * size, row.cols);
+  return row.col_range(first, std::min(size, row.cols - first));
+}
+
+// Where a part of a row begins in it.
+inline Index first_column(Matrix part, Matrix row) { return (part.data - row.data) / size_of(row.dtype); }
+
+// Each collective only queues work, in place, on one row of fp32 or bf16 in device memory. Every rank must queue the
+// same sizes in the same order, and a collective must not run beside another.
 class Transport : public Immovable {
  public:
   virtual const char* name() const = 0;
   // With its version.
   virtual std::string library() const { return name(); }
-  // Queues values = the sum of all ranks' values. They are one row of fp32 or bf16 in device memory. Every rank must
-  // queue the same sizes in the same order, always on the same stream.
+
+  // values = the sum of all ranks' values. All ranks get the same bits.
   virtual void all_reduce(Matrix values, Stream& stream) = 0;
-  // The most of the GPU that it occupies while it runs.
+  // The first half of an allreduce: only this rank's shard gets its sum, and the rest of the row becomes undefined.
+  virtual void reduce_scatter(Matrix values, Stream& stream) = 0;
+  // The second half: every shard gets the values of the rank that owns it.
+  virtual void all_gather(Matrix values, Stream& stream) = 0;
+
+  // The most of the GPU that it occupies while it waits for the link.
   virtual int multiprocessors() const { return 0; }
   // Throws if the link has failed. Does not wait.
   virtual void check() {}
+  // Says that all of one more bucket of the step has been queued, for messages about a job that is stuck.
+  virtual void end_bucket() {}
 };
 
-// For the CPU, and for GPUs that NCCL will not serve, whose data is then staged through pinned host memory.
+// For the CPU, and for GPUs that nothing else will serve, whose data is then staged through pinned host memory.
 std::unique_ptr<Transport> make_mpi_transport(const World& world, Device& device, double timeout_seconds);
 
-// Only in a CUDA build. `gpu_shared` makes NCCL accept several ranks on one GPU: correct, but slow.
-std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, bool gpu_shared);
+// Only in a CUDA build. It occupies at most `multiprocessors`. `gpu_shared` makes NCCL accept several ranks on one GPU,
+// which then talk through sockets.
+std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, int multiprocessors,
+                                               bool gpu_shared);
 
-// Its sums hold the stream for as long as the link would, and leave the values as they are.
-std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, const DeviceInfo& device);
+// The transports `ipc` and `host`, for ranks on one machine. One that cannot serve them is a SharedFailure.
+std::unique_ptr<Transport> make_shared_memory_transport(CommKind kind, const World& world, Device& device,
+                                                        double timeout_seconds);
+
+// Its collectives hold the stream, and these multiprocessors, for as long as the link would. The values stay as they
+// are.
+std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, int multiprocessors);
 
 }  // namespace lockstep

@@ -15,6 +15,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::size_t kPiece = 64 * kMebibyte;  // MPI counts in an int, and each piece has the whole timeout
+
 const char* message_of(const std::exception& error) {
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory; choose smaller sizes"
                                                                 : error.what();
@@ -103,11 +105,21 @@ void World::minimum(std::span<double> values) const {
 }
 
 void World::broadcast(std::span<std::byte> bytes) const {
-  constexpr std::size_t kPiece = 64 * kMebibyte;  // MPI counts in an int, and each piece has the whole timeout
   for (std::size_t first = 0; first < bytes.size(); first += kPiece) {
     const WaitingForRanks waiting(watchdog_);
     const auto count = static_cast<int>(std::min(kPiece, bytes.size() - first));
     check_mpi(MPI_Bcast(bytes.data() + first, count, MPI_BYTE, 0, comm_), "broadcasting");
+  }
+}
+
+void World::transfer(std::span<std::byte> bytes, int from, int to) const {
+  if (from == to || (rank_ != from && rank_ != to)) return;
+  for (std::size_t first = 0; first < bytes.size(); first += kPiece) {
+    const WaitingForRanks waiting(watchdog_);
+    const auto count = static_cast<int>(std::min(kPiece, bytes.size() - first));
+    check_mpi(rank_ == from ? MPI_Send(bytes.data() + first, count, MPI_BYTE, to, 0, comm_)
+                            : MPI_Recv(bytes.data() + first, count, MPI_BYTE, from, 0, comm_, MPI_STATUS_IGNORE),
+              "sending to another rank");
   }
 }
 

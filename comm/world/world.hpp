@@ -62,6 +62,8 @@ class World : public Immovable {
   void sum(std::span<double> values) const;
   void minimum(std::span<double> values) const;
   void broadcast(std::span<std::byte> bytes) const;  // from rank 0
+  // Only the two ranks named take part, and nothing happens if they are the same.
+  void transfer(std::span<std::byte> bytes, int from, int to) const;
   void barrier() const;
 
   // Runs a piece of set-up that does not communicate. If it throws on any rank, all throw one SharedFailure, so that no

@@ -11,6 +11,9 @@ class ExchangeDecorator : public Exchange {
   void sum_loss(Matrix loss, Stream& compute) override { inner_->sum_loss(loss, compute); }
   void submit(ParameterRange ready, Stream& compute) override { inner_->submit(ready, compute); }
   void update(WeightUpdater& optimizer, Stream& compute) override { inner_->update(optimizer, compute); }
+  ExchangeDescription describe() const override { return inner_->describe(); }
+  void connect(ShardUpdater& optimizer) override { inner_->connect(optimizer); }
+  void gather_weights(Stream& compute) override { inner_->gather_weights(compute); }
 
  private:
   std::unique_ptr<Exchange> inner_;

@@ -5,13 +5,23 @@
 
 #include "kernels/convert/convert.hpp"
 #include "kernels/runtime/random.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
 ConstMatrix Parameter::operand() const {
   return store_->rounded_weights().present() ? ConstMatrix(store_->slice(store_->rounded_, index_)) : master();
 }
-ConstMatrix Parameter::master() const { return store_->slice(store_->weights_, index_); }
+ConstMatrix Parameter::master() const {
+  const ParameterSpec& spec = store_->entries_.at(index_).spec;
+  if (store_->sharded_ && store_->rounded_weights().present() && spec.shape.size() > 1) {
+    throw InputError(
+        fmt::format("a layer reads the matrix {} in fp32, which a sharded exchange keeps on one rank only; "
+                    "use {} allreduce, or {} tf32",
+                    spec.names.front(), setting::kExchange, setting::kPrecision));
+  }
+  return store_->slice(store_->weights_, index_);
+}
 Matrix Parameter::gradient() const { return store_->slice(store_->gradients_, index_); }
 
 Parameter ParameterStore::declare(ParameterSpec spec) {

@@ -34,12 +34,6 @@ class Parameter {
   std::size_t index_;
 };
 
-struct NamedParameter {
-  std::string name;
-  std::vector<Index> shape;
-  ParameterRange range;
-};
-
 class ParameterStore : public Immovable {
  public:
   explicit ParameterStore(Precision precision) : precision_(precision) {}
@@ -57,6 +51,9 @@ class ParameterStore : public Immovable {
   Matrix weights() const { return weights_; }
   Matrix rounded_weights() const { return rounded_; }
   Matrix gradients() const { return gradients_; }
+
+  // While it is sharded, a rank has the other ranks' parts of each matrix only as operands.
+  void set_sharded(bool sharded) { sharded_ = sharded; }
 
   ParameterRange layer_range(int layer) const { return layer_ranges_.at(layer_ranges_.size() - 1 - layer); }
   const std::vector<ParameterRange>& layers_in_backward_order() const { return layer_ranges_; }
@@ -82,6 +79,7 @@ class ParameterStore : public Immovable {
 
   Precision precision_;
   int layers_ = 0;
+  bool sharded_ = false;
   std::vector<Entry> entries_;
   std::vector<ParameterRange> layer_ranges_;
   Tensor weights_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "comm/world/cores.hpp"
 #include "comm/world/host.hpp"
@@ -23,7 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelProfile, name, phase, launches, ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, optimizer_ms, faster_kernel_ms,
                                    kernels, why_no_kernels, by_cupti)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, hidden_exchange_ms,
-                                   first_bucket_lead_ms, buckets_held_back, layers, work, loader, host, machine, replay)
+                                   exchange_arithmetic_ms, first_bucket_lead_ms, buckets_held_back, layers, work,
+                                   loader, host, machine, replay)
 
 namespace {
 
@@ -40,7 +40,8 @@ MachineProfile measure_machine(const Platform& platform) {
   const CoreShare cores = find_core_share(platform.world());
   return {.host = host_name(),
           .device = device.name,
-          .gpu_identity = device.identity,
+          // A part of a GPU is a device of its own.
+          .gpu_identity = device.identity + (platform.sharing().parts ? std::to_string(platform.world().rank()) : ""),
           .cpu = open_cpu_device(1)->info().name,
           .host_ghz = usual_host_ghz(),
           .threads = device.kind == DeviceKind::cpu ? device.multiprocessors : 1,
@@ -54,10 +55,8 @@ MachineProfile measure_machine(const Platform& platform) {
 // Ranks that share a GPU take turns, so that each is timed alone.
 void replay_undisturbed(Platform& platform, ReplaySetup setup, OwnProfile& own) {
   const World& world = platform.world();
-  const std::vector<std::string> identities = world.gather(platform.device().info().identity);
-  const auto gpus = static_cast<int>(std::set(identities.begin(), identities.end()).size());
-  const bool shared = own.run.device == DeviceKind::cuda && gpus < world.size();
-  setup.devices = shared ? gpus : 0;
+  const bool shared = platform.sharing().take_turns();
+  setup.devices = shared ? platform.sharing().gpus : 0;
   for (int turn = 0; turn < (shared ? world.size() : 1); ++turn) {
     if (!shared || turn == world.rank()) replay_steps(platform, setup, own);
     world.barrier();
@@ -102,7 +101,7 @@ void count_bytes_in_flight(RunProfile& run) {
 
 RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_ptr<Stepper> stepper,
                           ReplaySetup replay) {
-  OwnProfile own = profiler.finish(stepper->buckets(), replay.plan.options.gradient_type);
+  OwnProfile own = profiler.finish(stepper->exchange().bucket_bytes, replay.plan.options.gradient_type);
   const PhaseShares shares = own.run.timed_steps > 0 ? stepper->phase_shares() : PhaseShares{};
   stepper.reset();
   own.run.ranks.front().machine = measure_machine(platform);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <set>
 
 #include "comm/world/host.hpp"
@@ -102,8 +103,9 @@ void Profiler::add_spans(const StepTimeline& timeline, LedgerEntry& entry) {
     const double on_host_ms = ms_between(span.host_begin, span.host_end);
     if (span.track == Track::exchange) {
       exchanges_ms.resize(std::max<std::size_t>(exchanges_ms.size(), span.detail + 2));
-      exchanges_ms[span.detail + 1] = span.end_ms - span.begin_ms;
-      if (span.detail == 0) {
+      (span.activity == Activity::exchange ? exchanges_ms[span.detail + 1] : sums_.exchange_arithmetic_ms) +=
+          span.end_ms - span.begin_ms;
+      if (span.detail == 0 && !first_bucket_ms) {
         first_bucket_ms = span.begin_ms;
         sums_.buckets_held_back = true;
       }
@@ -202,7 +204,7 @@ std::vector<std::pair<std::string, double>> Profiler::startup_ms(double step_ms)
           {"warmup", std::max(0.0, warmup_ms_ - step_ms * static_cast<double>(warmup_steps_))}};
 }
 
-OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gradient_type) {
+OwnProfile Profiler::finish(const std::vector<double>& bucket_bytes, DType gradient_type) {
   const LedgerTotals& totals = ledger_.settle();
   const double per_step = 1 / static_cast<double>(std::max<Index>(steps_, 1));
   const auto mean = [&](const WorkProfile& sum) -> WorkProfile {
@@ -224,12 +226,12 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
 
   RunProfile& run = own.run;
   if (!totals.transfers_ms.empty()) run.small_exchange_ms = totals.transfers_ms.front() * per_step;
-  for (std::size_t group = 1; group < totals.transfers_ms.size(); ++group) {
+  for (std::size_t group = 1; group < totals.transfers_ms.size() && platform_.transport() != nullptr; ++group) {
     const std::size_t first = (group - 1) * buckets_in_group_;
-    const std::size_t end = std::min(first + buckets_in_group_, buckets.size());
-    run.buckets.push_back(
-        {static_cast<double>((buckets.at(end - 1).end - buckets.at(first).begin) * size_of(gradient_type)),
-         totals.transfers_ms[group] * per_step, static_cast<int>(end - first)});
+    const std::size_t end = std::min(first + buckets_in_group_, bucket_bytes.size());
+    const std::span bytes = std::span(bucket_bytes).subspan(first, end - first);
+    run.buckets.push_back({std::reduce(bytes.begin(), bytes.end()), totals.transfers_ms[group] * per_step,
+                           static_cast<int>(bytes.size())});
   }
 
   RankProfile& rank = run.ranks.front();
@@ -248,9 +250,10 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
   host.driver_calls = used_.driver_calls;
   host.allocations = used_.allocations;
   LoaderProfile& loader = rank.loader;
-  for (double* sum : {&rank.first_bucket_lead_ms, &loader.fill_ms, &loader.fill_cpu_ms, &loader.copy_call_ms,
-                      &loader.copied_bytes, &loader.padding_bytes, &host.queue_ms, &host.paced_ms, &host.on_core_ms,
-                      &host.other_threads_ms, &host.off_core_ms, &host.driver_calls, &host.allocations}) {
+  for (double* sum :
+       {&rank.first_bucket_lead_ms, &rank.exchange_arithmetic_ms, &loader.fill_ms, &loader.fill_cpu_ms,
+        &loader.copy_call_ms, &loader.copied_bytes, &loader.padding_bytes, &host.queue_ms, &host.paced_ms,
+        &host.on_core_ms, &host.other_threads_ms, &host.off_core_ms, &host.driver_calls, &host.allocations}) {
     *sum *= per_step;
   }
   for (LayerProfile& layer : rank.layers) layer.lead_ms *= per_step;

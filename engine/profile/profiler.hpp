@@ -37,7 +37,7 @@ class Profiler {
   void add(const StepTimeline& timeline, const QueuedSteps& steps, Index first_step, bool timed);
 
   // Both communicate.
-  OwnProfile finish(const std::vector<ParameterRange>& buckets, DType gradient_type);
+  OwnProfile finish(const std::vector<double>& bucket_bytes, DType gradient_type);
   std::string trace_json() const;
 
  private:

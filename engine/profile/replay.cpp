@@ -207,7 +207,9 @@ void replay_steps(Platform& platform, const ReplaySetup& setup, OwnProfile& own)
   const bool deep = setup.depth == ProfileDepth::deep;
   const auto rounds = static_cast<Index>(std::clamp(affordable, deep ? 3.0 : 1.0, kMostRounds));
 
-  if (setup.plan.loading.ranks > 1 && (deep || affordable >= 1)) replay_shares(platform, setup, rounds, own);
+  if (setup.plan.loading.ranks > 1 && (deep || affordable >= 1)) {
+    if_it_fits(platform, [&] { replay_shares(platform, setup, rounds, own); });  // the optimizer is not sharded there
+  }
   const bool paced = rank.host.paced_ms > kPacedShare * rank.account.step_ms;
   if (own.run.device != DeviceKind::cuda || !(deep || paced)) return;
   if (setup.make_faster_stepper) {

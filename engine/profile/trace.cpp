@@ -36,6 +36,8 @@ double offset_to_root_ms(const World& world) {
 }
 
 std::string label_of(const Span& span, const std::vector<std::string>& layer_names) {
+  if (span.track == Track::exchange && span.activity != Activity::exchange)
+    return fmt::format("{} {}", name_of(span.activity), span.detail);
   if (span.track == Track::exchange)
     return span.detail == kLossExchange ? "loss" : fmt::format("bucket {}", span.detail);
   const bool of_layer = (span.activity == Activity::forward || span.activity == Activity::backward) &&
@@ -110,7 +112,7 @@ std::string Trace::events_of(const Step& step, int rank, double least_wait_ms, d
   for (const Span& span : step.timeline.spans) {
     const double on_host_ms = ms_between(span.host_begin, span.host_end);
     if (span.track == Track::exchange) {
-      write(span.track, label_of(span, layer_names), Part::exchange, step.origin_ms + span.begin_ms,
+      write(span.track, label_of(span, layer_names), part_of(span.activity), step.origin_ms + span.begin_ms,
             span.end_ms - span.begin_ms);
     } else if (span.track == Track::host) {
       write(span.track, name_of(span.activity), part_of(span.activity), host_ms(span.host_begin), on_host_ms);

@@ -20,6 +20,16 @@ void book(std::vector<Booking>& bookings, const StepTimeline& timeline, Booking 
   if (interval.ms > 0) bookings.push_back(interval);
 }
 
+// While compute waits for the exchange, that may be doing arithmetic of its own, for which the link is not to blame.
+double arithmetic_ms_during(const Span& wait, const StepTimeline& timeline) {
+  double ms = 0;
+  for (const Span& span : timeline.spans) {
+    if (span.track != Track::exchange || span.activity == Activity::exchange) continue;
+    ms += std::max(0.0, std::min(span.end_ms, wait.end_ms) - std::max(span.begin_ms, wait.begin_ms));
+  }
+  return ms;
+}
+
 }  // namespace
 
 void Account::add(const Account& other, double weight) {
@@ -35,6 +45,7 @@ Part part_of(Activity activity) {
     case Activity::whole_steps: return Part::forward;  // until the stepper says how it divides
     case Activity::backward: return Part::backward;
     case Activity::exchange: return Part::exchange;
+    case Activity::compression:
     case Activity::optimizer: return Part::optimizer;
     case Activity::allocator: return Part::allocator;
   }
@@ -50,8 +61,11 @@ std::vector<Booking> book_step(const StepTimeline& timeline, DeviceKind device) 
   for (const Span& span : timeline.spans) {
     if (span.track != Track::compute) continue;
     book(bookings, timeline, {between, nullptr, device_ms, span.begin_ms - device_ms}, host_time, span.host_begin);
-    book(bookings, timeline, {part_of(span.activity), &span, span.begin_ms, span.end_ms - span.begin_ms},
-         span.host_begin, span.host_end);
+    const double arithmetic_ms = span.activity == Activity::exchange ? arithmetic_ms_during(span, timeline) : 0;
+    book(bookings, timeline,
+         {part_of(span.activity), &span, span.begin_ms, span.end_ms - span.begin_ms - arithmetic_ms}, span.host_begin,
+         span.host_end);
+    if (arithmetic_ms > 0) bookings.push_back({Part::optimizer, nullptr, span.end_ms - arithmetic_ms, arithmetic_ms});
     device_ms = span.end_ms;
     host_time = span.host_end;
   }

@@ -86,9 +86,10 @@ struct RankProfile {
   Account when_last;
   double last_share = 1;
   double hidden_exchange_ms = 0;
-  double first_bucket_lead_ms = 0;   // how long before the end of backward it was sent
-  bool buckets_held_back = false;    // no bucket was queued before backward ended
-  std::vector<LayerProfile> layers;  // in forward order
+  double exchange_arithmetic_ms = 0;  // compression and the updates of shards, whether or not backward hid them
+  double first_bucket_lead_ms = 0;    // how long before the end of backward it was sent
+  bool buckets_held_back = false;     // no bucket was queued before backward ended
+  std::vector<LayerProfile> layers;   // in forward order
   WorkProfile work;
   LoaderProfile loader;
   HostProfile host;
@@ -97,9 +98,19 @@ struct RankProfile {
 };
 
 struct BucketProfile {
-  double bytes = 0;
+  double bytes = 0;  // of the allreduce that would move as many as the exchange did
   double transfer_ms = 0;
   int count = 1;  // very many buckets are timed in groups
+};
+
+// How gradients became updates, and what a forecast needs to know in order to consider the other ways.
+struct ExchangeProfile {
+  std::string name = "allreduce";
+  int powersgd_rank = 0;
+  double powersgd_bytes =
+      0;               // that PowerSGD of that rank sends in a step, whether or not this run used it; 0 if unknown
+  bool clips = false;  // then a sharded exchange updates and gathers the weights after backward, not beside it
+  DType weight_type = DType::f32;  // in which a sharded exchange gathers the weights
 };
 
 struct MemoryPoint {
@@ -120,6 +131,7 @@ struct RunProfile {
   double fair_tokens = 0;     // of the largest share, if the samples were divided by length
   double repeated_share = 0;  // of the samples trained on, those that another rank had too
 
+  ExchangeProfile exchange;
   DType gradient_type = DType::f32;
   std::vector<BucketProfile> buckets;
   double small_exchange_ms = 0;  // the allreduce of a single number

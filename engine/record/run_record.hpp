@@ -24,6 +24,7 @@ struct RunSetup {
   std::optional<std::string> lstm_kernel_reason;  // why no faster one could run
   std::optional<std::string> kernel;              // of a model other than the LSTM
   std::string comm;
+  bool gpu_parts = false;  // each rank had a part of a GPU, and not a whole one
   Index buckets = 0;
   Index parameters = 0;
 

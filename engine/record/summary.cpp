@@ -85,6 +85,7 @@ void bind_rank(const JsonField& json, RankProfile& rank) {
   }
   if (!json.reading() && rank.machine.host.empty()) return;  // the earliest runs stored nothing more
   json.optional("hidden_exchange_ms", rank.hidden_exchange_ms);
+  json.optional("exchange_arithmetic_ms", rank.exchange_arithmetic_ms);
   json["work"].optional("samples", rank.work.samples);
   json["work"].optional("tokens", rank.work.tokens);
   json["work"].optional("longest", rank.work.longest);
@@ -117,6 +118,8 @@ void bind_setup(const JsonField& json, RunRecord& run) {
   json.optional("lstm_kernel_reason", setup.lstm_kernel_reason);
   json.optional("kernel", setup.kernel);
   json.optional("comm", setup.comm);
+  json.optional("exchange", run.profile.exchange.name);
+  json.optional("gpu_parts", setup.gpu_parts);
   json.optional("buckets", setup.buckets);
   bool rehearsed = run.rehearsed();
   json.optional("rehearsed", rehearsed);
@@ -155,6 +158,12 @@ void bind_startup(const JsonField& json, RunProfile& profile) {
   for (auto& [name, ms] : profile.startup_ms) json["parts"].required(name, ms);
 }
 
+void bind_type(const JsonField& json, const char* name, DType& type) {
+  std::string text = type == DType::bf16 ? "bf16" : "fp32";
+  json.optional(name, text);
+  type = text == "bf16" ? DType::bf16 : DType::f32;
+}
+
 void bind_measurements(const JsonField& json, RunRecord& run) {
   RunProfile& profile = run.profile;
   json["memory"].optional("curve", profile.memory, bind_memory_point);
@@ -165,9 +174,11 @@ void bind_measurements(const JsonField& json, RunRecord& run) {
   }
   json.optional("tokens_per_step", profile.tokens);
   json.optional("repeated_share", profile.repeated_share, NumberRange{.most = 1});
-  std::string gradient_type = profile.gradient_type == DType::bf16 ? "bf16" : "fp32";
-  json.optional("grad_precision", gradient_type);
-  profile.gradient_type = gradient_type == "bf16" ? DType::bf16 : DType::f32;
+  bind_type(json, "grad_precision", profile.gradient_type);
+  bind_type(json, "weight_precision", profile.exchange.weight_type);
+  json.optional("clips", profile.exchange.clips);
+  json.optional("powersgd_rank", profile.exchange.powersgd_rank);
+  json.optional("powersgd_bytes", profile.exchange.powersgd_bytes);
   json.optional("measured_link", run.diagnosis.measured_link, bind_link);
   json.optional("bucket_detail", profile.buckets, bind_bucket);
   json.required("account", profile.ranks, bind_rank);

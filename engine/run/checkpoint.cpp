@@ -17,10 +17,11 @@ constexpr const char* kChecksumKey = "checksum";
 constexpr std::string_view kSettingPrefix = "setting.";
 
 // The weights' prefix is last, since it matches every name.
-constexpr std::array<std::pair<std::string_view, Tensors Checkpoint::*>, 4> kGroups{{
+constexpr std::array<std::pair<std::string_view, Tensors Checkpoint::*>, 5> kGroups{{
     {"data.optimizer.mean.", &Checkpoint::mean},
     {"data.optimizer.mean_square.", &Checkpoint::mean_square},
     {"data.best.", &Checkpoint::best_weights},
+    {"data.exchange.", &Checkpoint::exchange},
     {"", &Checkpoint::weights},
 }};
 
@@ -68,7 +69,7 @@ std::string defect_of(const Checkpoint& checkpoint) {
   };
   for (const auto& [prefix, group] : kGroups) {
     const Tensors& tensors = checkpoint.*group;
-    if (!tensors.empty() && !std::ranges::equal(tensors, checkpoint.weights, alike)) {
+    if (group != &Checkpoint::exchange && !tensors.empty() && !std::ranges::equal(tensors, checkpoint.weights, alike)) {
       return fmt::format("its tensors {}* do not match its weights", prefix);
     }
     for (const auto& [name, tensor] : tensors) {
@@ -130,7 +131,7 @@ std::string checksum_of(const TensorFile& file) {
 void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
   if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw std::runtime_error(defect);
   TensorFile file;
-  file.metadata[kCheckpointFormatKey] = std::to_string(kCheckpointFormat);
+  file.metadata[kCheckpointFormatKey] = std::to_string(checkpoint.exchange.empty() ? 1 : kCheckpointFormat);
   for_each_number(checkpoint, [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
   for (const auto& [name, value] : checkpoint.settings) {
     file.metadata[std::string(kSettingPrefix) + escaped(name)] = escaped(value);

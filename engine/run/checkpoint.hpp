@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-constexpr int kCheckpointFormat = 1;
+constexpr int kCheckpointFormat = 2;  // one without an exchange's state is written as format 1
 constexpr const char* kCheckpointFormatKey = "lockstep_checkpoint";
 
 using Tensors = std::map<std::string, StoredTensor>;
@@ -23,6 +23,8 @@ struct Checkpoint {
   Tensors mean;
   Tensors mean_square;
   Tensors best_weights;
+  // An exchange's own state. A tensor of which each rank has its own has the ranks as a further, first dimension.
+  Tensors exchange;
 };
 
 // Writes atomically. A value that is not finite is refused, so that it cannot replace a good checkpoint.

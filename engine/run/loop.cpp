@@ -85,6 +85,7 @@ class Loop {
     }
     retire_down_to(0);
     profiler_.pause();
+    stepper_.gather_weights();
     return checkpoint_due;
   }
 

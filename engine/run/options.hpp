@@ -24,6 +24,13 @@ struct TrainingOptions {
   bool resume = false;
   bool overwrite = false;
   bool json = false;  // the program shows the record as JSON, and nothing else
+
+  // `platform`, with what the other settings mean for it.
+  PlatformOptions platform_options() const {
+    PlatformOptions options = with_mistakes(platform, mistakes);
+    options.placement.sends_little = trainer.exchange.kind == ExchangeKind::powersgd;
+    return options;
+  }
 };
 
 // What differs from model to model in the way that a run goes.

@@ -38,23 +38,19 @@ void TrainingRun::write_to_folder(const std::function<void()>& write,
 }
 
 void TrainingRun::save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
-  const auto save_to = [&](const fs::path& path) {
-    Checkpoint checkpoint =
-        capture(position, best_weights, model_.parameters(), stepper_->optimizer(), platform_.compute());
-    checkpoint.settings = front_end_.settings();
-    checkpoint.planned_steps = start_.steps;
-    write_checkpoint(path, std::move(checkpoint));
-  };
+  Checkpoint checkpoint = capture(world_, position, best_weights, model_.parameters(), *stepper_, platform_.compute());
+  checkpoint.settings = front_end_.settings();
+  checkpoint.planned_steps = start_.steps;
   const auto save = [&] {
     try {
-      save_to(folder_->prepare_checkpoint());
+      write_checkpoint(folder_->prepare_checkpoint(), checkpoint);
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(
           fmt::format("no checkpoint of step {}: {}{}", position.step, error.what(), last_checkpoint_note()));
     }
   };
   write_to_folder(save, [&](const fs::path& other) {
-    save_to(other / kCheckpointName);
+    write_checkpoint(other / kCheckpointName, checkpoint);
     save_model_in(other);
   });
   saved_step_ = position.step;

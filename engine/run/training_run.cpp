@@ -25,11 +25,29 @@ Index planned_steps(const TrainingOptions& options, const ModelTraining& model, 
   return model.cpu_steps;
 }
 
+ExchangeProfile describe_exchange(const std::string& name, const TrainerOptions& options,
+                                  const ParameterStore& parameters) {
+  ExchangeProfile exchange{.name = name,
+                           .powersgd_rank = options.exchange.powersgd_rank,
+                           .clips = options.optimizer.clip.has_value(),
+                           .weight_type = operand_type(parameters.precision())};
+  for (const NamedParameter& tensor : parameters.named()) {
+    exchange.powersgd_bytes +=
+        static_cast<double>(powersgd_elements(tensor.shape, exchange.powersgd_rank) * size_of(DType::f32));
+  }
+  return exchange;
+}
+
 }  // namespace
 
 StepperPlan plan_steps(const TrainingOptions& options, Platform& platform, SampleSource& source, Index steps) {
   StepperPlan plan{&source, platform.transport(), platform.loader_plan(steps, options.micro_batches), options.trainer};
   plan.options.optimizer.schedule.total_steps = steps;
+  plan.options.exchange.seed = options.data.seed;
+  // On one rank, a graph or a fused kernel would skip the exchange.
+  if (plan.transport == nullptr && plan.options.exchange.kind == ExchangeKind::powersgd) {
+    plan.needs_eager_steps = setting::kExchange;
+  }
   if (platform.rehearsal()) {
     plan.loading.ranks = platform.rehearsal()->ranks;
     plan.loading.plays_busiest = true;
@@ -115,7 +133,8 @@ void TrainingRun::prepare_stepper() {
   } catch (const OutOfMemory&) {
     explain_failure();
   }
-  if (watched_) watched_->expect(stepper_->buckets());
+  if (watched_) watched_->expect(stepper_->buckets().size());
+  if (next_step_ > 1) restore_exchange(world_, start_.state.exchange, stepper_->exchange().state, platform_.compute());
   start_.state = {.position = start_.state.position, .best_weights = std::move(start_.state.best_weights)};
 }
 
@@ -132,6 +151,7 @@ void TrainingRun::describe_setup() {
                    .precision = name_of(platform_.precision()),
                    .kernel = training_.kernel,
                    .comm = platform_.transport() != nullptr ? platform_.transport()->name() : "none",
+                   .gpu_parts = platform_.sharing().parts,
                    .buckets = std::ssize(stepper_->buckets()),
                    .parameters = model_.parameters().count()};
   if (!model_.lstm_kernels().empty()) {
@@ -142,6 +162,9 @@ void TrainingRun::describe_setup() {
   std::vector<std::string>& notes = record_.diagnosis.notes;
   for (const auto& more : {platform_.notes(), data_.notes, training_.notes, start_.notes}) {
     notes.insert(notes.end(), more.begin(), more.end());
+  }
+  if (options_.trainer.exchange.kind == ExchangeKind::powersgd && options_.trainer.gradient_type != DType::f32) {
+    notes.push_back(fmt::format("PowerSGD's factors travel in fp32, so {} has no effect.", setting::kGradPrecision));
   }
 }
 
@@ -227,6 +250,7 @@ void TrainingRun::conclude(const TrainingResult& result) {
 
   std::string trace;
   world_.or_abort([&] {
+    const std::string exchange = stepper_->exchange().name;
     // This may replay a few steps, which leaves the weights as they are.
     record_.profile = gather_profile(platform_, *profiler_, std::move(stepper_),
                                      {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile});
@@ -235,6 +259,7 @@ void TrainingRun::conclude(const TrainingResult& result) {
     if (!folder_) return;
     record_.result = result;
     record_.profile.batch = options_.data.batch;
+    record_.profile.exchange = describe_exchange(exchange, options_.trainer, model_.parameters());
     record_.profile.faster_kernel = training_.faster_kernel;
     const std::vector<std::string> notes = std::exchange(record_.diagnosis, diagnose_run(record_.profile)).notes;
     record_.diagnosis.notes.insert(record_.diagnosis.notes.begin(), notes.begin(), notes.end());

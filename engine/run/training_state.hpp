@@ -1,10 +1,10 @@
-// Moves a run's state between a checkpoint and the ranks' devices. All ranks hold the same, so rank 0 alone touches the
-// file, and the ranks need no common file system.
+// Moves a run's state between a checkpoint and the ranks' devices. Rank 0 alone touches the file, so the ranks need no
+// common file system, and the file does not depend on how the state was spread over them.
 #pragma once
 
 #include "comm/world/world.hpp"
 #include "engine/run/checkpoint.hpp"
-#include "engine/train/optimizer.hpp"
+#include "engine/train/stepper.hpp"
 
 namespace lockstep {
 
@@ -15,11 +15,12 @@ struct TrainingState {
   std::vector<float> mean;
   std::vector<float> mean_square;
   std::vector<float> best_weights;
+  Tensors exchange;  // only on rank 0
 };
 
-// Fills in the position and the tensors. It waits for the stream.
-Checkpoint capture(const RunPosition& position, std::span<const float> best_weights, const ParameterStore& parameters,
-                   const Optimizer& optimizer, Stream& stream);
+// Communicates. On rank 0 it fills in the position and the tensors. It waits for the stream.
+Checkpoint capture(const World& world, const RunPosition& position, std::span<const float> best_weights,
+                   const ParameterStore& parameters, Stepper& stepper, Stream& stream);
 
 // A checkpoint of another model is an InputError.
 TrainingState state_in(const Checkpoint& checkpoint, const ParameterStore& parameters);
@@ -29,5 +30,8 @@ void share(const World& world, TrainingState& state);
 
 // The optimizer must be new. The weights are uploaded separately.
 void restore(const TrainingState& state, Optimizer& optimizer, Stream& stream);
+
+// Communicates. If the number of ranks has changed, the ranks get equal parts of the sum of what they had of their own.
+void restore_exchange(const World& world, const Tensors& stored, std::span<const ExchangeTensor> state, Stream& stream);
 
 }  // namespace lockstep

@@ -2,13 +2,24 @@
 
 #include "kernels/convert/convert.hpp"
 #include "kernels/reduce/reduce.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 
-Optimizer::Optimizer(const OptimizerOptions& options, ParameterStore& parameters, const Context& context)
-    : options_(options), parameters_(parameters) {
+Optimizer::Optimizer(const OptimizerOptions& options, ParameterStore& parameters, const Context& context,
+                     std::vector<ParameterRange> shards)
+    : options_(options), parameters_(parameters), shards_(std::move(shards)) {
+  if (!shards_.empty() && options.rule && !options.rule->elementwise()) {
+    throw InputError(
+        fmt::format("the optimizer {} is not marked as elementwise, so it cannot be sharded; use {} allreduce",
+                    options.name(), setting::kExchange));
+  }
+  if (shards_.empty()) shards_ = {{0, parameters.weights().cols}};
+  Index size = 0;
+  for (const ParameterRange& shard : shards_) state_offsets_.push_back(std::exchange(size, size + shard.size()));
+  size = std::max<Index>(size, 1);  // a rank among very many may own nothing
+
   if (options.clip) squared_norm_ = context.tensor(DType::f32, 1, 1);
-  const Index size = parameters.weights().cols;
   if (options.rule) clipped_ = context.tensor(DType::f32, 1, size);
   require(options.state_rows() <= std::ssize(state_), "an optimizer has at most two rows of state");
   for (int row = 0; row < options.state_rows(); ++row) {
@@ -18,30 +29,46 @@ Optimizer::Optimizer(const OptimizerOptions& options, ParameterStore& parameters
 }
 
 void Optimizer::update(Stream& stream) {
+  require(shards_.front().size() == parameters_.weights().cols, "a sharded optimizer is updated shard by shard");
   if (spans_ != nullptr) spans_->begin(stream, Activity::optimizer);
+  float* const squared_norm = squared_norm_.view().at<float>();
+  if (clips()) launch(SumOfSquares{parameters_.gradients(), squared_norm}, stream);
+  apply(0, squared_norm, {first_bad_update_, updates_ + 1}, stream);
   ++updates_;
-  const bool decoupled = options_.kind == OptimizerKind::adamw;
-  WeightUpdate update{.weights = parameters_.weights(),
-                      .gradients = parameters_.gradients(),
-                      .rounded_weights = parameters_.rounded_weights(),
-                      .learning_rate = options_.learning_rate_at(updates_),
-                      .weight_decay = options_.decay(),
-                      .alarm = {first_bad_update_, updates_}};
-  if (options_.clip) {
-    auto* squared_norm = squared_norm_.view().at<float>();
-    launch(SumOfSquares{update.gradients, squared_norm}, stream);
-    update.clipping = {squared_norm, *options_.clip};
-  }
+}
 
-  if (options_.rule) return apply_rule(update, stream);
+// One rank's alarm would stop that rank alone, so the norm raises it instead, on all of them.
+void Optimizer::update_shard(std::size_t shard, const float* squared_norm, Stream& stream) {
+  if (shards_.at(shard).size() > 0) apply(shard, squared_norm, {}, stream);
+}
+
+void Optimizer::end_update(const float* squared_norm, Stream& stream) {
+  launch(CheckNorm{squared_norm, {first_bad_update_, ++updates_}}, stream);
+}
+
+void Optimizer::apply(std::size_t shard, const float* squared_norm, GradientAlarm alarm, Stream& stream) const {
+  const auto part = [&](Matrix row, Index first) {
+    return row.present() ? row.col_range(first, shards_[shard].size()) : row;
+  };
+  const Index first = shards_[shard].begin;
+  const Index number = updates_ + 1;
+  const WeightUpdate update{.weights = part(parameters_.weights(), first),
+                            .gradients = part(parameters_.gradients(), first),
+                            .rounded_weights = part(parameters_.rounded_weights(), first),
+                            .clipping = options_.clip ? Clipping{squared_norm, *options_.clip} : Clipping{},
+                            .learning_rate = options_.learning_rate_at(number),
+                            .weight_decay = options_.decay(),
+                            .alarm = alarm};
+  const std::array state{part(mean(), state_offsets_[shard]), part(mean_square(), state_offsets_[shard])};
+  if (options_.rule) return apply_rule(update, state, stream);
   if (options_.kind == OptimizerKind::sgd) return launch(SgdStep{update}, stream);
-  launch(AdamStep{update, mean(), mean_square(), decoupled, updates_}, stream);
+  launch(AdamStep{update, state[0], state[1], options_.kind == OptimizerKind::adamw, number}, stream);
 }
 
 // The built-in kernels clip, watch for bad gradients and round the weights as they go. For a rule these are extra
 // passes.
-void Optimizer::apply_rule(const WeightUpdate& update, Stream& stream) const {
-  const Matrix clipped = clipped_;
+void Optimizer::apply_rule(const WeightUpdate& update, const std::array<Matrix, 2>& state, Stream& stream) const {
+  const Matrix clipped = clipped_.view().col_range(0, update.weights.cols);
   stream.zero(clipped.data, clipped.bytes());
   // A step from zero at a rate of -1 ends at the clipped gradient.
   launch(SgdStep{{.weights = clipped,
@@ -50,8 +77,8 @@ void Optimizer::apply_rule(const WeightUpdate& update, Stream& stream) const {
                   .learning_rate = -1,
                   .alarm = update.alarm}},
          stream);
-  options_.rule->update(
-      {update.weights, clipped, {mean(), mean_square()}, update.learning_rate, update.weight_decay, updates_}, stream);
+  options_.rule->update({update.weights, clipped, state, update.learning_rate, update.weight_decay, updates_ + 1},
+                        stream);
   if (update.rounded_weights.present()) launch(Convert{.from = update.weights, .to = update.rounded_weights}, stream);
 }
 

@@ -33,6 +33,9 @@ class UpdateRule : public Immovable {
   virtual std::string name() const = 0;
   // How many rows of UpdatePass::state it uses.
   virtual int state_rows() const { return 0; }
+  // Whether each weight's update depends only on its own gradient and state. Only then can the weights be sharded: the
+  // rule then gets a part of each row at a time, on a stream that cannot multiply matrices.
+  virtual bool elementwise() const { return false; }
   // It only queues work. A learning rate of zero must leave the weights as they are.
   virtual void update(const UpdatePass& pass, Stream& stream) const = 0;
 };
@@ -53,17 +56,24 @@ struct OptimizerOptions {
   float learning_rate_at(Index update) const { return static_cast<float>(learning_rate * schedule.factor(update)); }
 };
 
-class Optimizer final : public WeightUpdater {
+class Optimizer final : public WeightUpdater, public ShardUpdater {
  public:
-  Optimizer(const OptimizerOptions& options, ParameterStore& parameters, const Context& context);
+  // With `shards` it has state for those ranges of the weights alone, and updates them one by one.
+  Optimizer(const OptimizerOptions& options, ParameterStore& parameters, const Context& context,
+            std::vector<ParameterRange> shards = {});
 
   // The gradients must already be summed over the ranks.
   void update(Stream& stream) override;
+  bool clips() const override { return options_.clip.has_value(); }
+  void update_shard(std::size_t shard, const float* squared_norm, Stream& stream) override;
+  void end_update(const float* squared_norm, Stream& stream) override;
   // From now on, each update begins a span.
   void record_spans_in(SpanRecorder& spans) { spans_ = &spans; }
 
   const OptimizerOptions& options() const { return options_; }
-  // The state: fp32 rows laid out like the weights. For Adam they are its moments, and SGD has none.
+  // The ranges of the weights that it updates. Unless it is sharded, there is one with all of them.
+  const std::vector<ParameterRange>& shards() const { return shards_; }
+  // The state: fp32 rows that hold those ranges one after another. For Adam they are its moments, and SGD has none.
   Matrix mean() const { return state_[0]; }
   Matrix mean_square() const { return state_[1]; }
   // How many updates have been queued since the start of training, those before a resume included.
@@ -75,10 +85,13 @@ class Optimizer final : public WeightUpdater {
   Index* alarm() const { return first_bad_update_; }
 
  private:
-  void apply_rule(const WeightUpdate& update, Stream& stream) const;
+  void apply(std::size_t shard, const float* squared_norm, GradientAlarm alarm, Stream& stream) const;
+  void apply_rule(const WeightUpdate& update, const std::array<Matrix, 2>& state, Stream& stream) const;
 
   OptimizerOptions options_;
   ParameterStore& parameters_;
+  std::vector<ParameterRange> shards_;
+  std::vector<Index> state_offsets_;  // of each shard
   SpanRecorder* spans_ = nullptr;
   Index updates_ = 0;
   Index* first_bad_update_ = nullptr;

@@ -77,7 +77,7 @@ DeviceInfo Platform::kernel_limits() const {
   devices.insert(devices.begin(), device().info());
   DeviceInfo limits = common_limits(devices);
   // A persistent kernel starts only when all its blocks fit, so one that filled the GPU could never run beside NCCL.
-  if (transport() != nullptr) limits.multiprocessors -= transport()->multiprocessors();
+  if (transport() != nullptr) limits.reserved_in_backward = transport()->multiprocessors();
   return limits;
 }
 

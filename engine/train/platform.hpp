@@ -35,6 +35,7 @@ class Platform : public Immovable {
   Precision precision() const { return precision_; }
   const std::vector<std::string>& notes() const { return placement_.notes; }
   const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }
+  const GpuSharing& sharing() const { return placement_.sharing; }
   const PlatformTimes& times() const { return times_; }
   // Infinite on one rank.
   double timeout_seconds() const { return timeout_seconds_; }

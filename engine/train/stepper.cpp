@@ -11,16 +11,40 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
       model_(model),
       compute_(platform.compute()),
       loss_(platform.context().tensor(DType::f32, 1, 1)),
-      buckets_(buckets_for(model.parameters(), plan.options)),
-      optimizer_(plan.options.optimizer, model.parameters(), platform.context()) {
+      buckets_(buckets_for(model.parameters(), plan.options)) {
+  // The exchange may fill the memory on its own stream, so the memory's last user must be done with it.
   const auto allocate = [this](DType dtype, Index rows, Index cols) {
+    compute_.synchronize();
     return exchange_memory_.emplace_back(platform_.context().tensor(dtype, rows, cols)).view();
   };
-  exchange_ =
-      plan.options.make_exchange({plan.transport, model.parameters().gradients(), buckets_, plan.options.gradient_type,
-                                  platform.device(), platform.exchange(), platform.spans(), allocate});
+  ParameterStore& parameters = model.parameters();
+  const int ranks = platform.rehearsal() ? platform.rehearsal()->ranks : platform.world().size();
+  exchange_ = plan.options.make_exchange({.transport = plan.transport,
+                                          .gradients = parameters.gradients(),
+                                          .buckets = buckets_,
+                                          .gradient_type = plan.options.gradient_type,
+                                          .device = platform.device(),
+                                          .stream = platform.exchange(),
+                                          .spans = platform.spans(),
+                                          .allocate = allocate,
+                                          .rank = plan.transport != nullptr ? platform.world().rank() : 0,
+                                          .ranks = plan.transport != nullptr ? ranks : 1,
+                                          .weights = parameters.weights(),
+                                          .rounded_weights = parameters.rounded_weights(),
+                                          .parameters = parameters.named(),
+                                          .options = plan.options.exchange});
   require(exchange_ != nullptr, "an exchange's factory returns an exchange");
+  description_ = exchange_->describe();
+  if (description_.bucket_bytes.empty()) {
+    for (const ParameterRange& bucket : buckets_)
+      description_.bucket_bytes.push_back(static_cast<double>(bucket.size() * size_of(plan.options.gradient_type)));
+  }
+  optimizer_ = std::make_unique<Optimizer>(plan.options.optimizer, parameters, platform.context(), description_.shards);
+  if (!description_.shards.empty()) exchange_->connect(*optimizer_);
+  parameters.set_sharded(!description_.shards.empty());
 }
+
+Stepper::~Stepper() { model_.parameters().set_sharded(false); }
 
 LayerPass Stepper::forward_with_loss(const Batch& batch, Index global_targets, const Context& context) const {
   LayerPass pass = model_.forward(batch, context);

@@ -14,7 +14,8 @@ struct TrainerOptions {
   OptimizerOptions optimizer;
   std::optional<double> bucket_mib;  // see plan_buckets
   DType gradient_type = DType::f32;
-  ExchangeFactory make_exchange = make_allreduce_exchange;
+  ExchangeFactory make_exchange = make_chosen_exchange;
+  ExchangeOptions exchange;
 };
 
 std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const TrainerOptions& options);
@@ -44,12 +45,19 @@ struct PhaseShares {
 // The exchange and the optimizer are set up here, for every kind of step.
 class Stepper : public Immovable {
  public:
+  ~Stepper() override;
+
   virtual Index most_at_once() const { return 1; }
   // Queues the next steps, one for each column of `losses`, which is in pinned memory. When the device gets there it
   // writes each step's global loss.
   virtual QueuedSteps queue(Matrix losses) = 0;
 
-  Optimizer& optimizer() { return optimizer_; }
+  // Every rank calls this between steps before it reads the model's fp32 weights, as a sharded exchange leaves them
+  // spread over the ranks. It only queues work.
+  void gather_weights() { exchange_->gather_weights(compute_); }
+
+  Optimizer& optimizer() { return *optimizer_; }
+  const ExchangeDescription& exchange() const { return description_; }
   const std::vector<ParameterRange>& buckets() const { return buckets_; }
   // Measured. Called once, after the last step; it may use the device, but leaves the weights as they are.
   virtual PhaseShares phase_shares() { return {}; }
@@ -70,7 +78,8 @@ class Stepper : public Immovable {
 
  private:
   std::vector<ParameterRange> buckets_;
-  Optimizer optimizer_;
+  ExchangeDescription description_;
+  std::unique_ptr<Optimizer> optimizer_;
 };
 
 using StepperFactory = std::function<std::unique_ptr<Stepper>(const StepperPlan&)>;

@@ -5,9 +5,11 @@
 
 namespace lockstep {
 
-// Blocks a stream for a known time, and leaves the rest of the device free. It simulates a link or a slow rank.
+// Blocks a stream for a known time. It simulates a link or a slow rank.
 struct Delay {
   double ms = 0;
+  // On a GPU, it meanwhile occupies this many multiprocessors as NCCL's allreduce does. With 0 it leaves them all free.
+  int multiprocessors = 0;
 
   void validate() const { require(ms >= 0, "Delay: time runs forwards"); }
 };

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/delay/delay.hpp"
@@ -13,14 +14,29 @@ __device__ std::uint64_t nanoseconds() {
   return now;
 }
 
+// The other threads only hold their place.
 __global__ void spin(std::uint64_t duration) {
-  for (const std::uint64_t start = nanoseconds(); nanoseconds() - start < duration;) continue;
+  if (threadIdx.x == 0) {
+    for (const std::uint64_t start = nanoseconds(); nanoseconds() - start < duration;) continue;
+  }
+  __syncthreads();
 }
 
 }  // namespace
 
 void run_on_cuda(const Delay& op, CudaStream& stream) {
-  spin<<<1, 1, 0, stream.native()>>>(static_cast<std::uint64_t>(op.ms * 1e6));
+  // A block of NCCL 2.28's allreduce. Neither the recurrence nor a large matrix product fits beside it.
+  constexpr int kNcclThreads = 544;
+  constexpr std::size_t kNcclSharedBytes = 103'808;
+  const auto duration = static_cast<std::uint64_t>(op.ms * 1e6);
+  if (op.multiprocessors == 0) {
+    spin<<<1, 1, 0, stream.native()>>>(duration);
+  } else {
+    const std::size_t bytes = std::min(kNcclSharedBytes, stream.device().shared_memory_per_block);
+    check_cuda(cudaFuncSetAttribute(spin, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
+               "setting up a delay");
+    spin<<<op.multiprocessors, kNcclThreads, bytes, stream.native()>>>(duration);
+  }
   check_cuda(cudaGetLastError(), "queueing a delay");
 }
 

@@ -36,6 +36,17 @@ struct GradientAlarm {
   }
 };
 
+// Raises the alarm for gradients of which only the norm is at hand, because other ranks hold most of them.
+struct CheckNorm {
+  const float* squared_norm = nullptr;
+  GradientAlarm alarm;
+
+  LOCKSTEP_HOST_DEVICE void apply() const {
+    if (GradientAlarm::is_bad(sqrtf(*squared_norm))) alarm.raise();
+  }
+  void validate() const { require(squared_norm != nullptr, "CheckNorm: there is a norm"); }
+};
+
 // What every optimizer reads and writes. Each matrix is one row.
 struct WeightUpdate {
   Matrix weights;  // fp32
@@ -105,6 +116,8 @@ class AdamRule {
   float shrink_;
 };
 
+inline void run_on_cpu(const CheckNorm& op, int /*threads*/) { op.apply(); }
+void run_on_cuda(const CheckNorm& op, CudaStream& stream);
 void run_on_cpu(const SgdStep& op, int threads);
 void run_on_cuda(const SgdStep& op, CudaStream& stream);
 void run_on_cpu(const AdamStep& op, int threads);

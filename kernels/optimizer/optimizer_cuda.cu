@@ -20,6 +20,10 @@ __device__ void store_weights(const WeightUpdate& update, Index col, Quad weight
 
 }  // namespace
 
+void run_on_cuda(const CheckNorm& op, CudaStream& stream) {
+  for_each_element(stream, "checking the gradient's norm", 1, 1, [op] __device__(Index, Index) { op.apply(); });
+}
+
 void run_on_cuda(const SgdStep& op, CudaStream& stream) {
   for_each_quad(stream, "SGD", 1, op.update.weights.cols, [op] __device__(Index /*row*/, Index col) {
     Quad weights = load_quad(op.update.weights, 0, col);

@@ -39,18 +39,18 @@ class CudaStream final : public Stream {
   void call(std::function<void()> work) override;
   void check() override;
   void synchronize() override;
-  std::size_t workspace_bytes() const override { return workspace_ ? kWorkspaceBytes : 0; }
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   cudaStream_t native() const { return stream_.get(); }
-  // Only a compute stream has these two.
+  // Only a compute stream has this.
   cublasLtHandle_t cublas() const;
-  // Scratch for one operation at a time: the next operation on this stream overwrites it.
+  // Scratch for one operation at a time: the next operation on this stream overwrites it. An exchange stream has
+  // enough for sums, and a copy stream has none.
   std::span<std::byte> workspace() const;
 
  private:
-  static constexpr std::size_t kWorkspaceBytes = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
-
   const DeviceInfo& info_;
+  std::size_t workspace_bytes_ = 0;
   FirstFailure failure_;
   Handle<cudaStream_t, cudaStreamDestroy> stream_;
   Handle<cublasLtHandle_t, cublasLtDestroy> cublas_;

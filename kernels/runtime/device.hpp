@@ -22,6 +22,8 @@ struct DeviceInfo {
   int compute_capability = 0;  // 90 for an H100; 0 for a CPU
   int multiprocessors = 0;     // threads, for a CPU
   std::size_t shared_memory_per_block = 0;
+  int percent_of_gpu = 100;      // less if MPS gives this process only a part, whose multiprocessors are those above
+  int reserved_in_backward = 0;  // multiprocessors that a kernel of the backward pass should leave to the exchange
 
   bool supports(Precision precision) const { return precision == Precision::fp32 || compute_capability >= 80; }
 };

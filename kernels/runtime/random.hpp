@@ -7,7 +7,7 @@
 namespace lockstep {
 
 // Keeps the uses of one seed independent of each other.
-enum class RandomUse : std::uint64_t { weights = 1, shuffle, lengths, data, dropout };
+enum class RandomUse : std::uint64_t { weights = 1, shuffle, lengths, data, dropout, compression };
 
 // Counter-based random numbers: a value is a hash of what it is for (seed, use, sample, time step, column), with no
 // state that advances. So it is the same on any device, on any rank and in any order.

@@ -8,7 +8,8 @@
 namespace lockstep {
 
 const char* name_of(Activity activity) {
-  constexpr std::array kNames{"input", "copy", "forward", "backward", "exchange", "optimizer", "allocator", "steps"};
+  constexpr std::array kNames{"input",     "copy",      "forward", "backward",   "exchange",
+                              "optimizer", "allocator", "steps",   "compression"};
   return kNames.at(static_cast<std::size_t>(activity));
 }
 

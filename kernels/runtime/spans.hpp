@@ -13,8 +13,9 @@
 
 namespace lockstep {
 
-// `whole_steps` is a graph or a fused kernel, inside which no event can be placed.
-enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator, whole_steps };
+// `whole_steps` is a graph or a fused kernel, inside which no event can be placed. On the exchange's track, only
+// `exchange` is transfer: `compression` and `optimizer` are arithmetic that an exchange does between its transfers.
+enum class Activity { input, copy, forward, backward, exchange, optimizer, allocator, whole_steps, compression };
 
 const char* name_of(Activity activity);
 

@@ -24,6 +24,8 @@ struct DoublingTransport final : Transport {
       }
     });
   }
+  void reduce_scatter(Matrix /*values*/, Stream& /*stream*/) override { ADD_FAILURE(); }
+  void all_gather(Matrix /*values*/, Stream& /*stream*/) override { ADD_FAILURE(); }
 
   std::vector<std::size_t> sent_bytes;
 };

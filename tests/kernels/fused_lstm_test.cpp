@@ -104,6 +104,16 @@ TEST_P(FusedLstm, InterleavedTilesAreRight) {
   }
 }
 
+// Forward then runs in one wave of six groups, and backward in waves of two.
+TEST_P(FusedLstm, BackwardMayHaveFewerMultiprocessorsThanForward) {
+  limits_.multiprocessors = 18;
+  limits_.reserved_in_backward = 12;
+  const Sizes sizes{.batch = 60, .lengths = LengthPattern::random, .max_length = 9, .inputs = 16, .hidden = 70};
+  cases::Case fused(lstm_, spec(GetParam().variant, sizes), *device_, *stream_);
+  for (const auto& each : fused.compare(*fused.run(), *fused.expected()))
+    EXPECT_LE(each.error, each.tolerance) << each.tensor;
+}
+
 TEST_P(FusedLstm, TheWidestLayerItAcceptsIsRight) {
   Sizes sizes{.batch = 40, .lengths = LengthPattern::random, .max_length = 6, .inputs = 8, .hidden = 2048};
   while (!cases::why_unsupported(lstm_, spec(GetParam().variant, sizes)).empty()) sizes.hidden -= 32;

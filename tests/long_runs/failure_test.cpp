@@ -55,8 +55,12 @@ TEST_P(LostRank, NoneIsLostWhenTheWholeJobIsSuspended) {
   EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, LostRank, ::testing::Values("--device cpu --comm mpi"), LongRunOn::last_word);
-INSTANTIATE_TEST_SUITE_P(Gpu, LostRank, ::testing::Values("--device cuda --comm mpi", "--device cuda --comm nccl"),
+INSTANTIATE_TEST_SUITE_P(Cpu, LostRank,
+                         ::testing::Values("--device cpu --comm mpi", "--device cpu --exchange sharded --comm host"),
+                         LongRunOn::last_word);
+INSTANTIATE_TEST_SUITE_P(Gpu, LostRank,
+                         ::testing::Values("--device cuda --comm mpi", "--device cuda --comm nccl",
+                                           "--device cuda --comm ipc", "--device cuda --exchange sharded --comm host"),
                          LongRunOn::last_word);
 
 class BadStep : public LongRunOn {};
@@ -83,7 +87,10 @@ TEST_P(BadStep, SoDoesAGradientWhoseLossIsFinite) {
       "train_mlp --train spike.ts --hidden 8 --batch 4 --no-shuffle --no-normalize --checkpoint-every 2 --overwrite "
       "--out run " +
       GetParam();
-  for (const auto& [flags, ranks] : {std::pair{" --mlp-kernel fused", 0}, {" --optimizer sgd --clip 1", 2}}) {
+  for (const auto& [flags, ranks] : {std::pair{" --mlp-kernel fused", 0},
+                                     {" --optimizer sgd --clip 1", 2},
+                                     {" --exchange sharded", 3},
+                                     {" --exchange powersgd", 2}}) {
     expect_one_message(run(command + flags, ranks), 1,
                        "gradient at step 4 is not finite.* sequence 1[34],.* step 2 stands");
     EXPECT_EQ(checkpoint_step(), 2);

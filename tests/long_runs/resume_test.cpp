@@ -29,6 +29,8 @@ std::vector<Victim> victims_on(const std::string& device, int lstm_kills) {
   std::vector<Victim> victims{
       {.name = "Lstm", .command = std::string(kLstmOnFiles) + "--patience 1000000", .kills = lstm_kills},
       {"LstmOnTwoRanks", kLstmOnFiles, 2},
+      {"Sharded", std::string(kLstmOnFiles) + "--exchange sharded", 3},
+      {"PowerSgd", std::string(kLstmOnFiles) + "--exchange powersgd --powersgd-rank 2", 2},
       {"FusedMlp", mlp + "--mlp-kernel fused --optimizer adam --warmup 50", 0, 37},
       {"GraphMlp", mlp + "--mlp-kernel graph", 0, 37},
       {"GraphMlpWithAdam", mlp + "--mlp-kernel graph --optimizer adam --warmup 50", 0, 37},

@@ -1,4 +1,4 @@
-// mpirun -np 3 rank_tests cpu|gpu-nccl|gpu-mpi|multi-gpu
+// mpirun -np 3 rank_tests cpu|cpu-host|gpu-nccl|gpu-ipc|gpu-host|gpu-mpi|multi-gpu|multi-gpu-ipc|multi-gpu-host
 #include <cstdio>
 
 #include "tests/ranks/rig.hpp"
@@ -12,14 +12,16 @@ int run(const std::string& setup) {
   const MpiSession session;
   const World job;
   require(job.size() == kMostRanks, "these tests run on three ranks");
-  const int gpus_needed = setup == "cpu" ? 0 : setup == "multi-gpu" ? kMostRanks : 1;
+  const int gpus_needed = setup.starts_with("cpu") ? 0 : setup.starts_with("multi-gpu") ? kMostRanks : 1;
   if (count_gpus().count < gpus_needed) {
     if (job.is_root()) std::printf("Skipped: this needs %d GPUs\n", gpus_needed);
     return kSkipped;
   }
   PlacementOptions placement{
-      .device = setup == "cpu" ? DeviceKind::cpu : DeviceKind::cuda, .threads = 1, .timeout_seconds = 120};
-  if (setup.starts_with("gpu-")) placement.comm = setup == "gpu-nccl" ? CommKind::nccl : CommKind::mpi;
+      .device = gpus_needed == 0 ? DeviceKind::cpu : DeviceKind::cuda, .threads = 1, .timeout_seconds = 120};
+  for (const CommKind kind : {CommKind::nccl, CommKind::ipc, CommKind::host, CommKind::mpi}) {
+    if (setup.ends_with(name_of(kind))) placement.comm = kind;
+  }
 
   Rig rig(job, placement);
   RankTest::rig = &rig;

@@ -32,6 +32,8 @@ struct FaultyTransport final : Transport {
   void all_reduce(Matrix values, Stream& stream) override {
     if (values.data != skipped) real->all_reduce(values, stream);
   }
+  void reduce_scatter(Matrix values, Stream& stream) override { real->reduce_scatter(values, stream); }
+  void all_gather(Matrix values, Stream& stream) override { real->all_gather(values, stream); }
 
   Transport* real = nullptr;
   const std::byte* skipped = nullptr;

@@ -22,7 +22,7 @@ std::unique_ptr<Recurrence> make_cluster_recurrence(Geometry geometry, const Dev
     const cudaLaunchConfig_t config = kernels->configure(pass, largest, nullptr);
     int clusters = 0;
     check_cuda(cudaOccupancyMaxActiveClusters(&clusters, kernels->kernel(pass), &config), "counting clusters");
-    kernels->resident_groups = std::min(kernels->resident_groups, clusters);
+    kernels->resident_groups(pass) = std::min(kernels->resident_groups(pass), clusters);
   }
   return kernels;
 }
@@ -36,7 +36,9 @@ std::string why_cluster_does_not_fit(const LstmShape& shape, const DeviceInfo& l
     return "holds at most " + std::to_string(kLargest) + " hidden units, not " + std::to_string(shape.hidden);
   }
   const fused::Geometry geometry = fused::geometry_of(shape);
-  if (fused::make_cluster_recurrence(geometry, limits)->resident_groups > 0) return "";
+  const auto recurrence = fused::make_cluster_recurrence(geometry, limits);
+  if (recurrence->resident_groups(fused::Pass::forward) > 0 && recurrence->resident_groups(fused::Pass::backward) > 0)
+    return "";
   return "finds no room on this GPU for a cluster of " + std::to_string(geometry.blocks()) + " blocks";
 }
 

@@ -2,6 +2,8 @@
 // on chip. They share everything but how the blocks of a group exchange h.
 #pragma once
 
+#include <array>
+
 #include "kernels/lstm/fused/geometry.hpp"
 #include "kernels/lstm/implementations.hpp"
 
@@ -27,12 +29,18 @@ struct RecurrenceArguments {
 
 class Recurrence : public Immovable {
  public:
-  explicit Recurrence(int groups) : resident_groups(groups) {}
+  Recurrence(Geometry geometry, const DeviceInfo& limits)
+      : resident_groups_{multiprocessors_for(Pass::forward, limits) / geometry.blocks(),
+                         multiprocessors_for(Pass::backward, limits) / geometry.blocks()} {}
   // Device memory through which the blocks communicate.
   virtual std::size_t mailbox_bytes(Pass pass, const Wave& wave) const = 0;
   virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) = 0;
 
-  int resident_groups;  // how many groups of blocks the GPU holds at once
+  // How many groups of blocks the GPU holds at once.
+  int& resident_groups(Pass pass) { return resident_groups_.at(static_cast<std::size_t>(pass)); }
+
+ private:
+  std::array<int, 2> resident_groups_;
 };
 
 // Adds the large matrix products that make a recurrence into a layer.

@@ -33,6 +33,11 @@ LOCKSTEP_HOST_DEVICE constexpr int held_chunks(int chunks) {
 
 enum class Pass { forward, backward };
 
+// No collective runs beside the forward pass, so that has the whole GPU.
+inline int multiprocessors_for(Pass pass, const DeviceInfo& limits) {
+  return limits.multiprocessors - (pass == Pass::backward ? limits.reserved_in_backward : 0);
+}
+
 struct Geometry {
   int hidden = 0;
   int directions = 0;

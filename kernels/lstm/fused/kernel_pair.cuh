@@ -13,7 +13,7 @@ class KernelPair final : public Recurrence {
 
   // Every launch has this attribute, which must make the blocks of a group start together.
   KernelPair(Geometry geometry, const DeviceInfo& limits, cudaLaunchAttribute attribute)
-      : Recurrence(limits.multiprocessors / geometry.blocks()), geometry_(geometry), attribute_(attribute) {
+      : Recurrence(geometry, limits), geometry_(geometry), attribute_(attribute) {
     // The limit on shared memory belongs to the kernel, which other layers share, so it is set to all that the GPU has.
     int gpu = 0;
     int bytes = 0;

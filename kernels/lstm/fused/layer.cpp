@@ -81,14 +81,14 @@ class FusedLstm final : public LstmKernel {
       : shape_(shape), recurrence_(std::move(recurrence)), stream_(stream) {}
 
   LstmWorkspace workspace(const PackedLayout& layout) override {
-    const Plan plan = plan_for(layout);
-    return {.saved = carved_bytes<Saved>(plan),
-            .forward_scratch = carved_bytes<RecurrenceScratch>(plan, Pass::forward),
-            .backward_scratch = carved_bytes<BackwardScratch>(plan)};
+    const Plan forward = plan_for(layout, Pass::forward);
+    return {.saved = carved_bytes<Saved>(forward),
+            .forward_scratch = carved_bytes<RecurrenceScratch>(forward, Pass::forward),
+            .backward_scratch = carved_bytes<BackwardScratch>(plan_for(layout, Pass::backward))};
   }
 
   void forward(const LstmForward& op) override {
-    const Plan plan = plan_for(op.layout);
+    const Plan plan = plan_for(op.layout, Pass::forward);
     const auto saved = carve<Saved>(op.saved, plan);
     const auto scratch = carve<RecurrenceScratch>(op.scratch, plan, Pass::forward);
 
@@ -102,7 +102,7 @@ class FusedLstm final : public LstmKernel {
   }
 
   void backward(const LstmBackward& op) override {
-    const Plan plan = plan_for(op.pass.layout);
+    const Plan plan = plan_for(op.pass.layout, Pass::backward);
     const auto saved = carve<Saved>(op.pass.saved, plan);
     const auto scratch = carve<BackwardScratch>(op.pass.scratch, plan);
 
@@ -130,9 +130,9 @@ class FusedLstm final : public LstmKernel {
   }
 
  private:
-  Plan plan_for(const PackedLayout& layout) const {
+  Plan plan_for(const PackedLayout& layout, Pass pass) const {
     return {geometry_of(shape_), layout.host.tokens, shape_.inputs,
-            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups), *recurrence_};
+            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups(pass)), *recurrence_};
   }
 
   void recur(Pass pass, const Plan& plan, const LstmForward& op, const Saved& saved, const RecurrenceScratch& scratch,

@@ -11,7 +11,7 @@ using PersistentKernels = fused::KernelPair<fused::L2Gather, fused::L2Scatter>;
 std::string why_persistent_does_not_fit(const LstmShape& shape, const DeviceInfo& limits) {
   const auto fits = [&](Index hidden) {
     const fused::Geometry geometry{static_cast<int>(hidden), shape.directions};
-    return geometry.blocks() <= limits.multiprocessors &&
+    return geometry.blocks() <= fused::multiprocessors_for(fused::Pass::backward, limits) &&
            PersistentKernels::shared_bytes(fused::Pass::forward, geometry) <= limits.shared_memory_per_block &&
            PersistentKernels::shared_bytes(fused::Pass::backward, geometry) <= limits.shared_memory_per_block;
   };

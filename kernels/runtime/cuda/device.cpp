@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/errors.hpp"
@@ -32,15 +35,27 @@ std::string library_versions() {
                      library_version_text(cudnn_version()));
 }
 
+// The variable means something only to a process that MPS serves.
+int percent_given_by_mps(int ordinal) {
+  const char* const percent = std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+  int served = percent != nullptr ? 1 : 0;
+#if CUDART_VERSION >= 12030
+  if (served != 0) check_cuda(cudaDeviceGetAttribute(&served, cudaDevAttrMpsEnabled, ordinal), "asking about MPS");
+#endif
+  return served != 0 ? static_cast<int>(std::clamp(std::strtol(percent, nullptr, 10), 1L, 100L)) : 100;
+}
+
 DeviceInfo describe_gpu(int ordinal) {
   const GpuCard card = read_gpu_card(ordinal);
+  const int percent = percent_given_by_mps(ordinal);
   return {.kind = DeviceKind::cuda,
-          .name = card.name,
+          .name = percent < 100 ? fmt::format("{}% part of one {}", percent, card.name) : card.name,
           .libraries = library_versions(),
           .identity = card.identity,
           .compute_capability = card.compute_capability,
           .multiprocessors = card.multiprocessors,
-          .shared_memory_per_block = card.shared_memory_per_block};
+          .shared_memory_per_block = card.shared_memory_per_block,
+          .percent_of_gpu = percent};
 }
 
 class CudaDevice final : public Device {

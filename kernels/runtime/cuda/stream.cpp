@@ -60,10 +60,12 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
   const int priority = role == StreamRole::exchange ? highest : lowest;
   check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
-  if (role == StreamRole::compute) {
-    check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
-    check_cuda(cudaMalloc(OutHandle(workspace_), kWorkspaceBytes), "allocating a stream's workspace");
-  }
+  if (role == StreamRole::copy) return;
+  if (role == StreamRole::compute) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
+  constexpr std::size_t kProductWorkspace = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
+  constexpr std::size_t kSumWorkspace = kMebibyte / 16;
+  workspace_bytes_ = role == StreamRole::compute ? kProductWorkspace : kSumWorkspace;
+  check_cuda(cudaMalloc(OutHandle(workspace_), workspace_bytes_), "allocating a stream's workspace");
 }
 
 // Queued host calls refer to this object.
@@ -106,8 +108,8 @@ cublasLtHandle_t CudaStream::cublas() const {
 }
 
 std::span<std::byte> CudaStream::workspace() const {
-  require(workspace_ != nullptr, "operations that need a workspace go to a compute stream");
-  return {static_cast<std::byte*>(workspace_.get()), kWorkspaceBytes};
+  require(workspace_ != nullptr, "operations that need a workspace do not go to a copy stream");
+  return {static_cast<std::byte*>(workspace_.get()), workspace_bytes_};
 }
 
 }  // namespace lockstep

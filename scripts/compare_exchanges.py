@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Times the transports and exchanges on one GPU, and prints Markdown tables of mean steps.
+
+compare_exchanges.py                 all the tables
+compare_exchanges.py --table halves  two halves of the GPU against one half, and each beside its rehearsal
+compare_exchanges.py --table links   one whole GPU against two, rehearsed over modelled links
+compare_exchanges.py --table turns   two ranks that take turns on the GPU, with the trainer's defaults
+
+Further flags go to the trainer. None of the figures is a measurement of two GPUs.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+WORKLOAD = "--lengths mixed --batch 128"
+HALVES = [
+    ("ipc", ""),
+    ("ipc", "--exchange sharded"),
+    ("host", ""),
+    ("host", "--exchange sharded --grad-precision bf16"),
+    ("nccl", ""),
+    ("nccl", "--exchange powersgd"),
+]
+LINKS = ["pcie3x4", "pcie4x16+host", "pcie4x16+p2p"]
+EXCHANGES = ["", "--comm host --exchange sharded --grad-precision bf16", "--exchange powersgd"]
+
+
+@dataclass
+class Bench:
+    build: Path
+    folder: Path
+    trainer_flags: list[str]
+
+    def output_of(self, words: list[str]) -> str:
+        return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def on_halves(self, ranks: int) -> list[str]:
+        return [str(self.build / "lockstep"), "split", "--parts", "2", "--ranks", str(ranks), "--"]
+
+    def train(self, launcher: list[str], flags: str) -> Any:
+        trainer = [str(self.build / "train_lstm"), "--device", "cuda", "--json", "--checkpoint-every", "0"]
+        output = ["--out", str(self.folder / "run"), "--overwrite"]
+        return json.loads(self.output_of([*launcher, *trainer, *output, *flags.split(), *self.trainer_flags]))
+
+    def measured_link(self, transport: str) -> Path:
+        file = self.folder / f"{transport}.json"
+        if not file.exists():
+            doctor = [str(self.build / "lockstep"), "doctor", "--comm", transport, "--json"]
+            file.write_text(self.output_of([*self.on_halves(2), *doctor]))
+        return file
+
+
+def step_ms(summary: Any) -> float:
+    return float(summary["step_ms"]["mean"])
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_head(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def halves(bench: Bench) -> None:
+    one = bench.train(bench.on_halves(1), WORKLOAD)
+    title = f"Parts of one GPU: each rank has a {one['device_name']}"
+    print_head(title, "Ranks", "Step, ms", "Speed-up", "Final loss", "Rehearsed on one half, ms", "Its error")
+    print_row("One half", f"{step_ms(one):.2f}", "", f"{one['final_loss']:.4f}", "", "")
+    for transport, exchange in HALVES:
+        flags = f"--comm {transport} {exchange}".strip()
+        two = bench.train(bench.on_halves(2), f"{WORKLOAD} {flags}")
+        rehearsal = f"{WORKLOAD} {flags} --rehearse 2 --link {bench.measured_link(transport)}"
+        rehearsed = step_ms(bench.train(bench.on_halves(1), rehearsal))
+        real = step_ms(two)
+        measured = (f"{real:.2f}", f"{step_ms(one) / real:.2f}x", f"{two['final_loss']:.4f}")
+        print_row(f"Two halves, `{flags}`", *measured, f"{rehearsed:.2f}", f"{rehearsed / real - 1:+.0%}")
+
+
+def links(bench: Bench) -> None:
+    one = bench.train([], WORKLOAD)
+    title = f"Two GPUs rehearsed on one {one['device_name']}, which alone takes {step_ms(one):.2f} ms a step"
+    print_head(title, "Modelled link", *[f"`{flags}`" if flags else "Allreduce" for flags in EXCHANGES])
+    for link in LINKS:
+        times = [step_ms(bench.train([], f"{WORKLOAD} {flags} --rehearse 2 --link {link}")) for flags in EXCHANGES]
+        print_row(f"`{link}`", *[f"{ms:.2f} ms, {step_ms(one) / ms:.2f}x" for ms in times])
+
+
+def turns(bench: Bench) -> None:
+    print_head("The trainer's defaults on one GPU", "Ranks", "Transport", "Step, ms")
+    for ranks in (1, 2):
+        summary = bench.train(["mpirun", "-np", str(ranks)], "")
+        print_row(str(ranks), summary["comm"], f"{step_ms(summary):.2f}")
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (halves, links, turns)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="the folder with the programs")
+    parser.add_argument("--table", choices=tables, action="append")
+    options, trainer_flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.table or tables:
+            tables[name](Bench(options.build.resolve(), Path(folder), trainer_flags))
+
+
+if __name__ == "__main__":
+    main()
