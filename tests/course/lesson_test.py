@@ -18,7 +18,7 @@ class Lesson(unittest.TestCase):
             return [*stale_references(page), *failed_commands(page, folder, "env")]
 
     def test_a_sound_page_passes(self) -> None:
-        text = "[up](#run-it-now) [`Trainer::step`](step.cpp)\n```cpp\nvoid step() {\n// ...\nbackward();\n```\n"
+        text = "[up](#run-it-now) [`Session::step`](step.cpp)\n```cpp\nvoid step() {\n// ...\nbackward();\n```\n"
         self.assertEqual(self.faults_of(text + "```text\nbuild/lockstep broken [a](b)\n```"), [])
 
     def test_quick_flags_go_to_the_commands_they_name(self) -> None:
@@ -30,7 +30,7 @@ class Lesson(unittest.TestCase):
         for text, fault in {
             "![a picture](gone.png)": "gone.png does not exist",
             "[a section](page.md#gone)": "no such heading",
-            "[`Trainer::ward`](step.cpp)": "does not contain ward",
+            "[`Session::ward`](step.cpp)": "does not contain ward",
             "[it](step.cpp)\n```cpp\nupdate();\n```": "no longer has: update();",
             "```sh\nbuild/lockstep broken | cat\nbuild/lockstep\n```": "exit status 1",
             "```sh\nbuild/lockstep bench\n```\n<!-- expect: ring -->": '"ring" is not in',
