@@ -28,10 +28,13 @@ constexpr std::array kKinds{
               .gpu_steps = 30'001,
               .cpu_steps = 30'001,
               .restore = restore<MlpOptions>},
-    ModelKind{.name = "conv", .trainer = "train_conv", .samples = SampleKind::image, .restore = restore_conv},
+    ModelKind{
+        .name = "conv", .trainer = "train_conv", .samples = SampleKind::image, .batch = 4, .restore = restore_conv},
     ModelKind{.name = "attention",
               .trainer = "train_attention",
               .reconstructs = true,
+              .batch = 32,
+              .built_in = {.inputs = 16, .max_length = 32},
               .cpu_steps = 800,
               .restore = restore<AttentionOptions>},
 };
@@ -44,12 +47,25 @@ const ModelKind* find_by(std::string_view ModelKind::*field, std::string_view va
 }  // namespace
 
 std::span<const ModelKind> model_kinds() { return kKinds; }
+const ModelKind& model_kind(std::string_view name) {
+  require(find_model_kind(name) != nullptr, "the model is a built-in one");
+  return *find_model_kind(name);
+}
 const ModelKind* find_model_kind(std::string_view name) { return find_by(&ModelKind::name, name); }
 const ModelKind* find_trainer(std::string_view program) { return find_by(&ModelKind::trainer, program); }
 
 const ModelKind& kind_of(const Model& model) {
   const ModelKind* kind = find_model_kind(model.describe()["model"]);
   return kind != nullptr ? *kind : kKinds.front();
+}
+
+TrainingOptions default_options(const ModelKind& kind) {
+  return {.data = {.built_in = kind.built_in,
+                   .batch = kind.batch,
+                   .target_per_step = kind.reconstructs,
+                   .needs_targets = !kind.reconstructs,
+                   .window = kind.samples == SampleKind::row ? 1 : 0},
+          .platform = {.precision = kind.precision}};
 }
 
 ModelTraining usual_training(Platform& platform, Model& model, const Mistakes& mistakes) {
