@@ -96,13 +96,10 @@ class Case : public Immovable {
   // Runs the stages on fresh inputs. Throws if that wrote outside a tensor.
   std::shared_ptr<const Values> run();
   std::vector<Discrepancy> compare(const Values& results, const Values& expected) const;
-  // The gradients among `results`, against central differences of the reference along a random direction.
-  std::vector<Discrepancy> differentiate(const Values& results) const;
+  const Workbench& workbench() const { return *bench_; }
 
  private:
   std::unique_ptr<Workbench> bench_;
 };
-
-bool identical(const Values& first, const Values& second);
 
 }  // namespace lockstep::cases

@@ -13,8 +13,6 @@
 namespace lockstep::cases {
 namespace {
 
-double the_loss(const Values& /*inputs*/, const Values& results) { return results.at("loss")(0); }
-
 void build_linear(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
   const Precision precision = bench.spec().precision;
@@ -55,7 +53,6 @@ void build_mean_squared_error(Workbench& bench) {
     const double loss = reference_squared_error(gradient, in.at("targets"));
     return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_outputs", gradient}};
   };
-  bench.objective = the_loss;
 }
 
 void build_cross_entropy(Workbench& bench) {
@@ -72,7 +69,6 @@ void build_cross_entropy(Workbench& bench) {
     const double loss = reference_cross_entropy(gradient, in.at("labels"));
     return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_logits", gradient}};
   };
-  bench.objective = the_loss;
 }
 
 void build_pool(Workbench& bench) {

@@ -24,11 +24,6 @@ inline double bytes_of(std::initializer_list<ConstMatrix> matrices) {
   return bytes;
 }
 
-// The objective whose gradient with respect to the result "y" is the input "dy".
-inline double weighted_sum_of_y(const Values& inputs, const Values& results) {
-  return results.at("y").cwiseProduct(inputs.at("dy")).sum();
-}
-
 // The rounding error of fp32 arithmetic, over sums of some thousand terms.
 constexpr double kFp32Tolerance = 2e-5;
 
@@ -59,8 +54,6 @@ class Workbench : public Immovable {
   // What a case's builder fills in.
   std::vector<Stage> stages;
   std::function<Values(const Values& inputs)> reference;
-  // The function of which the "d_" results are the gradients.
-  std::function<double(const Values& inputs, const Values& results)> objective = weighted_sum_of_y;
   double tolerance = kFp32Tolerance;  // for results in fp32; those in bf16 get room for their own rounding
 
   // Adds a stage that launches `op`. It has to move these matrices, or if it is bound by arithmetic, to do these flops.

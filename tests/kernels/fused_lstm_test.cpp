@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kernels/cases/catalog.hpp"
+#include "tests/kernels/case_checks.hpp"
 #include "tests/support/devices.hpp"
 
 namespace lockstep::testing {
@@ -43,7 +43,7 @@ class FusedLstm : public DeviceTest, public ::testing::WithParamInterface<Varian
     const auto results = fused.run();
     const auto ours = fused.compare(*results, *expected);
     for (const auto& each : ours) EXPECT_LE(each.error, each.tolerance) << each.tensor;
-    EXPECT_TRUE(cases::identical(*results, *fused.run())) << "a second run gave other bits";
+    EXPECT_TRUE(identical(*results, *fused.run())) << "a second run gave other bits";
 
     if (const std::string why = cases::why_unsupported(lstm_, spec("cudnn", sizes)); !why.empty())
       GTEST_SKIP() << "cudnn " << why;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kernels/cases/catalog.hpp"
+#include "tests/kernels/case_checks.hpp"
 #include "tests/support/devices.hpp"
 
 namespace lockstep::testing {
@@ -139,10 +139,10 @@ TEST_P(Operations, MatchFloat64AndFiniteDifferences) {
     const std::vector<cases::Discrepancy> values = problem.compare(*results, *problem.expected());
     ASSERT_FALSE(values.empty());
     for (const auto& each : values) EXPECT_LE(each.error, each.tolerance) << each.tensor;
-    for (const auto& each : problem.differentiate(*results)) {
+    for (const auto& each : differentiate(problem, *results)) {
       EXPECT_LE(each.error, each.tolerance) << each.tensor << ", by finite differences";
     }
-    EXPECT_TRUE(cases::identical(*results, *problem.run())) << "a second run gave other bits";
+    EXPECT_TRUE(identical(*results, *problem.run())) << "a second run gave other bits";
   }
   if (served == 0) GTEST_SKIP() << obstacle;
 }
