@@ -36,8 +36,4 @@ void apply_mistakes(const Mistakes& mistakes, Platform& platform, StepperPlan& p
 std::unique_ptr<Stepper> make_eager_stepper(const Mistakes& mistakes, Platform& platform, Model& model,
                                             const StepperPlan& plan);
 
-// The two halves of apply_mistakes. A delay is this rank's own.
-void decorate_loader(const Mistakes& mistakes, double delay_ms, Platform& platform, StepperPlan& plan);
-void decorate_exchange(const Mistakes& mistakes, double delay_ms, StepperPlan& plan);
-
 }  // namespace lockstep
