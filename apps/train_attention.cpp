@@ -5,8 +5,8 @@
 
 #include "apps/cli/console.hpp"
 #include "apps/cli/training_flags.hpp"
-#include "engine/data/prepare/wave_source.hpp"
-#include "engine/predict/output_file.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
+#include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "models/attention.hpp"

@@ -78,7 +78,7 @@ ModelDefinition define_model(const AttentionOptions& options) {
 }
 
 AttentionOptions AttentionOptions::from(const ModelDescription& description) {
-  return {size_in(description, "hidden", kWidestLayer / 2)};
+  return {size_in(description, "hidden", kLargestWidth / 2)};
 }
 
 }  // namespace lockstep

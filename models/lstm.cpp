@@ -24,7 +24,7 @@ ModelDefinition define_model(const LstmOptions& options) {
 }
 
 LstmOptions LstmOptions::from(const ModelDescription& description) {
-  return {.hidden = size_in(description, "hidden", kWidestLayer),
+  return {.hidden = size_in(description, "hidden", kLargestWidth),
           .layers = static_cast<int>(size_in(description, "layers", kMostStackedLayers)),
           .directions = static_cast<int>(size_in(description, "directions", 2)),
           .pooling = choice_in(description, "pool", std::array{Pooling::mean, Pooling::last, Pooling::none})};

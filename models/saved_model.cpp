@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/run/model_file.hpp"
 #include "models/description.hpp"
 
 namespace lockstep {
@@ -34,64 +35,72 @@ const ModelKind* kind_in(const TensorFile& file, const std::filesystem::path& pa
                      fmt::format("its model is {}, and predict serves {}", excerpt(name), fmt::join(known, ", ")));
 }
 
-}  // namespace
-
-SavedModel::SavedModel(const std::filesystem::path& path)
-    : path_(model_file_of(path)), file_(read_safetensors(path_)), kind_(kind_in(file_, path_)) {
-  std::optional<DataRecipe> recipe = data_recipe_in(file_, path_);
-  if (!recipe) {
-    throw problem_with(path_, fmt::format("it was trained on the built-in workload, not on a file; train one with {}",
-                                          setting::kTrain));
-  }
-  recipe_ = std::move(*recipe);
-  const Index inputs = std::ssize(recipe_.normalization.inputs.mean);
-  const bool classify = !recipe_.classes.empty() && !kind_->reconstructs;
-  shape_ = {.task = classify ? Task::classify : Task::regress,
-            .inputs = inputs,
-            .outputs = kind_->reconstructs ? inputs
-                       : classify          ? std::ssize(recipe_.classes)
-                                           : std::ssize(recipe_.normalization.targets.mean),
-            .target_per_step = kind_->reconstructs || entry_in(file_.metadata, "pool") == "none"};
-  const std::optional<TableColumns>& columns = recipe_.rules.columns;
-  if (shape_.inputs == 0 || shape_.outputs == 0 ||
-      (columns && !kind_->reconstructs && std::ssize(columns->targets) != (classify ? 1 : shape_.outputs))) {
-    throw problem_with(path_, "it is damaged: its classes, columns and normalisation do not go together");
-  }
-}
-
-std::unique_ptr<Model> SavedModel::build(int longest, Platform& platform, ImageSize size) {
-  DataShape shape = shape_;
-  shape.longest = longest;
-  shape.inputs *= size.pixels();
-  shape.outputs *= size.pixels();
-  std::unique_ptr<Model> model;
-  try {
-    ModelDefinition definition = kind_->restore(file_.metadata, size);
-    // The check comes before any memory is taken, so that a damaged size cannot ask for terabytes.
-    definition.build = [this, build = definition.build](ModelBuilder& builder) {
-      build(builder);
-      require_tensors(builder.declared_parameters());
-    };
-    model = std::make_unique<Model>(std::move(definition), shape, platform.build_target());
-  } catch (const InputError& error) {
-    throw problem_with(path_, error.what());
-  }
-  model->parameters().upload(take_weights(file_, *model, path_), platform.compute());
-  return model;
-}
-
-void SavedModel::require_tensors(const std::vector<NamedParameter>& parameters) const {
+void require_tensors(const TensorFile& file, const DataShape& shape, const std::vector<NamedParameter>& parameters) {
   for (const NamedParameter& wanted : parameters) {
-    const auto found = file_.tensors.find(wanted.name);
-    if (found != file_.tensors.end() && found->second.shape == wanted.shape) continue;
+    const auto found = file.tensors.find(wanted.name);
+    if (found != file.tensors.end() && found->second.shape == wanted.shape) continue;
     throw InputError(
         fmt::format("it is damaged: its tensor {} is missing, or not of the size that it states", wanted.name));
   }
   // A stack's sizes come from its description alone. Its first weight takes the inputs, and its last bias gives the
   // outputs.
-  if (parameters.front().shape.at(1) != shape_.inputs || parameters.back().shape.front() != shape_.outputs) {
+  if (parameters.front().shape.at(1) != shape.inputs || parameters.back().shape.front() != shape.outputs) {
     throw InputError("it is damaged: its widths do not go with its normalisation");
   }
+}
+
+std::unique_ptr<Model> build_model(const SavedModel& saved, TensorFile& file, int longest, Platform& platform,
+                                   ImageSize size) {
+  DataShape shape = saved.shape;
+  shape.longest = longest;
+  shape.inputs *= size.pixels();
+  shape.outputs *= size.pixels();
+  std::unique_ptr<Model> model;
+  try {
+    ModelDefinition definition = saved.kind->restore(file.metadata, size);
+    // The check comes before any memory is taken, so that a damaged size cannot ask for terabytes.
+    definition.build = [&, build = definition.build](ModelBuilder& builder) {
+      build(builder);
+      require_tensors(file, saved.shape, builder.declared_parameters());
+    };
+    model = std::make_unique<Model>(std::move(definition), shape, platform.build_target());
+  } catch (const InputError& error) {
+    throw problem_with(saved.path, error.what());
+  }
+  model->parameters().upload(take_weights(file, *model, saved.path), platform.compute());
+  return model;
+}
+
+}  // namespace
+
+SavedModel load_saved_model(const std::filesystem::path& path) {
+  SavedModel saved{{}, model_file_of(path)};
+  TensorFile file = read_safetensors(saved.path);
+  saved.kind = kind_in(file, saved.path);
+  std::optional<DataRecipe> recipe = data_recipe_in(file, saved.path);
+  if (!recipe) {
+    throw problem_with(
+        saved.path,
+        fmt::format("it was trained on the built-in workload, not on a file; train one with {}", setting::kTrain));
+  }
+  saved.is_autoencoder = saved.kind->reconstructs;
+  const Index inputs = std::ssize(recipe->normalization.inputs.mean);
+  const bool classify = !recipe->classes.empty() && !saved.is_autoencoder;
+  saved.shape = {.task = classify ? Task::classify : Task::regress,
+                 .inputs = inputs,
+                 .outputs = saved.is_autoencoder ? inputs
+                            : classify           ? std::ssize(recipe->classes)
+                                                 : std::ssize(recipe->normalization.targets.mean),
+                 .target_per_step = saved.is_autoencoder || entry_in(file.metadata, "pool") == "none"};
+  const std::optional<TableColumns>& columns = recipe->rules.columns;
+  if (saved.shape.inputs == 0 || saved.shape.outputs == 0 ||
+      (columns && !saved.is_autoencoder && std::ssize(columns->targets) != (classify ? 1 : saved.shape.outputs))) {
+    throw problem_with(saved.path, "it is damaged: its classes, columns and normalisation do not go together");
+  }
+  saved.recipe = std::move(*recipe);
+  saved.takes_single_rows = saved.kind->samples == SampleKind::row;
+  saved.build = std::bind_front(build_model, saved, std::move(file));
+  return saved;
 }
 
 }  // namespace lockstep

@@ -16,10 +16,10 @@ std::vector<Index> parse_widths(const std::string& name, const std::string& text
   std::istringstream list(text + ",");
   for (std::string each; std::getline(list, each, ',');) widths.push_back(parse_number<Index>(each).value_or(0));
   const auto [least, most] = std::ranges::minmax(widths);
-  if (widths.size() < 2 || std::ssize(widths) > kMostStackedLayers + 1 || least < 1 || most > kWidestLayer) {
+  if (widths.size() < 2 || std::ssize(widths) > kMostStackedLayers + 1 || least < 1 || most > kLargestWidth) {
     throw InputError(
         fmt::format("{} must list 2 to {} whole numbers from 1 to {}, inputs first, as in 3,128,3; not \"{}\"", name,
-                    kMostStackedLayers + 1, kWidestLayer, text));
+                    kMostStackedLayers + 1, kLargestWidth, text));
   }
   return widths;
 }

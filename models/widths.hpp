@@ -9,7 +9,7 @@
 namespace lockstep {
 
 constexpr Index kMostStackedLayers = 256;
-constexpr Index kWidestLayer = 65536;
+constexpr Index kLargestWidth = 65536;
 
 // Throws an InputError that begins with `name`.
 std::vector<Index> parse_widths(const std::string& name, const std::string& text);

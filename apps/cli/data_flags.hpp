@@ -3,10 +3,10 @@
 
 #include "apps/cli/flags.hpp"
 #include "engine/data/prepare/image_data.hpp"
+#include "models/widths.hpp"
 
 namespace lockstep {
 
-constexpr Index kLargestWidth = 65536;
 constexpr Index kLargestBatch = 1 << 20;
 constexpr Index kLongestBuiltInSequence = 1 << 20;
 

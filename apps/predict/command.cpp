@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/data_flags.hpp"
 #include "apps/cli/training_flags.hpp"
+#include "engine/io/files.hpp"
 #include "engine/io/json.hpp"
 #include "engine/io/plural.hpp"
-#include "engine/predict/output_file.hpp"
 #include "engine/predict/predict.hpp"
 #include "models/saved_model.hpp"
 
@@ -100,20 +99,18 @@ void check_flags_apply(const Flags& flags, const ModelKind& kind) {
 void predict_alone(const Flags& flags, Options options) {
   if (!options.model || !options.file || !options.out)
     throw InputError("predict needs --model RUN, --data FILE and --out FILE; see --help");
-  SavedModel saved(*options.model);
-  const ModelKind& kind = saved.kind();
+  const SavedModel model = load_saved_model(*options.model);
+  const ModelKind& kind = *model.kind;
   const bool images = kind.samples == SampleKind::image;
   check_flags_apply(flags, kind);
   const ArrayFiles& arrays = options.data.train_arrays;
   check_output_file(setting::kOut, *options.out,
-                    {{options.file, saved.path(), arrays.targets, arrays.lengths}, images ? ".npy" : ""});
+                    {{options.file, model.path, arrays.targets, arrays.lengths}, images ? ".npy" : ""});
   if (images && !flags.given("--batch")) options.data.batch = kImageBatch;
   if (!options.platform.precision) options.platform.precision = kind.precision;
 
   const World alone(MPI_COMM_SELF);
   Platform platform(alone, options.platform);
-  const TrainedModel model{saved.recipe(), saved.shape(), kind.samples == SampleKind::row, kind.reconstructs,
-                           std::bind_front(&SavedModel::build, &saved)};
   const PredictOptions job{*options.file, *options.out, options.layout, options.data};
   const PredictionResult result =
       images ? predict_images(job, model, platform) : predict_sequences(job, model, platform);

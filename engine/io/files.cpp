@@ -2,19 +2,26 @@
 
 #include <dirent.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
-#include <vector>
 
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 namespace {
 
+namespace fs = std::filesystem;
+
+[[noreturn]] void cannot_read(const fs::path& path, int error = errno) {
+  throw InputError(fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(error)));
+}
+
 // A new name outlasts a power cut only once its folder is on the disk. Not every file system can promise that.
-void sync_folder_of(const std::filesystem::path& path) {
+void sync_folder_of(const fs::path& path) {
   const Handle<DIR*, closedir> folder(opendir(path.has_parent_path() ? path.parent_path().c_str() : "."));
   if (folder && fsync(dirfd(folder.get())) != 0 && errno == EIO) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
@@ -23,23 +30,46 @@ void sync_folder_of(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path) {
-  const auto fail = [&] {
-    throw InputError(fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
-  };
-  const Handle<std::FILE*, std::fclose> file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail();
+InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rb")) {
+  if (!file_) cannot_read(path_);
+}
 
-  // In pieces, so that a pipe works as well as a file.
+bool InputFile::read_into(std::string& bytes, std::size_t count) {
+  const std::size_t from = bytes.size();
+  bytes.resize(from + count);
+  const std::size_t given = std::fread(bytes.data() + from, 1, count, file_.get());
+  if (std::ferror(file_.get()) != 0) cannot_read(path_);
+  bytes.resize(from + given);
+  return given == count;
+}
+
+std::string read_file(const fs::path& path) {
   std::string bytes;
-  std::vector<char> piece(std::size_t{1} << 16);
-  while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get()))
-    bytes.append(piece.data(), count);
-  if (std::ferror(file.get()) != 0) fail();
+  for (InputFile file(path); file.read_into(bytes, std::size_t{1} << 16);) continue;
   return bytes;
 }
 
-OutputFile::OutputFile(std::filesystem::path path, Mode mode)
+MappedFile::MappedFile(const fs::path& path) {
+  // Before opening, which for a pipe would wait for a writer.
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) cannot_read(path);
+  if (S_ISDIR(status.st_mode)) cannot_read(path, EISDIR);
+  if (!S_ISREG(status.st_mode)) {
+    throw InputError(fmt::format("cannot map {} into memory, as it is not a file; save it to one", path.string()));
+  }
+  const InputFile file(path);
+  if (fstat(file.descriptor(), &status) != 0) cannot_read(path);
+  size_ = status.st_size;
+  if (size_ == 0) return;
+
+  void* start = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (start == MAP_FAILED) cannot_read(path);
+  start_.reset(static_cast<char*>(start), [size = size_](char* mapped) {
+    if (munmap(mapped, size) != 0) std::perror("lockstep: unmapping a file failed");
+  });
+}
+
+OutputFile::OutputFile(fs::path path, Mode mode)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode == Mode::append ? "ab" : "wb")) {
   check(file_ != nullptr);
 }
@@ -64,22 +94,45 @@ void OutputFile::check(bool succeeded) const {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot write " + path_.string());
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
-  const std::filesystem::path partial = path.string() + ".partial";
+void write_file_atomically(const fs::path& path, std::string_view bytes) {
+  write_file_atomically(path, [&](OutputFile& file) { file.write(bytes); });
+}
+
+void write_file_atomically(const fs::path& path, const std::function<void(OutputFile&)>& write) {
+  const fs::path partial = path.string() + ".partial";
   try {
-    if (std::filesystem::is_symlink(partial)) {  // in a folder from someone else, it could lead to any file
+    if (fs::is_symlink(partial)) {  // in a folder from someone else, it could lead to any file
       throw std::system_error(ELOOP, std::generic_category(), "will not write through the link " + partial.string());
     }
     OutputFile file(partial);
-    file.write(bytes);
+    write(file);
     file.close();
-    std::filesystem::rename(partial, path);
+    fs::rename(partial, path);
     sync_folder_of(path);
   } catch (const std::exception&) {
     std::error_code ignored;  // the first failure is the one to report
-    std::filesystem::remove(partial, ignored);
+    fs::remove(partial, ignored);
     throw;
   }
+}
+
+void check_output_file(Setting setting, const fs::path& path, const OutputFileRules& rules) {
+  const auto fail = [&](const std::string& problem) {
+    throw InputError(fmt::format("{} {}: {}; choose another file", setting, path.string(), problem));
+  };
+  std::error_code absent;
+  for (const std::optional<fs::path>& input : rules.inputs) {
+    if (input && (fs::equivalent(path, *input, absent) || fs::equivalent(path.string() + ".partial", *input, absent)))
+      fail("this run reads it");
+  }
+  if (!rules.extension.empty() && path.extension() != rules.extension) fail("its name must end in " + rules.extension);
+  if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) fail("it is not a plain file");
+  const auto folder_of = [&](const fs::path& file) {
+    return fs::weakly_canonical(fs::absolute(file).parent_path() / ".", absent) / "";
+  };
+  if (rules.future_folder && folder_of(*rules.future_folder / "") == folder_of(path)) return;
+  if (access(folder_of(path).c_str(), W_OK) != 0)
+    fail(fmt::format("cannot write in {}, which is missing or read-only", folder_of(path).string()));
 }
 
 }  // namespace lockstep

@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/io/mapped_file.hpp"
+#include "engine/io/files.hpp"
 #include "kernels/runtime/numeric.hpp"
 
 namespace lockstep {
+
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 // An array mapped into memory. Elements are numbered in C order, whatever the file's order and byte order. Copies share
 // the mapping, and any thread may read.
@@ -34,13 +36,14 @@ class NpyArray {
   double number(Index element) const;
   // An element of any kind, as UTF-8 text.
   std::string text(Index element) const;
+  // Throws an InputError that begins "FILE: ".
+  [[noreturn]] void fail(const std::string& problem) const;
 
  private:
   void set_type(std::string_view descr);
   const char* address(Index element) const;
   template <class Number>
   void convert(const char* from, Index stride, std::span<Number> values) const;
-  [[noreturn]] void fail(const std::string& problem) const;
 
   std::filesystem::path path_;
   MappedFile file_;
@@ -57,5 +60,8 @@ class NpyArray {
 
 // Decides by the file's name, or else by its first bytes.
 bool is_npy_file(const std::filesystem::path& path);
+
+// The start of a file of fp32 values in C order, with two or more axes.
+std::string float_npy_header(const std::vector<Index>& shape);
 
 }  // namespace lockstep

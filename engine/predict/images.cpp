@@ -2,10 +2,9 @@
 #include <cmath>
 
 #include "engine/data/read/missing.hpp"
-#include "engine/io/npy_header.hpp"
+#include "engine/io/files.hpp"
+#include "engine/io/npy.hpp"
 #include "engine/io/plural.hpp"
-#include "engine/predict/output_file.hpp"
-#include "engine/predict/outputs.hpp"
 #include "engine/predict/predict.hpp"
 #include "engine/train/inference.hpp"
 
@@ -59,7 +58,7 @@ PredictionResult predict_images(const PredictOptions& options, const TrainedMode
   const Index pixels = images.size().pixels();
   std::vector<float> image(pixels * channels);
   std::vector<float> planes(image.size());
-  write_output_file(options.out, [&](OutputFile& out) {
+  write_file_atomically(options.out, [&](OutputFile& out) {
     out.write(float_npy_header(output_shape(images, channels)));
     infer(platform, *model, *source, 1, [&](const Batch& batch, ConstMatrix outputs) {
       const std::vector<float> values = download<float>(outputs, platform.compute());

@@ -2,7 +2,9 @@
 // the memory that is needed.
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "engine/data/prepare/image_data.hpp"
 #include "engine/layers/model.hpp"
@@ -12,10 +14,10 @@ namespace lockstep::predict {
 
 struct TrainedModel {
   DataRecipe recipe;
-  DataShape shape;
+  DataShape shape;  // for images, its inputs and outputs are the channels of one pixel
   bool takes_single_rows = false;
   bool is_autoencoder = false;  // its prediction is then the reconstruction error
-  // Makes the model with its weights, for sequences of up to `longest` steps or for images of one size.
+  // Makes the model with its weights, for sequences of up to `longest` steps or for images of one size. Call it once.
   std::function<std::unique_ptr<Model>(int longest, Platform& platform, ImageSize size)> build;
 };
 
@@ -33,6 +35,18 @@ struct PredictionResult {
   std::vector<std::string> descriptions;
   std::vector<std::string> notes;
 };
+
+// A batch is packed by length. These are its slots in the order of the samples.
+inline std::vector<int> slots_by_id(const PackedIndex& index) {
+  std::vector<int> slots(index.sequences);
+  std::iota(slots.begin(), slots.end(), 0);
+  std::ranges::sort(slots, {}, [&](int slot) { return index.ids[slot]; });
+  return slots;
+}
+
+inline InputError not_finite(const std::string& sample) {
+  return InputError{"the prediction for " + sample + " is not finite; are its values far outside those of training?"};
+}
 
 // The first writes a CSV file, and the second a .npy file in the layout of the input. A prediction that is not finite
 // is an InputError that names its sample, and then no file is written.

@@ -1,21 +1,115 @@
 // Predictions for sequences, as a CSV file. docs/predict.md lists its columns.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <cstdlib>
+#include <cstring>
 #include <limits>
+#include <system_error>
 
 #include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
+#include "engine/data/prepare/stored_source.hpp"
 #include "engine/data/read/class_names.hpp"
 #include "engine/io/csv_cell.hpp"
+#include "engine/io/files.hpp"
 #include "engine/io/plural.hpp"
-#include "engine/predict/output_file.hpp"
-#include "engine/predict/outputs.hpp"
 #include "engine/predict/predict.hpp"
+#include "engine/train/inference.hpp"
+#include "engine/train/reconstruction.hpp"
 
 namespace lockstep::predict {
 namespace {
+
+// The model's output for a sequence, a window or a step.
+struct Output {
+  const RowRange* sequence = nullptr;
+  Index last_row = 0;
+  std::span<const float> values;  // logits, standardised values, or an autoencoder's reconstruction error
+};
+
+using OutputVisitor = std::function<void(const Output&)>;
+
+// Sorts outputs on the disk. Each row of the table has a record of one size, so an output is written straight to its
+// place. A row without an output leaves a hole, which reads as zeros.
+class OutputSorter {
+ public:
+  OutputSorter(const std::filesystem::path& out, Index values)
+      : name_(out.string() + ".XXXXXX"), values_(values), record_(sizeof(Output) + values * sizeof(float)) {
+    file_.reset(fdopen(mkstemp(name_.data()), "rb"));
+    check(file_ && unlink(name_.c_str()) == 0);  // without a name, the file goes however the program ends
+  }
+
+  void put(Index place, const Output& output) {
+    std::memcpy(record_.data(), &output, sizeof output);
+    std::memcpy(record_.data() + sizeof output, output.values.data(), output.values.size_bytes());
+    errno = ENOSPC;  // a short write sets none
+    check(pwrite(fileno(file_.get()), record_.data(), record_.size(), place * std::ssize(record_)) ==
+          std::ssize(record_));
+  }
+
+  void visit_in_order(const OutputVisitor& visit) {
+    for (Output output; std::fread(record_.data(), record_.size(), 1, file_.get()) == 1;) {
+      std::memcpy(&output, record_.data(), sizeof output);
+      std::memcpy(values_.data(), record_.data() + sizeof output, values_.size() * sizeof(float));
+      if (output.sequence != nullptr) visit({output.sequence, output.last_row, values_});
+    }
+    check(std::ferror(file_.get()) == 0);
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot use the temporary file " + name_);
+  }
+
+  std::string name_;
+  Handle<std::FILE*, std::fclose> file_;
+  std::vector<float> values_;
+  std::vector<char> record_;
+};
+
+void visit_batch(const Batch& batch, ConstMatrix outputs, const StoredSource& source, Stream& stream,
+                 const OutputVisitor& visit) {
+  const PackedIndex& index = batch.layout.host;
+  const SampleList& samples = source.samples();
+  const bool errors = source.targets() == BatchTargets::inputs;
+  const std::vector<float> values = errors ? sample_errors(batch, outputs, stream) : download<float>(outputs, stream);
+  const Index cols = errors ? 1 : outputs.cols;
+  const bool row_per_step = source.shape().target_per_step && !errors;
+  for (const int slot : slots_by_id(index)) {
+    const int length = index.lengths[slot];
+    for (int step = row_per_step && samples.window() == 0 ? 0 : length - 1; step < length; ++step) {
+      visit({&samples.sequence_of(index.ids[slot]), samples[index.ids[slot]].first + step,
+             std::span(values).subspan((row_per_step ? index.row(slot, step) : slot) * cols, cols)});
+    }
+  }
+}
+
+// Whether the outputs belong to windows or steps, and not to whole sequences.
+bool has_outputs_by_step(const StoredSource& source) {
+  return source.samples().window() > 0 || (source.shape().target_per_step && source.targets() != BatchTargets::inputs);
+}
+
+// Hands over the outputs in the order of the file. A window gives the output of its last step only. One batch of
+// outputs is in memory at a time. If a table's rows were regrouped, the outputs wait in a temporary file beside `out`.
+void for_each_output(Platform& platform, const Model& model, StoredSource& source, const std::filesystem::path& out,
+                     const OutputVisitor& visit) {
+  const auto run = [&](const OutputVisitor& take) {
+    infer(platform, model, source, 1, [&](const Batch& batch, ConstMatrix outputs) {
+      visit_batch(batch, outputs, source, platform.compute(), take);
+    });
+  };
+  const SequenceSet& set = source.samples().set();
+  if (!set.is_table || !has_outputs_by_step(source) || std::ranges::is_sorted(set.places)) return run(visit);
+
+  // The samples go sequence by sequence, but the table had interleaved ids, or its rows were not in time order.
+  OutputSorter sorter(out, source.targets() == BatchTargets::inputs ? 1 : source.shape().outputs);
+  run([&](const Output& output) { sorter.put(set.places[output.last_row], output); });
+  sorter.visit_in_order(visit);
+}
 
 class CsvWriter {
  public:
@@ -174,7 +268,7 @@ PredictionResult predict_sequences(const PredictOptions& options, const TrainedM
   DataRecipe recipe = trained.recipe;
   if (trained.is_autoencoder)
     recipe = {.normalization = {.targets = ColumnScaling::identity(1)}};  // an error is not rescaled
-  write_output_file(options.out, [&](OutputFile& out) {
+  write_file_atomically(options.out, [&](OutputFile& out) {
     CsvWriter writer(out, source, recipe, result);
     for_each_output(platform, *model, source, options.out, [&](const Output& output) { writer.write_row(output); });
   });

@@ -7,8 +7,7 @@
 #include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/prepare/recipe.hpp"
-#include "engine/data/prepare/statistics.hpp"
-#include "engine/io/npy_header.hpp"
+#include "engine/io/npy.hpp"
 #include "engine/run/checkpoint.hpp"
 
 namespace lockstep::testing {

@@ -211,6 +211,14 @@ TEST_F(Table, OneAccentedLetterIsReadInEachEncoding) {
   }
 }
 
+// ICU's detector looks for Latin letters in the first 15 characters, and takes both files for UTF-8.
+TEST_F(Table, Utf16WithoutAMarkMayBeginWithAnotherScript) {
+  const std::string text =
+      "\t\u0442\u0435\u043c\u043f\u0435\u0440\u0430\u0442\u0443\u0440\u0430\u043c\u0430\u0441\u043b\u0430\tid\ttime\ty"
+      "\n0\t5\ta\t1\t7\n";
+  expect_contents({as_utf16(text, false).substr(2), as_utf16(text, true).substr(2)}, "a[5]=7");
+}
+
 TEST_F(Table, SpellingsOfAClassAreMergedAndKeepTheirOrder) {
   std::string text = "id,time,x,y\n";
   int id = 0;

@@ -18,9 +18,9 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(patterns
   engine/data/text/* engine/data/read/* engine/data/read/table/* engine/data/normalization
-  engine/data/prepare/any_format engine/data/prepare/description engine/data/prepare/recipe
-  engine/data/prepare/samples engine/data/prepare/statistics
-  engine/io/files engine/io/mapped_file engine/io/npy* engine/io/safetensors engine/run/checkpoint
+  engine/data/prepare/description engine/data/prepare/recipe
+  engine/data/prepare/samples
+  engine/io/files engine/io/npy engine/io/safetensors engine/run/checkpoint
   tests/data/reader_trials tests/support/files)
 list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

@@ -11,7 +11,6 @@
 
 #include "engine/io/files.hpp"
 #include "engine/io/npy.hpp"
-#include "engine/io/npy_header.hpp"
 #include "engine/io/safetensors.hpp"
 #include "tests/support/program.hpp"
 

@@ -1,17 +1,16 @@
 // The autoencoder against PyTorch, and against itself on other rank counts. scripts/attention_oracle.py makes the
 // fixtures: nine sequences of 1 to 70 steps at batch 4, so every third step leaves all ranks but one empty.
-#include "models/attention.hpp"
-
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "engine/data/prepare/wave_source.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
 #include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "engine/train/session.hpp"
+#include "models/attention.hpp"
 #include "tests/ranks/rig.hpp"
 
 namespace lockstep::testing {

@@ -6,7 +6,7 @@
 
 #include "apps/cases/lab/machine_lab.hpp"
 #include "engine/bench/stopwatch.hpp"
-#include "engine/data/prepare/wave_source.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/train/session.hpp"
 #include "models/attention.hpp"

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "engine/data/feed/batch_maker.hpp"
+#include "engine/data/feed/loader.hpp"
 #include "kernels/mlp/staged.hpp"
 
 namespace lockstep {

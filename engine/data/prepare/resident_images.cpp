@@ -12,7 +12,8 @@ std::size_t ResidentImages::bytes_for(const DataShape& shape, Index count, DType
 
 ResidentImages::ResidentImages(std::unique_ptr<SampleSource> file, Index count, DType input_type,
                                CachingAllocator& memory, Stream& stream)
-    : file_(std::move(file)),
+    : SourceDecorator(*file),
+      file_(std::move(file)),
       device_(stream.device().kind),
       inputs_(memory, stream, input_type, count, file_->shape().inputs),
       targets_(memory, stream, DType::f32, count, file_->shape().outputs) {

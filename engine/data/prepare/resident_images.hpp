@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-class ResidentImages final : public SampleSource {
+class ResidentImages final : public SourceDecorator {
  public:
   static std::size_t bytes_for(const DataShape& shape, Index count, DType input_type);
 
@@ -15,10 +15,6 @@ class ResidentImages final : public SampleSource {
   ResidentImages(std::unique_ptr<SampleSource> file, Index count, DType input_type, CachingAllocator& memory,
                  Stream& stream);
 
-  DataShape shape() const override { return file_->shape(); }
-  Index steps_per_epoch() const override { return file_->steps_per_epoch(); }
-  std::vector<Sample> draw(Index step) override { return file_->draw(step); }
-  SampleOrigin origin_of(Index id) const override { return file_->origin_of(id); }
   bool fills_on_device() const override { return true; }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
 

@@ -6,7 +6,6 @@
 
 #include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
-#include "engine/data/prepare/statistics.hpp"
 #include "engine/data/prepare/stored_source.hpp"
 #include "engine/data/read/class_names.hpp"
 #include "engine/data/text/words.hpp"
@@ -14,19 +13,6 @@
 
 namespace lockstep {
 namespace {
-
-SequenceData built_in_data(const DataOptions& options) {
-  auto source =
-      std::make_unique<SyntheticSource>(options.built_in, options.batch, options.target_per_step, options.seed);
-  const std::vector<Sample> first = source->draw(0);
-  const auto [shortest, longest] = std::ranges::minmax(first, {}, &Sample::length);
-  const std::string lengths = options.built_in.lengths == LengthPattern::random
-                                  ? fmt::format("random lengths up to {}", options.built_in.max_length)
-                                  : fmt::format("lengths {} to {}", shortest.length, longest.length);
-  return {.train = std::move(source),
-          .descriptions = {fmt::format("built-in workload: {} inputs, {} outputs, {}, fresh at each step",
-                                       options.built_in.inputs, options.built_in.outputs, lengths)}};
-}
 
 class FileLoader {
  public:
@@ -211,7 +197,7 @@ DataShape SequenceData::shape() const {
 }
 
 SequenceData load_sequence_data(const DataOptions& options) {
-  return options.train ? FileLoader(options).load() : built_in_data(options);
+  return options.train ? FileLoader(options).load() : built_in_sequences(options);
 }
 
 ReadOptions read_options_for(const DataOptions& options, const std::filesystem::path& file) {

@@ -6,9 +6,16 @@
 #include <optional>
 
 #include "engine/data/prepare/recipe.hpp"
-#include "engine/data/prepare/synthetic_source.hpp"
+#include "kernels/sequence/lengths.hpp"
 
 namespace lockstep {
+
+struct SyntheticOptions {
+  Index inputs = 512;
+  Index outputs = 512;
+  LengthPattern lengths = LengthPattern::ramp;
+  int max_length = 245;
+};
 
 // What a model that gives one output a sequence does about a target that changes from step to step.
 enum class ChangingTargets {
@@ -58,6 +65,10 @@ struct SequenceData {
 };
 
 SequenceData load_sequence_data(const DataOptions& options);
+
+// The built-in workloads. The second is the autoencoder's: noisy sine waves that are their own targets.
+SequenceData built_in_sequences(const DataOptions& options);
+SequenceData built_in_waves(const DataOptions& options);
 
 // How to read `file`. Whatever the options leave open is taken from their recipe, if they have one.
 ReadOptions read_options_for(const DataOptions& options, const std::filesystem::path& file);

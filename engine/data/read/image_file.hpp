@@ -28,7 +28,7 @@ class ImageFile {
 
   // The values are standardised, and have their channels last.
   void read(Index image, const ColumnScaling& scaling, std::span<float> values) const;
-  // Reads every image, and quantities each channel. Throws an InputError at a value that is not finite.
+  // Reads every image, and measures each channel. Throws an InputError at a value that is not finite.
   ColumnScaling scan(Fingerprint& fingerprint) const;
 
  private:

@@ -1,22 +1,15 @@
 #include "engine/data/text/decoder.hpp"
 
-#include <fmt/format.h>
 #include <iconv.h>
 
 #include <cerrno>
 #include <cstring>
 #include <system_error>
 
-#include "kernels/runtime/errors.hpp"
-
 namespace lockstep {
 namespace {
 
 constexpr std::size_t kPieceBytes = std::size_t{1} << 17;  // stays in the cache until it is parsed
-
-[[noreturn]] void cannot_read(const std::filesystem::path& path) {
-  throw InputError(fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
-}
 
 bool is_ascii(std::string_view bytes) {
   unsigned char all = 0;
@@ -45,18 +38,10 @@ std::size_t convert(std::string& bytes, const std::string& encoding, std::string
 
 }  // namespace
 
-TextDecoder::TextDecoder(const std::filesystem::path& path) : path_(path), file_(std::fopen(path.c_str(), "rb")) {
-  if (!file_) cannot_read(path);
-}
-
 void TextDecoder::read_into(std::string& text) {
   const std::size_t from = text.size();
   text += unfinished_;
-  text.resize(text.size() + kPieceBytes);
-  const std::size_t count = std::fread(text.data() + text.size() - kPieceBytes, 1, kPieceBytes, file_.get());
-  if (std::ferror(file_.get()) != 0) cannot_read(path_);
-  text.resize(text.size() - kPieceBytes + count);
-  ended_ = count < kPieceBytes;
+  ended_ = !file_.read_into(text, kPieceBytes);
 
   const std::string_view bytes = std::string_view(text).substr(from);
   if (!started_ && bytes.size() >= 2) {
@@ -71,8 +56,8 @@ void TextDecoder::read_into(std::string& text) {
   unify_line_ends(text, from);
 }
 
-// Text is UTF-8 if iconv accepts it as such. A statistical detector is no help: a table is nearly all digits, and from
-// one accented name it often guesses a wrong encoding.
+// Text is UTF-8 if iconv accepts it as such. A statistical detector, such as ICU's, is no help: a table is nearly all
+// digits, and from one accented name it often guesses a wrong encoding.
 void TextDecoder::decode(std::string& text, std::size_t from) {
   std::string bytes = text.substr(from);
   std::size_t used = 0;

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-
-#include "kernels/runtime/handle.hpp"
+#include "engine/io/files.hpp"
 
 namespace lockstep {
 
@@ -11,7 +8,7 @@ namespace lockstep {
 // without a byte-order mark, or in Windows-1252, and its lines may end in LF, CRLF or CR.
 class TextDecoder {
  public:
-  explicit TextDecoder(const std::filesystem::path& path);
+  explicit TextDecoder(const std::filesystem::path& path) : file_(path) {}
 
   // Appends the next piece. Bytes that are not text become a NUL.
   void read_into(std::string& text);
@@ -23,8 +20,7 @@ class TextDecoder {
   void decode(std::string& text, std::size_t from);
   void unify_line_ends(std::string& text, std::size_t from);
 
-  std::filesystem::path path_;
-  Handle<std::FILE*, std::fclose> file_;
+  InputFile file_;
   std::string encoding_;
   std::string unfinished_;  // a character that the end of the last piece cut in two
   bool started_ = false;

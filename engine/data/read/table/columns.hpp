@@ -1,7 +1,6 @@
 // Gives each column of a table its role: id, time, target or input.
 #pragma once
 
-#include "engine/data/read/data_file.hpp"
 #include "engine/data/read/table/layout.hpp"
 
 namespace lockstep {

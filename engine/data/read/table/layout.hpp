@@ -1,9 +1,8 @@
 // Where a table's header and data are, among title rows, comments and units.
 #pragma once
 
+#include "engine/data/read/data_file.hpp"
 #include "engine/data/read/table/head.hpp"
-#include "engine/data/read/table_options.hpp"
-#include "engine/data/text/lines.hpp"
 
 namespace lockstep {
 

@@ -1,7 +1,6 @@
 // Cells whose meaning depends on the rest of the file: is 1,234 over a thousand, and is 01/02/2024 in January?
 #pragma once
 
-#include "engine/data/read/data_file.hpp"
 #include "engine/data/read/table/layout.hpp"
 
 namespace lockstep {
