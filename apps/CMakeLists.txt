@@ -2,6 +2,15 @@ lockstep_find_sources(sources cli/*.cpp)
 add_library(lockstep_apps STATIC ${sources})
 target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 
+# C++ cannot list the constants of a namespace, so the list of all settings is read from their header.
+set(header ${PROJECT_SOURCE_DIR}/kernels/runtime/setting.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+file(STRINGS ${header} settings REGEX "^inline constexpr Setting ")
+string(REGEX MATCHALL "Setting k[A-Za-z0-9]+" settings "${settings}")
+list(TRANSFORM settings REPLACE "Setting " "setting::")
+list(JOIN settings "," settings)
+set_source_files_properties(cli/spelling.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_SETTINGS=${settings})
+
 # lockstep::lockstep is the library, and with it the command line behind run_trainer.
 add_library(lockstep_with_cli INTERFACE)
 add_library(lockstep::lockstep ALIAS lockstep_with_cli)

@@ -3,11 +3,8 @@
 
 #include <array>
 
-#include "apps/bench/command.hpp"
-#include "apps/cases/command.hpp"
-#include "apps/diagnose/commands.hpp"
-#include "apps/doctor/command.hpp"
-#include "apps/predict/command.hpp"
+#include "apps/commands.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -33,9 +30,12 @@ constexpr std::array kCommands{
 std::string usage() {
   std::string text = "Usage: lockstep COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) text += fmt::format("  {:<10}{}\n", command.name, command.purpose);
-  return text +
-         "\n`lockstep COMMAND --help` describes one. To train, run train_lstm, train_mlp, train_conv or "
-         "train_attention.\n";
+  text += "\n`lockstep COMMAND --help` describes one. To train, run";
+  for (const ModelKind& kind : model_kinds()) {
+    const char* before = &kind == &model_kinds().front() ? "" : &kind == &model_kinds().back() ? " or" : ",";
+    text += fmt::format("{} {}", before, kind.trainer);
+  }
+  return text + ".\n";
 }
 
 void dispatch(const World& world, const Arguments& arguments) {
@@ -52,11 +52,4 @@ void dispatch(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::dispatch(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::dispatch); }

@@ -28,15 +28,6 @@ constexpr const char* kExamples =
     "  train_attention --train NEW.ts --init RUN/model.safetensors --steps 0 --errors errors.csv\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
 
-TrainingOptions default_options() {
-  TrainingOptions options;
-  options.data.built_in = {.inputs = 16, .max_length = 32};
-  options.data.batch = 32;
-  options.data.needs_targets = false;
-  options.data.target_per_step = true;
-  return options;
-}
-
 void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
   flags.group("Built-in workload");
   flags.integer("--inputs", sizes.inputs, 1, kLargestWidth, "Values a time step (16)");
@@ -60,7 +51,8 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
-  check_output_file({"errors"}, path, {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
+  check_output_file(setting::kErrors, path,
+                    {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
@@ -79,7 +71,7 @@ void follow_saved_model(const Flags& flags, const fs::path& path, AttentionOptio
 }
 
 void train_attention(const World& world, const Arguments& arguments) {
-  TrainingOptions options = default_options();
+  TrainingOptions options = default_options(model_kind("attention"));
   AttentionOptions attention;
   std::optional<fs::path> errors;
   Flags flags("train_attention", kDescription, kExamples);
@@ -125,11 +117,4 @@ void train_attention(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::train_attention(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_attention); }

@@ -43,16 +43,12 @@ void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, doub
              "What each should become (without it, they are denoised)");
   flags.path("--valid", data.valid, "FILE", "Images to score after each epoch");
   flags.path("--valid-targets", images.valid_targets, "FILE", "Their targets");
-  flags.choice("--layout", images.layout,
-               {{"auto", std::nullopt}, {"nchw", ImageLayout::nchw}, {"nhwc", ImageLayout::nhwc}},
-               "Of 4-D arrays: nchw, unless only the last axis is at most 4 (auto)");
+  add_layout_flag(flags, images.layout);
   flags.real("--noise", images.noise, {0, 100}, "For denoising, in standard deviations of the images (0.5)");
   flags.real("--resident-mib", resident_mib, {0, 1e9},
              "Keep the images on the device if they fit in this (1024; with --memory-limit, 0)");
-  flags.toggle(
-      "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the images' order");
-  flags.toggle(
-      "--no-normalize", [&data] { data.normalize = false; }, "Do not standardise each channel");
+  flags.toggle("--no-shuffle", data.shuffle, false, "Keep the images' order");
+  flags.toggle("--no-normalize", data.normalize, false, "Do not standardise each channel");
 
   flags.group("Built-in workload");
   flags.integer("--images", images.images, 1, kMostImages, "Images an epoch (9)");
@@ -61,18 +57,16 @@ void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, doub
 }
 
 void check_image_flags(const Flags& flags, TrainingOptions options) {
-  const auto needs = [&](const char* flag, const char* other) {
-    if (flags.given(flag) && !flags.given(other)) throw InputError(fmt::format("{} needs {}", flag, other));
-  };
-  for (const char* flag : {"--train-targets", "--layout", "--resident-mib"}) needs(flag, "--train");
-  for (const char* other : {"--valid", "--train-targets"}) needs("--valid-targets", other);
-  if (flags.given("--train-targets")) needs("--valid", "--valid-targets");
-  if (flags.given("--train-targets") && flags.given("--noise"))
-    throw InputError("--noise is for images without --train-targets");
-  for (const char* flag : {"--images", "--size"}) {
-    if (!options.data.train || !flags.given(flag)) continue;
-    throw InputError(fmt::format("{} sizes the built-in workload, but with --train the file gives the sizes", flag));
+  if (!options.data.train) flags.reject({"--train-targets", "--layout", "--resident-mib"}, "needs --train");
+  if (!options.data.valid) flags.reject({"--valid-targets"}, "needs --valid");
+  if (flags.given("--train-targets")) {
+    if (!flags.given("--valid-targets")) flags.reject({"--valid"}, "needs --valid-targets");
+    flags.reject({"--noise"}, "is for images without --train-targets");
+  } else {
+    flags.reject({"--valid-targets"}, "needs --train-targets");
   }
+  if (options.data.train)
+    flags.reject({"--images", "--size"}, "sizes the built-in workload, but with --train the file gives the sizes");
   options.epochs.reset();  // this built-in workload has epochs
   check_training_flags(flags, options);
 }
@@ -99,8 +93,7 @@ SequenceData keep_on_device(ImageData data, double room_mib, Platform& platform)
 }
 
 void train_conv(const World& world, const Arguments& arguments) {
-  TrainingOptions options;
-  options.data.batch = 4;
+  TrainingOptions options = default_options(model_kind("conv"));
   ImageOptions images;
   ConvOptions conv;
   double resident_mib = 1024;
@@ -142,11 +135,4 @@ void train_conv(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::train_conv(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_conv); }

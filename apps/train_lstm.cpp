@@ -27,8 +27,7 @@ void add_model_flags(Flags& flags, LstmOptions& model) {
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");
   flags.integer("--layers", model.layers, 1, kMostStackedLayers, "LSTM layers (3; with --train, 2)");
-  flags.toggle(
-      "--unidirectional", [&model] { model.directions = 1; }, "Read forwards only");
+  flags.toggle("--unidirectional", model.directions, 1, "Read forwards only");
   flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
   flags.choice("--pool", model.pooling, {{"mean", Pooling::mean}, {"last", Pooling::last}, {"none", Pooling::none}},
                "How steps become one output (none; for a target a sequence, mean)");
@@ -46,7 +45,7 @@ void suit_defaults_to_files(const Flags& flags, LstmOptions& model, DataOptions&
 }
 
 void train_lstm(const World& world, const Arguments& arguments) {
-  TrainingOptions options;
+  TrainingOptions options = default_options(model_kind("lstm"));
   LstmOptions lstm;
   Flags flags("train_lstm", kDescription, kExamples);
   add_data_flags(flags, options.data);
@@ -80,11 +79,4 @@ void train_lstm(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::train_lstm(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_lstm); }

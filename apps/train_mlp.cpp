@@ -26,12 +26,10 @@ void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpVariant>&
   Choices<Activation> activations;
   for (const Activation each : kActivations) activations.emplace_back(name_of(each), each);
   flags.choice("--activation", model.activation, activations, "Between layers (none; with --train, relu)");
-  flags.choice("--mlp-kernel", variant,
-               {{"auto", std::nullopt},
-                {"launch", MlpVariant::launch},
-                {"graph", MlpVariant::graph},
-                {"fused", MlpVariant::fused}},
-               "The fastest that can serve the run (auto)");
+  Choices<std::optional<MlpVariant>> variants{{"auto", std::nullopt}};
+  for (const MlpVariant each : {MlpVariant::launch, MlpVariant::graph, MlpVariant::fused})
+    variants.emplace_back(name_of(each), each);
+  flags.choice("--mlp-kernel", variant, variants, "The fastest that can serve the run (auto)");
 }
 
 SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {
@@ -71,10 +69,8 @@ ModelTraining training_with_variant(std::optional<MlpVariant> wanted, Platform& 
 }
 
 void train_mlp(const World& world, const Arguments& arguments) {
-  TrainingOptions options;
-  options.data.window = 1;
+  TrainingOptions options = default_options(model_kind("mlp"));
   options.trainer.optimizer.kind = OptimizerKind::sgd;
-  options.platform.precision = find_model_kind("mlp")->precision;
   MlpOptions mlp;
   std::optional<MlpVariant> wanted;
   Flags flags("train_mlp", kDescription, kExamples);
@@ -110,11 +106,4 @@ void train_mlp(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::train_mlp(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_mlp); }

@@ -1,5 +1,3 @@
-#include "apps/bench/command.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "apps/bench/options.hpp"
 #include "apps/bench/output.hpp"
+#include "apps/commands.hpp"
 
 namespace lockstep::bench {
 namespace {

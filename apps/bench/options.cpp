@@ -95,10 +95,8 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
   Flags flags("lockstep bench", kDescription, kExamples);
   flags.add("filter", "TEXT", "Only benchmarks whose NAME or NAME/VERSION contains this",
             [&](const std::string& text) { options.filter = text; });
-  flags.toggle(
-      "--list", [&] { options.list = true; }, "Name the benchmarks");
-  flags.toggle(
-      "--json", [&] { options.json = true; }, "Print the results as JSON, and nothing else");
+  flags.toggle("--list", options.list, true, "Name the benchmarks");
+  flags.toggle("--json", options.json, true, "Print the results as JSON, and nothing else");
   flags.integer("--repeats", options.repeats, 1, kMostRepeats, "Timed rounds (3 to 50, by how long they take)");
 
   flags.group("Shape");
@@ -108,8 +106,7 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
       axis.set(base, Flags::parse_integer("--" + axis.name, text, 1, axis.most));
     });
   }
-  flags.toggle(
-      "--unidirectional", [&] { base.sizes.directions = 1; }, "One direction");
+  flags.toggle("--unidirectional", base.sizes.directions, 1, "One direction");
   flags.add("--widths", "N,N,...", "Of the fused MLP (3,128,3)",
             [&](const std::string& text) { base.sizes.widths = parse_widths("--widths", text); });
   flags.add("--sweep", "SIZE[=N,N,...]", "Repeat over the values of one of the sizes above",

@@ -1,11 +1,10 @@
-#include "apps/cases/command.hpp"
-
 #include <fmt/format.h>
 
 #include "apps/cases/catalog/catalog.hpp"
 #include "apps/cases/lab/machine_lab.hpp"
 #include "apps/cases/story/output.hpp"
 #include "apps/cli/flags.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "engine/io/plural.hpp"
 #include "kernels/runtime/errors.hpp"
@@ -42,11 +41,9 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
                "A GPU if there is one (auto)");
   flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
             [&](const std::string& text) { options.link = parse_link(text); });
-  flags.toggle(
-      "--quick", [&] { options.quick = true; }, "A few seconds: enough to see it work, too few to trust the times");
+  flags.toggle("--quick", options.quick, true, "A few seconds: enough to see it work, too few to trust the times");
   flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");
-  flags.toggle(
-      "--json", [&] { options.json = true; }, "Print case.json, with `before` and `after`, and nothing else");
+  flags.toggle("--json", options.json, true, "Print case.json, with `before` and `after`, and nothing else");
   return flags.parse(world, arguments) ? std::optional(options) : std::nullopt;
 }
 

@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/cli/settings.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/record/summary.hpp"
 #include "models/registry.hpp"
@@ -28,7 +28,7 @@ Settings Console::settings() const { return result_settings(arguments_, options_
 std::string Console::changes_since(const Settings& stored) const { return changes_between(stored, settings()); }
 
 void Console::say(const std::string& text) {
-  if (!options_.json && !error_ && !text.empty()) error_ = try_to_print(text);
+  if (!options_.json && !error_ && !text.empty()) error_ = try_to_print(spell_settings(text));
 }
 
 const char* Console::sample_noun() const {
@@ -102,9 +102,9 @@ void Console::show_end(const RunRecord& run, const RunFolder& folder) {
 
 void Console::show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) {
   const FinishedRun run = folder.finished_run().value_or(FinishedRun());
-  print_now(options_.json
-                ? run.summary
-                : fmt::format("The run in {} has already finished, at step {}.\n", folder.name().string(), run.steps));
+  print_verbatim(options_.json ? run.summary
+                               : fmt::format("The run in {} has already finished, at step {}.\n",
+                                             folder.name().string(), run.steps));
   for (const std::string& note : notes) print_error(note);
 }
 

@@ -22,11 +22,9 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
                "Stop at a missing value, drop its step, or fill it (error)");
   flags.integer("--window", data.window, 1, kLongestSample,
                 "A sample is any N consecutive steps, with the last one's target");
-  flags.toggle(
-      "--exact-labels", [&data] { data.exact_labels = true; },
-      "Walk and walk, or 1 and 1.0, are different classes, and NA is one");
-  flags.toggle(
-      "--channels-first", [&data] { data.channels_first = true; }, "A .npy array is (sequences, channels, steps)");
+  flags.toggle("--exact-labels", data.exact_labels, true,
+               "Walk and walk, or 1 and 1.0, are different classes, and NA is one");
+  flags.toggle("--channels-first", data.channels_first, true, "A .npy array is (sequences, channels, steps)");
 
   TableOptions& table = data.table;
   flags.group("Tables (a COLUMN is a name or a number from 1; for several, repeat the flag or write a,b)");
@@ -56,10 +54,8 @@ void add_data_flags(Flags& flags, DataOptions& data) {
   flags.real("--holdout", data.holdout, {0, 1, true, true}, "Or score on this share of --train, split by id (off)");
   flags.choice("--task", data.task, {{"regress", Task::regress}, {"classify", Task::classify}},
                "Whether targets are values or classes (text is classes)");
-  flags.toggle(
-      "--no-shuffle", [&data] { data.shuffle = false; }, "Keep the file's order");
-  flags.toggle(
-      "--no-normalize", [&data] { data.normalize = false; }, "Do not standardise inputs and regression targets");
+  flags.toggle("--no-shuffle", data.shuffle, false, "Keep the file's order");
+  flags.toggle("--no-normalize", data.normalize, false, "Do not standardise inputs and regression targets");
   add_reading_flags(flags, data);
 
   flags.group("Arrays that go with a .npy file");
@@ -82,20 +78,18 @@ void add_built_in_flags(Flags& flags, DataOptions& data) {
 }
 
 void check_data_flags(const Flags& flags, const DataOptions& data) {
-  for (const char* name : {"--valid", "--holdout", "--task", "--window", "--exact-labels", "--channels-first", "--id",
-                           "--time", "--target", "--drop", "--separator", "--decimal", "--dates", "--header",
-                           "--train-targets", "--train-lengths"}) {
-    if (!data.train && flags.given(name)) throw InputError(fmt::format("{} needs --train", name));
+  if (!data.train) {
+    flags.reject(
+        {"--valid", "--holdout", "--task", "--window", "--exact-labels", "--channels-first", "--id", "--time",
+         "--target", "--drop", "--separator", "--decimal", "--dates", "--header", "--train-targets", "--train-lengths"},
+        "needs --train");
   }
-  for (const char* name : {"--valid-targets", "--valid-lengths"}) {
-    if (!data.valid && flags.given(name)) throw InputError(fmt::format("{} needs --valid", name));
-  }
+  if (!data.valid) flags.reject({"--valid-targets", "--valid-lengths"}, "needs --valid");
   if (data.valid && data.holdout > 0)
     throw InputError("--valid and --holdout both give the data to score on; keep one");
-  for (const char* name : {"--inputs", "--outputs", "--lengths", "--max-length"}) {
-    if (!data.train || !flags.given(name)) continue;
-    throw InputError(fmt::format("{} sizes the built-in workload, but with --train the file gives the sizes", name));
-  }
+  if (!data.train) return;
+  flags.reject({"--inputs", "--outputs", "--lengths", "--max-length"},
+               "sizes the built-in workload, but with --train the file gives the sizes");
 }
 
 }  // namespace lockstep

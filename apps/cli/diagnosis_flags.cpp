@@ -10,9 +10,8 @@ constexpr Index kMostRehearsedRanks = 65536;
 
 // The cure is declared second, so it wins where both are given: a finding's flags can follow the run's own.
 void add_mistake(Flags& flags, const char* mistake, const char* cure, bool& made, const char* help) {
-  flags.toggle(
-      mistake, [&made] { made = true; }, fmt::format("{} (cure: {})", help, cure));
-  flags.hidden_toggle(cure, [&made] { made = false; });
+  flags.toggle(mistake, made, true, fmt::format("{} (cure: {})", help, cure));
+  flags.toggle(cure, made, false, "");
 }
 
 void add_rank_delay(Flags& flags, const char* name, RankDelay& delay, const char* help) {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/progress.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 #include "engine/report/drawing/text.hpp"

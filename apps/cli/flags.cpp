@@ -58,18 +58,13 @@ void Flags::toggle(const std::string& name, std::function<void()> when_given, co
     when_given();
     taken_.push_back({name, std::nullopt});
   };
-  app_->add_flag_callback(name, take, help)->group(group_);
+  app_->add_flag_callback(name, take, help)->group(help.empty() ? "" : group_);
 }
 
 void Flags::repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
                      const std::string& help) {
   add(name, kind, help, [&target](const std::string& text) { target.push_back(text); });
   app_->get_option(name)->trigger_on_parse();
-}
-
-void Flags::hidden_toggle(const std::string& name, std::function<void()> when_given) {
-  toggle(name, std::move(when_given), "");
-  app_->get_option(name)->group("");
 }
 
 bool Flags::parse(const World& world, const Arguments& arguments) {
@@ -112,6 +107,12 @@ bool Flags::has(const std::string& name) const { return app_->get_option_no_thro
 std::size_t Flags::count(const std::string& name) const {
   const CLI::Option* option = app_->get_option_no_throw(name);
   return option != nullptr ? option->count() : 0;
+}
+
+void Flags::reject(std::initializer_list<const char*> names, const std::string& why) const {
+  for (const char* name : names) {
+    if (given(name)) throw InputError(fmt::format("{} {}", name, why));
+  }
 }
 
 Index Flags::parse_integer(const std::string& name, const std::string& text, Index least, Index most) {

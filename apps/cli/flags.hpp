@@ -45,12 +45,13 @@ class Flags {
   template <class Target>
   void integer(const std::string& name, Target& target, Index least, Index most, const std::string& help) {
     add(name, "N", help,
-        [=, &target](const std::string& text) { assign(target, parse_integer(name, text, least, most)); });
+        [=, &target](const std::string& text) { target = ValueOf<Target>(parse_integer(name, text, least, most)); });
   }
 
   template <class Target>
   void real(const std::string& name, Target& target, Bounds bounds, const std::string& help) {
-    add(name, "X", help, [=, &target](const std::string& text) { assign(target, parse_real(name, text, bounds)); });
+    add(name, "X", help,
+        [=, &target](const std::string& text) { target = ValueOf<Target>(parse_real(name, text, bounds)); });
   }
 
   template <class Target>
@@ -63,14 +64,18 @@ class Flags {
 
   void path(const std::string& name, std::optional<std::filesystem::path>& target, const std::string& kind,
             const std::string& help);
+  // A toggle with no help is accepted, but not listed in --help.
   void toggle(const std::string& name, std::function<void()> when_given, const std::string& help);
+  template <class Target>
+  void toggle(const std::string& name, Target& target, Target when_given, const std::string& help) {
+    toggle(
+        name, [&target, when_given] { target = when_given; }, help);
+  }
   // Each use adds a value.
   void repeated(const std::string& name, std::vector<std::string>& target, const std::string& kind,
                 const std::string& help);
   // Takes every argument that is no flag of this program's, in order.
   void pass_on(Arguments& target) { passed_on_ = &target; }
-  // The toggle is accepted, but not listed in --help.
-  void hidden_toggle(const std::string& name, std::function<void()> when_given);
   // A name without dashes is positional.
   void add(const std::string& name, const std::string& kind, const std::string& help,
            const std::function<void(const std::string&)>& take);
@@ -82,22 +87,18 @@ class Flags {
   bool has(const std::string& name) const;
   std::size_t count(const std::string& name) const;
   bool given(const std::string& name) const { return count(name) > 0; }
+  // Throws an InputError if one of these flags was given. Its message is the flag, followed by `why`.
+  void reject(std::initializer_list<const char*> names, const std::string& why) const;
 
   static Index parse_integer(const std::string& name, const std::string& text, Index least, Index most);
   static double parse_real(const std::string& name, const std::string& text, Bounds bounds);
 
  private:
+  template <class Target>
+  using ValueOf = typename decltype(std::optional(std::declval<Target>()))::value_type;
+
   void add_choice(const std::string& name, const std::vector<std::string>& words, const std::string& help,
                   const std::function<void(std::size_t)>& take);
-
-  template <class Value, class Number>
-  static void assign(Value& target, Number number) {
-    target = static_cast<Value>(number);
-  }
-  template <class Value, class Number>
-  static void assign(std::optional<Value>& target, Number number) {
-    target = static_cast<Value>(number);
-  }
 
   std::unique_ptr<CLI::App> app_;
   std::string group_ = "Options";

@@ -2,11 +2,12 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "apps/cli/settings.hpp"
 #include "apps/cli/spelling.hpp"
 #include "comm/placement/placement.hpp"
+#include "comm/world/launch_alarm.hpp"
+#include "comm/world/watchdog.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/build_config.hpp"
 
@@ -23,41 +24,40 @@ double timeout_in(const Arguments& arguments) {
   return seconds;
 }
 
+int exit_status_of(const Main& body, const World& world, const Arguments& arguments) {
+  int status = 0;
+  try {
+    world.or_abort([&] {
+      require_same_flags(world, arguments);
+      body(world, arguments);
+    });
+  } catch (const SharedFailure& failure) {
+    if (world.is_root()) print_error(failure.what());
+    status = failure.exit_status();
+  }
+  // mpirun kills every rank as soon as one exits with an error, and the message must be out by then.
+  world.or_abort([&] { world.barrier(); });
+  return status;
+}
+
 }  // namespace
 
-Program::Program(int argc, char** argv) try
-    : arguments_(argv + 1, argv + argc),
-      timeout_seconds_(timeout_in(arguments_)),
-      alarm_(std::in_place, timeout_seconds_, "start-up", print_error),
-      watchdog_(std::in_place, timeout_seconds_, signals_, print_error) {
-  alarm_.reset();
-  world_.emplace(MPI_COMM_WORLD, &*watchdog_);
+int run_program(int argc, char** argv, const Main& body) try {
+  const Arguments arguments(argv + 1, argv + argc);
+  const double timeout_seconds = timeout_in(arguments);
+  StopSignals signals;
+  // The alarm stands in while the watchdog cannot talk, so it outlives the session.
+  std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up", print_error);
+  const MpiSession session;
+  std::optional<Watchdog> watchdog(std::in_place, timeout_seconds, signals, print_error);
+  alarm.reset();
+  const int status = exit_status_of(body, World(MPI_COMM_WORLD, &*watchdog), arguments);
+  watchdog.reset();
+  alarm.emplace(timeout_seconds, "the end of the run", print_error);
+  return status;
 } catch (const std::exception& error) {
   print_error(error.what());
   std::_Exit(kExitFailure);
-}
-
-Program::~Program() {
-  // mpirun kills every rank as soon as one exits with an error, and the message must be out by then.
-  world_->or_abort([this] { world_->barrier(); });
-  world_.reset();
-  watchdog_.reset();
-  alarm_.emplace(timeout_seconds_, "the end of the run", print_error);
-}
-
-const Arguments& Program::checked_arguments() const {
-  require_same_flags(*world_, arguments_);
-  return arguments_;
-}
-
-int Program::report_failure() const {
-  try {
-    world_->or_abort([] { throw; });
-  } catch (const SharedFailure& failure) {
-    if (world_->is_root()) print_error(failure.what());
-    return failure.exit_status();
-  }
-  return kExitFailure;
 }
 
 std::string version_line() {
@@ -69,12 +69,13 @@ void print_error(const std::string& message) {
 }
 
 std::error_code try_to_print(const std::string& text) {
-  const std::string spelt = spell_settings(text);
-  const bool written = std::fwrite(spelt.data(), 1, spelt.size(), stdout) == spelt.size() && std::fflush(stdout) == 0;
+  const bool written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   return {written ? 0 : errno, std::generic_category()};
 }
 
-void print_now(const std::string& text) {
+void print_now(const std::string& text) { print_verbatim(spell_settings(text)); }
+
+void print_verbatim(const std::string& text) {
   const std::error_code error = try_to_print(text);
   if (error == std::errc::broken_pipe) StopSignals::die_of(SIGPIPE);
   if (error) throw std::system_error(error, "cannot write to the standard output");

@@ -50,13 +50,7 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
 }  // namespace
 
 int run_trainer(int argc, char** argv, const TrainerProgram& program) {
-  const Program job(argc, argv);
-  try {
-    train_program(program, job.world(), job.checked_arguments());
-  } catch (const std::exception&) {
-    return job.report_failure();
-  }
-  return 0;
+  return run_program(argc, argv, std::bind_front(train_program, std::cref(program)));
 }
 
 }  // namespace lockstep

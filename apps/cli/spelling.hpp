@@ -1,19 +1,15 @@
 // The library refers to settings. Here they become flags.
 #pragma once
 
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "kernels/runtime/setting.hpp"
+#include "engine/record/findings.hpp"
 
 namespace lockstep {
 
-std::string flag_of(Setting setting);
-// The text of an error, a note or a piece of advice, with each setting that it refers to written as a flag.
+// The text of an error, a note or a piece of advice, with each setting that it refers to written as a flag. The text
+// may also quote a file, so brackets around anything but a setting's name stay as they are.
 std::string spell_settings(std::string_view text);
-// The command-line arguments that make these changes.
-std::vector<std::string> spell_changes(std::span<const SettingChange> changes);
+
+// Spells a record's advice as the flags of the trainers and of mpirun, and reads those flags back.
+extern const Spelling kFlagSpelling;
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/explanation.hpp"
-#include "apps/diagnose/commands.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/sweep.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/io/plural.hpp"

@@ -8,7 +8,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/spelling.hpp"
 #include "apps/diagnose/child_process.hpp"
 #include "apps/diagnose/stored_flags.hpp"
 #include "engine/report/drawing/text.hpp"
@@ -53,16 +53,12 @@ Arguments launcher() {
 
 }  // namespace
 
-bool is_trainer(const std::string& name) {
-  return name == "train_lstm" || name == "train_mlp" || name == "train_conv" || name == "train_attention";
-}
-
 std::string command_line(const Launch& launch) {
   return report::shell_line(words_of(launch, launch.program, {"mpirun"}));
 }
 
 RunRecord run_trainer(const Launch& launch, const fs::path& folder) {
-  const fs::path program = is_trainer(launch.program)
+  const fs::path program = find_trainer(launch.program) != nullptr
                                ? fs::read_symlink("/proc/self/exe").parent_path() / launch.program
                                : fs::absolute(launch.program);
   if (!fs::is_regular_file(program)) throw InputError(fmt::format("there is no program {}", program.string()));
@@ -89,7 +85,7 @@ void erase_flag(Arguments& flags, const std::string& name) {
 }
 
 Launch launch_of(const RunRecord& run, const std::optional<fs::path>& program) {
-  if (!program && !is_trainer(run.setup.program)) {
+  if (!program && find_trainer(run.setup.program) == nullptr) {
     throw InputError(
         fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path with --program",
                     run.name, run.setup.program));

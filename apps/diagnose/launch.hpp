@@ -3,17 +3,16 @@
 
 #include "apps/cli/program.hpp"
 #include "engine/record/summary.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep::diagnose {
 
 struct Launch {
-  std::string program = "train_lstm";  // one of the trainers, or a path
-  int ranks = 1;                       // more than one go through mpirun
+  std::string program{model_kinds().front().trainer};  // one of the trainers, or a path
+  int ranks = 1;                                       // more than one go through mpirun
   Arguments flags;
   Arguments launcher_flags;
 };
-
-bool is_trainer(const std::string& name);
 
 // As a user would type it.
 std::string command_line(const Launch& launch);

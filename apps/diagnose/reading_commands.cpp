@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/cli/flags.hpp"
-#include "apps/diagnose/commands.hpp"
+#include "apps/cli/spelling.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/comparison_output.hpp"
 #include "apps/diagnose/verification.hpp"
 #include "engine/io/files.hpp"
@@ -100,14 +100,12 @@ void run_explain(const World& world, const Arguments& arguments) {
   Flags flags("lockstep explain RUN", "Says where a run's time went, why, and what would help.",
               "RUN is a run's folder, or its summary.json.\n  lockstep explain runs/20260101-120000 --verify");
   flags.pass_on(paths);
-  flags.toggle(
-      "--verify", [&] { verify = true; },
-      "Run each finding's advice, and compare the predicted step with the measured one");
+  flags.toggle("--verify", verify, true,
+               "Run each finding's advice, and compare the predicted step with the measured one");
   flags.integer("--steps", options.steps, 2, 1'000'000'000, "Steps of each such run (as many as take 5 seconds)");
   flags.path("--program", options.program, "FILE", "The trainer to run, if it is not one of Lockstep's");
   flags.path("--out", options.out, "DIR", "Where those runs go (a new folder under runs/)");
-  flags.toggle(
-      "--json", [&] { json = true; }, "Print one JSON document");
+  flags.toggle("--json", json, true, "Print one JSON document");
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
     if (!verify && (options.steps || options.program || options.out))
@@ -115,15 +113,15 @@ void run_explain(const World& world, const Arguments& arguments) {
     const RunRecord run = read_runs(paths, 1, 1, "explain RUN").front();
     if (!world.is_root()) return;
     if (!json) {
-      print_now(fmt::format("{}: {} on {}, {}\n", run.name, run.setup.program,
-                            counted(run.setup.ranks, run.rehearsed() ? "rehearsed rank" : "rank"),
-                            run.setup.device_name));
-      print_now(run.timed() ? explanation(run, {.detail = true}) : "No step was timed.\n");
+      print_verbatim(fmt::format("{}: {} on {}, {}\n", run.name, run.setup.program,
+                                 counted(run.setup.ranks, run.rehearsed() ? "rehearsed rank" : "rank"),
+                                 run.setup.device_name));
+      print_verbatim(run.timed() ? explanation(run, {.detail = true}) : "No step was timed.\n");
     }
     Json document = explanation_json(run);
     const Verification verification = verify ? verify_advice(run, options) : Verification();
     if (verify) document["verification"] = verification.json;
-    print_now(json ? json_text(document) : verification.text);
+    print_verbatim(json ? json_text(document) : verification.text);
   });
 }
 
@@ -136,8 +134,7 @@ void run_compare(const World& world, const Arguments& arguments) {
               "The run with fewer ranks is the baseline; if they have as many, the first.");
   flags.pass_on(paths);
   flags.path("--out", out, "FILE", "Also write the comparison as an .html page");
-  flags.toggle(
-      "--json", [&] { json = true; }, "Print one JSON document");
+  flags.toggle("--json", json, true, "Print one JSON document");
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
     std::vector<RunRecord> runs = read_runs(paths, 2, 2, "compare RUN RUN");
@@ -145,7 +142,7 @@ void run_compare(const World& world, const Arguments& arguments) {
     const Comparison comparison = compare_runs(runs.front(), runs.back());
     if (!world.is_root()) return;
     if (out) write_report(*out, page_of(runs));
-    print_now(json ? json_text(comparison_json(comparison)) : comparison_text(comparison));
+    print_verbatim(json ? json_text(comparison_json(comparison)) : comparison_text(comparison));
   });
 }
 
@@ -158,8 +155,7 @@ void run_report(const World& world, const Arguments& arguments) {
               "Several runs are each compared with the one with the fewest ranks.");
   flags.pass_on(paths);
   flags.path("--out", out, "FILE", "The page (report.html in the run's folder; for several runs, here)");
-  flags.toggle(
-      "--json", [&] { json = true; }, "Print the page's path and the comparisons as JSON");
+  flags.toggle("--json", json, true, "Print the page's path and the comparisons as JSON");
   if (!flags.parse(world, arguments)) return;
   world.agree([&] {
     const std::vector<RunRecord> runs = read_runs(paths, 1, kMostRuns, "report RUN...");
@@ -167,10 +163,10 @@ void run_report(const World& world, const Arguments& arguments) {
     const fs::path path = out.value_or(runs.size() == 1 ? runs.front().folder / "report.html" : "report.html");
     const ReportPage page = page_of(runs);
     write_report(path, page);
-    print_now(json ? json_text({{"report", path.string()},
-                                {"comparisons", json_list(page.comparisons, comparison_json)},
-                                {"notes", page.paragraphs}})
-                   : fmt::format("Wrote {}\n", path.string()));
+    print_verbatim(json ? json_text({{"report", path.string()},
+                                     {"comparisons", json_list(page.comparisons, comparison_json)},
+                                     {"notes", page.paragraphs}})
+                        : fmt::format("Wrote {}\n", path.string()));
   });
 }
 

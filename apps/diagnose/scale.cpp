@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/explanation.hpp"
-#include "apps/diagnose/commands.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/comparison_output.hpp"
 #include "apps/diagnose/sweep.hpp"
 #include "engine/io/plural.hpp"
@@ -133,8 +133,9 @@ void run_scale(const World& world, const Arguments& arguments) {
   ScaleOptions options;
   Flags flags("lockstep scale [TRAINER|RUN]",
               "Runs a job on more and more ranks, and says what each count loses against the ideal.",
-              "The job is train_lstm, another trainer, or the one that made RUN. Other flags go to it.\n"
-              "  lockstep scale --batches 64,256\n  lockstep scale train_conv --ranks 2,4 --mode weak");
+              fmt::format("The job is {}, another trainer, or the one that made RUN. Other flags go to it.\n"
+                          "  lockstep scale --batches 64,256\n  lockstep scale train_conv --ranks 2,4 --mode weak",
+                          Launch().program));
   add_list_flag(flags, "--ranks", options.plan.ranks, 1, kMostSweptRanks,
                 "Beside one rank (2, 4 and on up to the GPUs or cores there are)");
   add_list_flag(flags, "--batches", options.batches, 1, kLargestSweptBatch, "On one rank (the job's own)");
@@ -142,8 +143,7 @@ void run_scale(const World& world, const Arguments& arguments) {
                "strong keeps the batch; weak grows it with the ranks (both)");
   flags.add("--link", "SPEC", "For ranks beyond this machine's devices, which are rehearsed (pcie4x16)",
             [&](const std::string& text) { options.plan.link = parse_link(text).name; });
-  flags.toggle(
-      "--real", [&] { options.real = true; }, "Rehearse nothing, as when mpirun has several nodes");
+  flags.toggle("--real", options.real, true, "Rehearse nothing, as when mpirun has several nodes");
   add_sweep_flags(flags, options.sweep);
   if (flags.parse(world, arguments)) world.agree([&] { scale(options); });
 }

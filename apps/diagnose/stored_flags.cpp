@@ -44,7 +44,8 @@ void add_model_flags(Flags& flags) {
     });
   }
   flags.add("--errors", "", "", [](const std::string& /*path*/) {});
-  flags.hidden_toggle("--unidirectional", [] {});
+  flags.toggle(
+      "--unidirectional", [] {}, "");
 }
 
 std::vector<GivenFlag> parse(const Arguments& stored, bool users_trainer) {

@@ -7,8 +7,8 @@
 #include <set>
 #include <sstream>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/settings.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/units.hpp"
 #include "kernels/runtime/errors.hpp"
@@ -24,8 +24,7 @@ void add_sweep_flags(Flags& flags, SweepOptions& options) {
   flags.pass_on(options.job);
   flags.integer("--steps", options.steps, 2, 1'000'000'000, "Steps of each run (as many as take a second on one rank)");
   flags.path("--out", options.out, "DIR", "Where the runs and report.html go (a new folder under runs/)");
-  flags.toggle(
-      "--json", [&options] { options.json = true; }, "Print one JSON document");
+  flags.toggle("--json", options.json, true, "Print one JSON document");
 }
 
 void add_list_flag(Flags& flags, const std::string& name, std::vector<int>& target, int least, int most,
@@ -80,12 +79,12 @@ void Sweep::choose_job(const Arguments& words) {
     }
   }
   std::error_code absent;
-  if (named && (is_trainer(words.front()) ||
+  if (named && (find_trainer(words.front()) != nullptr ||
                 (std::filesystem::is_regular_file(words.front(), absent) && !words.front().ends_with(".json")))) {
     job_.program = words.front();
   } else if (named) {
     origin_ = read_summary(words.front(), kFlagSpelling);
-    if (!is_trainer(origin_->setup.program)) {
+    if (find_trainer(origin_->setup.program) == nullptr) {
       throw InputError(
           fmt::format("{} was made by {}, which is not one of Lockstep's trainers; give its path and flags instead",
                       origin_->name, origin_->setup.program));
@@ -104,7 +103,8 @@ void Sweep::choose_job(const Arguments& words) {
 
 // With `ramp`, twice the batch has sequences twice as long, and so four times the work.
 void Sweep::hold_lengths_fixed() {
-  if (flag("--train") || job_.program != "train_lstm" || flag("--lengths").value_or("ramp") != "ramp") return;
+  if (flag("--train") || job_.program != model_kind("lstm").trainer || flag("--lengths").value_or("ramp") != "ramp")
+    return;
   if (origin_ || flag("--lengths"))
     notes_.emplace_back("The lengths are mixed, not ramp, whose sequences grow with the batch.");
   erase_flag(job_.flags, "--lengths");

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
+#include "apps/cli/spelling.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "apps/diagnose/stored_flags.hpp"
 #include "engine/io/parse_number.hpp"

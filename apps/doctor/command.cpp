@@ -1,6 +1,5 @@
-#include "apps/doctor/command.hpp"
-
 #include "apps/cli/flags.hpp"
+#include "apps/commands.hpp"
 #include "apps/doctor/text.hpp"
 #include "engine/doctor/json.hpp"
 #include "engine/doctor/measure.hpp"

@@ -1,13 +1,12 @@
-#include "apps/predict/command.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/data_flags.hpp"
+#include "apps/cli/spelling.hpp"
 #include "apps/cli/training_flags.hpp"
+#include "apps/commands.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/json.hpp"
 #include "engine/io/plural.hpp"
@@ -30,8 +29,6 @@ constexpr const char* kExamples =
     "  lockstep predict --model runs/turbines --data today.csv --out predictions.csv\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failure.";
 
-constexpr int kImageBatch = 4;
-
 struct Options {
   std::optional<fs::path> model;
   std::optional<fs::path> file;
@@ -48,9 +45,8 @@ void add_flags(Flags& flags, Options& options) {
              "A table, .ts file or .npy array. It needs no targets; any that it has are scored");
   flags.path("--out", options.out, "FILE", "The CSV file to write, or for images the .npy file");
   flags.integer("--batch", options.data.batch, 1, kLargestBatch,
-                fmt::format("Samples at a time ({}, or {} images)", options.data.batch, kImageBatch));
-  flags.toggle(
-      "--json", [&options] { options.json = true; }, "Print the result as JSON, and nothing else");
+                fmt::format("Samples at a time ({}, or {} images)", options.data.batch, model_kind("conv").batch));
+  flags.toggle("--json", options.json, true, "Print the result as JSON, and nothing else");
   flags.group("Reading");
   flags.path("--data-lengths", options.data.train_arrays.lengths, "FILE", "For a .npy array, each sequence's steps");
   flags.path("--data-targets", options.data.train_arrays.targets, "FILE", "For a .npy array, targets to score against");
@@ -65,13 +61,13 @@ std::string report(const Options& options, const PredictionResult& result, Task 
   if (options.json) {
     Json json{{"format", 1}, {"out", options.out->string()}, {"count", result.count}, {"scored", result.scored}};
     if (result.scored > 0) json[classify ? "accuracy" : "rmse"] = classify ? mean : std::sqrt(mean);
-    json["data"] = result.descriptions;
-    json["notes"] = result.notes;
+    json["data"] = json_list(result.descriptions, spell_settings);
+    json["notes"] = json_list(result.notes, spell_settings);
     return json_text(json);
   }
   std::string text;
-  for (const std::string& line : result.descriptions) text += fmt::format("Data        {}\n", line);
-  for (const std::string& note : result.notes) text += fmt::format("Note        {}\n", note);
+  for (const std::string& line : result.descriptions) text += fmt::format("Data        {}\n", spell_settings(line));
+  for (const std::string& note : result.notes) text += fmt::format("Note        {}\n", spell_settings(note));
   if (result.scored > 0) {
     text += fmt::format(
         "Score       {} on {} with a target\n",
@@ -83,17 +79,13 @@ std::string report(const Options& options, const PredictionResult& result, Task 
 
 // A flag for another kind of data would silently do nothing.
 void check_flags_apply(const Flags& flags, const ModelKind& kind) {
-  const auto reject = [&](bool applies, std::initializer_list<const char*> names) {
-    for (const char* name : names) {
-      if (!applies && flags.given(name))
-        throw InputError(fmt::format("{} does not apply to a model from {}; leave it out", name, kind.trainer));
-    }
-  };
-  reject(kind.samples == SampleKind::image, {"--layout"});
-  reject(!kind.reconstructs, {"--data-targets"});
-  reject(kind.samples != SampleKind::image,
-         {"--data-lengths", "--missing", "--window", "--exact-labels", "--channels-first", "--id", "--time", "--target",
-          "--drop", "--separator", "--decimal", "--dates", "--header"});
+  const std::string why = fmt::format("does not apply to a model from {}; leave it out", kind.trainer);
+  if (kind.samples != SampleKind::image) flags.reject({"--layout"}, why);
+  if (kind.reconstructs) flags.reject({"--data-targets"}, why);
+  if (kind.samples != SampleKind::image) return;
+  flags.reject({"--data-lengths", "--missing", "--window", "--exact-labels", "--channels-first", "--id", "--time",
+                "--target", "--drop", "--separator", "--decimal", "--dates", "--header"},
+               why);
 }
 
 void predict_alone(const Flags& flags, Options options) {
@@ -106,7 +98,7 @@ void predict_alone(const Flags& flags, Options options) {
   const ArrayFiles& arrays = options.data.train_arrays;
   check_output_file(setting::kOut, *options.out,
                     {{options.file, model.path, arrays.targets, arrays.lengths}, images ? ".npy" : ""});
-  if (images && !flags.given("--batch")) options.data.batch = kImageBatch;
+  if (images && !flags.given("--batch")) options.data.batch = kind.batch;
   if (!options.platform.precision) options.platform.precision = kind.precision;
 
   const World alone(MPI_COMM_SELF);
@@ -114,7 +106,7 @@ void predict_alone(const Flags& flags, Options options) {
   const PredictOptions job{*options.file, *options.out, options.layout, options.data};
   const PredictionResult result =
       images ? predict_images(job, model, platform) : predict_sequences(job, model, platform);
-  print_now(report(options, result, model.shape.task, images ? "image" : "row"));
+  print_verbatim(report(options, result, model.shape.task, images ? "image" : "row"));
 }
 
 }  // namespace

@@ -89,6 +89,7 @@ inline constexpr Setting kThreads{"threads"};
 inline constexpr Setting kTimeout{"timeout"};
 
 // The run folder.
+inline constexpr Setting kErrors{"errors"};
 inline constexpr Setting kOut{"out"};
 inline constexpr Setting kOverwrite{"overwrite"};
 inline constexpr Setting kProfile{"profile"};

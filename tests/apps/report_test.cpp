@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/record/summary.hpp"
 #include "engine/report/drawing/axis.hpp"

@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/diagnosis/break_even.hpp"
 #include "engine/forecast/projection.hpp"
 #include "kernels/runtime/errors.hpp"

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/advice_flags.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "tests/support/files.hpp"

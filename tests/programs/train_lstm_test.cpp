@@ -34,6 +34,12 @@ class TrainLstm : public ProgramTest {
   }
 };
 
+TEST_F(TrainLstm, ANameThatLooksLikeASettingIsPrintedAsItIs) {
+  EXPECT_THAT(run_for_json(tiny("--steps 2 --out ⟨batch⟩"))["arguments"].dump(), HasSubstr("⟨batch⟩"));
+  EXPECT_THAT(run("lockstep explain ⟨batch⟩ --json").out, HasSubstr("/⟨batch⟩\""));
+  expect_one_message(run("train_lstm --device cpu --train ⟨v⟩.csv"), 2, "⟨v⟩.csv");
+}
+
 TEST_F(TrainLstm, TwoRanksWriteARunFolderWithEveryField) {
   const nlohmann::json summary = run_for_json(tiny("--steps 60 --lr 0.02 --out run"), 2);
   EXPECT_EQ(summary, nlohmann::json::parse(read_file(folder_.path() / "run/summary.json")));

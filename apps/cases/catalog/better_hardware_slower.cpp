@@ -7,11 +7,11 @@
 #include "apps/cases/catalog/catalog.hpp"
 #include "apps/cases/story/phrases.hpp"
 #include "engine/io/units.hpp"
+#include "models/mlp.hpp"
 
 namespace lockstep::classic {
 namespace {
 
-constexpr Index kSteps = 30'001;
 constexpr Index kSideSteps = 6000;
 
 // One way to run the steps, on ever slower hosts.
@@ -31,6 +31,7 @@ double host_ghz(const Run& run) { return run.profile.ranks.front().machine.host_
 
 Evidence gather_evidence(Lab& lab) {
   const Conditions& conditions = lab.conditions;
+  const ModelKind& mlp = model_kind("mlp");
   Evidence seen{.slowdowns = conditions.quick ? std::vector{1, 4} : std::vector{1, 2, 4}};
   double slowest_step_ms = 0.1;  // a guess, until the first run
   for (Variant& variant : seen.variants) {
@@ -38,9 +39,9 @@ Evidence gather_evidence(Lab& lab) {
       const std::string host = slowdown == 1 ? "host at full speed" : fmt::format("host {}x slower", slowdown);
       const std::string slow = slowdown == 1 ? "" : fmt::format(" --slow-host {}", slowdown);
       const Index steps =
-          conditions.steps(slowdown == seen.slowdowns.back() ? kSteps : kSideSteps, slowest_step_ms, 12);
-      variant.runs.push_back(
-          lab.run({fmt::format("{}, {}", variant.name, host), "train_mlp --mlp-kernel " + variant.name + slow, steps}));
+          conditions.steps(slowdown == seen.slowdowns.back() ? mlp.gpu_steps : kSideSteps, slowest_step_ms, 12);
+      variant.runs.push_back(lab.run({fmt::format("{}, {}", variant.name, host),
+                                      fmt::format("{} --mlp-kernel {}{}", mlp.trainer, variant.name, slow), steps}));
       slowest_step_ms = seen.variants.front().runs.front().step_ms() * seen.slowdowns.back();
     }
   }
@@ -119,10 +120,12 @@ Story better_hardware_slower(Lab& lab) {
   const Evidence seen = gather_evidence(lab);
   const Variant& launch = seen.variants.front();
   const Variant& fused = seen.variants.back();
+  const std::vector<Index> widths = MlpOptions().widths;
   Story story{
       .mistake =
-          "An MLP of 3, 128 and 3 units trains with a launch for each operation, on a machine whose CPU is stuck "
-          "at a quarter of its clock.",
+          fmt::format("An MLP of {}, {} and {} units trains with a launch for each operation, on a machine whose "
+                      "CPU is stuck at a quarter of its clock.",
+                      widths.at(0), widths.at(1), widths.at(2)),
       .cure = "Launch less: replay each step as a graph, or run many steps in one kernel. The host stays slow.",
       .before = launch.runs.back(),
       .after = fused.runs.back(),
@@ -136,8 +139,7 @@ Story better_hardware_slower(Lab& lab) {
       .caveats = {fmt::format("Real: every time is measured, on one rank on the {}.", on_gpu ? "GPU" : "CPU"),
                   "Simulated: the low clock. A timer wastes the time of the thread that feeds the device, and the run "
                   "measures the speed that is left."}};
-  if (story.before.result.steps < kSteps)
-    story.caveats.push_back(fmt::format("Scaled down: {} steps, not {}.", story.before.result.steps, kSteps));
+  note_fewer_steps(story, model_kind("mlp"));
   return story;
 }
 

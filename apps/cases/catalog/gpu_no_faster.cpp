@@ -46,16 +46,17 @@ StepGrid best_of(StepGrid grid, const StepGrid& other) {
 }
 
 Evidence gather_evidence(Lab& lab) {
-  constexpr Index kSteps = 800;
+  const ModelKind& kind = model_kind("attention");
   const Conditions& conditions = lab.conditions;
-  const auto command = [](int batch, const char* kernel) {
-    return fmt::format("train_attention --lengths full --batch {} --lstm-kernel {}", batch, kernel);
+  const auto command = [&](int batch, const char* kernel) {
+    return fmt::format("{} --lengths full --batch {} --lstm-kernel {}", kind.trainer, batch, kernel);
   };
   Evidence seen{.widths = conditions.quick ? std::vector<Index>{16, kWidth} : std::vector<Index>{16, kWidth, 256},
                 .batches = conditions.quick ? std::vector{1, 2, 8} : std::vector{1, 2, 4, 8, 16, 32, 64, 128}};
-  seen.before = lab.run({"small batch, stepwise", command(kSmallBatch, "stepwise"), conditions.quick ? 40 : kSteps});
+  seen.before =
+      lab.run({"small batch, stepwise", command(kSmallBatch, "stepwise"), conditions.quick ? 40 : kind.gpu_steps});
   seen.after = lab.run({"larger batch, fastest kernel", command(kLargerBatch, "auto"),
-                        conditions.steps(kSteps, seen.before.step_ms() * kLargerBatch / kSmallBatch, 10)});
+                        conditions.steps(kind.gpu_steps, seen.before.step_ms() * kLargerBatch / kSmallBatch, 10)});
 
   const auto sweep = [&](DeviceKind device, int threads, std::optional<LstmVariant> kernel) {
     return lab.time_attention({device, threads, kernel, seen.widths, seen.batches});
@@ -164,9 +165,9 @@ Story gpu_no_faster(Lab& lab) {
   const bool on_gpu = lab.conditions.on_gpu();
   const Evidence seen = gather_evidence(lab);
   Story story{
-      .mistake = fmt::format("The attention autoencoder trains on {} sequences of 32 time steps at once, and its LSTMs "
+      .mistake = fmt::format("The attention autoencoder trains on {} sequences of {} time steps at once, and its LSTMs "
                              "launch their work a time step at a time.",
-                             kSmallBatch),
+                             kSmallBatch, model_kind("attention").built_in.max_length),
       .cure = fmt::format("Use a kernel that runs a whole sequence, where the device has one, and a batch of {}. The "
                           "batch changes the training, so compare the time of a sequence.",
                           kLargerBatch),

@@ -8,10 +8,7 @@
 namespace lockstep::classic {
 namespace {
 
-constexpr Index kSteps = 800;
 constexpr Index kSideSteps = 50;
-constexpr double kPaddedBytes = 64.0 * 245 * 512 * sizeof(float);
-constexpr const char* kPoorFeeding = " --host-data --pad-to 245 --pageable-copies --no-prefetch";
 
 // One loop on one rank, and rehearsed on two over either link.
 struct SlotRuns {
@@ -21,6 +18,7 @@ struct SlotRuns {
 };
 
 struct Evidence {
+  const ModelKind& lstm = model_kind("lstm");
   Link narrow;
   Link wide = parse_link("pcie3x16");
   SlotRuns mistaken;
@@ -37,14 +35,16 @@ struct Evidence {
 Evidence gather_evidence(Lab& lab) {
   const Conditions& conditions = lab.conditions;
   const Ranks two = conditions.two_ranks();
-  const std::string training = conditions.on_gpu() ? "train_lstm" : "train_lstm --hidden 16 --layers 1 --outputs 16";
+  Evidence seen{.narrow = conditions.link_or("pcie3x4")};
+  const std::string training =
+      fmt::format("{}{}", seen.lstm.trainer, conditions.on_gpu() ? "" : " --hidden 16 --layers 1 --outputs 16");
   const std::string cured = training + " --forward-only";
-  const std::string poorly_fed = cured + kPoorFeeding;
+  const std::string poorly_fed =
+      fmt::format("{} --host-data --pad-to {} --pageable-copies --no-prefetch", cured, seen.lstm.built_in.max_length);
   const std::string mistake = poorly_fed + " --no-shard";
 
-  Evidence seen{.narrow = conditions.link_or("pcie3x4")};
   seen.mistaken.one = lab.run({"mistake, one rank", poorly_fed, conditions.quick ? 8 : kSideSteps});
-  const Index steps = conditions.steps(kSteps, seen.mistaken.one.step_ms(), 30);
+  const Index steps = conditions.steps(seen.lstm.gpu_steps, seen.mistaken.one.step_ms(), 30);
   const Index few = conditions.steps(kSideSteps, seen.mistaken.one.step_ms(), 3);
   const auto rehearse = [&](const std::string& name, const std::string& command, const Link& link) {
     return lab.run({fmt::format("{}, two ranks, {}", name, link.name), command, few, Ranks::two_rehearsed, link});
@@ -89,7 +89,9 @@ report::Table cure_table(const Evidence& seen) {
 
 std::string is_it_the_slot(const Evidence& seen) {
   const SlotRuns& runs = seen.mistaken;
-  const auto copy_ms = [](const Link& link) { return format_ms(kPaddedBytes / link.gb_per_s / 1e6); };
+  const SyntheticOptions& sizes = seen.lstm.built_in;
+  const auto padded_bytes = static_cast<double>(sizes.inputs * sizes.max_length * seen.lstm.batch * sizeof(float));
+  const auto copy_ms = [&](const Link& link) { return format_ms(padded_bytes / link.gb_per_s / 1e6); };
   return fmt::format(
       "Is it the slot? {}. With no backward pass {} of gradients cross it, and the exchange is {} of a {} step. Two "
       "ranks are {} one on {}, and {} one on {}. The padded batch does cross a slot, which a rehearsal leaves out: by "
@@ -97,7 +99,7 @@ std::string is_it_the_slot(const Evidence& seen) {
       seen.slot_is_the_cause() ? "In part" : "No", format_bytes(runs.narrow.profile.gradient_bytes()),
       format_ms(runs.narrow.part_ms(Part::exchange)), format_ms(runs.narrow.step_ms()),
       speed_beside(runs.narrow.step_ms(), runs.one.step_ms()), seen.narrow.name,
-      speed_beside(runs.wide.step_ms(), runs.one.step_ms()), seen.wide.name, format_bytes(kPaddedBytes),
+      speed_beside(runs.wide.step_ms(), runs.one.step_ms()), seen.wide.name, format_bytes(padded_bytes),
       copy_ms(seen.narrow), copy_ms(seen.wide));
 }
 
@@ -126,18 +128,19 @@ std::string slot_in_training(const Evidence& seen) {
 Story no_speed_up(Lab& lab) {
   const Conditions& conditions = lab.conditions;
   const Evidence seen = gather_evidence(lab);
-  Story story{.mistake =
-                  "At each step every rank draws a padded 64 x 245 x 512 tensor on the host, copies it, and "
-                  "runs all of it forward. There is no backward pass. One card is in a narrow slot.",
-              .cure = "Give each rank its own half of the batch, and make it on the device, packed and a step ahead.",
-              .before = seen.before,
-              .after = seen.after,
-              .known_for = {cause::kInputBound, cause::kDuplicatedWork},
-              .side_by_side = {seen.mistaken.one, seen.before, seen.sharded, seen.after},
-              .comparisons = {{seen.mistaken.one, seen.before}, {seen.training.one, seen.training.narrow}},
-              .tables = {slot_table(seen), cure_table(seen)},
-              .conclusions = {is_it_the_slot(seen), what_is_it(seen), slot_in_training(seen)},
-              .caveats = {two_ranks_caveat(conditions, seen.narrow)}};
+  Story story{
+      .mistake = fmt::format("At each step every rank draws a padded {} x {} x {} tensor on the host, copies it, and "
+                             "runs all of it forward. There is no backward pass. One card is in a narrow slot.",
+                             seen.lstm.batch, seen.lstm.built_in.max_length, seen.lstm.built_in.inputs),
+      .cure = "Give each rank its own half of the batch, and make it on the device, packed and a step ahead.",
+      .before = seen.before,
+      .after = seen.after,
+      .known_for = {cause::kInputBound, cause::kDuplicatedWork},
+      .side_by_side = {seen.mistaken.one, seen.before, seen.sharded, seen.after},
+      .comparisons = {{seen.mistaken.one, seen.before}, {seen.training.one, seen.training.narrow}},
+      .tables = {slot_table(seen), cure_table(seen)},
+      .conclusions = {is_it_the_slot(seen), what_is_it(seen), slot_in_training(seen)},
+      .caveats = {two_ranks_caveat(conditions, seen.narrow)}};
   story.verdict =
       fmt::format("Two ranks were {} one, and the slot is {} the cause. The cure takes the step {}.",
                   speed_beside(seen.before.step_ms(), seen.mistaken.one.step_ms()),
@@ -151,8 +154,7 @@ Story no_speed_up(Lab& lab) {
         "Scaled down: the tensor is whole, but the model is one layer of 16 units, not three of 512. Its gradients are "
         "far smaller too, so a slot costs it less than it would the full model.");
   }
-  if (seen.before.result.steps < kSteps)
-    story.caveats.push_back(fmt::format("Scaled down: {} steps, not {}.", seen.before.result.steps, kSteps));
+  note_fewer_steps(story, seen.lstm);
   return story;
 }
 

@@ -83,7 +83,8 @@ Evidence gather_evidence(Lab& lab) {
   Index epochs = conditions.quick ? 2 : conditions.on_gpu() ? kEpochs : 4;
   const auto run = [&](const char* name, Index batch, const char* mistake, Ranks ranks) {
     return lab.run({name,
-                    fmt::format("train_conv --size {} --images {} --batch {}{}", seen.side, kImages, batch, mistake),
+                    fmt::format("{} --size {} --images {} --batch {}{}", model_kind("conv").trainer, seen.side, kImages,
+                                batch, mistake),
                     steps_for(epochs, batch), ranks, seen.link});
   };
 

@@ -34,7 +34,8 @@ Evidence gather_evidence(Lab& lab) {
                 .side = conditions.on_gpu() ? 128 : 32,
                 .set_up_seconds = conditions.quick ? 0.5 : 5};
   const auto command = [&](int batch) {
-    return fmt::format("train_conv --size {} --images {} --batch {}", seen.side, batches.back(), batch);
+    return fmt::format("{} --size {} --images {} --batch {}", model_kind("conv").trainer, seen.side, batches.back(),
+                       batch);
   };
 
   const int small = batches.front();

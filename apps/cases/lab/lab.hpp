@@ -1,10 +1,8 @@
 // A case gets its figures from a Lab and measures nothing itself, so a test can give it any machine.
 #pragma once
 
-#include <optional>
-
 #include "engine/record/run_record.hpp"
-#include "kernels/lstm/variants.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep::classic {
 

@@ -19,8 +19,9 @@ double attention_step_ms(Platform& platform, const bench::Stopwatch& stopwatch, 
                          int batch) {
   constexpr double kRoundMs = 8;  // long enough for the host to get ahead of a GPU, as it does in training
   constexpr double kMostInARound = 32;
-  SequenceData data =
-      built_in_waves({.built_in = {.inputs = 16, .lengths = LengthPattern::full, .max_length = 32}, .batch = batch});
+  DataOptions workload{.built_in = model_kind("attention").built_in, .batch = batch};
+  workload.built_in.lengths = LengthPattern::full;
+  SequenceData data = built_in_waves(workload);
   Model model(define_model(options), data.shape(), platform.build_target());
   model.initialize(0);
   Session session(platform, model, *data.train);

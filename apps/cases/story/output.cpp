@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
+#include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/record/summary.hpp"
 #include "engine/report/page.hpp"

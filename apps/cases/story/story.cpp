@@ -9,6 +9,11 @@
 
 namespace lockstep::classic {
 
+void note_fewer_steps(Story& story, const ModelKind& kind) {
+  if (const Index steps = story.before.result.steps; steps < kind.gpu_steps)
+    story.caveats.push_back(fmt::format("Scaled down: {} steps, not {}.", steps, kind.gpu_steps));
+}
+
 void qualify(Story& story, bool quick, const std::vector<Run>& runs) {
   if (story.before.rehearsed()) story.verdict += " Two ranks were rehearsed, not measured.";
   if (quick) story.caveats.emplace_back("Scaled down: with --quick the runs are too short to trust their times.");

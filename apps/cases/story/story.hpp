@@ -29,6 +29,8 @@ struct Story {
   std::vector<std::string> caveats;  // what is real, and what is modelled, simulated or scaled down
 };
 
+// Adds a caveat if the mistake ran for fewer steps than the model's built-in workload has.
+void note_fewer_steps(Story& story, const ModelKind& kind);
 // Adds a caveat wherever the verdict rests on a model, on short runs, or on runs that were disturbed.
 void qualify(Story& story, bool quick, const std::vector<Run>& runs);
 
