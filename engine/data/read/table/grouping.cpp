@@ -111,7 +111,7 @@ class TimeSorter {
   Index repeat_line_ = 0;
 };
 
-void sort_by_time(ScannedTable& table, const TimeCells& times, std::optional<DateOrder> remembered,
+void sort_by_time(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
                   const TextLines& lines, Grouping& grouping) {
   TimeSorter sorter(table, lines);
   Trend trend = sorter.trend();
@@ -135,7 +135,7 @@ void sort_by_time(ScannedTable& table, const TimeCells& times, std::optional<Dat
 
 }  // namespace
 
-Grouping group_rows(ScannedTable& table, const TimeCells& times, std::optional<DateOrder> remembered,
+Grouping group_rows(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
                     const TextLines& lines) {
   SequenceSet& set = table.set;
   group_by_id(set, std::exchange(table.row_ids, {}));

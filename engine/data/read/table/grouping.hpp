@@ -12,7 +12,7 @@ struct Grouping {
 
 // Moves each id's rows together, in time order, and lists them as the set's sequences. Frees the rows' ids and times.
 // `remembered` is the training table's date order. It decides if neither the dates nor the order of the rows can.
-Grouping group_rows(ScannedTable& table, const TimeCells& times, std::optional<DateOrder> remembered,
+Grouping group_rows(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
                     const TextLines& lines);
 
 }  // namespace lockstep

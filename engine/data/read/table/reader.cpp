@@ -153,8 +153,8 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
   TableLayout layout = find_layout(lines, options.table, expected_names(options));
   const ColumnChoice choice = choose_columns(layout, options, lines);
   const Task task = choose_task(layout, choice.columns, options, lines);
-  NumberCells numbers(layout, choice.columns, options, lines);
-  TimeCells times(options, lines);
+  NumberParser numbers(layout, choice.columns, options, lines);
+  TimeParser times(options, lines);
   layout.sample.clear();  // it points into text that the scan moves
 
   ScannedTable table = scan_table(lines, layout, choice.columns, task, options, numbers, times);

@@ -23,7 +23,7 @@ struct Slot {
 class Scanner {
  public:
   Scanner(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
-          const ReadOptions& options, NumberCells& numbers, TimeCells& times)
+          const ReadOptions& options, NumberParser& numbers, TimeParser& times)
       : lines_(lines),
         layout_(layout),
         options_(options),
@@ -253,8 +253,8 @@ class Scanner {
   TextLines& lines_;
   const TableLayout& layout_;
   const ReadOptions& options_;
-  NumberCells& numbers_;
-  TimeCells& times_;
+  NumberParser& numbers_;
+  TimeParser& times_;
   std::vector<Slot> slots_;  // by position
   ScannedTable table_;
   Dictionary ids_;
@@ -278,7 +278,7 @@ class Scanner {
 }  // namespace
 
 ScannedTable scan_table(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
-                        const ReadOptions& options, NumberCells& numbers, TimeCells& times) {
+                        const ReadOptions& options, NumberParser& numbers, TimeParser& times) {
   return Scanner(lines, layout, columns, task, options, numbers, times).scan();
 }
 

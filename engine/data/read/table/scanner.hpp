@@ -17,6 +17,6 @@ struct ScannedTable {
 };
 
 ScannedTable scan_table(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
-                        const ReadOptions& options, NumberCells& numbers, TimeCells& times);
+                        const ReadOptions& options, NumberParser& numbers, TimeParser& times);
 
 }  // namespace lockstep

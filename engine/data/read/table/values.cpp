@@ -16,8 +16,8 @@ DecimalMark mark_shown_by(std::string_view cell) {
 
 }  // namespace
 
-NumberCells::NumberCells(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
-                         const TextLines& lines)
+NumberParser::NumberParser(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
+                           const TextLines& lines)
     : lines_(lines),
       separator_(layout.dialect.separator),
       mark_(options.table.decimal.value_or('\0')),
@@ -37,7 +37,7 @@ NumberCells::NumberCells(const TableLayout& layout, const TableColumns& columns,
   if (points + commas > 0) mark_ = commas > points ? ',' : '.';
 }
 
-std::optional<double> NumberCells::read(std::string_view cell, const Column& column) {
+std::optional<double> NumberParser::read(std::string_view cell, const Column& column) {
   if (mark_ == '\0') {
     const DecimalMark shown = mark_shown_by(cell);
     if (shown == DecimalMark::point || shown == DecimalMark::comma) mark_ = shown == DecimalMark::point ? '.' : ',';
@@ -56,7 +56,7 @@ std::optional<double> NumberCells::read(std::string_view cell, const Column& col
 }
 
 // Semicolons go with decimal commas, and every other separator with points. Any other pair could mean thousands.
-void NumberCells::resolve_ambiguity(std::string_view cell, const Column& column) {
+void NumberParser::resolve_ambiguity(std::string_view cell, const Column& column) {
   const char seen = cell.find(',') != std::string_view::npos ? ',' : '.';
   mark_ = (seen == ',') == (separator_ == ';') ? seen : remembered_.value_or('\0');
   if (mark_ != '\0') return;
@@ -66,10 +66,10 @@ void NumberCells::resolve_ambiguity(std::string_view cell, const Column& column)
                   excerpt(column.name), excerpt(cell), seen == ',' ? "comma" : "point", setting::kDecimal));
 }
 
-TimeCells::TimeCells(const ReadOptions& options, const TextLines& lines)
+TimeParser::TimeParser(const ReadOptions& options, const TextLines& lines)
     : lines_(lines), order_(options.table.dates), order_given_(order_.has_value()) {}
 
-double TimeCells::read(std::string_view cell, const std::string& column, char mark, std::span<double> earlier) {
+double TimeParser::read(std::string_view cell, const std::string& column, char mark, std::span<double> earlier) {
   const auto fail = [&](const std::string& problem) {
     lines_.fail(fmt::format("column {} holds {}, {}", excerpt(column), excerpt(cell), problem));
   };
@@ -110,7 +110,7 @@ double TimeCells::read(std::string_view cell, const std::string& column, char ma
   return timestamp->seconds;
 }
 
-std::string TimeCells::ambiguity() const {
+std::string TimeParser::ambiguity() const {
   if (either_order())
     return fmt::format("the day or the month could come first; pass {0} dmy or {0} mdy", setting::kDates);
   if (short_years_ && !order_given_)

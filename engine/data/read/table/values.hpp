@@ -6,10 +6,10 @@
 namespace lockstep {
 
 // A table has one decimal mark. The first number that can be read in only one way shows which it is.
-class NumberCells {
+class NumberParser {
  public:
-  NumberCells(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
-              const TextLines& lines);
+  NumberParser(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
+               const TextLines& lines);
 
   // '\0' while no number has had one.
   char mark() const { return mark_; }
@@ -26,9 +26,9 @@ class NumberCells {
 };
 
 // A time is a number, a date or a time of day, and the same kind in every row.
-class TimeCells {
+class TimeParser {
  public:
-  TimeCells(const ReadOptions& options, const TextLines& lines);
+  TimeParser(const ReadOptions& options, const TextLines& lines);
 
   // `earlier` are the times so far. They change if this date shows that the day comes first.
   double read(std::string_view cell, const std::string& column, char mark, std::span<double> earlier);
