@@ -37,12 +37,11 @@ void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
 }
 
 void add_model_flags(Flags& flags, AttentionOptions& model, std::optional<fs::path>& errors) {
-  Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
-  for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth / 2,
                 "Encoder units a direction; the decoder has twice as many (64)");
-  flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and each LSTM (auto)");
+  flags.choice("--lstm-kernel", model.kernel, auto_or(kLstmVariants),
+               "The fastest that fits the GPU and each LSTM (auto)");
   flags.path("--errors", errors, "FILE", "At the end, write each sequence's reconstruction error to this CSV file");
 }
 

@@ -21,9 +21,6 @@ constexpr const char* kExamples =
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
 
 void add_model_flags(Flags& flags, LstmOptions& model) {
-  Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
-  for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
-
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");
   flags.integer("--layers", model.layers, 1, kMostStackedLayers, "LSTM layers (3; with --train, 2)");
@@ -31,7 +28,8 @@ void add_model_flags(Flags& flags, LstmOptions& model) {
   flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
   flags.choice("--pool", model.pooling, {{"mean", Pooling::mean}, {"last", Pooling::last}, {"none", Pooling::none}},
                "How steps become one output (none; for a target a sequence, mean)");
-  flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and the model (auto)");
+  flags.choice("--lstm-kernel", model.kernel, auto_or(kLstmVariants),
+               "The fastest that fits the GPU and the model (auto)");
 }
 
 // People's files are far smaller than the built-in workload, and say for themselves whether each step has a target.

@@ -26,10 +26,8 @@ void add_model_flags(Flags& flags, MlpOptions& model, std::optional<MlpVariant>&
   Choices<Activation> activations;
   for (const Activation each : kActivations) activations.emplace_back(name_of(each), each);
   flags.choice("--activation", model.activation, activations, "Between layers (none; with --train, relu)");
-  Choices<std::optional<MlpVariant>> variants{{"auto", std::nullopt}};
-  for (const MlpVariant each : {MlpVariant::launch, MlpVariant::graph, MlpVariant::fused})
-    variants.emplace_back(name_of(each), each);
-  flags.choice("--mlp-kernel", variant, variants, "The fastest that can serve the run (auto)");
+  flags.choice("--mlp-kernel", variant, auto_or(std::array{MlpVariant::launch, MlpVariant::graph, MlpVariant::fused}),
+               "The fastest that can serve the run (auto)");
 }
 
 SequenceData load_rows(DataOptions& options, const std::vector<Index>& widths) {

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "apps/bench/options.hpp"
-#include "apps/bench/output.hpp"
+#include "apps/bench/bench.hpp"
 #include "apps/commands.hpp"
 
 namespace lockstep::bench {
 namespace {
+
+// A benchmark reports its rows a shape at a time, so that a long sweep shows as it goes.
+using Report = std::function<void(const std::vector<Row>&)>;
 
 Selection select(const std::string& filter) {
   const auto passes = [&](const std::string& name) { return name.find(filter) != std::string::npos; };

@@ -1,11 +1,10 @@
-#include "apps/bench/options.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>
 #include <type_traits>
 
+#include "apps/bench/bench.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/widths.hpp"
 
@@ -91,7 +90,7 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
   constexpr Index kMostRepeats = 1'000'000;
   Options options;
   Point base;
-  std::optional<std::string> sweep;
+  std::vector<std::string> sweeps;
   Flags flags("lockstep bench", kDescription, kExamples);
   flags.add("filter", "TEXT", "Only benchmarks whose NAME or NAME/VERSION contains this",
             [&](const std::string& text) { options.filter = text; });
@@ -109,17 +108,16 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
   flags.toggle("--unidirectional", base.sizes.directions, 1, "One direction");
   flags.add("--widths", "N,N,...", "Of the fused MLP (3,128,3)",
             [&](const std::string& text) { base.sizes.widths = parse_widths("--widths", text); });
-  flags.add("--sweep", "SIZE[=N,N,...]", "Repeat over the values of one of the sizes above",
-            [&](const std::string& text) { sweep = text; });
+  flags.repeated("--sweep", sweeps, "SIZE[=N,N,...]", "Repeat over the values of one of the sizes above");
   add_hardware_flags(flags, options.platform);
   if (!flags.parse(world, arguments)) return std::nullopt;
 
-  options.lengths_given =
-      flags.given("--lengths") || flags.given("--max-length") || sweep.value_or("").starts_with("max-length");
-  options.size_given = flags.given("--size") || sweep.value_or("").starts_with("size");
+  const std::string sweep = sweeps.empty() ? "" : sweeps.front();
+  options.lengths_given = flags.given("--lengths") || flags.given("--max-length") || sweep.starts_with("max-length");
+  options.size_given = flags.given("--size") || sweep.starts_with("size");
   world.agree([&] {
-    if (flags.count("--sweep") > 1) throw InputError("--sweep takes one size at a time");
-    for (const Point& point : sweep ? sweep_from(base, *sweep) : std::vector{base}) {
+    if (sweeps.size() > 1) throw InputError("--sweep takes one size at a time");
+    for (const Point& point : sweeps.empty() ? std::vector{base} : sweep_from(base, sweep)) {
       options.sizes.push_back(point.sizes);
       if (point.bytes && std::ranges::count(options.bytes, *point.bytes) == 0) options.bytes.push_back(*point.bytes);
     }

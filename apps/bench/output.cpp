@@ -1,14 +1,14 @@
-#include "apps/bench/output.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
+#include "apps/bench/bench.hpp"
+#include "engine/io/json.hpp"
+
 namespace lockstep::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
 constexpr int kFormat = 1;
 
 std::string libraries_of(const Platform& platform) {
@@ -23,6 +23,8 @@ std::string figure(double value) {
 
 std::string rate_of(const Row& row) {
   if (row.tflops) return figure(*row.tflops) + " TFLOP/s";
+  if (row.bus_gb_per_s)
+    return fmt::format("   {} GB/s   bus {} GB/s", figure(*row.gb_per_s), figure(*row.bus_gb_per_s));
   return row.gb_per_s ? figure(*row.gb_per_s) + " GB/s   " : "";
 }
 
@@ -33,7 +35,7 @@ std::string table_line(const std::vector<std::string>& cells) {
   return line + "\n";
 }
 
-Json to_json(const Row& row) {
+Json row_json(const Row& row) {
   Json json{{"name", row.name}, {"version", row.version}, {"stage", row.stage}, {"shape", row.shape}};
   if (!row.skipped.empty()) {
     json["skipped"] = row.skipped;
@@ -78,11 +80,8 @@ std::string text_rows(const std::vector<Row>& rows) {
       continue;
     }
     const Timing& timing = row.timing;
-    const std::string rate =
-        rate_of(row) + (row.bus_gb_per_s ? fmt::format("bus {} GB/s", figure(*row.bus_gb_per_s)) : "");
     text += table_line({label, figure(timing.median_us),
-                        fmt::format("{:.0f}%", 100 * (timing.p90_us - timing.p10_us) / timing.median_us),
-                        row.bus_gb_per_s ? "   " + rate : rate,
+                        fmt::format("{:.0f}%", 100 * (timing.p90_us - timing.p10_us) / timing.median_us), rate_of(row),
                         row.share_of_ceiling ? fmt::format("{:.0f}%", 100 * *row.share_of_ceiling) : "",
                         row.us_per_time_step ? figure(*row.us_per_time_step) : "",
                         row.speedup_over_library ? figure(*row.speedup_over_library) + "x" : "",
@@ -93,17 +92,16 @@ std::string text_rows(const std::vector<Row>& rows) {
 
 std::string json_report(const Platform& platform, const std::optional<Ceilings>& ceilings,
                         const std::vector<Row>& rows) {
-  Json report{{"format", kFormat},
-              {"device", name_of(platform.device().info().kind)},
-              {"device_name", platform.device().info().name},
-              {"ranks", platform.world().size()},
-              {"precision", name_of(platform.precision())},
-              {"libraries", libraries_of(platform)},
-              {"ceilings", ceilings ? Json{{"tflops", ceilings->tflops}, {"gb_per_s", ceilings->gb_per_s}} : Json()},
-              {"notes", platform.notes()},
-              {"results", Json::array()}};
-  for (const Row& row : rows) report["results"].push_back(to_json(row));
-  return report.dump(2) + "\n";
+  return json_text(
+      {{"format", kFormat},
+       {"device", name_of(platform.device().info().kind)},
+       {"device_name", platform.device().info().name},
+       {"ranks", platform.world().size()},
+       {"precision", name_of(platform.precision())},
+       {"libraries", libraries_of(platform)},
+       {"ceilings", ceilings ? Json{{"tflops", ceilings->tflops}, {"gb_per_s", ceilings->gb_per_s}} : Json()},
+       {"notes", platform.notes()},
+       {"results", json_list(rows, row_json)}});
 }
 
 std::string listing(const Selection& selection, bool json) {
@@ -117,7 +115,7 @@ std::string listing(const Selection& selection, bool json) {
   };
   for (const cases::Operation& each : selection.operations) add(each.name, each.summary, each.versions);
   for (const SystemBenchmark& each : selection.system) add(each.name, each.summary, {});
-  return json ? Json{{"format", kFormat}, {"benchmarks", entries}}.dump(2) + "\n" : text;
+  return json ? json_text({{"format", kFormat}, {"benchmarks", entries}}) : text;
 }
 
 }  // namespace lockstep::bench

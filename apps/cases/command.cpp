@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 
 #include "apps/cases/catalog/catalog.hpp"
-#include "apps/cases/lab/machine_lab.hpp"
-#include "apps/cases/story/output.hpp"
 #include "apps/cli/flags.hpp"
 #include "apps/commands.hpp"
 #include "apps/diagnose/launch.hpp"
@@ -27,37 +25,12 @@ std::string list_cases() {
   return text;
 }
 
-std::optional<Options> parse_options(const World& world, const Arguments& arguments) {
-  Options options;
-  Flags flags("lockstep case",
-              "Makes a classic mistake on this machine, shows its account and findings, and applies the cure.\n" +
-                  list_cases() + "\n",
-              "It starts its own ranks, and takes under two minutes. docs/course/ has a lesson on each case.");
-  flags.add("case", "N", "Which one", [&](const std::string& text) {
-    options.number = static_cast<int>(Flags::parse_integer("the case", text, 1, kCases.size()));
-  });
-  flags.choice("--device", options.device,
-               {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
-               "A GPU if there is one (auto)");
-  flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
-            [&](const std::string& text) { options.link = parse_link(text); });
-  flags.toggle("--quick", options.quick, true, "A few seconds: enough to see it work, too few to trust the times");
-  flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");
-  flags.toggle("--json", options.json, true, "Print case.json, with `before` and `after`, and nothing else");
-  return flags.parse(world, arguments) ? std::optional(options) : std::nullopt;
-}
-
-const Case& chosen_case(const Options& options) {
+void run_case(const World& world, const Options& options) {
+  diagnose::require_no_launcher("case");
   if (!options.number) throw InputError("which case? Give its number:" + list_cases());
   const Case& which = kCases.at(*options.number - 1);
   if (options.link && !which.has_link)
     throw InputError(fmt::format("case {} runs on one rank, so it has no --link", which.number));
-  return which;
-}
-
-void run_case(const World& world, const Options& options) {
-  diagnose::require_no_launcher("case");
-  const Case& which = chosen_case(options);
   Conditions conditions = find_conditions(world, options.device);
   conditions.quick = options.quick;
   conditions.link = options.link;
@@ -74,7 +47,7 @@ void run_case(const World& world, const Options& options) {
   Story story = which.investigate(lab);
   qualify(story, options.quick, lab.runs());
 
-  const std::string json = write_case_files({which.number, which.complaint, conditions, story, lab.runs(), folder});
+  const std::string json = write_case_files(which, story, lab);
   print_now(options.json ? json
                          : fmt::format("{}\nThe report is {}\n", story_text(story), (folder / "report.html").string()));
 }
@@ -82,8 +55,22 @@ void run_case(const World& world, const Options& options) {
 }  // namespace
 
 void run_command(const World& world, const Arguments& arguments) {
-  const std::optional<Options> options = parse_options(world, arguments);
-  if (options) world.agree([&] { run_case(world, *options); });
+  Options options;
+  Flags flags("lockstep case",
+              "Makes a classic mistake on this machine, shows its account and findings, and applies the cure.\n" +
+                  list_cases() + "\n",
+              "It starts its own ranks, and takes under two minutes. docs/course/ has a lesson on each case.");
+  flags.add("case", "N", "Which one", [&](const std::string& text) {
+    options.number = static_cast<int>(Flags::parse_integer("the case", text, 1, kCases.size()));
+  });
+  flags.choice("--device", options.device, auto_or(std::array{DeviceKind::cuda, DeviceKind::cpu}),
+               "A GPU if there is one (auto)");
+  flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
+            [&](const std::string& text) { options.link = parse_link(text); });
+  flags.toggle("--quick", options.quick, true, "A few seconds: enough to see it work, too few to trust the times");
+  flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");
+  flags.toggle("--json", options.json, true, "Print case.json, with `before` and `after`, and nothing else");
+  if (flags.parse(world, arguments)) world.agree([&] { run_case(world, options); });
 }
 
 }  // namespace lockstep::classic

@@ -103,11 +103,7 @@ std::vector<GivenFlag> Flags::parse_stored(const Arguments& arguments) {
 }
 
 bool Flags::has(const std::string& name) const { return app_->get_option_no_throw(name) != nullptr; }
-
-std::size_t Flags::count(const std::string& name) const {
-  const CLI::Option* option = app_->get_option_no_throw(name);
-  return option != nullptr ? option->count() : 0;
-}
+bool Flags::given(const std::string& name) const { return has(name) && app_->count(name) > 0; }
 
 void Flags::reject(std::initializer_list<const char*> names, const std::string& why) const {
   for (const char* name : names) {

@@ -2,6 +2,7 @@
 // program the same checks and messages.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -18,6 +19,14 @@ namespace lockstep {
 
 template <class Value>
 using Choices = std::vector<std::pair<std::string, Value>>;
+
+// "auto", which leaves the target empty, and each of the values by its name.
+template <class Value, std::size_t Count>
+Choices<std::optional<Value>> auto_or(const std::array<Value, Count>& values) {
+  Choices<std::optional<Value>> choices{{"auto", std::nullopt}};
+  for (const Value value : values) choices.emplace_back(name_of(value), value);
+  return choices;
+}
 
 struct Bounds {
   double least = 0;
@@ -85,8 +94,7 @@ class Flags {
   // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
   std::vector<GivenFlag> parse_stored(const Arguments& arguments);
   bool has(const std::string& name) const;
-  std::size_t count(const std::string& name) const;
-  bool given(const std::string& name) const { return count(name) > 0; }
+  bool given(const std::string& name) const;
   // Throws an InputError if one of these flags was given. Its message is the flag, followed by `why`.
   void reject(std::initializer_list<const char*> names, const std::string& why) const;
 

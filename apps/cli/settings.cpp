@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <set>
 
-#include "apps/cli/training_flags.hpp"
 #include "engine/data/text/words.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/layers/model.hpp"
+#include "engine/run/options.hpp"
 
 namespace lockstep {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "apps/cli/data_flags.hpp"
+#include "kernels/runtime/errors.hpp"
 #include "models/widths.hpp"
 
 namespace lockstep {

@@ -77,13 +77,6 @@ RunRecord run_trainer(const Launch& launch, const fs::path& folder) {
   throw std::runtime_error(message);
 }
 
-void erase_flag(Arguments& flags, const std::string& name) {
-  std::erase_if(flags, [&](const std::string& word) { return word.starts_with(name + "="); });
-  for (auto word = flags.begin(); (word = std::find(word, flags.end(), name)) != flags.end();) {
-    word = flags.erase(word, word + std::min<std::ptrdiff_t>(2, flags.end() - word));
-  }
-}
-
 Launch launch_of(const RunRecord& run, const std::optional<fs::path>& program) {
   if (!program && find_trainer(run.setup.program) == nullptr) {
     throw InputError(

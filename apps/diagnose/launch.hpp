@@ -20,9 +20,6 @@ std::string command_line(const Launch& launch);
 // Waits for the run, which goes into `folder` and writes no checkpoint. Bad flags or data are an InputError.
 RunRecord run_trainer(const Launch& launch, const std::filesystem::path& folder);
 
-// Drops each use of a flag that takes a value.
-void erase_flag(Arguments& flags, const std::string& name);
-
 // The launch that repeats a run, without the flags that write files or say how long to train. A run folder may come
 // from anyone, so it chooses only among Lockstep's trainers; `program` is one that the user named instead.
 Launch launch_of(const RunRecord& run, const std::optional<std::filesystem::path>& program = {});

@@ -18,6 +18,14 @@ namespace {
 
 constexpr const char* kFirstName = "1-rank";
 
+// Drops each use of a flag that takes a value.
+void erase_flag(Arguments& flags, const std::string& name) {
+  std::erase_if(flags, [&](const std::string& word) { return word.starts_with(name + "="); });
+  for (auto word = flags.begin(); (word = std::find(word, flags.end(), name)) != flags.end();) {
+    word = flags.erase(word, word + std::min<std::ptrdiff_t>(2, flags.end() - word));
+  }
+}
+
 }  // namespace
 
 void add_sweep_flags(Flags& flags, SweepOptions& options) {

@@ -6,6 +6,26 @@
 
 namespace lockstep::bench {
 
+// One line of results.
+struct Row {
+  std::string name;
+  std::string version;
+  std::string stage;
+  std::string shape;
+  std::string skipped;  // the reason, if it did not run
+  Timing timing;
+  std::optional<double> tflops;
+  std::optional<double> gb_per_s;
+  std::optional<double> bus_gb_per_s;
+  std::optional<double> share_of_ceiling;
+  std::optional<double> us_per_time_step;
+  std::optional<double> speedup_over_library;
+  std::optional<double> error;  // the worst of its results against float64, relative
+};
+
+// Fills in speedup_over_library, from the rows of `library_version` with the same stage.
+void compare_with_library(std::vector<Row>& rows, const std::string& library_version);
+
 // The sizes that matter to the operation, in words. Two sizes with the same words give the same case.
 std::string describe_shape(const cases::Operation& operation, const cases::Sizes& sizes);
 

@@ -36,6 +36,17 @@ Row with_rates(Row row, const cases::Stage& stage, const Timing& timing, const C
 
 }  // namespace
 
+void compare_with_library(std::vector<Row>& rows, const std::string& library_version) {
+  if (library_version.empty()) return;
+  for (const Row& library : rows) {
+    if (library.version != library_version || !library.skipped.empty()) continue;
+    for (Row& row : rows) {
+      if (row.stage != library.stage || !row.skipped.empty()) continue;
+      row.speedup_over_library = library.timing.median_us / row.timing.median_us;
+    }
+  }
+}
+
 std::string describe_shape(const cases::Operation& operation, const cases::Sizes& sizes) {
   const Packing packing(cases::samples_of(sizes));
   const PackedIndex index = packing.index();

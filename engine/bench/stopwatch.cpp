@@ -35,8 +35,7 @@ void repeat(Rounds rounds, const std::function<void(bool keep)>& round) {
 
 }  // namespace
 
-Timing summarize(std::vector<double> microseconds) {
-  std::ranges::sort(microseconds);
+Timing summarize(const std::vector<double>& microseconds) {
   return {quantile(microseconds, 0.5), quantile(microseconds, 0.1), quantile(microseconds, 0.9),
           static_cast<int>(microseconds.size())};
 }

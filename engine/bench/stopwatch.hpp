@@ -1,13 +1,19 @@
 #pragma once
 
-#include "engine/bench/row.hpp"
 #include "engine/train/platform.hpp"
 
 namespace lockstep::bench {
 
 using Action = std::function<void()>;
 
-Timing summarize(std::vector<double> microseconds);
+struct Timing {
+  double median_us = 0;
+  double p10_us = 0;
+  double p90_us = 0;
+  int repeats = 0;
+};
+
+Timing summarize(const std::vector<double>& microseconds);
 
 // How often something is timed, after one round to warm up: `most` times, or fewer once the budget is spent.
 struct Rounds {
@@ -45,6 +51,12 @@ class Stopwatch {
   Platform& platform_;
   std::optional<int> repeats_;
   Buffer cache_filler_;
+};
+
+// What this device was measured to reach at best.
+struct Ceilings {
+  double tflops = 0;
+  double gb_per_s = 0;
 };
 
 // Times a large copy and a large matrix product, on random data.

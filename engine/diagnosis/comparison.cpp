@@ -16,13 +16,7 @@ const MachineProfile& machine_of(const RunRecord& run) { return run.profile.rank
 
 class Comparer {
  public:
-  Comparer(const RunRecord& baseline, const RunRecord& other)
-      : baseline_(baseline),
-        other_(other),
-        before_(baseline.mean_account()),
-        after_(other.mean_account()),
-        work_ratio_(other.profile.tokens / baseline.profile.tokens),
-        scale_(work_ratio_ * baseline.setup.ranks / other.setup.ranks) {}
+  Comparer(const RunRecord& baseline, const RunRecord& other) : baseline_(baseline), other_(other) {}
 
   Comparison compare() const {
     Comparison comparison{.baseline = summarize(baseline_),
@@ -84,9 +78,8 @@ class Comparer {
       return named("kernel", "the " + other_.setup.kernel_name() + " kernel", baseline_.setup.kernel_name());
     if (other_.setup.precision != baseline_.setup.precision)
       return named("precision", other_.setup.precision, baseline_.setup.precision);
-    if (threads != threads_before && threads * threads_before > 0) {
+    if (threads != threads_before && threads * threads_before > 0)
       return named("threads a rank", counted(threads, "thread") + " a rank", std::to_string(threads_before));
-    }
     if (!other_.on_gpu() && hosts_differ()) return {"host speed", ms, measured + host_speeds()};
     if (scale_ < 0.98 && ms > 0)
       return {"smaller share", ms, measured + " A smaller share fills the device less, and sequences get no shorter."};
@@ -227,10 +220,10 @@ class Comparer {
 
   const RunRecord& baseline_;
   const RunRecord& other_;
-  Account before_;
-  Account after_;
-  double work_ratio_;
-  double scale_;  // of a rank's work
+  const Account before_ = baseline_.mean_account();
+  const Account after_ = other_.mean_account();
+  const double work_ratio_ = other_.profile.tokens / baseline_.profile.tokens;
+  const double scale_ = work_ratio_ * baseline_.setup.ranks / other_.setup.ranks;  // of a rank's work
 };
 
 }  // namespace

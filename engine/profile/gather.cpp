@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-// How a profile travels between ranks. It is never stored in this form.
+// How measurements travel between ranks. They are never stored in this form.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimelineEvent, rank, track, step, start_ms, ms, part, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, step_ms, parts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerProfile, name, elements, forward_ms, backward_ms, lead_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkProfile, samples, tokens, longest)
@@ -100,8 +101,8 @@ void count_bytes_in_flight(RunProfile& run) {
 
 }  // namespace
 
-RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_ptr<Stepper> stepper,
-                          ReplaySetup replay) {
+void gather_measurements(Platform& platform, Profiler& profiler, std::unique_ptr<Stepper> stepper, ReplaySetup replay,
+                         RunRecord& record) {
   OwnProfile own = profiler.finish(stepper->buckets(), replay.plan.options.gradient_type);
   const PhaseShares shares = own.run.timed_steps > 0 ? stepper->phase_shares() : PhaseShares{};
   stepper.reset();
@@ -109,14 +110,17 @@ RunProfile gather_profile(Platform& platform, Profiler& profiler, std::unique_pt
   replay_undisturbed(platform, std::move(replay), own);
   divide_by_phase_and_layer(own, shares);
 
-  RunProfile run = std::move(own.run);
-  const std::vector<std::uint8_t> packed = nlohmann::json::to_msgpack(run.ranks.front());
-  run.ranks.clear();
-  for (const std::string& bytes : platform.world().gather(std::string(packed.begin(), packed.end()))) {
-    run.ranks.push_back(nlohmann::json::from_msgpack(bytes).get<RankProfile>());
+  const std::vector<std::uint8_t> packed = nlohmann::json::to_msgpack({own.run.ranks.front(), profiler.events()});
+  const std::vector<std::string> all = platform.world().gather(std::string(packed.begin(), packed.end()));
+  if (!platform.world().is_root()) return;
+  record.profile = std::move(own.run);
+  record.profile.ranks.clear();
+  for (const std::string& bytes : all) {
+    const nlohmann::json rank = nlohmann::json::from_msgpack(bytes);
+    rank.at(0).get_to(record.profile.ranks.emplace_back());
+    for (const nlohmann::json& event : rank.at(1)) event.get_to(record.timeline.events.emplace_back());
   }
-  count_bytes_in_flight(run);
-  return run;
+  count_bytes_in_flight(record.profile);
 }
 
 }  // namespace lockstep

@@ -38,16 +38,20 @@ std::vector<LayerProfile> layers_of(const ParameterStore& parameters) {
 Profiler::Profiler(Platform& platform, const ParameterStore& parameters, ProfileDepth depth)
     : platform_(platform),
       device_(platform.device().info().kind),
-      ledger_(platform.world(), [&platform](const auto& done) { platform.wait(done, "the other ranks' step times"); }),
+      reducer_(platform.world(), [&platform](const auto& done) { platform.wait(done, "the other ranks' step times"); }),
       trace_(device_, platform.world().size()),
       sums_{.layers = layers_of(parameters)} {
   platform.spans().record_spans(depth != ProfileDepth::off);
 }
 
-Profiler::Usage Profiler::usage() const {
+HostProfile Profiler::usage() const {
   const AllocatorStatistics memory = platform_.memory().statistics();
-  return {thread_cpu_ms(), process_cpu_ms(), static_cast<double>(memory.driver_allocations),
-          static_cast<double>(memory.allocations)};
+  const int threads = device_ == DeviceKind::cpu ? platform_.device().info().multiprocessors : 1;
+  const double thread_ms = thread_cpu_ms();
+  return {.on_core_ms = thread_ms,
+          .other_threads_ms = process_cpu_ms() - threads * thread_ms,
+          .driver_calls = static_cast<double>(memory.driver_allocations),
+          .allocations = static_cast<double>(memory.allocations)};
 }
 
 void Profiler::resume() {
@@ -59,12 +63,11 @@ void Profiler::resume() {
 
 void Profiler::pause() {
   platform_.spans().stop();
-  if (!follows_) return;  // no step was timed since resume(), or this is a second pause
-  const Usage now = usage();
-  for (const auto counter : {&Usage::thread_ms, &Usage::process_ms, &Usage::driver_calls, &Usage::allocations}) {
-    used_.*counter += now.*counter - since_.*counter;
-  }
-  follows_ = false;
+  if (!std::exchange(follows_, false)) return;  // no step was timed since resume(), or this is a second pause
+  const HostProfile now = usage();
+  for (const auto counter : {&HostProfile::on_core_ms, &HostProfile::other_threads_ms, &HostProfile::driver_calls,
+                             &HostProfile::allocations})
+    sums_.host.*counter += now.*counter - since_.*counter;
 }
 
 void Profiler::add(const StepTimeline& timeline, const QueuedSteps& steps, Index first_step, bool timed) {
@@ -75,21 +78,21 @@ void Profiler::add(const StepTimeline& timeline, const QueuedSteps& steps, Index
     since_ = usage();
     return;
   }
-  LedgerEntry entry{.account = {.step_ms = timeline.step_ms}, .steps = std::ssize(steps.tokens)};
+  StepMeasurement entry{.account = {.step_ms = timeline.step_ms}, .steps = std::ssize(steps.tokens)};
   add_spans(timeline, entry);
   add_work(steps, entry);
   steps_ += entry.steps;
-  ledger_.add(std::move(entry));
+  reducer_.add(std::move(entry));
   trace_.add(timeline, first_step, std::exchange(follows_, true));
 }
 
-void Profiler::add_spans(const StepTimeline& timeline, LedgerEntry& entry) {
-  for (const Booking& booking : book_step(timeline, device_)) {
-    entry.account[booking.part] += booking.ms;
-    if (booking.span == nullptr) continue;
-    SpanTotal& total = spans_[{booking.span->activity, booking.span->detail}];
-    total.ms += booking.ms;
-    if (!timeline.host_ahead) total.paced_ms += booking.ms;
+void Profiler::add_spans(const StepTimeline& timeline, StepMeasurement& entry) {
+  for (const PartInterval& interval : intervals_of(timeline, device_)) {
+    entry.account[interval.part] += interval.ms;
+    if (interval.span == nullptr) continue;
+    SpanTotal& total = spans_[{interval.span->activity, interval.span->detail}];
+    total.ms += interval.ms;
+    if (!timeline.host_ahead) total.paced_ms += interval.ms;
   }
   if (!timeline.host_ahead) sums_.host.paced_ms += timeline.step_ms;
 
@@ -133,7 +136,7 @@ void Profiler::add_spans(const StepTimeline& timeline, LedgerEntry& entry) {
   }
 }
 
-void Profiler::add_work(const QueuedSteps& steps, LedgerEntry& entry) {
+void Profiler::add_work(const QueuedSteps& steps, StepMeasurement& entry) {
   const ShareWork& work = steps.work;
   entry.work = {static_cast<double>(work.samples), static_cast<double>(work.tokens),
                 static_cast<double>(work.longest * entry.steps)};
@@ -157,8 +160,7 @@ void Profiler::add_work(const QueuedSteps& steps, LedgerEntry& entry) {
   std::vector<Index> ids = work.ids;
   std::ranges::sort(ids);
   ids.resize(std::min(ids.size(), kMostIds));
-  ids_.push_back(std::ssize(ids));
-  ids_.insert(ids_.end(), ids.begin(), ids.end());
+  for (const Index id : ids) ids_.push_back({steps_, id});
 }
 
 void Profiler::sample_memory(Index step) {
@@ -176,16 +178,14 @@ void Profiler::sample_memory(Index step) {
 }
 
 double Profiler::repeated_share() const {
-  std::set<std::pair<int, Index>> distinct;  // a step and a sample
+  std::set<SampleUse> distinct;
   double all = 0;
-  const std::string own(reinterpret_cast<const char*>(ids_.data()), ids_.size() * sizeof(Index));
+  const std::string own(reinterpret_cast<const char*>(ids_.data()), ids_.size() * sizeof(SampleUse));
   for (const std::string& bytes : platform_.world().gather(own)) {
-    std::vector<Index> ids(bytes.size() / sizeof(Index));
+    std::vector<SampleUse> ids(bytes.size() / sizeof(SampleUse));
     std::ranges::copy(bytes, reinterpret_cast<char*>(ids.data()));
-    int step = 0;
-    for (auto id = ids.begin(); id != ids.end(); ++step) {
-      for (Index left = *id++; left > 0; --left, ++all) distinct.emplace(step, *id++);
-    }
+    distinct.insert(ids.begin(), ids.end());
+    all += static_cast<double>(ids.size());
   }
   return all > 0 ? 1 - static_cast<double>(distinct.size()) / all : 0;
 }
@@ -203,7 +203,7 @@ std::vector<std::pair<std::string, double>> Profiler::startup_ms(double step_ms)
 }
 
 OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gradient_type) {
-  const LedgerTotals& totals = ledger_.settle();
+  const StepTotals& totals = reducer_.finish();
   const double per_step = 1 / static_cast<double>(std::max<Index>(steps_, 1));
   const auto mean = [&](const WorkProfile& sum) -> WorkProfile {
     return {sum.samples * per_step, sum.tokens * per_step, sum.longest * per_step};
@@ -239,14 +239,10 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
   rank.hidden_exchange_ms = std::max(0.0, run.transfer_ms() - rank.account[Part::exchange]);
   rank.work = mean(sums_.work);
   HostProfile& host = rank.host;
-  const int threads = device_ == DeviceKind::cpu ? platform_.device().info().multiprocessors : 1;
-  host.on_core_ms = used_.thread_ms;
-  host.other_threads_ms = std::max(0.0, used_.process_ms - threads * used_.thread_ms);
+  host.other_threads_ms = std::max(0.0, host.other_threads_ms);
   // The sum so far is minus the time that the thread chose to wait.
   host.off_core_ms =
-      device_ == DeviceKind::cpu ? std::max(0.0, host.off_core_ms + totals.account.step_ms - used_.thread_ms) : 0;
-  host.driver_calls = used_.driver_calls;
-  host.allocations = used_.allocations;
+      device_ == DeviceKind::cpu ? std::max(0.0, host.off_core_ms + totals.account.step_ms - host.on_core_ms) : 0;
   LoaderProfile& loader = rank.loader;
   for (double* sum : {&rank.first_bucket_lead_ms, &loader.fill_ms, &loader.fill_cpu_ms, &loader.copy_call_ms,
                       &loader.copied_bytes, &loader.padding_bytes, &host.queue_ms, &host.paced_ms, &host.on_core_ms,
@@ -255,12 +251,6 @@ OwnProfile Profiler::finish(const std::vector<ParameterRange>& buckets, DType gr
   }
   for (LayerProfile& layer : rank.layers) layer.lead_ms *= per_step;
   return own;
-}
-
-std::string Profiler::trace_json() const {
-  std::vector<std::string> names(sums_.layers.size());
-  std::ranges::transform(sums_.layers, names.begin(), &LayerProfile::name);
-  return trace_.json(platform_.world(), names, platform_.rehearsal() ? " (the link is modelled)" : "");
 }
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "engine/profile/ledger.hpp"
+#include "engine/profile/step_reducer.hpp"
 #include "engine/profile/trace.hpp"
 #include "engine/train/stepper.hpp"
 
@@ -36,29 +36,25 @@ class Profiler {
   // Every rank adds the same steps, in order. Those of the warm-up are not `timed`.
   void add(const StepTimeline& timeline, const QueuedSteps& steps, Index first_step, bool timed);
 
-  // Both communicate.
+  // Communicates.
   OwnProfile finish(const std::vector<ParameterRange>& buckets, DType gradient_type);
-  std::string trace_json() const;
+  // This rank's events. Communicates.
+  std::vector<TimelineEvent> events() const { return trace_.events(platform_.world(), sums_.layers); }
 
  private:
-  // Counters that only grow, read where timing starts and stops.
-  struct Usage {
-    double thread_ms = 0;
-    double process_ms = 0;
-    double driver_calls = 0;
-    double allocations = 0;
-  };
+  using SampleUse = std::array<Index, 2>;  // a step and a sample
 
-  Usage usage() const;
-  void add_spans(const StepTimeline& timeline, LedgerEntry& entry);
-  void add_work(const QueuedSteps& steps, LedgerEntry& entry);
+  // The counters that only grow. They are read where timing starts and stops.
+  HostProfile usage() const;
+  void add_spans(const StepTimeline& timeline, StepMeasurement& entry);
+  void add_work(const QueuedSteps& steps, StepMeasurement& entry);
   void sample_memory(Index step);
   double repeated_share() const;
   std::vector<std::pair<std::string, double>> startup_ms(double step_ms) const;
 
   Platform& platform_;
   DeviceKind device_;
-  Ledger ledger_;
+  StepReducer reducer_;
   Trace trace_;
   Index steps_ = 0;
   double tokens_ = 0;
@@ -66,15 +62,14 @@ class Profiler {
   RankProfile sums_;
   std::map<SpanKey, SpanTotal> spans_;
   std::size_t buckets_in_group_ = 0;
-  std::vector<Index> ids_;  // of some steps: each one's count, and then its samples
+  std::vector<SampleUse> ids_;  // of some steps
   std::vector<MemoryPoint> memory_;
   Index memory_interval_ = 1;
   std::optional<Clock::time_point> first_resumed_;
   double warmup_ms_ = 0;
   Index warmup_steps_ = 0;
   bool follows_ = false;
-  Usage since_;
-  Usage used_;
+  HostProfile since_;
 };
 
 }  // namespace lockstep

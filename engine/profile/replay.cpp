@@ -30,14 +30,13 @@ double busy_ms_of(std::vector<KernelRun> runs) {
 class Replayer : public Immovable {
  public:
   Replayer(Platform& platform, StepperPlan plan, const StepperFactory& make_stepper, Index rounds)
-      : platform_(platform) {
+      : platform_(platform), rounds_(rounds) {
     plan.transport = nullptr;
     plan.options.optimizer.learning_rate = 0;
     plan.loading.first_step = 0;
     plan.loading.steps = LoaderPlan::kEndless;
     plan.loading.parts = {.split = plan.loading.parts.split};  // only the device's work is timed
     stepper_ = make_stepper(plan);
-    rounds_ = rounds;
     losses_ = platform.pinned_memory().allocate_for_host(stepper_->most_at_once() * sizeof(float));
     losses_.used_on(platform.compute());
     stepper_->queue(losses());  // to warm up
@@ -60,28 +59,21 @@ class Replayer : public Immovable {
     }
     platform_.compute().synchronize();
 
-    std::vector<Account> accounts(pending.size());
-    std::ranges::transform(pending, accounts.begin(), [&](const PendingTimeline& each) {
-      return account_for(each.read(), platform_.device().info().kind);
-    });
-    const auto typical = [&](const auto& measure) {
-      std::vector<double> values(accounts.size());
-      std::ranges::transform(accounts, values.begin(), measure);
-      std::ranges::sort(values);
-      return quantile(values, 0.25) / static_cast<double>(stepper_->most_at_once());
-    };
-    // Rounds differ in size, and the quickest are the short ones, such as an epoch's last. So compare them by the
-    // token.
-    const double mean_tokens = std::reduce(tokens.begin(), tokens.end()) / steps();
     std::vector<double> token_ms;
+    std::vector<double> optimizer_ms;
+    std::vector<double> step_ms;
     for (Index round = 0; round < rounds_; ++round) {
-      if (tokens[round] > 0)
-        token_ms.push_back((accounts[round][Part::forward] + accounts[round][Part::backward]) / tokens[round]);
+      const Account account = account_for(pending[round].read(), platform_.device().info().kind);
+      // Rounds differ in size, and the quickest are the short ones, such as an epoch's last. So compare them by the
+      // token.
+      if (tokens[round] > 0) token_ms.push_back(account.passes_ms() / tokens[round]);
+      optimizer_ms.push_back(account[Part::optimizer]);
+      step_ms.push_back(account.step_ms);
     }
-    std::ranges::sort(token_ms);
-    return {token_ms.empty() ? 0 : mean_tokens * quantile(token_ms, 0.25),
-            typical([](const Account& each) { return each[Part::optimizer]; }), typical(&Account::step_ms),
-            mean_tokens};
+    const double mean_tokens = std::reduce(tokens.begin(), tokens.end()) / steps();
+    const auto at_once = static_cast<double>(stepper_->most_at_once());
+    return {mean_tokens * quantile(token_ms, 0.25), quantile(optimizer_ms, 0.25) / at_once,
+            quantile(step_ms, 0.25) / at_once, mean_tokens};
   }
 
   // Waits at the end of each span, so that the kernels which have run since are that span's.
@@ -140,7 +132,7 @@ class Replayer : public Immovable {
   double steps() const { return static_cast<double>(rounds_ * stepper_->most_at_once()); }
 
   Platform& platform_;
-  Index rounds_ = 0;
+  Index rounds_;
   Buffer losses_;
   std::unique_ptr<Stepper> stepper_;
   std::vector<std::pair<Part, std::size_t>> kernels_of_spans_;

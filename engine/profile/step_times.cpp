@@ -7,10 +7,12 @@
 
 namespace lockstep {
 
-double quantile(const std::vector<double>& sorted, double share) {
-  const double place = share * static_cast<double>(sorted.size() - 1);
+double quantile(std::vector<double> values, double share) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  const double place = share * static_cast<double>(values.size() - 1);
   const auto below = static_cast<std::size_t>(place);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], place - std::floor(place));
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], place - std::floor(place));
 }
 
 void StepTimes::add(double ms) {
@@ -24,10 +26,8 @@ void StepTimes::add(double ms) {
 
 TimeStatistics StepTimes::statistics() const {
   if (kept_.empty()) return {};
-  std::vector<double> sorted = kept_;
-  std::ranges::sort(sorted);
   return {
-      .median = quantile(sorted, 0.5), .mean = total_ms_ / static_cast<double>(count_), .p95 = quantile(sorted, 0.95)};
+      .median = quantile(kept_, 0.5), .mean = total_ms_ / static_cast<double>(count_), .p95 = quantile(kept_, 0.95)};
 }
 
 }  // namespace lockstep

@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-// Interpolates between neighbours. `sorted` is not empty.
-double quantile(const std::vector<double>& sorted, double share);
+// Interpolates between neighbours. It is zero if there are no values.
+double quantile(std::vector<double> values, double share);
 
 // Statistics of any number of times in bounded memory. The mean is exact. Past kKept times, the quantiles are those of
 // an evenly drawn sample.

@@ -1,13 +1,10 @@
 #include "engine/profile/trace.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
-
-#include "engine/io/json.hpp"
-#include "engine/record/timeline.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,6 +12,8 @@ namespace {
 constexpr std::size_t kMostSpansOfAStep = 1000;
 
 double host_ms(Clock::time_point time) { return ms_between(Clock::time_point(), time); }
+// As trace.json stores it, so that a report that is drawn from the file is the same.
+double to_nanoseconds(double ms) { return std::round(1e6 * ms) / 1e3 / 1e3; }
 
 // What to add to this host's clock to read rank 0's. Ranks on one machine have one clock. Other machines take the
 // quickest of a few barriers as the same instant, which is accurate to about the link's latency.
@@ -35,12 +34,12 @@ double offset_to_root_ms(const World& world) {
   return offset;
 }
 
-std::string label_of(const Span& span, const std::vector<std::string>& layer_names) {
+std::string label_of(const Span& span, const std::vector<LayerProfile>& layers) {
   if (span.track == Track::exchange)
     return span.detail == kLossExchange ? "loss" : fmt::format("bucket {}", span.detail);
   const bool of_layer = (span.activity == Activity::forward || span.activity == Activity::backward) &&
-                        span.detail >= 0 && span.detail < std::ssize(layer_names);
-  return of_layer ? fmt::format("{} {}", name_of(span.activity), layer_names[span.detail]) : name_of(span.activity);
+                        span.detail >= 0 && span.detail < std::ssize(layers);
+  return of_layer ? fmt::format("{} {}", name_of(span.activity), layers[span.detail].name) : name_of(span.activity);
 }
 
 }  // namespace
@@ -82,52 +81,45 @@ std::vector<Trace::Step> Trace::aligned_steps() const {
   return steps;
 }
 
-std::string Trace::events_of(const Step& step, int rank, double least_wait_ms, double shift_ms,
-                             const std::vector<std::string>& layer_names) const {
-  std::string text;
-  std::size_t written = 0;
-  const auto write = [&](Track track, const std::string& name, Part part, double begin_ms, double ms) {
+std::vector<TimelineEvent> Trace::events_of(const Step& step, double least_wait_ms,
+                                            const std::vector<LayerProfile>& layers) const {
+  std::vector<TimelineEvent> events;
+  const auto add = [&](Track track, const std::string& name, Part part, double begin_ms, double ms) {
     constexpr double kShortestMs = 5e-4;
-    if (ms < kShortestMs || ++written > kMostSpansOfAStep) return;
-    // A nanosecond shorter, so that rounding cannot make neighbours overlap, which Perfetto would refuse to draw.
-    text += fmt::format(
-        ",\n"
-        R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"step":{}}}}})",
-        json_quoted(name), name_of(part), rank, static_cast<int>(track), 1e3 * (begin_ms + shift_ms), 1e3 * ms - 2e-3,
-        step.number);
+    if (ms >= kShortestMs && events.size() < kMostSpansOfAStep)
+      events.push_back({0, track, step.number, begin_ms, ms, part, name});
   };
 
-  for (const auto& [part, span, begin_ms, ms] : book_step(step.timeline, device_)) {
+  for (const auto& [part, span, begin_ms, ms] : intervals_of(step.timeline, device_)) {
     const double begin = step.origin_ms + begin_ms;
     if (part == Part::exchange) {
       const double for_peers = std::max(ms - least_wait_ms, 0.0);
-      write(Track::compute, "wait for a peer", Part::peer_wait, begin, for_peers);
-      write(Track::compute, "wait for the link", Part::exchange, begin + for_peers, ms - for_peers);
+      add(Track::compute, "wait for a peer", Part::peer_wait, begin, for_peers);
+      add(Track::compute, "wait for the link", Part::exchange, begin + for_peers, ms - for_peers);
     } else {
-      write(Track::compute, span != nullptr ? label_of(*span, layer_names) : name_of(part), part, begin, ms);
+      add(Track::compute, span != nullptr ? label_of(*span, layers) : name_of(part), part, begin, ms);
     }
   }
   for (const Span& span : step.timeline.spans) {
     const double on_host_ms = ms_between(span.host_begin, span.host_end);
     if (span.track == Track::exchange) {
-      write(span.track, label_of(span, layer_names), Part::exchange, step.origin_ms + span.begin_ms,
-            span.end_ms - span.begin_ms);
+      add(span.track, label_of(span, layers), Part::exchange, step.origin_ms + span.begin_ms,
+          span.end_ms - span.begin_ms);
     } else if (span.track == Track::host) {
-      write(span.track, name_of(span.activity), part_of(span.activity), host_ms(span.host_begin), on_host_ms);
+      add(span.track, name_of(span.activity), part_of(span.activity), host_ms(span.host_begin), on_host_ms);
     }
   }
   const auto queued = [](const Span& span) { return span.track == Track::compute; };
   const std::vector<Span>& spans = step.timeline.spans;
   if (const auto first = std::ranges::find_if(spans, queued); first != spans.end() && device_ == DeviceKind::cuda) {
     const Clock::time_point end = std::find_if(spans.rbegin(), spans.rend(), queued)->host_end;
-    write(Track::host, fmt::format("queue step {}", step.number), Part::launch, host_ms(first->host_begin),
-          ms_between(first->host_begin, end));
+    add(Track::host, fmt::format("queue step {}", step.number), Part::launch, host_ms(first->host_begin),
+        ms_between(first->host_begin, end));
   }
-  return text;
+  return events;
 }
 
-std::string Trace::json(const World& world, const std::vector<std::string>& layer_names,
-                        const std::string& note) const {
+std::vector<TimelineEvent> Trace::events(const World& world, const std::vector<LayerProfile>& layers) const {
   const std::vector<Step> steps = aligned_steps();
   const double offset_ms = offset_to_root_ms(world);
   std::vector<double> least;  // each step's wait for the exchange, and then when the trace begins
@@ -141,19 +133,17 @@ std::string Trace::json(const World& world, const std::vector<std::string>& laye
   least.push_back(begin_ms + offset_ms);
   world.minimum(least);
 
-  const int rank = world.rank();
-  std::string own = fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})", rank,
-                                json_quoted(fmt::format("rank {}{}", rank, note)));
-  for (int track = 0; const char* name : kTrackNames) {
-    own += fmt::format(
-        ",\n"
-        R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})",
-        rank, track++, name);
+  std::vector<TimelineEvent> events;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    for (TimelineEvent& event : events_of(steps[i], least[i], layers)) {
+      event.rank = world.rank();
+      event.start_ms = to_nanoseconds(event.start_ms + offset_ms - least.back());
+      // A little shorter, so that rounding cannot make neighbours overlap, which Perfetto would refuse to draw.
+      event.ms = to_nanoseconds(event.ms - 2e-6);
+      events.push_back(std::move(event));
+    }
   }
-  for (std::size_t i = 0; i < steps.size(); ++i)
-    own += events_of(steps[i], rank, least[i], offset_ms - least.back(), layer_names);
-  return fmt::format("{{\"format\":1,\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n",
-                     fmt::join(world.gather(own), ",\n"));
+  return events;
 }
 
 }  // namespace lockstep

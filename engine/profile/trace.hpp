@@ -1,12 +1,12 @@
-// trace.json, in the format that Perfetto and Chrome open. It keeps the first steps and the latest, so its size is
-// bounded however long the run.
+// The steps that a run's timeline shows. It keeps the first and the latest, so its size is bounded however long the
+// run.
 #pragma once
 
 #include <deque>
-#include <string>
 
 #include "comm/world/world.hpp"
-#include "engine/record/account.hpp"
+#include "engine/record/profile.hpp"
+#include "engine/record/timeline.hpp"
 
 namespace lockstep {
 
@@ -16,8 +16,8 @@ class Trace {
 
   // Called as soon as the host has seen the step end. `follows` says that no pause lies between it and the last.
   void add(const StepTimeline& timeline, Index step, bool follows);
-  // Communicates. The text is on every rank; `note` is added to each rank's name.
-  std::string json(const World& world, const std::vector<std::string>& layer_names, const std::string& note) const;
+  // This rank's events, on a clock that all ranks share. Communicates.
+  std::vector<TimelineEvent> events(const World& world, const std::vector<LayerProfile>& layers) const;
 
  private:
   struct Step {
@@ -29,8 +29,8 @@ class Trace {
   };
 
   std::vector<Step> aligned_steps() const;
-  std::string events_of(const Step& step, int rank, double least_wait_ms, double shift_ms,
-                        const std::vector<std::string>& layer_names) const;
+  std::vector<TimelineEvent> events_of(const Step& step, double least_wait_ms,
+                                       const std::vector<LayerProfile>& layers) const;
 
   DeviceKind device_;
   std::size_t kept_at_each_end_;

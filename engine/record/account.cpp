@@ -5,19 +5,19 @@
 namespace lockstep {
 namespace {
 
-// Books an interval of the compute stream's time that the host queued between `from` and `to`. The time that the host
+// Adds an interval of the compute stream's time that the host queued between `from` and `to`. The time that the host
 // then spent on the loader or the driver counts for those parts, and the rest for the interval's own.
-void book(std::vector<Booking>& bookings, const StepTimeline& timeline, Booking interval, Clock::time_point from,
-          Clock::time_point to) {
+void add_interval(std::vector<PartInterval>& intervals, const StepTimeline& timeline, PartInterval interval,
+                  Clock::time_point from, Clock::time_point to) {
   for (const Span& span : timeline.spans) {
     if (timeline.host_ahead || interval.ms <= 0) break;
     if (span.track != Track::host || span.host_end <= from || span.host_end > to) continue;
     const double stalled = std::min(interval.ms, ms_between(span.host_begin, span.host_end));
-    bookings.push_back({part_of(span.activity), nullptr, interval.begin_ms, stalled});
+    intervals.push_back({part_of(span.activity), nullptr, interval.begin_ms, stalled});
     interval.begin_ms += stalled;
     interval.ms -= stalled;
   }
-  if (interval.ms > 0) bookings.push_back(interval);
+  if (interval.ms > 0) intervals.push_back(interval);
 }
 
 }  // namespace
@@ -41,27 +41,29 @@ Part part_of(Activity activity) {
   return Part::other;
 }
 
-std::vector<Booking> book_step(const StepTimeline& timeline, DeviceKind device) {
-  std::vector<Booking> bookings;
+std::vector<PartInterval> intervals_of(const StepTimeline& timeline, DeviceKind device) {
+  std::vector<PartInterval> intervals;
   // Between spans nothing is queued: a GPU is idle, waiting for the host, while a CPU is itself the host.
   const Part between = device == DeviceKind::cuda ? Part::launch : Part::other;
   double device_ms = 0;
   Clock::time_point host_time = Clock::time_point::min();
   for (const Span& span : timeline.spans) {
     if (span.track != Track::compute) continue;
-    book(bookings, timeline, {between, nullptr, device_ms, span.begin_ms - device_ms}, host_time, span.host_begin);
-    book(bookings, timeline, {part_of(span.activity), &span, span.begin_ms, span.end_ms - span.begin_ms},
-         span.host_begin, span.host_end);
+    add_interval(intervals, timeline, {between, nullptr, device_ms, span.begin_ms - device_ms}, host_time,
+                 span.host_begin);
+    add_interval(intervals, timeline, {part_of(span.activity), &span, span.begin_ms, span.end_ms - span.begin_ms},
+                 span.host_begin, span.host_end);
     device_ms = span.end_ms;
     host_time = span.host_end;
   }
-  if (timeline.step_ms > device_ms) bookings.push_back({Part::other, nullptr, device_ms, timeline.step_ms - device_ms});
-  return bookings;
+  if (timeline.step_ms > device_ms)
+    intervals.push_back({Part::other, nullptr, device_ms, timeline.step_ms - device_ms});
+  return intervals;
 }
 
 Account account_for(const StepTimeline& timeline, DeviceKind device) {
   Account account{.step_ms = timeline.step_ms};
-  for (const Booking& booking : book_step(timeline, device)) account[booking.part] += booking.ms;
+  for (const PartInterval& interval : intervals_of(timeline, device)) account[interval.part] += interval.ms;
   return account;
 }
 

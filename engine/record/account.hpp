@@ -31,7 +31,7 @@ struct Account {
 Part part_of(Activity activity);
 
 // An interval of the compute stream's time, and the part that it counts for.
-struct Booking {
+struct PartInterval {
   Part part = Part::other;
   const Span* span = nullptr;  // whose own work it is; null for a gap, and for a stall of the host
   double begin_ms = 0;
@@ -39,7 +39,7 @@ struct Booking {
 };
 
 // The whole step, in order. One rank cannot tell a slow link from a late peer, so here `exchange` holds both.
-std::vector<Booking> book_step(const StepTimeline& timeline, DeviceKind device);
+std::vector<PartInterval> intervals_of(const StepTimeline& timeline, DeviceKind device);
 Account account_for(const StepTimeline& timeline, DeviceKind device);
 
 }  // namespace lockstep

@@ -51,6 +51,9 @@ struct RunRecord {
   Account mean_account() const;
   // Null if there is no finding with that cause.
   const Finding* finding(std::string_view cause) const;
+  double cost_ms(std::string_view cause) const { return finding(cause) != nullptr ? finding(cause)->ms_per_step : 0; }
+  // What follows the run's name wherever its times are shown.
+  const char* suffix() const { return rehearsed() ? " (rehearsed)" : ""; }
 };
 
 // Spells the settings that the record's sentences refer to.

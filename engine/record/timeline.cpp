@@ -1,6 +1,7 @@
 #include "engine/record/timeline.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <fstream>
 
@@ -36,6 +37,24 @@ void read_event(const JsonField& json, std::vector<TimelineEvent>& events) {
 }
 
 }  // namespace
+
+std::string trace_json(const Timeline& timeline, int ranks, bool rehearsed) {
+  std::vector<std::string> lines;
+  for (int rank = 0; rank < ranks; ++rank) {
+    lines.push_back(fmt::format(R"({{"name":"process_name","ph":"M","pid":{0},"args":{{"name":"rank {0}{1}"}}}})", rank,
+                                rehearsed ? " (the link is modelled)" : ""));
+    for (int track = 0; const char* name : kTrackNames) {
+      lines.push_back(fmt::format(R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})", rank,
+                                  track++, name));
+    }
+  }
+  for (const auto& [rank, track, step, start_ms, ms, part, name] : timeline.events) {
+    lines.push_back(fmt::format(
+        R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"step":{}}}}})",
+        json_quoted(name), name_of(part), rank, static_cast<int>(track), 1e3 * start_ms, 1e3 * ms, step));
+  }
+  return fmt::format("{{\"format\":1,\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", fmt::join(lines, ",\n"));
+}
 
 Timeline read_timeline(const std::filesystem::path& file) {
   Timeline timeline;

@@ -1,4 +1,4 @@
-// What each rank did and when, and the reader of trace.json.
+// What each rank did and when, and the writer and the reader of trace.json.
 #pragma once
 
 #include <filesystem>
@@ -26,6 +26,8 @@ struct Timeline {
   std::string damage;  // the first thing that could not be read
 };
 
+// In the format that Perfetto and Chrome open.
+std::string trace_json(const Timeline& timeline, int ranks, bool rehearsed);
 // A missing file has no events, nor has one that is not JSON. A damaged event is left out.
 Timeline read_timeline(const std::filesystem::path& file);
 

@@ -8,7 +8,7 @@ function(lockstep_embed constant)
     string(APPEND joined "${text}")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/assets/${name})
   endforeach()
-  set(definitions "${definitions}const char* const ${constant} = R\"asset(${joined})asset\";\n" PARENT_SCOPE)
+  set(definitions "${definitions}inline constexpr const char* ${constant} = R\"asset(${joined})asset\";\n" PARENT_SCOPE)
 endfunction()
 
 set(definitions "")
@@ -16,7 +16,5 @@ lockstep_embed(kFigureStyle figure.css)
 lockstep_embed(kPageStyle page.css)
 lockstep_embed(kPageScript elements.js tooltips.js timeline.js)
 
-set(generated ${PROJECT_BINARY_DIR}/generated/engine/report/assets.cpp)
-file(CONFIGURE OUTPUT ${generated} @ONLY CONTENT
-  "#include \"engine/report/assets/assets.hpp\"\nnamespace lockstep::report {\n@definitions@}\n")
-target_sources(lockstep_engine PRIVATE ${generated})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/engine/report/assets/assets.hpp @ONLY CONTENT
+  "#pragma once\nnamespace lockstep::report {\n@definitions@}\n")

@@ -68,7 +68,7 @@ std::string several_findings(const std::vector<RunRecord>& runs, const Spelling&
   constexpr std::size_t kMostUnfolded = 3;
   std::string html;
   for (const RunRecord& run : runs) {
-    const std::string heading = escape(run.name) + (run.rehearsed() ? " (rehearsed)" : "");
+    const std::string heading = escape(run.name) + run.suffix();
     const std::string findings = findings_html(run, spelling);
     html += runs.size() > kMostUnfolded || findings.empty() ? folded(heading, findings)
                                                             : element("h3", heading, "whose") + findings;
@@ -90,7 +90,7 @@ std::string page_body(const ReportPage& page, const Spelling& spelling) {
   for (const Comparison& comparison : page.comparisons) comparisons += comparison_waterfall(comparison, verdict);
   comparisons = section("From ideal to measured", comparisons);
   std::string charts;
-  for (const Chart& chart : page.charts) charts += chart_html(chart);
+  for (const Chart& chart : page.charts) charts += figure_html(draw_chart(chart));
   charts = element("div", charts, "cards charts");
   for (const Table& table : page.tables) charts += element("div", table_html(table), "card");
   charts = element("section", charts);
@@ -125,11 +125,7 @@ std::string render_report(ReportPage page, const Spelling& spelling) {
   using namespace report;
   for (RunRecord& run : page.runs) run = with_settings_spelt(std::move(run), spelling);
   return fmt::format(kDocument, escape(joined({page.title, "Lockstep"}, " · ")), kFigureStyle, kPageStyle,
-                     hatch_pattern(), page_body(page, spelling), kPageScript);
-}
-
-std::string render_accounts_svg(const std::string& title, const std::vector<RunRecord>& runs) {
-  return report::standalone_svg(report::draw_account_bars(runs, title));
+                     kHatchPattern, page_body(page, spelling), kPageScript);
 }
 
 }  // namespace lockstep

@@ -20,7 +20,4 @@ struct ReportPage {
 // A section is left out if a run lacks the data for it.
 std::string render_report(ReportPage page, const Spelling& spelling);
 
-// The text of an .svg file with the runs' stacked bars on one scale, such as before and after a change.
-std::string render_accounts_svg(const std::string& title, const std::vector<RunRecord>& runs);
-
 }  // namespace lockstep

@@ -64,12 +64,12 @@ void TrainingRun::save_model_in(const fs::path& folder) {
   save_model(folder / kModelName, model_, data_, platform_.compute());
 }
 
-void TrainingRun::save_record(const std::string& trace) {
+void TrainingRun::save_record() {
   RunRecord run = record_;
   run.folder = folder_->path();
   run.name = fs::weakly_canonical(run.folder).filename().string();
-  write_file_atomically(run.folder / "trace.json", trace);
-  read_history(run);
+  write_file_atomically(run.folder / "trace.json", trace_json(run.timeline, world_.size(), run.rehearsed()));
+  run.curves = read_curves(run.folder / "metrics.jsonl", run.result.warmup_steps);
   write_file_atomically(run.folder / "report.html",
                         render_report({.title = run.name, .runs = {run}}, front_end_.spelling()));
   folder_->write_summary(json_text(summary_json(record_, front_end_.spelling())));

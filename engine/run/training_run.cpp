@@ -225,13 +225,11 @@ void TrainingRun::conclude(const TrainingResult& result) {
   write_to_folder(save_weights, rescue);
   if (result.finished) training_.after_training(folder_ ? folder_->path() : "");
 
-  std::string trace;
   world_.or_abort([&] {
     // This may replay a few steps, which leaves the weights as they are.
-    record_.profile = gather_profile(platform_, *profiler_, std::move(stepper_),
-                                     {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile});
+    gather_measurements(platform_, *profiler_, std::move(stepper_),
+                        {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile}, record_);
     slow_host_.reset();
-    trace = profiler_->trace_json();
     if (!folder_) return;
     record_.result = result;
     record_.profile.batch = options_.data.batch;
@@ -240,7 +238,7 @@ void TrainingRun::conclude(const TrainingResult& result) {
     record_.diagnosis.notes.insert(record_.diagnosis.notes.begin(), notes.begin(), notes.end());
   });
   const auto save_the_rest = [&] {
-    if (replaces) save_record(trace);
+    if (replaces) save_record();
   };
   write_to_folder(save_the_rest, rescue);
   world_.agree([&] {

@@ -40,7 +40,7 @@ class TrainingRun : public Immovable {
                        const std::function<void(const std::filesystem::path&)>& rescue);
   void save_checkpoint(const RunPosition& position, std::span<const float> best_weights);
   void save_model_in(const std::filesystem::path& folder);
-  void save_record(const std::string& trace);
+  void save_record();
   std::string last_checkpoint_note() const;
 
   Platform& platform_;

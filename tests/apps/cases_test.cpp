@@ -6,7 +6,6 @@
 #include <map>
 
 #include "apps/cases/catalog/catalog.hpp"
-#include "apps/cases/story/output.hpp"
 
 namespace lockstep::classic {
 namespace {

@@ -108,7 +108,7 @@ TEST_F(Report, LabelsWhatIsModelled) {
   EXPECT_THAT(body_of_run(summary),
               AllOf(HasSubstr("Rehearsed, not measured"), HasSubstr("busiest of 8 ranks"), HasSubstr("pcie3x4"),
                     HasSubstr("exchange (modelled)"), Not(HasSubstr("measured step"))));
-  EXPECT_THAT(render_chart_svg({.series = {{"eth10", {{1, 2}, {2, 3}}, true}}}),
+  EXPECT_THAT(report::standalone_svg(report::draw_chart({.series = {{"eth10", {{1, 2}, {2, 3}}, true}}})),
               AllOf(HasSubstr("eth10 (modelled)"), HasSubstr("series0 dashed")));
 }
 

@@ -129,15 +129,15 @@ TEST_F(RankCount, ALossThatIsNotFiniteStopsEveryRankAtOneStep) {
 
 TEST_F(RankCount, TheWaitBeyondTheLatestRanksIsForAPeer) {
   const World& job = rig->job();
-  Ledger ledger(job, [](const std::function<bool()>& done) {
+  StepReducer reducer(job, [](const std::function<bool()>& done) {
     while (!done()) std::this_thread::yield();
   });
   for (int step = 0; step < 3000; ++step) {
     Account account{.step_ms = 10};
     account[Part::exchange] = step % job.size() == job.rank() ? 1 : 4;  // each is last in turn
-    ledger.add({account});
+    reducer.add({account});
   }
-  const LedgerTotals& totals = ledger.settle();
+  const StepTotals& totals = reducer.finish();
   EXPECT_DOUBLE_EQ(totals.account[Part::exchange], 3000);
   EXPECT_DOUBLE_EQ(totals.account[Part::peer_wait], 6000);
   EXPECT_EQ(totals.steps_last, 1000);

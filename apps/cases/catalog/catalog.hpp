@@ -12,13 +12,6 @@ Story better_hardware_slower(Lab& lab);
 Story twice_as_long(Lab& lab);
 Story gpu_no_faster(Lab& lab);
 
-struct Case {
-  int number;
-  const char* complaint;
-  Story (*investigate)(Lab&);
-  bool has_link;  // whether it ever runs on two ranks
-};
-
 inline constexpr std::array kCases{
     Case{1, "No speed-up with two GPUs", no_speed_up, true},
     Case{2, "Two GPUs are slower than one", two_slower_than_one, true},

@@ -69,7 +69,7 @@ report::Table slot_table(const Evidence& seen) {
                       .headings = {"run", "step", "gradients sent", "exchange", "speed-up"}};
   for (const SlotRuns* runs : {&seen.mistaken, &seen.training}) {
     for (const Run* run : {&runs->one, &runs->narrow, &runs->wide}) {
-      table.rows.push_back({{label(*run), format_ms(run->step_ms()), format_bytes(run->profile.gradient_bytes()),
+      table.rows.push_back({{run->label(), format_ms(run->step_ms()), format_bytes(run->profile.gradient_bytes()),
                              format_ms(run->part_ms(Part::exchange)), times(runs->one.step_ms() / run->step_ms())},
                             account_bar(*run)});
     }
@@ -80,7 +80,7 @@ report::Table slot_table(const Evidence& seen) {
 report::Table cure_table(const Evidence& seen) {
   report::Table table{.title = "The cure, a piece at a time", .headings = {"run", "step", "input", "copy", "forward"}};
   for (const Run* run : {&seen.mistaken.one, &seen.before, &seen.sharded, &seen.after, &seen.cured_alone}) {
-    table.rows.push_back({{label(*run), format_ms(run->step_ms()), format_ms(run->part_ms(Part::input)),
+    table.rows.push_back({{run->label(), format_ms(run->step_ms()), format_ms(run->part_ms(Part::input)),
                            format_ms(run->part_ms(Part::copy)), format_ms(run->part_ms(Part::forward))},
                           account_bar(*run)});
   }

@@ -106,7 +106,7 @@ report::Table epoch_table(const Evidence& seen) {
                       .columns_of_words = 2};
   for (const Scheme* scheme : {&seen.one, &seen.unsharded, &seen.split, &seen.sharded}) {
     const Run& run = scheme->run;
-    table.rows.push_back({{label(run), scheme->shares, format_share(run.profile.repeated_share, 1),
+    table.rows.push_back({{run.label(), scheme->shares, format_share(run.profile.repeated_share, 1),
                            format_ms(run.step_ms_with(scheme->batch)), format_ms(run.step_ms_with(1)),
                            format_ms(scheme->epoch_ms()), times(seen.one.epoch_ms() / scheme->epoch_ms())},
                           {{scheme->epoch_ms()}}});

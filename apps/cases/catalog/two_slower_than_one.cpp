@@ -62,7 +62,7 @@ report::Table allocator_table(const Evidence& seen) {
                       .headings = {"run", "step", "allocator", "share", "driver calls"}};
   for (const Run* run : {&seen.raw.one, &seen.raw.two, &seen.cached.front().one, &seen.cached.front().two}) {
     const double ms = run->part_ms(Part::allocator);
-    table.rows.push_back({{label(*run), format_ms(run->step_ms()), format_ms(ms), format_share(ms, run->step_ms()),
+    table.rows.push_back({{run->label(), format_ms(run->step_ms()), format_ms(ms), format_share(ms, run->step_ms()),
                            std::to_string(run->result.memory.driver_allocations_after_warmup)},
                           account_bar(*run)});
   }
@@ -74,7 +74,7 @@ report::Table startup_table(const Evidence& seen) {
                       .headings = {"run", "wall clock", "start-up", "of it, connecting", "steps", "step"}};
   for (const Run* run : {&seen.raw.one, &seen.raw.two}) {
     std::map<std::string, double> parts(run->profile.startup_ms.begin(), run->profile.startup_ms.end());
-    table.rows.push_back({{label(*run), format_ms(wall_ms(*run)), format_ms(startup_ms(*run)),
+    table.rows.push_back({{run->label(), format_ms(wall_ms(*run)), format_ms(startup_ms(*run)),
                            format_ms(parts["connect"]), fmt::to_string(run->result.steps), format_ms(run->step_ms())}});
   }
   return table;
@@ -85,7 +85,7 @@ report::Table batch_table(const Evidence& seen) {
                       .headings = {"run", "step", "forward", "backward", "update", "exchange", "launch", "speed-up"}};
   for (const Pair& pair : seen.cached) {
     for (const Run* run : {&pair.one, &pair.two}) {
-      report::TableRow row{{label(*run), format_ms(run->step_ms())}, account_bar(*run)};
+      report::TableRow row{{run->label(), format_ms(run->step_ms())}, account_bar(*run)};
       for (const Part part : {Part::forward, Part::backward, Part::optimizer, Part::exchange, Part::launch})
         row.cells.push_back(format_ms(run->part_ms(part)));
       row.cells.push_back(times(pair.one.step_ms() / run->step_ms()));

@@ -37,10 +37,9 @@ struct Run : RunRecord {
   std::string command;  // as one would type it
   std::vector<StepReport> steps;
 
+  std::string label() const { return name + suffix(); }
   double part_ms(Part part) const { return mean_account()[part]; }
   double compute_ms() const { return mean_account().compute_ms(); }
-  // Zero if the run has no such finding.
-  double cost_ms(const std::string& cause) const;
   // The median of the timed steps that had that many samples.
   double step_ms_with(Index samples) const;
 };
@@ -67,6 +66,29 @@ class Lab : public Immovable {
   // From the device to the host and back, which is the way between two GPUs that have no peer access.
   virtual std::vector<double> time_staged_copies(const std::vector<Index>& bytes) = 0;
   virtual StepGrid time_attention(const AttentionSweep& sweep) = 0;
+};
+
+// This machine's devices and cores. Asking for a GPU that is not there is an InputError.
+Conditions find_conditions(const World& world, std::optional<DeviceKind> wanted);
+
+// Measures on this machine. Each run is a trainer's own process, with a numbered folder.
+class MachineLab final : public Lab {
+ public:
+  using Progress = std::function<void(const std::string&)>;
+  MachineLab(const World& world, Conditions given, std::filesystem::path folder, Progress progress);
+
+  Run run(const Trial& trial) override;
+  std::vector<double> time_staged_copies(const std::vector<Index>& bytes) override;
+  StepGrid time_attention(const AttentionSweep& sweep) override;
+
+  const std::vector<Run>& runs() const { return runs_; }
+  const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  const World& world_;
+  std::filesystem::path folder_;
+  Progress progress_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace lockstep::classic

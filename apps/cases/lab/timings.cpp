@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "apps/cases/lab/machine_lab.hpp"
+#include "apps/cases/lab/lab.hpp"
 #include "engine/bench/stopwatch.hpp"
 #include "engine/data/prepare/sequence_data.hpp"
 #include "engine/io/plural.hpp"

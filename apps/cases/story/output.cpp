@@ -1,14 +1,15 @@
-#include "apps/cases/story/output.hpp"
-
+// A case's story for the terminal, as case.json and as a report.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
+#include "apps/cases/story/story.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/record/summary.hpp"
 #include "engine/report/page.hpp"
+#include "engine/report/sections/sections.hpp"
 
 namespace lockstep::classic {
 namespace {
@@ -34,9 +35,8 @@ Json chart_json(const Chart& chart) {
   return json;
 }
 
-ReportPage page_of(const CaseResult& result) {
-  const Story& story = result.story;
-  ReportPage page{.title = fmt::format("Case {}: {}", result.number, result.complaint),
+ReportPage page_of(const Case& which, const Story& story) {
+  ReportPage page{.title = fmt::format("Case {}: {}", which.number, which.complaint),
                   .verdict = story.verdict,
                   .paragraphs = {"The mistake: " + story.mistake, "The cure: " + story.cure}};
   for (const std::vector<std::string>& paragraphs : {story.conclusions, story.caveats})
@@ -49,24 +49,23 @@ ReportPage page_of(const CaseResult& result) {
   return page;
 }
 
-Json case_json(const CaseResult& result) {
-  const Story& story = result.story;
+Json case_json(const Case& which, const Story& story, const MachineLab& lab) {
   Json json{{"format", kCaseFormat},
-            {"case", result.number},
-            {"complaint", result.complaint},
-            {"device", name_of(result.conditions.device)},
-            {"quick", result.conditions.quick},
+            {"case", which.number},
+            {"complaint", which.complaint},
+            {"device", name_of(lab.conditions.device)},
+            {"quick", lab.conditions.quick},
             {"verdict", story.verdict},
             {"mistake", story.mistake},
             {"cure", story.cure},
             {"conclusions", story.conclusions},
             {"caveats", story.caveats},
-            {"report", (result.folder / "report.html").string()}};
+            {"report", (lab.folder() / "report.html").string()}};
   for (const Outcome& each : outcomes_of(story)) {
     json["outcomes"].push_back(
-        {{"cause", each.cause}, {"before_ms", each.before_ms}, {"after_ms", each.after_ms}, {"outcome", each.word()}});
+        {{"cause", each.cause}, {"before_ms", each.before_ms}, {"after_ms", each.after_ms}, {"outcome", each.word}});
   }
-  for (const Run& run : result.runs) {
+  for (const Run& run : lab.runs()) {
     json["runs"].push_back({{"name", run.name},
                             {"command", run.command},
                             {"folder", run.folder.string()},
@@ -95,14 +94,15 @@ std::string story_text(const Story& story) {
                      heading("Conclusions"), labelled("* ", story.conclusions), labelled("", story.verdict));
 }
 
-std::string write_case_files(const CaseResult& result) {
-  const ReportPage page = page_of(result);
-  write_file_atomically(result.folder / "report.html", render_report(page, kFlagSpelling));
-  write_file_atomically(result.folder / "accounts.svg", render_accounts_svg(result.complaint, page.runs));
-  for (const Picture& picture : result.story.pictures)
-    write_file_atomically(result.folder / (picture.file + ".svg"), render_chart_svg(picture.chart));
-  std::string json = json_text(case_json(result));
-  write_file_atomically(result.folder / "case.json", json);
+std::string write_case_files(const Case& which, const Story& story, const MachineLab& lab) {
+  const ReportPage page = page_of(which, story);
+  write_file_atomically(lab.folder() / "report.html", render_report(page, kFlagSpelling));
+  write_file_atomically(lab.folder() / "accounts.svg",
+                        standalone_svg(report::draw_account_bars(page.runs, which.complaint)));
+  for (const Picture& picture : story.pictures)
+    write_file_atomically(lab.folder() / (picture.file + ".svg"), standalone_svg(report::draw_chart(picture.chart)));
+  std::string json = json_text(case_json(which, story, lab));
+  write_file_atomically(lab.folder() / "case.json", json);
   return json;
 }
 

@@ -39,8 +39,6 @@ std::string list_findings(const Run& run) {
   return text;
 }
 
-std::string label(const Run& run) { return run.name + (run.rehearsed() ? " (rehearsed)" : ""); }
-
 std::vector<report::Slice> account_bar(const Run& run) {
   const Account account = run.mean_account();
   std::vector<report::Slice> bar;

@@ -16,9 +16,7 @@ std::string speed_beside(double ms, double other_ms);
 std::string change(double from_ms, double to_ms);
 // "input-bound (8.10 ms a step) and duplicated-work (8.02 ms)", or "nothing".
 std::string list_findings(const Run& run);
-// The run's name, and whether it was rehearsed.
-std::string label(const Run& run);
-// Its account, for a table's row.
+// A run's account, for a table's row.
 std::vector<report::Slice> account_bar(const Run& run);
 
 // What "two ranks" are on this machine.

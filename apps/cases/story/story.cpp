@@ -25,18 +25,16 @@ void qualify(Story& story, bool quick, const std::vector<Run>& runs) {
                   held_up, runs.size()));
 }
 
-const char* Outcome::word() const {
-  if (before_ms == 0) return after_ms == 0 ? "not found here" : "new";
-  if (after_ms == 0) return left_out ? "left out" : "removed";
-  return faster(after_ms, before_ms) ? "shrunk" : "not cured";
-}
-
 std::vector<Outcome> outcomes_of(const Story& story) {
   std::vector<Outcome> outcomes;
   const auto follow = [&](const std::string& cause) {
     if (std::ranges::count(outcomes, cause, &Outcome::cause) > 0) return;
-    outcomes.push_back({cause, story.before.cost_ms(cause), story.after.cost_ms(cause),
-                        std::ranges::count(story.left_out, cause) > 0});
+    const double before_ms = story.before.cost_ms(cause);
+    const double after_ms = story.after.cost_ms(cause);
+    const char* word = faster(after_ms, before_ms) ? "shrunk" : "not cured";
+    if (after_ms == 0) word = std::ranges::count(story.left_out, cause) > 0 ? "left out" : "removed";
+    if (before_ms == 0) word = after_ms == 0 ? "not found here" : "new";
+    outcomes.push_back({cause, before_ms, after_ms, word});
   };
   std::ranges::for_each(story.known_for, follow);
   for (const Run* run : {&story.before, &story.after})
@@ -46,17 +44,15 @@ std::vector<Outcome> outcomes_of(const Story& story) {
 
 report::Table before_and_after(const Story& story) {
   const auto batch = [](const Run& run) { return std::to_string(run.profile.batch); };
-  const auto heading = [](const std::string& name, const Run& run) {
-    return name + (run.rehearsed() ? " (rehearsed)" : "");
-  };
   const auto cost = [](double ms) { return ms > 0 ? format_ms(ms) : "-"; };
   report::Table table{.title = "Before and after",
                       .caption = "A finding's cost is for one step. Below a tenth of the step there is no finding.",
-                      .headings = {"", heading("before", story.before), heading("after", story.after), ""},
+                      .headings = {"", fmt::format("before{}", story.before.suffix()),
+                                   fmt::format("after{}", story.after.suffix()), ""},
                       .rows = {{{"batch", batch(story.before), batch(story.after), ""}},
                                {{"step", format_ms(story.before.step_ms()), format_ms(story.after.step_ms()), ""}}}};
   for (const Outcome& each : outcomes_of(story))
-    table.rows.push_back({{each.cause, cost(each.before_ms), cost(each.after_ms), each.word()}});
+    table.rows.push_back({{each.cause, cost(each.before_ms), cost(each.after_ms), each.word}});
   return table;
 }
 

@@ -39,14 +39,23 @@ struct Outcome {
   std::string cause;
   double before_ms = 0;
   double after_ms = 0;
-  bool left_out = false;
-
-  // "removed", "shrunk", "not cured", "left out", "new" or "not found here"
-  const char* word() const;
+  const char* word = "";  // "removed", "shrunk", "not cured", "left out", "new" or "not found here"
 };
 
 // Of each cause that the mistake is known for, or that either run has.
 std::vector<Outcome> outcomes_of(const Story& story);
 report::Table before_and_after(const Story& story);
+
+struct Case {
+  int number;
+  const char* complaint;
+  Story (*investigate)(Lab&);
+  bool has_link;  // whether it ever runs on two ranks
+};
+
+// The story for the terminal.
+std::string story_text(const Story& story);
+// Writes report.html, each picture as an .svg file, and last case.json, whose text it returns.
+std::string write_case_files(const Case& which, const Story& story, const MachineLab& lab);
 
 }  // namespace lockstep::classic

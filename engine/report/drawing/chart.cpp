@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "engine/report/drawing/figure.hpp"
 #include "engine/report/drawing/text.hpp"
 
 namespace lockstep::report {
@@ -112,15 +111,13 @@ void draw_series(Figure& figure, const Plot& plot, const ChartSeries& series, st
 void draw_mark(Figure& figure, const Plot& plot, double at, const std::string& label) {
   const double x = plot.x.percent(at);
   figure.vertical_line(x, plot.top - 4, plot.top + kPlotHeight, "mark");
-  figure.text(x, plot.top - 13, shorten(label, kLongestMark),
-              x < 30   ? "strong"
-              : x < 62 ? "strong middle"
-                       : "strong end",
-              x < 30   ? -8
-              : x < 62 ? 0
-                       : 8);
+  constexpr std::array kStyles{"strong", "strong middle", "strong end"};
+  const int third = x < 30 ? 0 : x < 62 ? 1 : 2;
+  figure.text(x, plot.top - 13, shorten(label, kLongestMark), kStyles.at(third), 8 * (third - 1));
   if (count_characters(label) > kLongestMark) figure.caption = joined({figure.caption, "Vertical line: " + label}, " ");
 }
+
+}  // namespace
 
 Figure draw_chart(const Chart& chart) {
   Figure figure{.title = chart.title, .caption = chart.caption, .x_label = chart.x_label, .y_label = chart.y_label};
@@ -161,10 +158,4 @@ Figure draw_chart(const Chart& chart) {
   return figure;
 }
 
-}  // namespace
-
-std::string chart_html(const Chart& chart) { return figure_html(draw_chart(chart)); }
-
 }  // namespace lockstep::report
-
-std::string lockstep::render_chart_svg(const Chart& chart) { return report::standalone_svg(report::draw_chart(chart)); }

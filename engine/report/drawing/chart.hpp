@@ -2,9 +2,8 @@
 #pragma once
 
 #include <array>
-#include <optional>
-#include <string>
-#include <vector>
+
+#include "engine/report/drawing/figure.hpp"
 
 namespace lockstep {
 
@@ -27,13 +26,9 @@ struct Chart {
   std::string caption;
 };
 
-// The text of an .svg file.
-std::string render_chart_svg(const Chart& chart);
-
 namespace report {
-
-// Nothing if no point can be drawn.
-std::string chart_html(const Chart& chart);
-
+// The figure is empty if no point can be drawn.
+Figure draw_chart(const Chart& chart);
 }  // namespace report
+
 }  // namespace lockstep

@@ -53,8 +53,6 @@ void Figure::rect(const Box& box, std::string_view style, std::string_view tip) 
                      std::max(box.width, 0.0), box.y, box.height, element("title", escape(tip)));
 }
 
-void Figure::hatch(const Box& box) { rect(box, "hatch"); }
-
 void Figure::vertical_line(double x, double top, double bottom, std::string_view style) {
   svg += fmt::format(R"(<line class="{0}" x1="{1:.2f}%" x2="{1:.2f}%" y1="{2:g}" y2="{3:g}"/>)", style, x, top, bottom);
 }
@@ -63,11 +61,9 @@ void Figure::text(double x, double y, std::string_view words, std::string_view s
   svg += fmt::format(R"(<text class="{}" x="{:.2f}%" dx="{}" y="{:.1f}">{}</text>)", style, x, dx, y, escape(words));
 }
 
-bool Figure::text_inside(const Box& box, std::string_view words, std::string_view style) {
-  const auto room = room_for(count_characters(words), box.width);
-  if (room)
+void Figure::text_inside(const Box& box, std::string_view words, std::string_view style) {
+  if (const auto room = room_for(count_characters(words), box.width))
     text(box.x + box.width / 2, box.y + box.height / 2, words, joined({"inside", *room, std::string(style)}, " "));
-  return room.has_value();
 }
 
 void Figure::add_x_axis(const Axis& axis, double top) {
@@ -101,11 +97,6 @@ std::optional<std::string> Figure::room_for(std::size_t characters, double perce
 LegendEntry colour_key(const std::string& label, std::string_view style, bool hatched) {
   constexpr const char* kSwatch = R"(<rect class="{}" x="8" width="14" height="12" rx="2"/>)";
   return {label, fmt::format(kSwatch, style) + (hatched ? fmt::format(kSwatch, "hatch") : "")};
-}
-
-std::string hatch_pattern() {
-  return R"svg(<defs><pattern id="hatch" width="7" height="7" patternUnits="userSpaceOnUse" )svg"
-         R"svg(patternTransform="rotate(45)"><rect class="stripe" width="2" height="7"/></pattern></defs>)svg";
 }
 
 std::string figure_html(const Figure& figure, std::string_view controls) {
@@ -144,7 +135,7 @@ std::string standalone_svg(const Figure& figure) {
       R"(role="img"><title>{2}</title><style><![CDATA[{3}]]></style>{4})"
       R"(<rect class="paper" width="100%" height="100%" rx="8"/>{5}</svg>)"
       "\n",
-      kFileWidth, file.y + kFilePadding - 8, escape(figure.title), kFigureStyle, hatch_pattern(), file.svg);
+      kFileWidth, file.y + kFilePadding - 8, escape(figure.title), kFigureStyle, kHatchPattern, file.svg);
 }
 
 }  // namespace lockstep::report

@@ -37,12 +37,12 @@ struct Figure {
 
   void rect(const Box& box, std::string_view style, std::string_view tip = "");
   // Marks a box as modelled.
-  void hatch(const Box& box);
+  void hatch(const Box& box) { rect(box, "hatch"); }
   void vertical_line(double x, double top, double bottom, std::string_view style);
   // `y` is the middle of the line; `dx` is in pixels.
   void text(double x, double y, std::string_view words, std::string_view style, int dx = 0);
   // In the middle of the box, and only at those widths of the page at which it fits.
-  bool text_inside(const Box& box, std::string_view words, std::string_view style);
+  void text_inside(const Box& box, std::string_view words, std::string_view style);
   // Grid lines from `top` to the present height, and labels below them, which add to the height.
   void add_x_axis(const Axis& axis, double top);
 
@@ -52,9 +52,12 @@ struct Figure {
 
 LegendEntry colour_key(const std::string& label, std::string_view style, bool hatched = false);
 
-// For the page, which must hold hatch_pattern() once. `controls` is HTML that goes above the plot.
+inline constexpr const char* kHatchPattern =
+    R"svg(<defs><pattern id="hatch" width="7" height="7" patternUnits="userSpaceOnUse" )svg"
+    R"svg(patternTransform="rotate(45)"><rect class="stripe" width="2" height="7"/></pattern></defs>)svg";
+
+// For the page, which must hold kHatchPattern once. `controls` is HTML that goes above the plot.
 std::string figure_html(const Figure& figure, std::string_view controls = "");
-std::string hatch_pattern();
 // A file of its own, with its styles, title and legend.
 std::string standalone_svg(const Figure& figure);
 

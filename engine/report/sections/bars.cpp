@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+
 #include "engine/io/units.hpp"
 #include "engine/report/sections/sections.hpp"
 
@@ -16,15 +17,12 @@ double length_of(const Account& account) {
   return std::max(std::accumulate(account.parts.begin(), account.parts.end(), 0.0), account.step_ms);
 }
 
+double thickness_for(std::size_t bars) { return bars <= 4 ? 36 : bars <= 16 ? 22 : bars <= 32 ? 13 : 6; }
+
 class BarStack {
  public:
   BarStack(Figure& figure, const Axis& axis, std::size_t bars)
-      : figure_(figure),
-        axis_(axis),
-        thickness_(bars <= 4    ? 36
-                   : bars <= 16 ? 22
-                   : bars <= 32 ? 13
-                                : 6) {}
+      : figure_(figure), axis_(axis), thickness_(thickness_for(bars)) {}
 
   void add(const RunRecord& run, const std::set<int>& ranks) {
     const std::set<int> culprits = culprits_of(run);
@@ -32,13 +30,10 @@ class BarStack {
     // Thin bars cannot all have a label. The culprits get theirs first.
     const int stride = pitch >= kLabelHeight ? 1 : 8;
     std::vector<int> blamed_rows;
-    int row = 0;
-    for (const int rank : ranks) {
-      if (culprits.contains(rank)) blamed_rows.push_back(row);
-      ++row;
+    for (const int rank : culprits) {
+      if (ranks.contains(rank)) blamed_rows.push_back(static_cast<int>(std::distance(ranks.begin(), ranks.find(rank))));
     }
-    row = 0;
-    for (const int rank : ranks) {
+    for (int row = 0; const int rank : ranks) {
       const bool blamed = culprits.contains(rank);
       const bool crowded =
           std::ranges::any_of(blamed_rows, [&](int other) { return std::abs(other - row) * pitch < kLabelHeight; });
@@ -120,7 +115,7 @@ Figure draw_account_bars(std::span<const RunRecord> runs, const std::string& tit
   for (std::size_t i = 0; i < runs.size(); ++i) {
     if (shown[i].empty()) continue;
     if (runs.size() > 1) {
-      const std::string suffix = runs[i].rehearsed() ? " (rehearsed)" : "";
+      const std::string suffix = runs[i].suffix();
       figure.text(0, figure.height + 12, shorten(runs[i].name, 36 - suffix.size()) + suffix, "strong group until-wide",
                   -figure.left);
       figure.text(0, figure.height + 12, shorten(runs[i].name, 84) + suffix, "strong group wide", -figure.left);

@@ -74,7 +74,10 @@ std::string run_curves(const RunRecord& run) {
       {run.rehearsed() ? "The times include the modelled link's waits." : "", "The warm-up is left out.", thinned},
       " ");
   return damage_notice("metrics.jsonl", curves.damage) +
-         element("div", chart_html(loss) + chart_html(times) + chart_html(memory_chart(run)), "cards curves");
+         element("div",
+                 figure_html(draw_chart(loss)) + figure_html(draw_chart(times)) +
+                     figure_html(draw_chart(memory_chart(run))),
+                 "cards curves");
 }
 
 std::string loss_overlay(const std::vector<RunRecord>& runs) {
@@ -87,7 +90,7 @@ std::string loss_overlay(const std::vector<RunRecord>& runs) {
   if (series.size() < 2 || series.size() > kMostLines) return "";
   Chart chart = loss_chart(std::move(series));
   chart.caption = "Runs that train the same model on the same batches lie on one line, whatever their ranks.";
-  return chart_html(chart);
+  return figure_html(draw_chart(chart));
 }
 
 }  // namespace lockstep::report

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "engine/io/units.hpp"
 #include "engine/report/sections/sections.hpp"
 

@@ -116,7 +116,7 @@ std::string runs_table(const std::vector<RunRecord>& runs) {
     const Diagnosis& diagnosis = run.diagnosis;
     const double step_ms = run.mean_account().step_ms;
     table.rows.push_back(
-        {{run.name + (run.rehearsed() ? " (rehearsed)" : ""),
+        {{run.name + run.suffix(),
           diagnosis.findings.empty() ? (diagnosis.verdict.empty() ? kDash : "none") : diagnosis.findings.front().cause,
           format_quantity(run.setup.ranks), run.profile.batch > 0 ? format_quantity(run.profile.batch) : kDash,
           run.timed() ? format_duration(step_ms) : kDash, format_rate(run.result.tokens_per_second),

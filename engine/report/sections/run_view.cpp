@@ -5,8 +5,7 @@
 namespace lockstep::report {
 
 double useful_ms(const RunRecord& run) {
-  const Finding* duplicated = run.finding(cause::kDuplicatedWork);
-  return std::max(0.0, run.mean_account().compute_ms() - (duplicated != nullptr ? duplicated->ms_per_step : 0));
+  return std::max(0.0, run.mean_account().compute_ms() - run.cost_ms(cause::kDuplicatedWork));
 }
 
 std::set<int> culprits_of(const RunRecord& run) {

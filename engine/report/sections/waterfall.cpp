@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+
 #include "engine/report/sections/sections.hpp"
 
 namespace lockstep::report {

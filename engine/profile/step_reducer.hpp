@@ -2,7 +2,7 @@
 //
 // An allreduce ends on all ranks at about the same moment. The rank that came last waited only for the transfer, so
 // whatever another waited beyond that, it waited for a peer. Ranks therefore need only the least of each time, step by
-// step. They trade those in the background, a few hundred steps at once, and no clocks have to agree.
+// step. They reduce those in the background, a few hundred steps at once, and no clocks have to agree.
 #pragma once
 
 #include <functional>
@@ -12,15 +12,15 @@
 
 namespace lockstep {
 
-struct LedgerEntry {
+struct StepMeasurement {
   Account account;
-  Index steps = 1;  // that the entry sums
+  Index steps = 1;  // that it sums
   WorkProfile work;
-  std::vector<double> exchanges_ms;  // as many in every entry
+  std::vector<double> exchanges_ms;  // as many for every step
 };
 
 // Sums over the steps.
-struct LedgerTotals {
+struct StepTotals {
   Account account;
   Account when_last;
   Index steps_last = 0;
@@ -29,32 +29,32 @@ struct LedgerTotals {
 };
 
 // Every rank adds the same steps. Its memory does not grow with their number.
-class Ledger : public Immovable {
+class StepReducer : public Immovable {
  public:
   // Polls until its argument is true.
   using Waiter = std::function<void(const std::function<bool()>&)>;
 
   // Communicates.
-  Ledger(const World& world, Waiter wait) : world_(world.native()), wait_(std::move(wait)) {}
+  StepReducer(const World& world, Waiter wait) : world_(world.native()), wait_(std::move(wait)) {}
 
-  void add(LedgerEntry step);
+  void add(StepMeasurement step);
   // Communicates.
-  const LedgerTotals& settle();
+  const StepTotals& finish();
 
  private:
-  static constexpr std::size_t kStepsInTrade = 256;
+  static constexpr std::size_t kStepsAtOnce = 256;
 
-  void start_trade();
-  bool trade_done();
-  void finish_trade();
+  void start_allreduce();
+  bool allreduce_done();
+  void finish_allreduce();
 
-  World world_;  // its own, as a trade stays open across the job's other messages
+  World world_;  // its own, as an allreduce stays open across the job's other messages
   Waiter wait_;
-  std::vector<LedgerEntry> collected_;
-  std::vector<LedgerEntry> traded_;
+  std::vector<StepMeasurement> collected_;
+  std::vector<StepMeasurement> in_flight_;
   std::vector<double> least_;
-  MPI_Request trade_ = MPI_REQUEST_NULL;
-  LedgerTotals totals_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+  StepTotals totals_;
 };
 
 }  // namespace lockstep

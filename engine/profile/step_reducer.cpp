@@ -1,23 +1,23 @@
-#include "engine/profile/ledger.hpp"
+#include "engine/profile/step_reducer.hpp"
 
 namespace lockstep {
 
-void Ledger::add(LedgerEntry step) {
+void StepReducer::add(StepMeasurement step) {
   collected_.push_back(std::move(step));
-  trade_done();  // MPI makes progress only when it is asked
-  if (collected_.size() == kStepsInTrade) start_trade();
+  allreduce_done();  // MPI makes progress only when it is asked
+  if (collected_.size() == kStepsAtOnce) start_allreduce();
 }
 
-const LedgerTotals& Ledger::settle() {
-  start_trade();
-  finish_trade();
+const StepTotals& StepReducer::finish() {
+  start_allreduce();
+  finish_allreduce();
   return totals_;
 }
 
-void Ledger::start_trade() {
-  finish_trade();  // the last one, which all ranks started hundreds of steps ago
-  traded_.swap(collected_);
-  for (const LedgerEntry& step : traded_) {
+void StepReducer::start_allreduce() {
+  finish_allreduce();  // the last one, which all ranks started hundreds of steps ago
+  in_flight_.swap(collected_);
+  for (const StepMeasurement& step : in_flight_) {
     // The least of a negated count is the most.
     least_.insert(least_.end(),
                   {step.account[Part::exchange], -step.work.samples, -step.work.tokens, -step.work.longest});
@@ -25,20 +25,21 @@ void Ledger::start_trade() {
   }
   if (world_.size() == 1 || least_.empty()) return;
   check_mpi(MPI_Iallreduce(MPI_IN_PLACE, least_.data(), static_cast<int>(least_.size()), MPI_DOUBLE, MPI_MIN,
-                           world_.native(), &trade_),
-            "trading step times");
+                           world_.native(), &request_),
+            "in the allreduce of step times");
 }
 
-bool Ledger::trade_done() {
+bool StepReducer::allreduce_done() {
   int done = 1;
-  if (trade_ != MPI_REQUEST_NULL) check_mpi(MPI_Test(&trade_, &done, MPI_STATUS_IGNORE), "trading step times");
+  if (request_ != MPI_REQUEST_NULL)
+    check_mpi(MPI_Test(&request_, &done, MPI_STATUS_IGNORE), "in the allreduce of step times");
   return done != 0;
 }
 
-void Ledger::finish_trade() {
-  if (!trade_done()) wait_([this] { return trade_done(); });
+void StepReducer::finish_allreduce() {
+  if (!allreduce_done()) wait_([this] { return allreduce_done(); });
   auto least = least_.begin();
-  for (LedgerEntry& step : traded_) {
+  for (StepMeasurement& step : in_flight_) {
     Account& account = step.account;
     account[Part::peer_wait] = account[Part::exchange] - *least;
     account[Part::exchange] = *least++;
@@ -51,7 +52,7 @@ void Ledger::finish_trade() {
     for (double& transfer : totals_.transfers_ms) transfer += *least++;
     totals_.steps_last += account[Part::peer_wait] == 0 ? step.steps : 0;
   }
-  traded_.clear();
+  in_flight_.clear();
   least_.clear();
 }
 
