@@ -3,14 +3,10 @@
 
 #include <array>
 
-#include "apps/bench/command.hpp"
-#include "apps/cases/command.hpp"
-#include "apps/diagnose/commands.hpp"
-#include "apps/doctor/command.hpp"
-#include "apps/predict/command.hpp"
-#include "apps/split/command.hpp"
+#include "apps/commands.hpp"
 #include "apps/split/mps_keeper.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
@@ -39,9 +35,12 @@ constexpr std::array kCommands{
 std::string usage() {
   std::string text = "Usage: lockstep COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) text += fmt::format("  {:<10}{}\n", command.name, command.purpose);
-  return text +
-         "\n`lockstep COMMAND --help` describes one. To train, run train_lstm, train_mlp, train_conv or "
-         "train_attention.\n";
+  text += "\n`lockstep COMMAND --help` describes one. To train, run";
+  for (const ModelKind& kind : model_kinds()) {
+    const char* before = &kind == &model_kinds().front() ? "" : &kind == &model_kinds().back() ? " or" : ",";
+    text += fmt::format("{} {}", before, kind.trainer);
+  }
+  return text + ".\n";
 }
 
 void dispatch(const World& world, const Arguments& arguments) {
@@ -75,10 +74,5 @@ std::optional<int> dispatch_without_mpi(const Arguments& arguments) try {
 
 int main(int argc, char** argv) {
   if (const std::optional<int> status = lockstep::dispatch_without_mpi({argv + 1, argv + argc})) return *status;
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::dispatch(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
+  return lockstep::run_program(argc, argv, lockstep::dispatch);
 }

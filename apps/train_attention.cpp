@@ -5,8 +5,8 @@
 
 #include "apps/cli/console.hpp"
 #include "apps/cli/training_flags.hpp"
-#include "engine/data/prepare/wave_source.hpp"
-#include "engine/predict/output_file.hpp"
+#include "engine/data/prepare/sequence_data.hpp"
+#include "engine/io/files.hpp"
 #include "engine/run/model_file.hpp"
 #include "engine/train/reconstruction.hpp"
 #include "models/attention.hpp"
@@ -28,15 +28,6 @@ constexpr const char* kExamples =
     "  train_attention --train NEW.ts --init RUN/model.safetensors --steps 0 --errors errors.csv\n\n"
     "Exit status: 0 done, 2 bad flags or input, anything else a failed run.";
 
-TrainingOptions default_options() {
-  TrainingOptions options;
-  options.data.built_in = {.inputs = 16, .max_length = 32};
-  options.data.batch = 32;
-  options.data.needs_targets = false;
-  options.data.target_per_step = true;
-  return options;
-}
-
 void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
   flags.group("Built-in workload");
   flags.integer("--inputs", sizes.inputs, 1, kLargestWidth, "Values a time step (16)");
@@ -46,12 +37,11 @@ void add_workload_flags(Flags& flags, SyntheticOptions& sizes) {
 }
 
 void add_model_flags(Flags& flags, AttentionOptions& model, std::optional<fs::path>& errors) {
-  Choices<std::optional<LstmVariant>> kernels{{"auto", std::nullopt}};
-  for (const LstmVariant variant : kLstmVariants) kernels.emplace_back(name_of(variant), variant);
   flags.group("Model");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth / 2,
                 "Encoder units a direction; the decoder has twice as many (64)");
-  flags.choice("--lstm-kernel", model.kernel, kernels, "The fastest that fits the GPU and each LSTM (auto)");
+  flags.choice("--lstm-kernel", model.kernel, auto_or(kLstmVariants),
+               "The fastest that fits the GPU and each LSTM (auto)");
   flags.path("--errors", errors, "FILE", "At the end, write each sequence's reconstruction error to this CSV file");
 }
 
@@ -60,7 +50,8 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
-  check_output_file({"errors"}, path, {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
+  check_output_file(setting::kErrors, path,
+                    {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
@@ -79,7 +70,7 @@ void follow_saved_model(const Flags& flags, const fs::path& path, AttentionOptio
 }
 
 void train_attention(const World& world, const Arguments& arguments) {
-  TrainingOptions options = default_options();
+  TrainingOptions options = default_options(model_kind("attention"));
   AttentionOptions attention;
   std::optional<fs::path> errors;
   Flags flags("train_attention", kDescription, kExamples);
@@ -125,11 +116,4 @@ void train_attention(const World& world, const Arguments& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) {
-  const lockstep::Program program(argc, argv);
-  try {
-    lockstep::train_attention(program.world(), program.checked_arguments());
-  } catch (const std::exception&) {
-    return program.report_failure();
-  }
-}
+int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_attention); }

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/training_flags.hpp"
-#include "apps/diagnose/commands.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/forecast_output.hpp"
 #include "apps/diagnose/sweep.hpp"
 #include "engine/forecast/link_file.hpp"
@@ -28,8 +28,8 @@ ExchangeModel exchange_of(const Arguments& job, Flags& flags) {
   TrainingOptions options;
   ExchangeModel exchange;
   add_exchange_flags(flags, options);
-  flags.hidden_toggle("--no-overlap", [&] { exchange.overlap = false; });
-  flags.hidden_toggle("--overlap", [&] { exchange.overlap = true; });
+  flags.toggle("--no-overlap", exchange.overlap, false, "");
+  flags.toggle("--overlap", exchange.overlap, true, "");
   flags.parse_alone(job);
   exchange.bucket_mib = options.trainer.bucket_mib;
   exchange.type = options.trainer.gradient_type;

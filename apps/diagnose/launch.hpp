@@ -3,17 +3,16 @@
 
 #include "apps/cli/program.hpp"
 #include "engine/record/summary.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep::diagnose {
 
 struct Launch {
-  std::string program = "train_lstm";  // one of the trainers, or a path
-  int ranks = 1;                       // more than one go through mpirun
+  std::string program{model_kinds().front().trainer};  // one of the trainers, or a path
+  int ranks = 1;                                       // more than one go through mpirun
   Arguments flags;
   Arguments launcher_flags;
 };
-
-bool is_trainer(const std::string& name);
 
 // As a user would type it.
 std::string command_line(const Launch& launch);
@@ -23,9 +22,6 @@ Arguments launch_words(const Launch& launch);
 
 // Waits for the run, which goes into `folder` and writes no checkpoint. Bad flags or data are an InputError.
 RunRecord run_trainer(const Launch& launch, const std::filesystem::path& folder);
-
-// Drops each use of a flag that takes a value.
-void erase_flag(Arguments& flags, const std::string& name);
 
 // The launch that repeats a run, without the flags that write files or say how long to train. A run folder may come
 // from anyone, so it chooses only among Lockstep's trainers; `program` is one that the user named instead.

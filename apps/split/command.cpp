@@ -1,5 +1,3 @@
-#include "apps/split/command.hpp"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -7,9 +5,12 @@
 #include <csignal>
 
 #include "apps/cli/flags.hpp"
+#include "apps/commands.hpp"
 #include "apps/diagnose/launch.hpp"
 #include "apps/split/split_gpu.hpp"
+#include "comm/world/stop_signals.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "models/registry.hpp"
 
 namespace lockstep::split {
 namespace {
@@ -52,7 +53,7 @@ std::string find_gpu_with_signals_blocked() {
 
 std::string program_of(const std::string& name) {
   if (const std::optional<std::filesystem::path> file = diagnose::find_program(name)) return absolute(*file).string();
-  if (diagnose::is_trainer(name)) return name;
+  if (find_trainer(name) != nullptr) return name;
   throw InputError(fmt::format("there is no program {}", name));
 }
 

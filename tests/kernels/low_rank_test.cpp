@@ -3,7 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "kernels/runtime/random.hpp"
 #include "tests/support/devices.hpp"

@@ -33,7 +33,7 @@ TEST_F(Exchanges, ShardedAgreesWithOneRank) { expect_the_same_as_on_one_rank(wit
 
 TEST_F(Exchanges, ShardedClipsByTheNormOfTheWholeGradient) {
   expect_the_same_as_on_one_rank(
-      with(ExchangeKind::sharded, {.kind = OptimizerKind::sgd, .learning_rate = 2, .clip = 0.01F}), kSgdMatch);
+      with(ExchangeKind::sharded, {.kind = OptimizerKind::sgd, .learning_rate = 10, .clip = 0.05F}), kSgdMatch);
 }
 
 TEST_F(Exchanges, ShardedKeepsAdamsStateForEachShard) {
