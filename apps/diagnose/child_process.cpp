@@ -114,21 +114,29 @@ bool ChildProcess::collect_within(double seconds) {
   return false;
 }
 
-ChildOutcome run_child(const std::vector<std::string>& words) {
-  constexpr std::size_t kMostBytes = 1200;
-  const Handle<std::FILE*, std::fclose> errors(std::tmpfile());
-  check(errors ? 0 : errno, words.front());
-  const int status = ChildProcess(words, {.errors = fileno(errors.get())}).wait();
+CapturedStream::CapturedStream() : file_(std::tmpfile()) {
+  if (!file_) throw std::system_error(errno, std::generic_category(), "cannot create a temporary file");
+}
 
+std::string CapturedStream::text() const { return read_file("/proc/self/fd/" + std::to_string(descriptor())); }
+
+std::string CapturedStream::first_message() const {
+  constexpr std::size_t kMostBytes = 1200;
   std::string text(kMostBytes, '\0');
-  const ssize_t size = pread(fileno(errors.get()), text.data(), text.size(), 0);
-  check(size < 0 ? errno : 0, words.front());
+  const ssize_t size = pread(descriptor(), text.data(), text.size(), 0);
+  if (size < 0) throw std::system_error(errno, std::generic_category(), "cannot read a temporary file");
   text.resize(size);
   // After a rank's own message, mpirun adds paragraphs between rules that say only that it failed.
   if (const std::size_t rule = text.find("\n------"); rule != std::string::npos && !text.starts_with("------"))
     text.resize(rule);
   text.resize(text.find_last_not_of('\n') + 1);
-  return {status, text};
+  return text;
+}
+
+ChildOutcome run_child(const std::vector<std::string>& words) {
+  const CapturedStream errors;
+  const int status = ChildProcess(words, {.errors = errors.descriptor()}).wait();
+  return {status, errors.first_message()};
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {

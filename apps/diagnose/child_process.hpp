@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/runtime/device.hpp"
+#include "kernels/runtime/handle.hpp"
 
 namespace lockstep::diagnose {
 
@@ -47,6 +48,19 @@ class ChildProcess : public Immovable {
   std::string name_;
   pid_t pid_ = 0;
   std::optional<int> status_;
+};
+
+// A temporary file that takes one of a child's streams.
+class CapturedStream {
+ public:
+  CapturedStream();
+  int descriptor() const { return fileno(file_.get()); }
+  std::string text() const;
+  // The beginning of a stderr, without what mpirun adds to it.
+  std::string first_message() const;
+
+ private:
+  Handle<std::FILE*, std::fclose> file_;
 };
 
 struct ChildOutcome {

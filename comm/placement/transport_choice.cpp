@@ -14,6 +14,15 @@ CommKind next_to_try(CommKind failed, const World& world) {
 
 }  // namespace
 
+std::vector<CommKind> transports_for(DeviceKind device, bool one_machine) {
+  std::vector<CommKind> kinds;
+  if (device == DeviceKind::cuda) kinds.push_back(CommKind::nccl);
+  if (device == DeviceKind::cuda && one_machine) kinds.push_back(CommKind::ipc);
+  if (one_machine) kinds.push_back(CommKind::host);
+  kinds.push_back(CommKind::mpi);
+  return kinds;
+}
+
 std::unique_ptr<Transport> first_working_transport(const World& world, Device& device, double timeout_seconds,
                                                    std::span<const CommKind> candidates, const TransportMaker& make,
                                                    std::vector<std::string>& notes) {

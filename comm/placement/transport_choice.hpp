@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+// Those that could join such ranks, if the machine lets them.
+std::vector<CommKind> transports_for(DeviceKind device, bool one_machine);
+
 using TransportMaker = std::function<std::unique_ptr<Transport>(CommKind)>;
 
 // Returns the first of the candidates that can be made and gives right sums, and adds a note on each one before it. All

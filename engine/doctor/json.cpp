@@ -32,6 +32,23 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReadings, host, cpu, gpus, peers, why_no_
                                    driver_cuda, libraries, settings, nccl_footprint, cudnn, nccl, visible_gpus,
                                    rdma_ports, nccl_network)
 
+namespace {
+
+nlohmann::json exchange_json(const ExchangeReadings& exchange) {
+  nlohmann::json curve = nlohmann::json::array();
+  for (const auto& [bytes, ms] : exchange.curve) curve.push_back({{"bytes", static_cast<Index>(bytes)}, {"ms", ms}});
+  return {{"transport", exchange.transport},
+          {"few_bytes_us", exchange.few_bytes_us},
+          {"bytes", static_cast<Index>(exchange.bytes)},
+          {"bytes_ms", exchange.bytes_ms},
+          {"link", exchange.link.name},
+          {"gb_per_s", exchange.link.gb_per_s},
+          {"latency_us", exchange.link.latency_us},
+          {"curve", curve}};
+}
+
+}  // namespace
+
 // The form is CBOR, since JSON text cannot hold a name that is not UTF-8.
 std::string encode(const RankReadings& rank) {
   std::string bytes;
@@ -47,7 +64,9 @@ std::string json_report(const Readings& readings, const std::vector<Check>& chec
                         {"version", kVersion},
                         {"verdict", verdict_of(checks)},
                         {"ranks", readings.ranks},
-                        {"allreduce", nullptr}};
+                        {"gpu_parts", readings.gpu_parts},
+                        {"allreduce", nullptr},
+                        {"transports", nlohmann::json::array()}};
   for (const Check& check : checks) {
     report["checks"].push_back({{"topic", check.topic},
                                 {"name", check.name},
@@ -57,15 +76,10 @@ std::string json_report(const Readings& readings, const std::vector<Check>& chec
                                 {"status", kStatusNames.at(static_cast<std::size_t>(check.status))},
                                 {"remedy", check.remedy}});
   }
-  if (const auto& exchange = readings.exchange) {
-    report["allreduce"] = {{"transport", exchange->transport},
-                           {"few_bytes_us", exchange->few_bytes_us},
-                           {"bytes", static_cast<Index>(exchange->bytes)},
-                           {"bytes_ms", exchange->bytes_ms},
-                           {"link", exchange->link.name},
-                           {"gb_per_s", exchange->link.gb_per_s},
-                           {"latency_us", exchange->link.latency_us}};
-  }
+  if (readings.exchange) report["transports"].push_back(report["allreduce"] = exchange_json(*readings.exchange));
+  for (const ExchangeReadings& other : readings.other_transports) report["transports"].push_back(exchange_json(other));
+  for (const auto& [transport, reason, unavailable] : readings.failed_transports)
+    report["transports"].push_back({{"transport", transport}, {"failure", reason}, {"unavailable", unavailable}});
   return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 

@@ -90,6 +90,7 @@ std::vector<Check> judge(const Readings& readings) {
   };
   for_each_rank(judge_gpus);
   for (const Check& check : judge_exchange(readings)) add_check(checks, check);
+  for (const Check& check : judge_other_transports(readings)) add_check(checks, check);
   for_each_rank(judge_cpu);
   for_each_rank(judge_software);
   return checks;

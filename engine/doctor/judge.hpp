@@ -38,6 +38,7 @@ std::string verdict_of(const std::vector<Check>& checks);
 std::vector<Check> judge_cpu(const Readings& readings, int rank);
 std::vector<Check> judge_gpus(const Readings& readings, int rank);
 std::vector<Check> judge_exchange(const Readings& readings);
+std::vector<Check> judge_other_transports(const Readings& readings);
 
 // The GB/s that copies reach over the link as it is now.
 Reading practical_rate(const PcieLink& link);

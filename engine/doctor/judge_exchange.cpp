@@ -57,7 +57,7 @@ Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std:
           ? fmt::format("NCCL has not found the fast path. NCCL_DEBUG=INFO shows the one it took; a container "
                         "needs {}=host or a larger {}.",
                         setting::kIpc, setting::kShmSize)
-          : fmt::format("Gradients go through the host's memory. Pass {} nccl.", setting::kComm),
+          : fmt::format("Try {} nccl, which training takes by itself.", setting::kComm),
       "2 to 20 us a hop", 100};
   // Bridges, and older boards, join only some pairs. Twelve links or more a GPU, on a board of several, join all.
   const auto named = [&](const char* part) { return strcasestr(gpus.front()->card.name.c_str(), part) != nullptr; };
@@ -108,14 +108,39 @@ std::vector<Check> check_paths(const Readings& readings) {
 Expectation expectation_for(const Readings& readings, const std::vector<const GpuReadings*>& gpus) {
   if (spans_machines(readings)) return over_network(readings.exchange->link);
   if (gpus.size() == readings.ranks.size()) return between_gpus(gpus, readings.exchange->transport);
+  // The exchange of ranks on one GPU says little about the machine.
+  if (!gpus.empty()) return {"whatever a shared GPU gives", 0, "", "any, on a shared GPU", HUGE_VAL};
   return {"0.5 to 10 GB/s in shared memory", 0.25,
-          fmt::format(
-              "Ranks may share a core or a GPU, or MPI may be using sockets: drop any `{} btl` that leaves out vader.",
-              setting::kMca),
+          fmt::format("Ranks may share a core, or MPI may be using sockets: drop any `{} btl` that leaves out vader.",
+                      setting::kMca),
           "2 to 100 us a hop", 500};
 }
 
+std::string describe_rate(const ExchangeReadings& exchange) {
+  return fmt::format("{:.3g} GB/s: {:g} MiB in {:.3g} ms", exchange.link.gb_per_s, exchange.bytes / kMebibyte,
+                     exchange.bytes_ms);
+}
+
 }  // namespace
+
+std::vector<Check> judge_other_transports(const Readings& readings) {
+  constexpr double kClearlyFaster = 1.25;
+  std::vector<Check> checks;
+  for (const ExchangeReadings& other : readings.other_transports) {
+    const double gain = readings.exchange ? other.link.gb_per_s / readings.exchange->link.gb_per_s : 0;
+    checks.push_back(
+        Check{.name = other.transport,
+              .measured = fmt::format("{}; {} {}", describe_rate(other), setting::kLink, other.link.name)}
+            .expect(gain < kClearlyFaster, Status::note,
+                    fmt::format("It is {:.1f} times as fast here. Try {} {}.", gain, setting::kComm, other.transport)));
+  }
+  for (const auto& [transport, reason, unavailable] : readings.failed_transports) {
+    checks.push_back(Check{.name = transport, .measured = unavailable ? "unavailable" : "failed"}.expect(
+        false, unavailable ? Status::note : Status::problem, reason + "."));
+  }
+  for (Check& check : checks) check.topic = "Allreduce through the other transports";
+  return checks;
+}
 
 std::vector<Check> judge_exchange(const Readings& readings) {
   const std::string topic = readings.exchange ? fmt::format("Allreduce on {} ranks, through {}", readings.ranks.size(),
@@ -137,28 +162,26 @@ std::vector<Check> judge_exchange(const Readings& readings) {
   const std::vector<const GpuReadings*> gpus = gpus_in_use(readings);
   const Expectation expected = expectation_for(readings, gpus);
   const bool shared = !gpus.empty() && gpus.size() < readings.ranks.size();
-  // Ranks on one GPU take turns at it, so their exchange says little about the machine.
-  const Status fault = shared ? Status::note : Status::problem;
   std::vector<Check> checks;
   if (!gpus.empty()) {
     checks.push_back(
         Check{.name = "placement",
-              .measured = fmt::format("{} ranks on {}", readings.ranks.size(), counted(gpus.size(), "GPU")),
+              .measured = fmt::format("{} ranks on {}{}", readings.ranks.size(), readings.gpu_parts ? "parts of " : "",
+                                      counted(gpus.size(), "GPU")),
               .normal = "a GPU for each rank"}
-            .expect(!shared, Status::problem,
-                    "Ranks take turns on a GPU. Start one rank for each, and check CUDA_VISIBLE_DEVICES."));
+            .expect(!shared, readings.gpu_parts ? Status::note : Status::problem,
+                    readings.gpu_parts
+                        ? "The parts compute at the same time, but these times say nothing of a link between GPUs."
+                        : "Ranks take turns on a GPU. Start one rank for each, and check CUDA_VISIBLE_DEVICES."));
   }
-  checks.push_back(Check{.name = "rate",
-                         .measured = fmt::format("{:.3g} GB/s: {:g} MiB in {:.3g} ms", exchange.link.gb_per_s,
-                                                 exchange.bytes / kMebibyte, exchange.bytes_ms),
-                         .normal = expected.rate}
-                       .expect(exchange.link.gb_per_s >= expected.least_gb_per_s, fault, expected.remedy));
+  checks.push_back(Check{.name = "rate", .measured = describe_rate(exchange), .normal = expected.rate}.expect(
+      exchange.link.gb_per_s >= expected.least_gb_per_s, Status::problem, expected.remedy));
   checks.push_back(
       Check{
           .name = "latency",
           .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
           .normal = expected.latency}
-          .expect(exchange.link.latency_us <= expected.most_hop_us, fault,
+          .expect(exchange.link.latency_us <= expected.most_hop_us, Status::problem,
                   fmt::format("Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
                               "failing that, a larger {} pays it less often.",
                               setting::kBucketMib)));

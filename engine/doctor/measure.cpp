@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "comm/placement/transport_choice.hpp"
 #include "comm/transport/library_version.hpp"
 #include "comm/world/cores.hpp"
 #include "comm/world/host.hpp"
@@ -129,13 +130,30 @@ ExchangeReadings measure_exchange(Platform& platform) {
     return bench::time_exchange(platform, bytes, repeats).timing.median_us / 1e3;
   };
   ExchangeReadings exchange{.transport = platform.transport()->name(), .few_bytes_us = 1e3 * time_ms(kFewBytes, 21)};
+  exchange.curve = {{kFewBytes, exchange.few_bytes_us / 1e3}};
   for (Index bytes = kMebibyte / 4;
        bytes <= most_bytes && exchange.bytes_ms < kLongEnoughMs + exchange.few_bytes_us / 100; bytes *= 4) {
     exchange.bytes = static_cast<double>(bytes);
     exchange.bytes_ms = time_ms(bytes, 5);
+    exchange.curve.emplace_back(exchange.bytes, exchange.bytes_ms);
   }
   exchange.link = fit_link(exchange.few_bytes_us / 1e3, exchange.bytes, exchange.bytes_ms, platform.world().size());
   return exchange;
+}
+
+void measure_other_transports(const World& world, PlatformOptions options, DeviceKind device, Readings& readings) {
+  options.placement.device = device;
+  for (const CommKind kind : transports_for(device, std::ssize(world.neighbours()) == world.size())) {
+    if (readings.exchange && readings.exchange->transport == name_of(kind)) continue;
+    world.announce(fmt::format("the timing of {} {}", setting::kComm, name_of(kind)));
+    options.placement.comm = kind;
+    try {
+      Platform platform(world, options);
+      world.or_abort([&] { readings.other_transports.push_back(measure_exchange(platform)); });
+    } catch (const SharedFailure& failure) {
+      readings.failed_transports.push_back({name_of(kind), failure.what(), failure.exit_status() == kExitBadInput});
+    }
+  }
 }
 
 }  // namespace
@@ -152,17 +170,24 @@ Readings take_readings(const World& world, const PlatformOptions& options) {
   read_software(own, nvml);
   survey_gpus(world, own, nvml);
 
+  std::array<double, 1> all_have_gpus{own.why_no_gpu.empty() ? 1.0 : 0.0};
+  world.minimum(all_have_gpus);
+  const DeviceKind kind = all_have_gpus[0] > 0 ? DeviceKind::cuda : DeviceKind::cpu;
+  const bool tries_all = world.size() > 1 && !options.placement.comm && options.placement.device.value_or(kind) == kind;
   Readings readings;
   try {
     Platform platform(world, options);
     const DeviceInfo& device = platform.device().info();
     if (device.kind == DeviceKind::cuda) own.own_gpu = device.identity;
     own.libraries.push_back(device.libraries);
+    readings.gpu_parts = platform.sharing().parts;
     if (world.size() > 1) world.or_abort([&] { readings.exchange = measure_exchange(platform); });
   } catch (const SharedFailure& failure) {
-    if (failure.exit_status() == kExitBadInput) throw;
+    // Where there is a choice, a transport that cannot serve leaves the others to be measured.
+    if (failure.exit_status() == kExitBadInput && !tries_all) throw;
     readings.exchange_failure = failure.what();  // a GPU that is full or broken is what the doctor is there to report
   }
+  if (tries_all) measure_other_transports(world, options, kind, readings);
   own.nccl_network = nccl_log.network();
   for (const std::string& bytes : world.gather(encode(own))) readings.ranks.push_back(decode(bytes));
   return readings;

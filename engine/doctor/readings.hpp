@@ -85,13 +85,24 @@ struct ExchangeReadings {
   double few_bytes_us = 0;
   double bytes = 0;
   double bytes_ms = 0;
-  Link link;  // fitted to those two
+  Link link;                                     // fitted to those two
+  std::vector<std::pair<double, double>> curve;  // the bytes and ms of every size that was timed
+};
+
+struct TransportFailure {
+  std::string transport;
+  std::string reason;
+  bool unavailable = false;  // it knows that it cannot serve these ranks, which is no fault
 };
 
 struct Readings {
   std::vector<RankReadings> ranks;
   std::optional<ExchangeReadings> exchange;  // with more than one rank
   std::string exchange_failure;
+  bool gpu_parts = false;  // each rank has a part of a GPU to itself
+  // `exchange` is of the transport that training would use. These are of the others.
+  std::vector<ExchangeReadings> other_transports;
+  std::vector<TransportFailure> failed_transports;
 };
 
 }  // namespace lockstep::doctor

@@ -10,6 +10,9 @@ namespace {
 // A caller may go on with another transport, and the next launch's check would then report this failure.
 void check_and_clear(cudaError_t status, const char* doing) {
   if (status != cudaSuccess) cudaGetLastError();
+  // Many machines are made so. That calls for another transport, and is no fault.
+  if (status == cudaErrorPeerAccessUnsupported || status == cudaErrorNotSupported)
+    throw InputError(std::string(doing) + ": " + cudaGetErrorString(status));
   check_cuda(status, doing);
 }
 

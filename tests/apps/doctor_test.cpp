@@ -1,8 +1,10 @@
 // The doctor's judgement, on constructed machines.
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <numeric>
 
+#include "apps/doctor/self_test_results.hpp"
 #include "apps/doctor/text.hpp"
 #include "engine/doctor/json.hpp"
 #include "engine/doctor/library_choices.hpp"
@@ -130,6 +132,32 @@ TEST_F(Doctor, JudgesTheAllreduceByItsPath) {
     gpu(0).card.name = bridged;
     EXPECT_THAT(names_with(Status::problem), IsEmpty()) << bridged;
   }
+}
+
+TEST_F(Doctor, ComparesTheOtherTransports) {
+  machine_.other_transports = {*machine_.exchange};
+  machine_.other_transports[0].transport = "host";
+  EXPECT_THAT(names_with(Status::note), IsEmpty());
+  exchange_at(9);
+  EXPECT_THAT(text_report({complaint()}, 2), HasSubstr("It is 2.0 times as fast here. Try --comm host."));
+  machine_.failed_transports = {{"ipc", "no peer access", true}, {"mpi", "it delivered wrong data", false}};
+  EXPECT_THAT(names_with(Status::note), ElementsAre("host", "ipc"));
+  EXPECT_THAT(names_with(Status::problem), ElementsAre("mpi"));
+}
+
+TEST_F(Doctor, DoesNotBlameRanksOnPartsOfOneGpu) {
+  machine_.ranks[1].own_gpu = "gpu0";
+  machine_.gpu_parts = true;
+  EXPECT_THAT(names_with(Status::problem), IsEmpty());
+  EXPECT_EQ(complaint().measured, "2 ranks on parts of 1 GPU");
+}
+
+TEST(SelfTestLosses, DifferByTheirWorstStep) {
+  const std::vector<double> reference{2, 1, 0.5};
+  EXPECT_DOUBLE_EQ(loss_difference(std::vector{2.25, 0.75, 0.5}, reference), 0.25);
+  for (const auto& broken : {std::vector{2.0, 1.0}, {2, std::nan(""), 0.5}})
+    EXPECT_EQ(loss_difference(broken, reference), HUGE_VAL);
+  EXPECT_EQ(loss_difference({}, {}), HUGE_VAL);
 }
 
 TEST_F(Doctor, SeesNcclFallBackToSockets) {

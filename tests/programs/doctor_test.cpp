@@ -17,6 +17,12 @@ TEST_F(DoctorProgram, MeasuresALinkThatCanBeRehearsed) {
   const nlohmann::json& allreduce = report["allreduce"];
   const double measured_ms = allreduce["bytes_ms"];
   EXPECT_NEAR(parse_link(allreduce["link"]).allreduce_ms(allreduce["bytes"], 2), measured_ms, 0.01 * measured_ms);
+  EXPECT_EQ(allreduce["curve"].back()["ms"], measured_ms);
+  ASSERT_EQ(report["transports"].size(), 2U);
+  EXPECT_EQ(report["transports"][0], allreduce);
+  EXPECT_EQ(report["transports"][1]["transport"], "host");
+  EXPECT_GT(report["transports"][1]["curve"][1]["ms"], 0);
+  EXPECT_EQ(run_for_json("lockstep doctor --device cpu --comm host", 2)["transports"].size(), 1U);
 }
 
 TEST_F(DoctorProgram, RunsAloneAndRefusesBadFlags) {
