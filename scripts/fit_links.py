@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+Point = dict[str, Any]  # a row of a forecast
+
 MIB = 1 << 20
 LEAST_US = 20
 WIDEST_RANGE = 3.99
@@ -122,7 +124,7 @@ def fit_range(ratios: list[float]) -> tuple[float, float]:
 
 
 def fit_kind(rows: list[Row], nvlink_hop_us: float) -> Fit:
-    """Least squares on the logarithms, with one latency for all machines and an efficiency each. It keeps the median."""
+    """Least squares on the logarithms, with one latency for all machines and an efficiency each; keeps the median."""
 
     def fit_machines(hop_us: float) -> list[tuple[float, float]]:
         return [
@@ -150,11 +152,12 @@ def fit_kinds(rows: list[Row], kinds: Iterable[str]) -> dict[str, Fit]:
 class Program:
     path: Path
 
-    def forecast(self, flags: str) -> Any:
+    def forecast(self, flags: str) -> Point:
         answer = json.loads(subprocess.check_output([self.path, "forecast", "--json", *flags.split()]))
-        return answer["links"][0]["weak"][0]
+        point: Point = answer["links"][0]["weak"][0]
+        return point
 
-    def allreduce(self, row: Row, link_flags: str) -> Any:
+    def allreduce(self, row: Row, link_flags: str) -> Point:
         sizes = f"--gradient-mib {row.mib} --bucket-mib {row.mib} --ranks {row.ranks}"
         return self.forecast(f"--forward-ms 0 --backward-ms 0 --optimizer-ms 0 {sizes} {link_flags}")
 
