@@ -13,7 +13,7 @@ constexpr std::array kAdvised{
     setting::kCachedAllocation, setting::kDeviceData, setting::kGradPrecision, setting::kLstmKernel,
     setting::kMlpKernel,        setting::kOverlap,    setting::kPadTo,         setting::kPinnedCopies,
     setting::kPrefetch,         setting::kRanks,      setting::kShard,         setting::kSteps,
-    setting::kThreads};
+    setting::kThreads,          setting::kExchange,   setting::kComm};
 
 std::string advised_flag(Setting advised) { return advised == setting::kRanks ? "-np" : flag_of(advised); }
 

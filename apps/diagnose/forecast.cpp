@@ -24,16 +24,14 @@ struct ForecastOptions {
 };
 
 // The flags of a trainer that say how it exchanges gradients. `flags` says what becomes of the rest.
-ExchangeModel exchange_of(const Arguments& job, Flags& flags) {
+TrainerOptions read_exchange_flags(const Arguments& job, Flags& flags, ForecastPlan& plan) {
   TrainingOptions options;
-  ExchangeModel exchange;
   add_exchange_flags(flags, options);
-  flags.hidden_toggle("--no-overlap", [&] { exchange.overlap = false; });
-  flags.hidden_toggle("--overlap", [&] { exchange.overlap = true; });
+  flags.hidden_toggle("--no-overlap", [&] { plan.overlap = false; });
+  flags.hidden_toggle("--overlap", [&] { plan.overlap = true; });
   flags.parse_alone(job);
-  exchange.bucket_mib = options.trainer.bucket_mib;
-  exchange.type = options.trainer.gradient_type;
-  return exchange;
+  plan.bucket_mib = options.trainer.bucket_mib;
+  return options.trainer;
 }
 
 bool origin_has_link(const Sweep& sweep) { return sweep.origin() && sweep.origin()->diagnosis.measured_link; }
@@ -66,7 +64,7 @@ void forecast_a_job(ForecastOptions options) {
   Arguments others;
   Flags flags("", "", "");
   flags.pass_on(others);
-  plan.exchange = exchange_of(sweep.job().flags, flags);
+  read_exchange_flags(sweep.job().flags, flags, plan);
   if (sweep.flag("--train"))
     notes.emplace_back("Weak scaling and the break-even batch assume that there is enough data to fill those batches.");
 
@@ -103,7 +101,16 @@ void forecast_from_figures(ForecastOptions options, const Flags& given) {
   StepFigures& figures = options.figures;
   Flags flags("", "", "");
   flags.integer("--batch", figures.batch, 1, kLargestSweptBatch, "");
-  plan.exchange = exchange_of(job, flags);
+  figures.traits.weight_type = DType::bf16;
+  flags.choice("--precision", figures.traits.weight_type,
+               {{"fp32", DType::f32}, {"tf32", DType::f32}, {"bf16", DType::bf16}}, "");
+  flags.add("--clip", "", "", [&](const std::string& norm) {
+    figures.traits.clips = Flags::parse_real("--clip", norm, {0, 1e30, true}) > 0;
+  });
+  const TrainerOptions trainer = read_exchange_flags(job, flags, plan);
+  figures.exchange = trainer.exchange.kind;
+  figures.gradient_type = trainer.gradient_type;
+  figures.traits.powersgd_rank = trainer.exchange.powersgd_rank;
 
   const Forecast forecast = make_forecast(workload_of(figures, plan.ranks), plan);
   if (!options.sweep.out)

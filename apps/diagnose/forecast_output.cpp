@@ -5,7 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/advice_flags.hpp"
 #include "apps/cli/explanation.hpp"
+#include "apps/cli/spelling.hpp"
 #include "apps/diagnose/sweep.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
@@ -23,18 +25,16 @@ std::string same_share(const Workload& workload) {
   return (workload.batch ? counted(*workload.batch, "sample") : "the same work") + " a rank";
 }
 
-// It has the point that the verdict is about.
 report::Table link_table(const Forecast& forecast) {
   const Workload& workload = forecast.workload;
-  const auto point_of = [&](const LinkForecast& row) { return workload.rehearsed ? row.pair : row.weak.front(); };
   report::Table table{
       .title =
-          fmt::format("{} ranks at {}, modelled. One rank takes {}", point_of(forecast.links.front()).ranks,
+          fmt::format("{} ranks at {}, modelled. One rank takes {}", forecast.headline_of(forecast.links.front()).ranks,
                       workload.rehearsed ? same_batch(workload) : same_share(workload), format_ms(workload.alone_ms)),
       .headings = {"link", "GB/s", "step (range)", "exposed", "speed-up", "best --bucket-mib"}};
   if (workload.batch) table.headings.emplace_back("break-even batch");
   for (const LinkForecast& row : forecast.links) {
-    const ForecastPoint point = point_of(row);
+    const ForecastPoint& point = forecast.headline_of(row);
     const Projection& step = point.projection;
     std::vector<std::string> cells{
         row.link.name,
@@ -47,6 +47,25 @@ report::Table link_table(const Forecast& forecast) {
     if (workload.batch)
       cells.push_back(row.break_even_batch ? fmt::format("{:.0f}", *row.break_even_batch) : "none in reach");
     table.rows.push_back({std::move(cells)});
+  }
+  return table;
+}
+
+report::Table exchange_table(const Forecast& forecast) {
+  report::Table table{.title = "The same step by exchange, modelled", .headings = {"link"}};
+  if (forecast.workload.alone_ms == 0) return table;
+  for (const ExchangeChoice& choice : forecast.headline_of(forecast.links.front()).projection.exchanges.all) {
+    table.headings.push_back(choice.name());
+    if (choice.compresses())
+      table.caption = "PowerSGD changes the result, so it is advised only where it is clearly the fastest.";
+  }
+  table.headings.insert(table.headings.end(), {"advised", "speed-up"});
+  for (const LinkForecast& row : forecast.links) {
+    const ForecastPoint& point = forecast.headline_of(row);
+    const ExchangeChoices& choices = point.projection.exchanges;
+    std::vector<std::string>& cells = table.rows.emplace_back(report::TableRow{{row.link.name}}).cells;
+    for (const ExchangeChoice& choice : choices.all) cells.push_back(format_ms(choice.step_ms));
+    cells.insert(cells.end(), {choices.best.name(), fmt::format("{:.2f}x", point.speedup_with(choices.best))});
   }
   return table;
 }
@@ -65,6 +84,14 @@ std::string speedup_text(const Forecast& forecast, Points points, const std::str
 
 Json point_json(const ForecastPoint& point) {
   const Projection& step = point.projection;
+  const auto choice_json = [&](const ExchangeChoice& choice) {
+    return Json{{"exchange", name_of(choice.kind)},
+                {"grad_precision", choice.type == DType::bf16 && !choice.compresses() ? "bf16" : "fp32"},
+                {"flags", kFlagSpelling.arguments(choice.changes)},
+                {"step_ms", choice.step_ms},
+                {"speedup", point.speedup_with(choice)},
+                {"changes_result", choice.compresses()}};
+  };
   return {{"ranks", point.ranks},
           {"link", point.link.name},
           {"step_ms", step.step_ms},
@@ -72,7 +99,9 @@ Json point_json(const ForecastPoint& point) {
           {"exposed_ms", step.exposed_ms},
           {"speedup", point.speedup},
           {"best_bucket_mib", json_or_null(step.best_bucket_mib)},
-          {"best_step_ms", step.best_step_ms}};
+          {"best_step_ms", step.best_step_ms},
+          {"best_exchange", choice_json(step.exchanges.best)},
+          {"exchanges", json_list(step.exchanges.all, choice_json)}};
 }
 
 Json link_json(const LinkForecast& row) {
@@ -111,12 +140,13 @@ std::string forecast_text(const Forecast& forecast) {
                       fmt::format("Modelled speed-up at {} (strong scaling)", same_batch(forecast.workload))) +
          speedup_text(forecast, &LinkForecast::weak,
                       fmt::format("Modelled speed-up at {} (weak scaling)", same_share(forecast.workload))) +
-         table_text(link_table(forecast)) + "\n" + labelled("", forecast.verdict) + labelled("Note  ", forecast.notes);
+         table_text(link_table(forecast)) + table_text(exchange_table(forecast)) + "\n" +
+         labelled("", spell_settings(forecast.verdict)) + labelled("Note  ", forecast.notes);
 }
 
 Json forecast_json(const Forecast& forecast) {
   const Workload& workload = forecast.workload;
-  return {{"verdict", forecast.verdict},
+  return {{"verdict", spell_settings(forecast.verdict)},
           {"modelled", true},
           {"command", nullptr},
           {"device_name", nullptr},
@@ -130,10 +160,11 @@ Json forecast_json(const Forecast& forecast) {
 ReportPage forecast_page(const Forecast& forecast, const std::string& job) {
   const Workload& workload = forecast.workload;
   ReportPage page{.title = "Forecast for " + job,
-                  .verdict = forecast.verdict,
+                  .verdict = spell_settings(forecast.verdict),
                   .paragraphs = {fmt::to_string(fmt::join(forecast.notes, " "))},
                   .tables = {link_table(forecast)}};
   if (workload.alone_ms == 0) return page;
+  page.tables.push_back(exchange_table(forecast));
   if (!workload.strong.empty())
     page.charts.push_back(chart_of(forecast, &LinkForecast::strong, "Speed-up at " + same_batch(workload)));
   page.charts.push_back(chart_of(forecast, &LinkForecast::weak, "Speed-up at " + same_share(workload)));

@@ -133,36 +133,47 @@ void Sweep::choose_steps() {
   constexpr double kMostSteps = 20'000;
   const bool probing = !steps_;
   steps_ = steps_.value_or(kFewSteps);
-  RunRecord first = measure(1, {}, {}, kFirstName);
+  RunRecord first = measure(job_, kFirstName);
   if (const auto wanted = static_cast<Index>(std::min(kTimedMs / first.step_ms(), kMostSteps)); probing && wanted > 1) {
     steps_ = wanted + std::min<Index>(wanted + 1, 10);  // with the warm-up
     std::filesystem::remove_all(folder_ / kFirstName);
-    first = measure(1, {}, {}, kFirstName);
+    first = measure(job_, kFirstName);
   }
   if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", first.name, format_ms(first.step_ms())));
   runs_.push_back(std::move(first));
 }
 
-RunRecord Sweep::measure(int ranks, std::optional<int> batch, const std::optional<Link>& link,
-                         const std::string& name) const {
-  Launch launch = job_;
-  launch.ranks = link ? 1 : ranks;
-  if (batch) launch.flags.insert(launch.flags.end(), {"--batch", std::to_string(*batch)});
-  if (link) launch = rehearsal_of(launch, ranks, *link);
+RunRecord Sweep::measure(Launch launch, const std::string& name) const {
   launch.flags.insert(launch.flags.end(), {"--steps", std::to_string(steps_.value_or(0))});
   RunRecord run = run_trainer(launch, folder_ / name);
   require_timed_steps(run);
   return run;
 }
 
+const RunRecord& Sweep::measure_once(Launch launch, int batch, std::string name) {
+  launch.flags.insert(launch.flags.end(), {"--batch", std::to_string(batch)});
+  const RunRecord*& done = by_command_[command_line(launch)];
+  if (done != nullptr) return *done;
+  if (std::filesystem::exists(folder_ / name)) name += fmt::format("-{}", runs_.size());
+  const RunRecord& run = runs_.emplace_back(measure(launch, name));
+  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", name, format_ms(run.step_ms())));
+  done = &run;
+  return run;
+}
+
 const RunRecord& Sweep::run(int ranks, int batch, const std::optional<Link>& link) {
   if (ranks == 1 && batch == alone().profile.batch) return alone();
-  const std::string name =
-      fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", batch, link ? "-rehearsed" : "");
-  if (const auto done = std::ranges::find(runs_, name, &RunRecord::name); done != runs_.end()) return *done;
-  const RunRecord& run = runs_.emplace_back(measure(ranks, batch, link, name));
-  if (!quiet_) print_now(fmt::format("  {:<34}{:>10}\n", name, format_ms(run.step_ms())));
-  return run;
+  Launch launch = link ? rehearsal_of(job_, ranks, *link) : job_;
+  launch.ranks = link ? 1 : ranks;
+  return measure_once(
+      launch, batch,
+      fmt::format("{}-rank{}-batch-{}{}", ranks, ranks == 1 ? "" : "s", batch, link ? "-rehearsed" : ""));
+}
+
+const RunRecord& Sweep::rehearse_powersgd(int batch) {
+  Launch launch = rehearsal_of(job_, 2, parse_link("free"));
+  launch.flags.insert(launch.flags.end(), {"--exchange", "powersgd"});
+  return measure_once(launch, batch, fmt::format("2-ranks-batch-{}-powersgd", batch));
 }
 
 void Sweep::publish(ReportPage page, Json json, const std::string& text) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "apps/cli/flags.hpp"
 #include "apps/diagnose/launch.hpp"
@@ -39,6 +40,7 @@ class Sweep final : public ScalableJob {
 
   // No run is done twice.
   const RunRecord& run(int ranks, int batch, const std::optional<Link>& link) override;
+  const RunRecord& rehearse_powersgd(int batch) override;
   // The run on one rank, at the job's own batch.
   const RunRecord& alone() const { return runs_.front(); }
   // Writes the page and the JSON to the sweep's folder, and prints the JSON or the text.
@@ -57,8 +59,8 @@ class Sweep final : public ScalableJob {
   void choose_job(const Arguments& words);
   void hold_lengths_fixed();
   void choose_steps();
-  RunRecord measure(int ranks, std::optional<int> batch, const std::optional<Link>& link,
-                    const std::string& name) const;
+  RunRecord measure(Launch launch, const std::string& name) const;
+  const RunRecord& measure_once(Launch launch, int batch, std::string name);
 
   std::string command_;
   std::optional<RunRecord> origin_;
@@ -67,6 +69,7 @@ class Sweep final : public ScalableJob {
   bool quiet_;
   std::filesystem::path folder_;
   std::deque<RunRecord> runs_;
+  std::map<std::string, const RunRecord*> by_command_;
   std::vector<std::string> notes_;
 };
 

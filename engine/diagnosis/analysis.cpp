@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/io/units.hpp"
 
@@ -58,8 +59,8 @@ double Analysis::step_without(const std::function<double(const RankProfile&)>& s
 std::optional<Link> Analysis::link() const {
   if (run.buckets.empty() || run.transfer_ms() <= 0) return std::nullopt;
   if (run.rehearsal) return run.rehearsal->link;
-  const double buckets = run.bucket_count();
-  return fit_link(run.small_exchange_ms, run.gradient_bytes() / buckets, run.transfer_ms() / buckets, run.rank_count());
+  const double sums = run.bucket_count() * (run.exchange.name == name_of(ExchangeKind::powersgd) ? 2 : 1);
+  return fit_link(run.small_exchange_ms, run.gradient_bytes() / sums, run.transfer_ms() / sums, run.rank_count());
 }
 
 std::optional<ExchangeModel> Analysis::exchange_model() const {
@@ -68,16 +69,63 @@ std::optional<ExchangeModel> Analysis::exchange_model() const {
   ExchangeModel model{.layers = run.ranks[last].layers,
                       .link = *link(),
                       .ranks = run.rank_count(),
-                      .type = run.gradient_type,
                       .overlap = !run.ranks[last].buckets_held_back};
+  model.describe(run, run.ranks[last]);
   Index begin = 0;
   for (const BucketProfile& group : run.buckets) {
-    const Index elements = static_cast<Index>(group.bytes) / size_of(run.gradient_type);
+    const Index elements = std::llround(group.bytes / run.gradient_bytes() * static_cast<double>(model.elements()));
     for (int i = 0; i < group.count; ++i)
       model.fixed_buckets.push_back({begin + elements * i / group.count, begin + elements * (i + 1) / group.count});
     begin += elements;
   }
   return model;
+}
+
+bool Analysis::on_one_machine() const {
+  return !run.rehearsal && std::ranges::all_of(run.ranks, [&](const RankProfile& rank) {
+    return rank.machine.host == run.ranks.front().machine.host;
+  });
+}
+
+bool Analysis::link_is_blameless() const {
+  constexpr double kUsualHopMs = 0.2;
+  constexpr double kSlowestUsualGbPerS = 0.1;
+  const int ranks = run.rank_count();
+  const bool few_bytes = run.gradient_bytes() <= kMebibyte / 16;
+  const double one_number_ms = run.rehearsal ? run.rehearsal->link.allreduce_ms(0, ranks) : run.small_exchange_ms;
+  // Within a machine, a long latency is a thread that waits for a core.
+  if (!on_one_machine() && one_number_ms > 2 * (ranks - 1) * kUsualHopMs) return false;
+  if (run.rehearsal) {
+    const Link& modelled = run.rehearsal->link;
+    const double transfer_ms =
+        modelled.allreduce_ms(run.gradient_bytes(), ranks) + (run.bucket_count() - 1) * one_number_ms;
+    return transfer_ms <= std::max(2 * one_number_ms, kUsualHopMs / 10) ||
+           (few_bytes && modelled.gb_per_s >= kSlowestUsualGbPerS && run.bucket_count() <= 2);
+  }
+  // So short a transfer is timed to within a turn of the scheduler.
+  constexpr double kSchedulersTurnMs = 5;
+  return run.transfer_ms() <= (few_bytes ? std::max(kSchedulersTurnMs, 10 * one_number_ms) : 2 * one_number_ms);
+}
+
+ComputeLine Analysis::compute_line() const {
+  const RankProfile& rank = run.ranks[slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
+  const ReplayProfile& replay = rank.replay;
+  const double passes_ms = rank.account.passes_ms() - rank.contention_ms;
+  return ComputeLine::through(passes_ms, replay.larger_by,
+                              replay.fair_ms > 0 ? passes_ms * replay.larger_ms / replay.fair_ms : 0);
+}
+
+double Analysis::one_rank_ms() const {
+  const Account path = run.critical_path();
+  ExchangeModel model;
+  model.describe(run, run.ranks.front());
+  return compute_line().at(run.rank_count()) + model.optimizer_ms + path[Part::launch] + path[Part::allocator] +
+         path[Part::other] + run.rank_count() * (path[Part::input] + path[Part::copy]);
+}
+
+std::optional<int> Analysis::larger_batch() const {
+  const Index batch = std::min<Index>(2 * Index{run.batch}, run.data_samples.value_or(2 * Index{run.batch}));
+  return 2 * batch >= 3 * Index{run.batch} ? std::optional(static_cast<int>(batch)) : std::nullopt;
 }
 
 double Analysis::extra_exposure_ms(double scale) const {

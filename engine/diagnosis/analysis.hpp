@@ -37,6 +37,14 @@ class Analysis {
   // The link that the exchange behaved like, and a model of the exchange. Both are empty if no gradients were sent.
   std::optional<Link> link() const;
   std::optional<ExchangeModel> exchange_model() const;
+  bool on_one_machine() const;
+  // Whether the exchange takes only what any takes, however few its bytes. Then no link and no compression would help.
+  bool link_is_blameless() const;
+  // Forward and backward by the size of a rank's share, and the step of one rank that has the whole batch.
+  ComputeLine compute_line() const;
+  double one_rank_ms() const;
+  // Up to twice the batch. Empty if the data has too few samples for a clearly larger one.
+  std::optional<int> larger_batch() const;
 
  private:
   static constexpr double kLeastShare = 0.1;
@@ -58,6 +66,7 @@ void check_copies(Analysis& analysis);
 void check_allocator(Analysis& analysis);
 void check_launches(Analysis& analysis);
 // link.cpp
+void check_contention(Analysis& analysis);
 void check_exchange(Analysis& analysis);
 
 }  // namespace lockstep

@@ -94,7 +94,7 @@ Diagnosis apply_rules(const RunProfile& profile) {
   // Causes that distort every part come first, so that the later checks see only what is left.
   for (const auto check :
        {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
-        check_late_ranks, check_small_batch, check_exchange, check_startup, add_minor_notes}) {
+        check_late_ranks, check_contention, check_small_batch, check_exchange, check_startup, add_minor_notes}) {
     check(analysis);
   }
   std::ranges::stable_sort(analysis.diagnosis.findings, std::greater{}, &Finding::ms_per_step);

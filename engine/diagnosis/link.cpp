@@ -1,4 +1,4 @@
-// Splits the transfer that compute did not hide into what it could have hidden and what it could not.
+// What the exchange costs: the compute that it slows, the transfer that could have been hidden, and the rest.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,22 +6,28 @@
 
 #include "engine/diagnosis/analysis.hpp"
 #include "engine/diagnosis/break_even.hpp"
+#include "engine/diagnosis/exchange_choice.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
 namespace lockstep {
 namespace {
 
-// The exposure if each layer's gradients left the moment they were ready, at the rate that was measured.
-double exposed_at_best_ms(ExchangeModel model, const RunProfile& run) {
-  const double hops = 2.0 * (model.ranks - 1);
-  model.link = {.gb_per_s = hops * run.gradient_bytes() / model.ranks / run.transfer_ms() / 1e6};
+constexpr const char* kLatencyTitle = "The link's latency holds up the step";
+
+// The exposure if each layer's gradients left the moment they were ready, at the rate that was measured. The last
+// still pay the latency.
+double exposed_at_best_ms(const ExchangeModel& model, const RunProfile& run) {
+  // Clipping holds back the weights of a sharded exchange, which no order of the buckets changes.
+  const auto weight_bytes = static_cast<double>(size_of(model.traits.weight_type));
+  const bool gathers_late = model.kind == ExchangeKind::sharded && model.traits.clips;
+  const double late_ms =
+      gathers_late ? run.transfer_ms() * weight_bytes / (weight_bytes + static_cast<double>(size_of(model.type))) : 0;
+  const double element_ms = (run.transfer_ms() - late_ms) / static_cast<double>(model.elements());
   double link_free_ms = -1e12;
-  for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer) {
-    link_free_ms = std::max(link_free_ms, -layer->lead_ms) +
-                   model.link.allreduce_ms(static_cast<double>(layer->elements * size_of(model.type)), model.ranks);
-  }
-  return link_free_ms;
+  for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer)
+    link_free_ms = std::max(link_free_ms, -layer->lead_ms) + element_ms * static_cast<double>(layer->elements);
+  return std::max(link_free_ms + late_ms, model.link.allreduce_ms(0, model.ranks));
 }
 
 // The smallest multiple of the measured share at which the ranks beat one rank that has all their work.
@@ -38,7 +44,9 @@ std::optional<double> break_even_shares(ExchangeModel exchange, const ComputeLin
 
 // Compute was measured only up to `known_shares`. Beyond, a further share costs at least what the last one did, and at
 // most what one cost on average, which it will once the device is full.
-std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, double known_shares, int batch) {
+std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, double known_shares,
+                           const RunProfile& run) {
+  const auto batch = static_cast<double>(std::min<Index>(run.batch, run.data_samples.value_or(run.batch)));
   const auto batch_for = [&](const ComputeLine& compute) {
     const double samples = break_even_shares(model, compute).value_or(0) * batch;
     const double digit = std::pow(10, std::max(0.0, std::floor(std::log10(std::max(samples, 1.0))) - 1));
@@ -46,8 +54,12 @@ std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, 
   };
   const double share_ms = line.at(known_shares) / known_shares;
   const double at_best = batch_for({0, share_ms});
-  const double earliest = std::max<double>(at_best, batch);
-  const double latest = batch_for(line);
+  const double earliest = std::max(at_best, batch);
+  const auto beyond_data = [&](double samples) {
+    return run.data_samples && samples > static_cast<double>(*run.data_samples);
+  };
+  if (beyond_data(earliest)) return fmt::format("no batch of the data's {} samples changes that", *run.data_samples);
+  const double latest = beyond_data(batch_for(line)) ? 0 : batch_for(line);
   const std::string pay = fmt::format("{} begin to pay at a batch of", counted(model.ranks, "rank"));
   if (latest > 0 && latest < 1.25 * earliest) return fmt::format("{} about {:.0f}", pay, latest);
   if (at_best == 0) return "no batch within reach changes that";
@@ -57,15 +69,62 @@ std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, 
 
 std::string does_it_pay(const Analysis& analysis, const ExchangeModel& model, double exposed_ms) {
   const RunProfile& run = analysis.run;
-  const RankProfile& rank = run.ranks.front();
-  const ReplayProfile& replay = rank.replay;
-  const double passes_ms = rank.account.passes_ms();
-  const ComputeLine line = ComputeLine::through(passes_ms, replay.larger_by,
-                                                replay.fair_ms > 0 ? passes_ms * replay.larger_ms / replay.fair_ms : 0);
+  const ComputeLine line = analysis.compute_line();
   if (run.repeated_share > 0 || line.at(1) + exposed_ms < line.at(model.ranks)) return "";
   return fmt::format(" At this batch one rank alone would be faster, at about {}; {}.",
-                     format_ms(line.at(model.ranks) + rank.account[Part::optimizer]),
-                     when_ranks_pay(model, line, std::max(replay.larger_by, 1.0), run.batch));
+                     format_ms(analysis.one_rank_ms()),
+                     when_ranks_pay(model, line, std::max(run.ranks.front().replay.larger_by, 1.0), run));
+}
+
+const RankProfile& last_rank(const Analysis& analysis) {
+  return analysis.run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.last_share; })];
+}
+
+// The model, with backward as it would be undisturbed and with the contention that was measured.
+ExchangeModel with_contention(ExchangeModel model, const RankProfile& rank) {
+  const double hidden_ms = model.transfer_ms() - model.exposed_ms();
+  if (hidden_ms <= 0 || rank.contention_ms >= model.backward_ms()) return model;
+  model.contention = std::min(rank.contention_ms / hidden_ms, 1.0);
+  model.backward_scale = 1 - rank.contention_ms / model.backward_ms();
+  return model;
+}
+
+// No exchange can save more than the run's own was measured to cost.
+double step_with(const Analysis& analysis, const ExchangeModel& own, const ExchangeModel& other) {
+  const RankProfile& rank = last_rank(analysis);
+  const double update_saved_ms = own.update_ms() - other.update_ms();
+  const double link_saved_ms = own.added_ms() - other.added_ms() - update_saved_ms;
+  return analysis.step_ms - update_saved_ms -
+         std::min(link_saved_ms, rank.account[Part::exchange] + rank.contention_ms);
+}
+
+ExchangeChoices choices_for(const Analysis& analysis, const ExchangeModel& model) {
+  const ExchangeModel own = with_contention(model, last_rank(analysis));
+  return choose_exchange(own, [&](const ExchangeModel& other) { return step_with(analysis, own, other); });
+}
+
+// Advises the best exchange, if that is another, and returns it. Leaving PowerSGD would change the result too, and is
+// only ever a note.
+ExchangeModel advise_exchange(const Analysis& analysis, ExchangeModel model, Finding& finding) {
+  const ExchangeChoices choices = choices_for(analysis, model);
+  if (choices.best.changes.empty() || model.kind == ExchangeKind::powersgd) return model;
+  finding.advice = exchange_advice(choices) + " ";
+  finding.changes = choices.best.changes;
+  finding.predicted_step_ms = choices.best.step_ms;
+  model.kind = choices.best.kind;
+  model.type = choices.best.type;
+  return model;
+}
+
+void note_better_exchange(Analysis& analysis, const ExchangeModel& model) {
+  const bool advised = std::ranges::any_of(analysis.diagnosis.findings, [&](const Finding& finding) {
+    return finding.cause == cause::kSharedDevice ||
+           (model.kind != ExchangeKind::powersgd &&
+            (finding.cause == cause::kSlowLink || finding.cause == cause::kExchangeContention));
+  });
+  const ExchangeChoice best = choices_for(analysis, model).best_uncompressed;
+  if (advised || best.kind == model.kind || !analysis.significant(2 * (analysis.step_ms - best.step_ms))) return;
+  analysis.note(fmt::format("{} would take the step to about {}.", best.settings(), format_ms(best.step_ms)));
 }
 
 // Switches to the best buckets, and advises them, if they expose clearly less than the run's own.
@@ -81,8 +140,7 @@ bool choose_buckets(ExchangeModel& model, Finding& finding) {
 }
 
 void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double exposed_ms, double cost_ms) {
-  const RankProfile& rank =
-      analysis.run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.last_share; })];
+  const RankProfile& rank = last_rank(analysis);
   Finding finding{
       .cause = cause::kPoorOverlap,
       .title = "The exchange could be hidden behind backward, but is not",
@@ -119,46 +177,87 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
   analysis.report(std::move(finding));
 }
 
-void report_slow_link(Analysis& analysis, const ExchangeModel& model, double exposed_ms, double cost_ms) {
+std::string larger_batch_advice(const Analysis& analysis) {
+  return analysis.larger_batch() ? "A larger batch spreads the cost over more work. " : "";
+}
+
+void report_slow_link(Analysis& analysis, const ExchangeModel& model, double cost_ms) {
   const RunProfile& run = analysis.run;
-  Finding finding{.cause = cause::kSlowLink,
-                  .title = "The link is too slow for the gradients",
-                  .ms_per_step = cost_ms,
-                  .evidence = fmt::format(
-                      "Summing {} in {} takes {}, as on a link of {}, and backward can hide only {} of that.{}",
-                      format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
-                      format_ms(run.transfer_ms()), model.link.name,
-                      format_ms(std::max(0.0, run.transfer_ms() - cost_ms)), does_it_pay(analysis, model, cost_ms))};
-  ExchangeModel advised = model;
   const double latency_ms = run.bucket_count() * model.link.allreduce_ms(0, model.ranks);
-  if (model.type == DType::f32 && latency_ms < 0.8 * run.transfer_ms()) {
-    finding.advice = "Send the gradients in bf16, which halves the bytes. ";
-    finding.changes = {{setting::kGradPrecision, "bf16"}};
-    advised.type = DType::bf16;
-  }
-  if (latency_ms > 0.2 * run.transfer_ms() && choose_buckets(advised, finding))
+  const double hidden_ms = run.transfer_ms() - cost_ms;
+  Finding finding{
+      .cause = cause::kSlowLink,
+      .title = latency_ms > 0.8 * run.transfer_ms() ? kLatencyTitle : "The link is too slow for the gradients",
+      .ms_per_step = cost_ms,
+      .evidence =
+          fmt::format("Summing {} in {} takes {}, as on a link of {}, and backward can hide {} of that.{}",
+                      format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
+                      format_ms(run.transfer_ms()), model.link.description(),
+                      hidden_ms > 0 ? "only " + format_ms(hidden_ms) : "none", does_it_pay(analysis, model, cost_ms))};
+  ExchangeModel advised = advise_exchange(analysis, model, finding);
+  if (latency_ms > 0.2 * advised.transfer_ms() && choose_buckets(advised, finding)) {
     finding.advice += "Use fewer buckets, as each pays the latency. ";
-  finding.advice +=
-      "A larger batch spreads the cost over more work, and lockstep doctor says whether the link is as fast as it "
-      "should be.";
-  if (!finding.changes.empty())
-    finding.predicted_step_ms = analysis.step_ms - std::min(model.exposed_ms() - advised.exposed_ms(), exposed_ms);
+    const RankProfile& rank = last_rank(analysis);
+    const ExchangeModel own = with_contention(model, rank);
+    advised.contention = own.contention;
+    advised.backward_scale = own.backward_scale;
+    finding.predicted_step_ms = step_with(analysis, own, advised);
+  }
+  finding.advice += larger_batch_advice(analysis) +
+                    (run.rehearsal ? "lockstep forecast shows what other links would give."
+                                   : "lockstep doctor says whether the link is as fast as it should be.");
   analysis.report(std::move(finding));
 }
 
 }  // namespace
 
+void check_contention(Analysis& analysis) {
+  constexpr double kFastestHostGbPerS = 30;
+  const RunProfile& run = analysis.run;
+  const std::optional<ExchangeModel> model = analysis.exchange_model();
+  const RankProfile& rank = last_rank(analysis);
+  const double lost_ms = rank.contention_ms - analysis.lost_to_sharing[&rank - run.ranks.data()];
+  if (!model || lost_ms <= 0) return;
+  const bool on_gpu = run.device == DeviceKind::cuda;
+  Finding finding{
+      .cause = cause::kExchangeContention,
+      .title = "The exchange slows the backward pass that hides it",
+      .ms_per_step = analysis.take(Part::backward, lost_ms),
+      .evidence = fmt::format("Backward takes {} beside {} of exchange, and {} in a replay without it. They share {}.",
+                              format_ms(rank.account[Part::backward]),
+                              format_ms(rank.hidden_exchange_ms + rank.exchange_arithmetic_ms),
+                              format_ms(rank.account[Part::backward] - rank.contention_ms),
+                              on_gpu ? "the GPU's multiprocessors and memory" : "a core")};
+  advise_exchange(analysis, *model, finding);
+  const bool in_a_node = run.rehearsal ? !model->link.between_nodes : analysis.on_one_machine();
+  if (!on_gpu) {
+    finding.advice += "Leave each rank a core for its exchange.";
+  } else if (model->kind == ExchangeKind::powersgd) {
+    finding.advice += fmt::format("A lower {} has less arithmetic.", setting::kPowersgdRank);
+  } else if (finding.changes.empty() && run.exchange.takes_multiprocessors && in_a_node &&
+             model->link.gb_per_s <= kFastestHostGbPerS) {
+    finding.advice =
+        "Move the bytes with the copy engines, through the host, which takes no multiprocessors. The prediction is for "
+        "a link that is as fast that way.";
+    finding.changes = {{setting::kComm, "host"}};
+    finding.predicted_step_ms = analysis.step_ms - finding.ms_per_step +
+                                analysis.extra_exposure_ms(1 - finding.ms_per_step / rank.account[Part::backward]);
+  } else {
+    finding.advice += larger_batch_advice(analysis) + "The cost falls with the time that the exchange takes.";
+  }
+  analysis.report(std::move(finding));
+}
+
 void check_exchange(Analysis& analysis) {
   const std::optional<ExchangeModel> model = analysis.exchange_model();
   const double exposed_ms = analysis.take(Part::exchange, analysis.step_ms);
-  if (exposed_ms <= 0) return;
   if (!model) {
     return analysis.report({.cause = cause::kSlowLink,
-                            .title = "The link's latency holds up the step",
+                            .title = kLatencyTitle,
                             .ms_per_step = exposed_ms,
                             .evidence = fmt::format("No gradient is sent, but summing the loss, one number, takes {}.",
                                                     format_ms(analysis.run.small_exchange_ms)),
-                            .advice = "A larger batch spreads the cost over more work."});
+                            .advice = larger_batch_advice(analysis) + "Fewer ranks make fewer hops."});
   }
   // Nothing can be hidden behind more backward than there is.
   double hideable_ms = std::clamp(exposed_ms - exposed_at_best_ms(*model, analysis.run), 0.0,
@@ -166,8 +265,9 @@ void check_exchange(Analysis& analysis) {
   // Where neither half is a finding by itself but both together are, the larger names it.
   if (!analysis.significant(std::max(hideable_ms, exposed_ms - hideable_ms)) && hideable_ms < exposed_ms / 2)
     hideable_ms = 0;
-  report_slow_link(analysis, *model, exposed_ms, exposed_ms - hideable_ms);
-  report_poor_overlap(analysis, *model, exposed_ms, hideable_ms);
+  report_slow_link(analysis, *model, exposed_ms - hideable_ms);
+  if (hideable_ms > 0) report_poor_overlap(analysis, *model, exposed_ms, hideable_ms);
+  note_better_exchange(analysis, *model);
 }
 
 }  // namespace lockstep

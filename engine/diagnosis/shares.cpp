@@ -70,6 +70,8 @@ void check_imbalance(Analysis& analysis) {
     finding.advice = "Divide the samples among the ranks by their lengths, not by their count.";
     finding.changes = {{setting::kBalanced}};
     if (replay.own_ms > 0) saved_ms = by_replay_ms;
+  } else if (run.data_samples && *run.data_samples < 2 * run.rank_count()) {
+    finding.advice = "The data has too few samples for so many ranks, so use fewer. The prediction is for even shares.";
   } else {
     finding.advice =
         "These samples cannot be split more evenly. Choose a batch that is a multiple of the ranks, with several "
@@ -160,6 +162,68 @@ void check_straggler(Analysis& analysis) {
   analysis.report(std::move(finding));
 }
 
+// The part of forward and backward that more ranks do not shorten, if that is most of them.
+Finding flat_compute(Analysis& analysis) {
+  constexpr double kMostlyFixed = 2.0 / 3;  // then half the share takes over three quarters of the time
+  const RunProfile& run = analysis.run;
+  const RankProfile& rank = run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
+  const ReplayProfile& replay = rank.replay;
+  if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return {};
+  // A replay that was slower than the steps themselves was disturbed, and would make compute look flat.
+  const double fair_ms = std::min(replay.fair_ms, rank.account.passes_ms() + rank.account[Part::launch]);
+  const double fixed_share = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms).fixed_ms / fair_ms;
+  const double cost_ms = analysis.unexplained.passes_ms() * fixed_share * (1 - 1.0 / run.rank_count());
+  const std::string evidence = fmt::format(
+      "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
+      amount(run.fair_tokens), run.work_unit(), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
+  if (fixed_share < kMostlyFixed) {
+    if (analysis.significant(cost_ms)) analysis.note("Compute falls more slowly than a rank's share. " + evidence);
+    return {};
+  }
+  return {.title = "A rank's share is too small to fill its device",
+          .ms_per_step = analysis.take_compute(cost_ms),
+          .evidence = evidence};
+}
+
+void add_fixed_cost_of_exchange(Analysis& analysis, Finding& finding) {
+  const RunProfile& run = analysis.run;
+  if (run.rank_count() == 1 || !analysis.link_is_blameless()) return;
+  const double ms = analysis.take(Part::exchange, analysis.step_ms);
+  if (ms > finding.ms_per_step) finding.title = "The step is too short to be worth sharing";
+  if (ms > finding.ms_per_step / 10) {
+    finding.evidence += fmt::format(
+        "{}The ranks take {} a step to meet, although they sum only {} of gradients, so a faster link would not help.",
+        finding.evidence.empty() ? "" : " ", format_ms(ms), format_bytes(run.gradient_bytes()));
+  }
+  finding.ms_per_step += ms;
+}
+
+void advise_on_small_batch(const Analysis& analysis, Finding& finding) {
+  constexpr double kClearlyFaster = 0.9;
+  const RunProfile& run = analysis.run;
+  const bool alone_is_faster = run.repeated_share == 0 && analysis.one_rank_ms() < kClearlyFaster * analysis.step_ms;
+  const std::string alone =
+      alone_is_faster ? fmt::format("One rank alone would be faster, at about {}.", format_ms(analysis.one_rank_ms()))
+                      : "More ranks cannot shorten this step.";
+  const std::optional<int> batch = analysis.larger_batch();
+  if (alone_is_faster && !run.rehearsal) {
+    finding.advice = alone + " Use one.";
+    finding.launcher_changes = {{setting::kRanks, "1"}};
+    finding.predicted_step_ms = analysis.one_rank_ms();
+  } else if (batch) {
+    const ComputeLine line = analysis.compute_line();
+    const double growth = line.at(1.0 * *batch / run.batch) / line.at(1);
+    finding.advice = alone +
+                     " Give the ranks a larger batch: the step gets longer, but does more work in each second. The "
+                     "learning rate may need to follow.";
+    finding.changes = {{setting::kBatch, std::to_string(*batch)}};
+    finding.predicted_step_ms = analysis.step_ms + line.at(1) * (growth - 1) + analysis.extra_exposure_ms(growth);
+  } else {
+    finding.advice = fmt::format("{} The data's {} samples are too few for a clearly larger batch, so use fewer ranks.",
+                                 alone, run.data_samples.value_or(0));
+  }
+}
+
 }  // namespace
 
 void check_late_ranks(Analysis& analysis) {
@@ -177,34 +241,12 @@ void check_late_ranks(Analysis& analysis) {
 }
 
 void check_small_batch(Analysis& analysis) {
-  constexpr double kMostlyFixed = 2.0 / 3;  // then half the share takes over three quarters of the time
-  const RunProfile& run = analysis.run;
-  const RankProfile& rank = run.ranks[analysis.slowest_rank([](const RankProfile& each) { return each.work.tokens; })];
-  const ReplayProfile& replay = rank.replay;
-  if (replay.larger_by < 1.5 || replay.fair_ms <= 0) return;
-  // A replay that was slower than the steps themselves was disturbed, and would make compute look flat.
-  const double fair_ms = std::min(replay.fair_ms, rank.account.passes_ms() + rank.account[Part::launch]);
-  const ComputeLine line = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms);
-  const double fixed_share = line.fixed_ms / fair_ms;
-  const double passes_ms = analysis.unexplained.passes_ms();
-  const double cost_ms = passes_ms * fixed_share * (1 - 1.0 / run.rank_count());
-  const std::string evidence = fmt::format(
-      "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
-      amount(run.fair_tokens), run.work_unit(), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
-  if (fixed_share < kMostlyFixed) {
-    if (analysis.significant(cost_ms)) analysis.note("Compute falls more slowly than a rank's share. " + evidence);
-    return;
-  }
-  const double growth = line.at(2) / line.at(1);
-  analysis.report(
-      {.cause = cause::kSmallBatch,
-       .title = "A rank's share is too small to fill its device",
-       .ms_per_step = analysis.take_compute(cost_ms),
-       .evidence = evidence,
-       .advice = "More ranks cannot shorten this step. Give them a larger batch: the step gets a little longer and "
-                 "does twice the work. The learning rate may need to follow.",
-       .changes = {{setting::kBatch, std::to_string(2 * run.batch)}},
-       .predicted_step_ms = analysis.step_ms + passes_ms * (growth - 1) + analysis.extra_exposure_ms(growth)});
+  Finding finding = flat_compute(analysis);
+  add_fixed_cost_of_exchange(analysis, finding);
+  if (finding.ms_per_step <= 0) return;
+  finding.cause = cause::kSmallBatch;
+  advise_on_small_batch(analysis, finding);
+  analysis.report(std::move(finding));
 }
 
 }  // namespace lockstep

@@ -43,6 +43,16 @@ Index crowding(const MachineProfile& machine) {
   return machine.sharers.size() > 1 ? ceil_div(std::ssize(machine.sharers) * machine.threads, machine.shared_cores) : 1;
 }
 
+// Each hop of an allreduce between CPU ranks waits until the next rank has a core. That makes the sum of one number
+// slow too, which a link with little bandwidth does not.
+bool exchange_waits_for_cores(const Analysis& analysis) {
+  constexpr double kSlowestMemoryGbPerS = 0.1;
+  const RunProfile& run = analysis.run;
+  const std::optional<Link> link = analysis.link();
+  return analysis.on_one_machine() && (!link || analysis.link_is_blameless() || link->gb_per_s > kSlowestMemoryGbPerS ||
+                                       run.transfer_ms() < 10 * run.bucket_count() * run.small_exchange_ms);
+}
+
 void check_shared_cores(Analysis& analysis) {
   const RunProfile& run = analysis.run;
   const RankProfile& rank =
@@ -64,13 +74,16 @@ void check_shared_cores(Analysis& analysis) {
         analysis.unexplained.compute_ms() + analysis.unexplained[Part::input] + analysis.unexplained[Part::other];
     cost_ms = analysis.take_compute(std::min(most_ms, busy_ms - rank.host.on_core_ms));
     for (const Part part : {Part::exchange, Part::other}) cost_ms += analysis.take(part, most_ms - cost_ms);
+    if (exchange_waits_for_cores(analysis)) cost_ms += analysis.take(Part::exchange, analysis.step_ms);
   } else {
     cost_ms = analysis.take(Part::launch, analysis.step_ms);
   }
 
   const std::string who =
-      fmt::format("Ranks {} share {}", fmt::join(machine.sharers, machine.sharers.size() == 2 ? " and " : ", "),
-                  counted(machine.shared_cores, "core"));
+      machine.sharers.size() == run.ranks.size()
+          ? fmt::format("{} ranks share {}", run.ranks.size(), counted(machine.shared_cores, "core"))
+          : fmt::format("Ranks {} share {}", fmt::join(machine.sharers, machine.sharers.size() == 2 ? " and " : ", "),
+                        counted(machine.shared_cores, "core"));
   Finding finding{.cause = cause::kSharedDevice,
                   .title = who,
                   .ms_per_step = cost_ms,

@@ -6,11 +6,11 @@ namespace lockstep {
 namespace {
 
 constexpr int kUsualNodeSize = 8;
+constexpr double kWorthwhile = 1.05;  // a speed-up
 
 double pair_speedup(const LinkForecast& row) { return row.pair.speedup; }
 
 std::string verdict_on_a_second_rank(const Forecast& forecast) {
-  constexpr double kWorthwhile = 1.05;
   const LinkForecast& best = *std::ranges::max_element(forecast.links, {}, pair_speedup);
   const std::string opening = fmt::format("at batch {}, a second {}", std::max(forecast.workload.batch.value_or(2), 2),
                                           forecast.workload.on_gpu ? "GPU" : "CPU rank");
@@ -20,7 +20,7 @@ std::string verdict_on_a_second_rank(const Forecast& forecast) {
     return fmt::format("{} gives {:.2f}x over {}{}.", opening, pair_speedup(best), best.link.description(), bound);
   }
   if (pair_speedup(best) < kWorthwhile) {
-    return fmt::format("{} does not pay: it gives at most {:.2f}x, over {}.", opening, pair_speedup(best),
+    return fmt::format("{} does not pay as the job is: it gives at most {:.2f}x, over {}.", opening, pair_speedup(best),
                        best.link.description());
   }
   const LinkForecast& slowest = *std::ranges::min_element(forecast.links, {}, [&](const LinkForecast& row) {
@@ -46,6 +46,25 @@ std::string verdict_on_the_same_share(const Forecast& forecast) {
                      fastest == slowest ? "" : ", and " + outcome(*slowest));
 }
 
+// Of several links it takes the slowest over which another exchange is better and makes the ranks pay.
+std::string verdict_on_exchanges(const Forecast& forecast) {
+  if (forecast.workload.alone_ms == 0) return "";
+  const bool several = forecast.links.size() > 1;
+  const LinkForecast* chosen = nullptr;
+  for (const LinkForecast& row : forecast.links) {
+    const ForecastPoint& point = forecast.headline_of(row);
+    const ExchangeChoice& best = point.projection.exchanges.best;
+    if (best.changes.empty() || (several && point.speedup_with(best) < kWorthwhile)) continue;
+    if (chosen == nullptr || row.link.gb_per_s < chosen->link.gb_per_s) chosen = &row;
+  }
+  if (chosen == nullptr) return several ? "" : " No other exchange does clearly better.";
+  const ForecastPoint& point = forecast.headline_of(*chosen);
+  const ExchangeChoices& choices = point.projection.exchanges;
+  return fmt::format(" With {} the speed-up is {:.2f}x{}. {}", choices.best.settings(),
+                     point.speedup_with(choices.best), several ? " over " + chosen->link.description() : "",
+                     exchange_advice(choices));
+}
+
 struct Forecaster {
   const Workload& workload;
   const ForecastPlan& plan;
@@ -61,7 +80,9 @@ struct Forecaster {
   bool has_nodes(const Link& link) const { return !link.is_explicit || plan.between_nodes || plan.node_size; }
 
   ExchangeModel exchange(const Link& link, int ranks) const {
-    ExchangeModel model = plan.exchange;
+    ExchangeModel model = workload.exchange;
+    model.bucket_mib = plan.bucket_mib;
+    model.overlap = plan.overlap;
     model.link = has_nodes(link) ? link_of_ring(link, between_nodes, ranks, node_size) : link;
     model.ranks = ranks;
     return model;
@@ -85,6 +106,8 @@ struct Forecaster {
     for (const int ranks : plan.ranks) row.weak.push_back(point(workload.weak, link, ranks));
     if (workload.batch && workload.weak.account.passes_ms() > 0)
       row.break_even_batch = break_even_batch(shares, workload.weak.samples, workload.alone_ms, exchange(link, 2));
+    if (workload.data_samples && row.break_even_batch > static_cast<double>(*workload.data_samples))
+      row.break_even_batch.reset();
     return row;
   }
 
@@ -116,7 +139,8 @@ Forecast make_forecast(const Workload& workload, const ForecastPlan& plan) {
   for (const Link& link : plan.links) forecast.links.push_back(forecaster.over(link));
   forecast.free_speedup = forecaster.point(workload.pair, parse_link("free"), 2).speedup;
   forecast.verdict =
-      "Modelled: " + (workload.rehearsed ? verdict_on_a_second_rank(forecast) : verdict_on_the_same_share(forecast));
+      "Modelled: " + (workload.rehearsed ? verdict_on_a_second_rank(forecast) : verdict_on_the_same_share(forecast)) +
+      verdict_on_exchanges(forecast);
   forecast.notes = forecaster.notes(forecast.links);
   return forecast;
 }

@@ -12,7 +12,8 @@ struct ForecastPlan {
   std::optional<Link> between_nodes;
   std::optional<int> node_size;
   int network_cards = 1;
-  ExchangeModel exchange;  // how the job exchanges its gradients, without the layers, the link and the ranks
+  std::optional<double> bucket_mib;
+  bool overlap = true;
 };
 
 struct ForecastPoint {
@@ -20,6 +21,8 @@ struct ForecastPoint {
   Link link;
   Projection projection;
   double speedup = 0;  // in tokens a second
+
+  double speedup_with(const ExchangeChoice& choice) const { return speedup * projection.step_ms / choice.step_ms; }
 };
 
 struct LinkForecast {
@@ -27,7 +30,7 @@ struct LinkForecast {
   std::vector<ForecastPoint> strong;
   std::vector<ForecastPoint> weak;
   ForecastPoint pair;
-  std::optional<double> break_even_batch;
+  std::optional<double> break_even_batch;  // empty if it is out of reach, or more than the data has
 };
 
 struct Forecast {
@@ -36,6 +39,11 @@ struct Forecast {
   double free_speedup = 0;  // of two ranks, if the exchange cost nothing
   std::string verdict;
   std::vector<std::string> notes;
+
+  // The point that the verdict is about.
+  const ForecastPoint& headline_of(const LinkForecast& row) const {
+    return workload.rehearsed ? row.pair : row.weak.front();
+  }
 };
 
 Forecast make_forecast(const Workload& workload, const ForecastPlan& plan);

@@ -11,9 +11,10 @@
 namespace lockstep {
 namespace {
 
-// A GPU that waits for its host can spend that time on the exchange.
-double step_with(const Account& account, double exposed_ms) {
-  return account.step_ms + std::max(0.0, exposed_ms - account[Part::launch]);
+// A GPU that waits for its host can spend that time on the link.
+double step_with(const RehearsedShare& share, const ExchangeModel& exchange) {
+  return share.account.step_ms + exchange.update_ms() - share.update_ms +
+         std::max(0.0, exchange.added_ms() - exchange.update_ms() - share.account[Part::launch]);
 }
 
 double step_ms_at(const std::vector<RehearsedShare>& shares, double samples) {
@@ -28,39 +29,30 @@ double step_ms_at(const std::vector<RehearsedShare>& shares, double samples) {
                   first.account.step_ms * std::min(1.0, samples / first.samples));
 }
 
-ExchangeModel exchange_for(const RehearsedShare& share, ExchangeModel exchange) {
-  exchange.layers = share.layers;
-  exchange.even_gradients = share.even_gradients;
-  return exchange;
-}
-
-// NCCL's kernels take multiprocessors from backward for as long as they run beside it.
-double step_with_contention(Account account, ExchangeModel exchange) {
-  constexpr double kMostOfHiddenTransfer = 0.5;
-  const double hidden_ms = exchange.transfer_ms() - exchange.exposed_ms();
-  if (hidden_ms > 0 && exchange.backward_ms() > 0) {
-    account.step_ms += kMostOfHiddenTransfer * hidden_ms;
-    exchange.backward_scale *= 1 + kMostOfHiddenTransfer * hidden_ms / exchange.backward_ms();
-  }
-  return step_with(account, exchange.exposed_ms());
-}
-
 }  // namespace
 
 Projection project(const RehearsedShare& share, ExchangeModel exchange) {
-  exchange = exchange_for(share, exchange);
-  Projection projection{.exposed_ms = exchange.exposed_ms(), .best_bucket_mib = exchange.best_bucket_mib()};
-  projection.step_ms = step_with(share.account, projection.exposed_ms);
+  // NCCL's kernels take multiprocessors from backward for as long as they run beside it.
+  constexpr double kMostContention = 0.5;
+  exchange.layers = share.layers;
+  const auto step_ms = [&](const ExchangeModel& other) { return step_with(share, other); };
+  Projection projection{.step_ms = step_ms(exchange),
+                        .exposed_ms = exchange.exposed_ms(),
+                        .best_bucket_mib = exchange.best_bucket_mib(),
+                        .exchanges = choose_exchange(exchange, step_ms)};
+
+  ExchangeModel other = exchange;
+  other.bucket_mib = projection.best_bucket_mib;
+  projection.best_step_ms = step_ms(other);
 
   const Spread spread = exchange.link.spread_on(exchange.ranks);
-  ExchangeModel elsewhere = exchange;
-  elsewhere.link_scale = spread.low;
-  projection.least_step_ms = step_with(share.account, elsewhere.exposed_ms());
-  elsewhere.link_scale = spread.high;
-  projection.most_step_ms = std::max(projection.step_ms, step_with_contention(share.account, elsewhere));
-
-  exchange.bucket_mib = projection.best_bucket_mib;
-  projection.best_step_ms = step_with(share.account, exchange.exposed_ms());
+  other = exchange;
+  other.link_scale = spread.low;
+  other.contention = 0;
+  projection.least_step_ms = std::min(projection.step_ms, step_ms(other));
+  other.link_scale = spread.high;
+  other.contention = std::max(exchange.contention, kMostContention);
+  projection.most_step_ms = std::max(projection.step_ms, step_ms(other));
   return projection;
 }
 
@@ -82,12 +74,13 @@ std::optional<double> break_even_batch(std::vector<RehearsedShare> shares, doubl
   const auto two_ranks_win = [&](double samples) {
     const RehearsedShare& nearest = *std::ranges::min_element(
         shares, {}, [&](const RehearsedShare& share) { return std::abs(std::log(share.samples / samples)); });
-    Account account = nearest.account;
-    account.step_ms = step_ms_at(shares, samples);
-    ExchangeModel model = exchange_for(nearest, exchange);
+    RehearsedShare scaled = nearest;
+    scaled.account.step_ms = step_ms_at(shares, samples);
+    ExchangeModel model = exchange;
+    model.layers = nearest.layers;
     model.ranks = 2;
-    model.backward_scale = account.step_ms / nearest.account.step_ms;
-    return step_with(account, model.exposed_ms()) < step_ms_at(shares, 2 * samples) - overhead_ms;
+    model.backward_scale = scaled.account.step_ms / nearest.account.step_ms;
+    return step_with(scaled, model) < step_ms_at(shares, 2 * samples) - overhead_ms;
   };
   std::vector<double> sizes;
   for (double samples = std::round(kReach * shares.back().samples); samples >= 1;

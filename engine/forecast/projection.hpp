@@ -2,7 +2,7 @@
 // exchange is added by the formula that a rehearsal waits for, so one rehearsal serves every link.
 #pragma once
 
-#include "engine/diagnosis/overlap.hpp"
+#include "engine/diagnosis/exchange_choice.hpp"
 
 namespace lockstep {
 
@@ -11,8 +11,8 @@ struct RehearsedShare {
   double samples = 0;
   Account account;
   std::vector<LayerProfile> layers;
-  double work = 1;              // the mean rank's tokens, over those of the job on one rank
-  bool even_gradients = false;  // see ExchangeModel
+  double update_ms = 0;  // of that step, as ExchangeModel counts it
+  double work = 1;       // the mean rank's tokens, over those of the job on one rank
 };
 
 struct Projection {
@@ -23,6 +23,7 @@ struct Projection {
   double exposed_ms = 0;
   std::optional<double> best_bucket_mib;  // empty if the default is as good
   double best_step_ms = 0;
+  ExchangeChoices exchanges;
 };
 
 // `exchange` gives all but the layers.

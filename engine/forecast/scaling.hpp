@@ -12,6 +12,8 @@ class ScalableJob : public Immovable {
  public:
   // With a link, the run is a rehearsal. The record lives as long as the job.
   virtual const RunRecord& run(int ranks, int batch, const std::optional<Link>& link) = 0;
+  // The same on two ranks over a free link, with PowerSGD in place of the job's own exchange.
+  virtual const RunRecord& rehearse_powersgd(int batch) = 0;
 };
 
 // The run's batch, or all of its data if that is clearly less. An epoch's short last batch does not count as less.

@@ -15,9 +15,12 @@ RehearsedShare share_of(const RunRecord& run, const RunRecord& alone) {
   if (rank.account[Part::backward] == 0)
     throw InputError(
         fmt::format("the job ran no backward pass, so no link would matter; drop {}", setting::kForwardOnly));
+  ExchangeModel exchange{.ranks = run.setup.ranks};
+  exchange.describe(run.profile, rank);
   return {.samples = rank.work.samples,
           .account = rank.account,
           .layers = rank.layers,
+          .update_ms = exchange.update_ms(),
           .work = run.profile.tokens / run.setup.ranks / alone.profile.tokens};
 }
 
@@ -32,6 +35,30 @@ void add_strong_shares(Workload& workload, const std::vector<int>& ranks, int mo
   }
 }
 
+// A rehearsal over a link that keeps the exchange busy for most of backward shows how much that slows it.
+double measure_contention(ScalableJob& job, const RunRecord& pair) {
+  constexpr double kOfBackward = 0.75;
+  const double transfer_ms = kOfBackward * pair.profile.ranks.front().account[Part::backward];
+  const Link link = parse_link(fit_link(0, pair.profile.gradient_bytes(), transfer_ms, 2).name);
+  const RankProfile& rank = job.run(2, pair.profile.batch, link).profile.ranks.front();
+  return rank.hidden_exchange_ms > 0 ? std::min(rank.contention_ms / rank.hidden_exchange_ms, 1.0) : 0;
+}
+
+void measure_exchanges(ScalableJob& job, const RunRecord& pair, Workload& workload) {
+  ExchangeModel& exchange = workload.exchange;
+  exchange.layers = workload.pair.layers;
+  exchange.describe(pair.profile, pair.profile.ranks.front());
+  if (pair.on_gpu() && pair.profile.gradient_bytes() > 0 && exchange.kind != ExchangeKind::powersgd)
+    exchange.contention = measure_contention(job, pair);
+  if (exchange.compression_ms || !is_possible(exchange, ExchangeKind::powersgd)) return;
+  try {
+    const RunRecord& compressed = job.rehearse_powersgd(pair.profile.batch);
+    exchange.compression_ms = compressed.profile.ranks.front().exchange_arithmetic_ms;
+  } catch (const std::runtime_error&) {
+    workload.notes.emplace_back("PowerSGD could not be run here, so its arithmetic is an estimate.");
+  }
+}
+
 }  // namespace
 
 Workload rehearse_workload(ScalableJob& job, const RunRecord& alone, const std::vector<int>& ranks) {
@@ -41,10 +68,12 @@ Workload rehearse_workload(ScalableJob& job, const RunRecord& alone, const std::
   const auto rehearse = [&](int count, int samples) { return share_of(job.run(count, samples, free_link), alone); };
   Workload workload{.alone_ms = alone.step_ms(),
                     .batch = alone.profile.batch,
+                    .data_samples = alone.profile.data_samples,
                     .on_gpu = alone.on_gpu(),
                     .pair = rehearse(2, std::max(batch, 2)),
                     .weak = rehearse(2, 2 * batch)};
   add_strong_shares(workload, ranks, batch, [&](int count) { return rehearse(count, batch); });
+  measure_exchanges(job, job.run(2, std::max(batch, 2), free_link), workload);
   try {
     for (const int times : {4, 16}) {
       if (times * alone.step_ms() > kLongestStepMs) break;
@@ -64,10 +93,12 @@ Workload rehearse_workload(ScalableJob& job, const RunRecord& alone, const std::
 }
 
 Workload workload_of(const StepFigures& figures, const std::vector<int>& ranks) {
+  constexpr double kUsualMatrixSide = 1024;
   const auto share_on = [&](int count) {
     // The busiest rank sets the step, and samples are whole.
     const double busiest = figures.batch ? std::ceil(1.0 * *figures.batch / count) / *figures.batch : 1.0 / count;
-    RehearsedShare share{.samples = busiest * figures.batch.value_or(1), .work = 1.0 / count, .even_gradients = true};
+    RehearsedShare share{
+        .samples = busiest * figures.batch.value_or(1), .update_ms = figures.optimizer_ms, .work = 1.0 / count};
     share.account[Part::forward] = busiest * figures.forward_ms;
     share.account[Part::backward] = busiest * figures.backward_ms;
     share.account[Part::optimizer] = figures.optimizer_ms;
@@ -78,12 +109,21 @@ Workload workload_of(const StepFigures& figures, const std::vector<int>& ranks) 
   };
   Workload workload{.alone_ms = share_on(1).account.step_ms,
                     .batch = figures.batch,
+                    .exchange = {.kind = figures.exchange,
+                                 .traits = figures.traits,
+                                 .type = figures.gradient_type,
+                                 .even_gradients = true,
+                                 .optimizer_ms = figures.optimizer_ms},
                     .rehearsed = false,
                     .pair = share_on(figures.batch == 1 ? 1 : 2),
                     .weak = share_on(1)};
+  ExchangeProfile& traits = workload.exchange.traits;
+  traits.name = name_of(figures.exchange);
+  traits.powersgd_bytes = figures.gradient_mib * kMebibyte * 2 * traits.powersgd_rank / kUsualMatrixSide;
   add_strong_shares(workload, ranks, figures.batch.value_or(ranks.back()), share_on);
   workload.notes.emplace_back(
-      "Nothing was run. The gradients are taken to become ready evenly through backward. At the same batch, forward "
+      "Nothing was run. The gradients are taken to become ready evenly through backward, and for PowerSGD to be "
+      "matrices of 1024 x 1024 whose compression takes twice as long as the optimizer. At the same batch, forward "
       "and "
       "backward are taken to shrink with a rank's share, which holds only while that still fills the GPU.");
   return workload;

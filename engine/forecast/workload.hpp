@@ -11,6 +11,8 @@ namespace lockstep {
 struct Workload {
   double alone_ms = 0;       // the step on one rank
   std::optional<int> batch;  // of that step
+  std::optional<Index> data_samples;
+  ExchangeModel exchange;  // the job's own, without the link and the ranks; each share has its own layers
   bool on_gpu = true;
   bool rehearsed = true;
   RehearsedShare pair;                   // of two ranks at that batch, or with a sample each if it has only one
@@ -30,6 +32,9 @@ struct StepFigures {
   double optimizer_ms = 0;
   double gradient_mib = 0;  // in fp32
   std::optional<int> batch;
+  ExchangeKind exchange = ExchangeKind::allreduce;
+  DType gradient_type = DType::f32;
+  ExchangeProfile traits;
 };
 
 // Takes forward and backward to follow the share, and the gradients to become ready evenly through backward.

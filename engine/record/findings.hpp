@@ -12,6 +12,7 @@ namespace cause {
 inline constexpr const char* kAllocatorBound = "allocator-bound";
 inline constexpr const char* kCopyBound = "copy-bound";
 inline constexpr const char* kDuplicatedWork = "duplicated-work";
+inline constexpr const char* kExchangeContention = "exchange-contention";
 inline constexpr const char* kInputBound = "input-bound";
 inline constexpr const char* kLaunchBound = "launch-bound";
 inline constexpr const char* kLengthImbalance = "length-imbalance";

@@ -87,6 +87,7 @@ struct RankProfile {
   double last_share = 1;
   double hidden_exchange_ms = 0;
   double exchange_arithmetic_ms = 0;  // compression and the updates of shards, whether or not backward hid them
+  double contention_ms = 0;           // the part of forward and backward that is owed to the exchange
   double first_bucket_lead_ms = 0;    // how long before the end of backward it was sent
   bool buckets_held_back = false;     // no bucket was queued before backward ended
   std::vector<LayerProfile> layers;   // in forward order
@@ -107,8 +108,10 @@ struct BucketProfile {
 struct ExchangeProfile {
   std::string name = "allreduce";
   int powersgd_rank = 0;
-  double powersgd_bytes =
-      0;               // that PowerSGD of that rank sends in a step, whether or not this run used it; 0 if unknown
+  // What PowerSGD of that rank sends in a step, whether or not this run used it. Zero if that is not known.
+  double powersgd_bytes = 0;
+  bool shardable = true;               // the optimizer allows it
+  bool takes_multiprocessors = false;  // the transport does
   bool clips = false;  // then a sharded exchange updates and gathers the weights after backward, not beside it
   DType weight_type = DType::f32;  // in which a sharded exchange gathers the weights
 };
@@ -126,10 +129,11 @@ struct RunProfile {
   std::vector<RankProfile> ranks;  // one, in a rehearsal
 
   int batch = 0;
-  double tokens = 0;          // a step, over all ranks
-  WorkProfile most_work;      // each step's largest share
-  double fair_tokens = 0;     // of the largest share, if the samples were divided by length
-  double repeated_share = 0;  // of the samples trained on, those that another rank had too
+  std::optional<Index> data_samples;  // to train on; empty if the data never repeats
+  double tokens = 0;                  // a step, over all ranks
+  WorkProfile most_work;              // each step's largest share
+  double fair_tokens = 0;             // of the largest share, if the samples were divided by length
+  double repeated_share = 0;          // of the samples trained on, those that another rank had too
 
   ExchangeProfile exchange;
   DType gradient_type = DType::f32;

@@ -85,6 +85,10 @@ void bind_rank(const JsonField& json, RankProfile& rank) {
   }
   if (!json.reading() && rank.machine.host.empty()) return;  // the earliest runs stored nothing more
   json.optional("hidden_exchange_ms", rank.hidden_exchange_ms);
+  if (json.reading() || rank.replay.optimizer_ms > 0) {  // both need a replay
+    json.optional("contention_ms", rank.contention_ms);
+    json.optional("replayed_optimizer_ms", rank.replay.optimizer_ms);
+  }
   json.optional("exchange_arithmetic_ms", rank.exchange_arithmetic_ms);
   json["work"].optional("samples", rank.work.samples);
   json["work"].optional("tokens", rank.work.tokens);
@@ -177,6 +181,8 @@ void bind_measurements(const JsonField& json, RunRecord& run) {
   bind_type(json, "grad_precision", profile.gradient_type);
   bind_type(json, "weight_precision", profile.exchange.weight_type);
   json.optional("clips", profile.exchange.clips);
+  if (json.reading() || !profile.exchange.shardable) json.optional("shardable", profile.exchange.shardable);
+  if (json.reading() || profile.data_samples) json.optional("data_samples", profile.data_samples);
   json.optional("powersgd_rank", profile.exchange.powersgd_rank);
   json.optional("powersgd_bytes", profile.exchange.powersgd_bytes);
   json.optional("measured_link", run.diagnosis.measured_link, bind_link);

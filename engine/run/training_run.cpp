@@ -25,10 +25,18 @@ Index planned_steps(const TrainingOptions& options, const ModelTraining& model, 
   return model.cpu_steps;
 }
 
+// Only an epoch's last batch can be short.
+std::optional<Index> count_samples(SampleSource& source, int batch) {
+  const Index last_step = source.steps_per_epoch() - 1;
+  return last_step < 0 ? std::nullopt : std::optional(last_step * batch + std::ssize(source.draw(last_step)));
+}
+
 ExchangeProfile describe_exchange(const std::string& name, const TrainerOptions& options,
-                                  const ParameterStore& parameters) {
+                                  const ParameterStore& parameters, const Transport* transport) {
   ExchangeProfile exchange{.name = name,
                            .powersgd_rank = options.exchange.powersgd_rank,
+                           .shardable = !options.optimizer.rule || options.optimizer.rule->elementwise(),
+                           .takes_multiprocessors = transport != nullptr && transport->multiprocessors() > 0,
                            .clips = options.optimizer.clip.has_value(),
                            .weight_type = operand_type(parameters.precision())};
   for (const NamedParameter& tensor : parameters.named()) {
@@ -259,7 +267,9 @@ void TrainingRun::conclude(const TrainingResult& result) {
     if (!folder_) return;
     record_.result = result;
     record_.profile.batch = options_.data.batch;
-    record_.profile.exchange = describe_exchange(exchange, options_.trainer, model_.parameters());
+    record_.profile.exchange =
+        describe_exchange(exchange, options_.trainer, model_.parameters(), platform_.transport());
+    record_.profile.data_samples = count_samples(*data_.train, options_.data.batch);
     record_.profile.faster_kernel = training_.faster_kernel;
     const std::vector<std::string> notes = std::exchange(record_.diagnosis, diagnose_run(record_.profile)).notes;
     record_.diagnosis.notes.insert(record_.diagnosis.notes.begin(), notes.begin(), notes.end());

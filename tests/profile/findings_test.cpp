@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <map>
 #include <numeric>
 
 #include "apps/cli/advice_flags.hpp"
@@ -57,6 +59,12 @@ class Findings : public ::testing::Test {
   void set_link(double bucket_ms, double exposed_ms) {
     run_.buckets.assign(4, {4e6, bucket_ms});
     for (RankProfile& each : run_.ranks) each.account[Part::exchange] = exposed_ms;
+  }
+
+  void set_few_gradients(double transfer_ms, double exposed_ms) {
+    set_link(0, exposed_ms);
+    run_.buckets = {{4600, transfer_ms}};
+    for (RankProfile& each : run_.ranks) each.layers = {{"layer", 1150, 4, 8}};
   }
 
   // The faster rank waits for the slower.
@@ -191,7 +199,99 @@ TEST_F(Findings, NoMoreCanBeHiddenThanBackwardIsLong) {
   set_link(1, 100);
   only("slow-link", std::nullopt, 94);
   run_.buckets.clear();
+  run_.small_exchange_ms = 100;
+  rank(1).machine.host = "another";
   only("slow-link", std::nullopt, 100);
+}
+
+TEST_F(Findings, AFewKilobytesOfGradientsAreNotTheLinksFault) {
+  set_few_gradients(15, 20);
+  run_.small_exchange_ms = 4;
+  const Finding finding = only("small-batch", std::nullopt, 20);
+  EXPECT_THAT(finding.evidence, HasSubstr("only 4.60 kB"));
+  EXPECT_THAT(finding.changes, IsEmpty());
+  EXPECT_THAT(flags_of(finding.launcher_changes), ElementsAre("-np", "1"));
+  EXPECT_EQ(finding.predicted_step_ms, 2 * 12 + 1);
+
+  run_.small_exchange_ms = 0.1;
+  only("slow-link", std::nullopt, 20);
+}
+
+TEST_F(Findings, ARehearsedLinkIsBlamedForAFewKilobytesOnlyIfItIsUnusuallySlow) {
+  set_few_gradients(20, 20);
+  for (const auto& [link, cause] :
+       {std::pair{"eth10", "small-batch"}, {"1MB/s", "slow-link"}, {"9GB/s,5ms", "slow-link"}}) {
+    run_.rehearsal = {2, parse_link(link)};
+    EXPECT_THAT(only(cause, std::nullopt, 20).launcher_changes, IsEmpty()) << link;
+  }
+}
+
+TEST_F(Findings, RanksThatOutnumberTheCoresAreBlamedForTheExchange) {
+  run_.device = DeviceKind::cpu;
+  set_link(10, 34);
+  run_.small_exchange_ms = 4;
+  for (RankProfile& each : run_.ranks) {
+    each.machine.cores = each.machine.machine_cores = each.machine.shared_cores = 1;
+    each.host.on_core_ms = 13;
+  }
+  const Finding finding = only("shared-device", std::nullopt, 34);
+  EXPECT_EQ(finding.title, "2 ranks share 1 core");
+  EXPECT_THAT(flags_of(finding.launcher_changes), ElementsAre("-np", "1"));
+  EXPECT_EQ(finding.predicted_step_ms, 26);
+}
+
+TEST_F(Findings, NoAdviceNamesABatchLargerThanTheData) {
+  for (RankProfile& each : run_.ranks) each.replay.larger_ms = 13;
+  run_.data_samples = 112;
+  Finding finding = only("small-batch", std::nullopt, 5.5);
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--batch", "112"));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13.75, 0.01);
+  run_.data_samples = 70;
+  finding = only("small-batch", std::nullopt, 5.5);
+  EXPECT_THAT(finding.changes, IsEmpty());
+  EXPECT_THAT(finding.advice, HasSubstr("70 samples are too few"));
+
+  for (RankProfile& each : run_.ranks) each.replay.larger_ms = 24;
+  set_link(10, 34);
+  finding = only("slow-link", std::nullopt, 34);
+  EXPECT_THAT(finding.evidence, HasSubstr("no batch of the data's 70 samples changes that"));
+  EXPECT_THAT(finding.advice, ::testing::Not(HasSubstr("larger batch")));
+}
+
+TEST_F(Findings, PowerSgdIsAdvisedWithItsWarningAndWithTheBestUncompressedExchange) {
+  set_link(10, 34);
+  run_.exchange = {.powersgd_bytes = 16e6 / 40};
+  const Finding finding = only("slow-link", std::nullopt, 34);
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--exchange", "powersgd"));
+  EXPECT_THAT(finding.advice, HasSubstr("changes the result"));
+  EXPECT_THAT(finding.advice, HasSubstr(fmt::format("{} bf16 gives about 27.0 ms", setting::kGradPrecision)));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 2 + 0.27, 0.01) << "the compression and the last bucket";
+
+  run_.exchange.name = "custom";
+  EXPECT_THAT(flags_of(only("slow-link", std::nullopt, 34).changes), ElementsAre("--grad-precision", "bf16"));
+}
+
+TEST_F(Findings, ALargeOptimizerOnAFastLinkIsWorthShardingIfItCanBe) {
+  run_.exchange = {.powersgd_bytes = 16e6 / 40};
+  for (RankProfile& each : run_.ranks) each.account[Part::optimizer] = 8;
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes,
+              ElementsAre(fmt::format("{} sharded would take the step to about 16.0 ms.", setting::kExchange)));
+  run_.exchange.shardable = false;
+  EXPECT_THAT(judge().notes, IsEmpty());
+}
+
+TEST_F(Findings, BackwardThatTheExchangeSlowsIsContention) {
+  set_link(1, 1);
+  run_.gradient_type = DType::bf16;
+  run_.buckets.assign(4, {2e6, 1});
+  run_.exchange.takes_multiprocessors = true;
+  for (RankProfile& each : run_.ranks) each.contention_ms = 2;
+  const Finding finding = only("exchange-contention", std::nullopt, 2);
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--comm", "host"));
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 12, 0.01);
+  rank(1).machine.host = "another";
+  EXPECT_THAT(only("exchange-contention", std::nullopt, 2).changes, IsEmpty());
 }
 
 TEST_F(Findings, ManySmallBucketsOnAHighLatencyLinkAreFixedByFewer) {
@@ -199,8 +299,9 @@ TEST_F(Findings, ManySmallBucketsOnAHighLatencyLinkAreFixedByFewer) {
   run_.small_exchange_ms = 1;
   for (RankProfile& each : run_.ranks) each.account[Part::exchange] = 104;
   const Finding finding = only("slow-link", std::nullopt, 104);
-  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--bucket-mib", ::testing::_));
-  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 10, 2);
+  EXPECT_THAT(flags_of(finding.changes), ElementsAre("--grad-precision", "bf16", "--bucket-mib", "auto"));
+  // Four buckets take 1 ms of latency and 1.25 ms for their bytes each, and the first leaves 6 ms early.
+  EXPECT_NEAR(finding.predicted_step_ms.value_or(0), 13 + 4 * 2.25 - 6, 0.5);
 }
 
 TEST_F(Findings, ADelayIsNotSplitWithARankThatMerelyHasMoreWork) {
@@ -257,6 +358,36 @@ TEST(Projection, BackwardHidesAllButTheLastBucketUntilTheLinkFallsBehind) {
   const Projection high_latency = project(share, {.link = parse_link("100GB/s,5ms")});
   EXPECT_GE(high_latency.best_bucket_mib, 16) << "one bucket pays the latency once";
   EXPECT_LT(high_latency.best_step_ms, high_latency.step_ms / 1.5);
+}
+
+// The four layers' 16 MB take 40 ms, of which backward hides 6.
+TEST(Projection, EachExchangeHasItsOwnBytesAndItsOwnUpdate) {
+  const RehearsedShare share{32, {.step_ms = 16}, four_layers(), /*update_ms=*/4};
+  ExchangeModel model{.link = parse_link("0.4GB/s"),
+                      .traits = {.powersgd_bytes = 16e6 / 40, .weight_type = DType::bf16},
+                      .optimizer_ms = 4,
+                      .compression_ms = 3};
+  const auto steps_ms = [&] {
+    std::map<std::string, double> steps;
+    for (const ExchangeChoice& choice : project(share, model).exchanges.all)
+      steps[choice.name()] = std::round(100 * choice.step_ms) / 100;
+    return steps;
+  };
+  EXPECT_EQ(steps_ms(), (std::map<std::string, double>{{"allreduce, fp32", 16 + 34},
+                                                       {"allreduce, bf16", 16 + 14},
+                                                       {"sharded, fp32", 14 + 24},
+                                                       {"sharded, bf16", 14 + 14},
+                                                       {"powersgd", 19.25}}));
+  EXPECT_EQ(project(share, model).exchanges.best.name(), "powersgd");
+  EXPECT_EQ(project(share, model).exchanges.best_uncompressed.name(), "sharded, bf16");
+
+  model.link = parse_link("4GB/s");
+  EXPECT_EQ(steps_ms()["sharded, bf16"], 14.5);
+  EXPECT_FALSE(project(share, model).exchanges.best.compresses());
+  model.traits.clips = true;
+  EXPECT_EQ(steps_ms()["sharded, bf16"], 14 + 0.25 + 1) << "all the weights come back after backward";
+  model.contention = 0.5;
+  EXPECT_EQ(steps_ms()["allreduce, fp32"], 16 + 1 + 1.5);
 }
 
 TEST(BreakEven, IsWhereTheLastLossEnds) {

@@ -168,6 +168,7 @@ TEST_F(Diagnosing, AForecastCoversTheNamedLinksFromAStoredRun) {
   EXPECT_EQ(links["nvlink4"]["weak"].back()["ranks"], 1024);
   EXPECT_EQ(links["nvlink4"]["weak"].back()["link"], "24.4GB/s,3.96us") << "that many ranks span nodes";
   EXPECT_GT(links["eth1"]["two_ranks"]["step_ms"], links["pcie3x4"]["two_ranks"]["step_ms"]);
+  EXPECT_EQ(links["eth1"]["two_ranks"]["exchanges"].size(), 4) << "these matrices are too small for PowerSGD";
 }
 
 TEST_F(Diagnosing, ReadsARunOfFormat1) {

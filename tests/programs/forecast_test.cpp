@@ -47,6 +47,19 @@ TEST_F(Forecasting, BackwardHidesAllButTheLastBucket) {
   EXPECT_NEAR(link_of(job + "--no-overlap --grad-precision bf16")["weak"][0]["step_ms"], 75, 1e-9);
 }
 
+TEST_F(Forecasting, TheExchangeThatItAdvisesSuitsTheLink) {
+  const std::string job = "--forward-ms 20 --backward-ms 40 --optimizer-ms 1 --gradient-mib 400 --ranks 2 --link ";
+  EXPECT_EQ(link_of(job + "nvlink")["weak"][0]["best_exchange"]["flags"], json::array());
+  EXPECT_EQ(link_of(job + "8GB/s")["weak"][0]["best_exchange"]["flags"], json({"--exchange", "sharded"}))
+      << "the weights come back in bf16, and three quarters of the 52 ms hide behind backward";
+  EXPECT_EQ(link_of(job + "8GB/s --precision fp32")["weak"][0]["best_exchange"]["flags"],
+            json({"--grad-precision", "bf16"}));
+  const json forecast = run_for_json("lockstep forecast " + job + "eth10");
+  EXPECT_EQ(forecast["links"][0]["weak"][0]["best_exchange"]["flags"], json({"--exchange", "powersgd"}));
+  EXPECT_THAT(forecast["verdict"].get<std::string>(),
+              ::testing::AllOf(HasSubstr("With --exchange powersgd"), HasSubstr("changes the result")));
+}
+
 // Four A40s, as published in github.com/kopernik278/nccl-network-benchmark. Summing all gradients took 48.6 ms.
 TEST_F(Forecasting, ItIsWithinEightPercentOfPublishedDdpSteps) {
   for (const auto& [mib, real_ms] : {std::pair{"4", 151.6}, {"25", 152.4}, {"64", 157.1}}) {
