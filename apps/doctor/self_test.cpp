@@ -26,14 +26,15 @@ ExchangeKind reference_for(ExchangeKind exchange) {
 // Ranks round otherwise than one rank does, since their products have other shapes and their sums another order.
 double tolerance_for(const Json& summary) { return summary.value("precision", "") == "fp32" ? 1e-4 : 2e-3; }
 
-// On a GPU it has the default model and precision, so that the usual kernels run beside the exchange. The rate makes
-// the loss fall steeply, so that a wrong gradient shows in it.
+// On a GPU it has the default layers and precision, so that the usual kernels run beside the exchange. With few inputs
+// and outputs the loss falls soon, and a wrong gradient shows in it.
 Arguments workload_flags(DeviceKind device, int ranks) {
-  Arguments flags{"--device", name_of(device), "--steps", "20", "--lengths", "mixed"};
-  const Arguments sizes = device == DeviceKind::cuda
-                              ? Arguments{"--batch", std::to_string(64 * ranks), "--max-length", "100"}
-                              : Arguments{"--batch",  "16", "--max-length", "30", "--inputs", "32",  "--outputs", "16",
-                                          "--hidden", "64", "--layers",     "2",  "--lr",     "0.01"};
+  Arguments flags{"--device", name_of(device), "--steps", "20",        "--lengths",
+                  "mixed",    "--inputs",      "32",      "--outputs", "16"};
+  const Arguments sizes =
+      device == DeviceKind::cuda
+          ? Arguments{"--batch", std::to_string(64 * ranks), "--max-length", "100"}
+          : Arguments{"--batch", "16", "--max-length", "30", "--hidden", "64", "--layers", "2", "--lr", "0.01"};
   flags.insert(flags.end(), sizes.begin(), sizes.end());
   return flags;
 }

@@ -70,7 +70,7 @@ TEST_F(SelfTestProgram, SurvivesJobsThatFailHangOrGoWrong) {
                                                "mpi allreduce failed", "mpi sharded differs", "mpi powersgd passed"));
   EXPECT_GT(results()["trials"][0]["forecast_step_ms"], 0);
   EXPECT_EQ(results()["doctor"]["ranks"].size(), 1U);
-  for (const char* words : {"report today", "the cable is loose", "4 trials did not pass", "lockstep-self-test.json"})
+  for (const char* words : {"gave no report", "the cable is loose", "4 trials did not pass", "lockstep-self-test.json"})
     EXPECT_THAT(outcome.out, HasSubstr(words));
 }
 
