@@ -77,6 +77,9 @@ diagnose::EnvironmentChanges SplitGpu::environment() const {
   diagnose::EnvironmentChanges changes = mps_folders(folder_);
   changes[kVisibleGpus] = uuid_;
   changes[kShare] = fmt::format("{:g}", std::floor(10000.0 / parts_) / 100);
+  // A client of MPS gets fewer hardware queues than a plain process. Streams that share one wait for each other, and
+  // backward would then stop behind an exchange that waits for another rank.
+  changes["CUDA_DEVICE_MAX_CONNECTIONS"] = "8";
   return changes;
 }
 

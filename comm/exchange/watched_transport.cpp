@@ -28,7 +28,9 @@ void WatchedTransport::watch(void (Transport::*collective)(Matrix, Stream&), Mat
   const WaitingForRanks waiting(watchdog_);  // NCCL connects on first use, and blocks while it does
   Sum& sum = sums_.at(queued_ % sums_.size());
   stream.record(*sum.reached);
+  const Clock::time_point called = Clock::now();
   (inner_.*collective)(values, stream);
+  if (spans_ != nullptr) spans_->add_host_span(Activity::exchange, called);
   stream.record(*sum.left);
 
   const std::lock_guard lock(mutex_);

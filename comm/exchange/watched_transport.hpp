@@ -6,6 +6,7 @@
 
 #include "comm/transport/transport.hpp"
 #include "comm/world/watchdog.hpp"
+#include "kernels/runtime/spans.hpp"
 
 namespace lockstep {
 
@@ -15,6 +16,8 @@ class WatchedTransport final : public Transport {
   ~WatchedTransport() override;
 
   void expect(std::size_t buckets) { buckets_ = buckets; }
+  // For a transport that blocks the host. Otherwise the account would blame the host for the idle device.
+  void record_host_waits_in(SpanRecorder& spans) { spans_ = &spans; }
   // Counted from 1.
   void begin_step(Index step);
   // From any thread.
@@ -47,6 +50,7 @@ class WatchedTransport final : public Transport {
   Transport& inner_;
   Device& device_;
   Watchdog* watchdog_;
+  SpanRecorder* spans_ = nullptr;
   std::size_t buckets_ = 0;
   mutable std::mutex mutex_;
   std::array<Sum, kRemembered + 1> sums_;  // a ring; the one being queued is not read

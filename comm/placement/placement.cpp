@@ -27,12 +27,11 @@ std::string why_no_gpus(const World& world, const GpuCensus& gpus) {
 
 // An eighth of the smallest GPU, so that the exchange leaves room for the backward pass that it runs beside.
 int multiprocessors_for_nccl(const Placement& placement, const PlacementOptions& options) {
-  constexpr int kEnoughForLittle = 2;
-  const int eighth = std::max(1, common_limits(placement.devices).multiprocessors / 8);
-  return options.sends_little ? std::min(eighth, kEnoughForLittle) : eighth;
+  return options.sends_little ? 1 : std::max(1, common_limits(placement.devices).multiprocessors / 8);
 }
 
-void connect_ranks(const World& world, const PlacementOptions& options, bool gpu_shared, Placement& placement) {
+void connect_ranks(const World& world, const PlacementOptions& options, Placement& placement) {
+  const bool gpu_shared = placement.sharing.gpus < placement.sharing.ranks;
   Device& device = *placement.device;
   const auto make = [&](CommKind kind) {
     if constexpr (kCudaBuilt) {
@@ -40,7 +39,8 @@ void connect_ranks(const World& world, const PlacementOptions& options, bool gpu
         return make_nccl_transport(world, device.info(), multiprocessors_for_nccl(placement, options), gpu_shared);
     }
     return kind == CommKind::mpi ? make_mpi_transport(world, device, options.timeout_seconds)
-                                 : make_shared_memory_transport(kind, world, device, options.timeout_seconds);
+                                 : make_shared_memory_transport(kind, world, device, placement.sharing.take_turns(),
+                                                                options.timeout_seconds);
   };
   const CommKind usual = device.info().kind == DeviceKind::cpu ? CommKind::mpi : CommKind::nccl;
   std::vector<CommKind> candidates{options.comm.value_or(usual)};
@@ -58,7 +58,7 @@ Placement place_on_cpus(const World& world, const PlacementOptions& options) {
   Placement placement{.device = open_cpu_device(options.threads.value_or(cores.threads)),
                       .device_opened = Clock::now()};
   placement.devices.assign(world.size(), placement.device->info());
-  if (world.size() > 1) connect_ranks(world, options, /*gpu_shared=*/false, placement);
+  if (world.size() > 1) connect_ranks(world, options, placement);
   return placement;
 }
 
@@ -87,11 +87,10 @@ Placement place_on_gpus(const World& world, const PlacementOptions& options, int
   if (std::string note = hidden_gpus_note(world, placement.device->info()); !note.empty())
     placement.notes.push_back(std::move(note));
 
-  const GpuSharing sharing = find_gpu_sharing(world, placement.device->info());
-  if (world.size() > 1) connect_ranks(world, options, sharing.gpus < world.size(), placement);
-  if (std::string note = sharing.note(placement.device->info()); !note.empty())
+  placement.sharing = find_gpu_sharing(world, placement.device->info());
+  if (world.size() > 1) connect_ranks(world, options, placement);
+  if (std::string note = placement.sharing.note(placement.device->info()); !note.empty())
     placement.notes.push_back(std::move(note));
-  placement.sharing = sharing;
   return placement;
 }
 

@@ -1,4 +1,4 @@
-// Passes pieces of data between the streams of ranks on one machine. The hosts only queue the work, and never wait.
+// Passes pieces of data between the streams of ranks on one machine.
 //
 // Each rank has an outbox that the others can read, with a few slots, and two counters: how many pieces it has posted,
 // and how many of the others' pieces it has read. Piece n of every rank lies in slot n modulo the number of slots.
@@ -19,8 +19,11 @@ namespace lockstep {
 
 struct MailboxLayout {
   SharedPlace place = SharedPlace::host;
-  std::size_t slots = 0;
+  std::size_t slots = 0;  // an even number
   std::size_t slot_bytes = 0;
+  // A process keeps a GPU for its whole time slice while one of its streams waits. So if ranks take turns on a GPU,
+  // their hosts wait instead, and a rank that has nothing queued gives way at once.
+  bool host_waits = false;
 };
 
 class Mailboxes : public Immovable {
@@ -36,6 +39,8 @@ class Mailboxes : public Immovable {
   // `stream` what is to be done with the slots, which slot_of() gives it.
   void pass(const std::function<void(std::byte* slot, Stream&)>& fill, const std::function<void()>& use,
             Stream& stream);
+  // Makes `stream` wait until this rank's own pieces have left, so that it may overwrite their source.
+  void wait_until_sent(Stream& stream) { await(Counter::posted, world_.rank(), piece_, stream); }
   const std::byte* slot_of(int rank) const { return slot(rank); }
   void check() { sending_->check(); }
 
@@ -43,13 +48,16 @@ class Mailboxes : public Immovable {
   enum class Counter { posted, read };
 
   std::byte* slot(int rank) const { return outboxes_[rank]->data() + piece_ % layout_.slots * layout_.slot_bytes; }
-  std::uint32_t* counter(Counter which, int rank) const;
+  void set(Counter which, Stream& stream);
+  void await(Counter which, int rank, std::uint64_t piece, Stream& stream);
+  static std::uint32_t* counter(std::byte* memory, Counter which, int rank);
 
   World world_;
   MailboxLayout layout_;
+  double timeout_seconds_;
   std::vector<std::unique_ptr<SharedMemory>> outboxes_;  // by rank
   std::unique_ptr<SharedMemory> counter_memory_;         // rank 0 makes it
-  std::unique_ptr<StreamCounters> counters_;
+  std::unique_ptr<StreamCounters> gpu_counters_;         // null on a CPU
   std::unique_ptr<Event> ready_;
   std::unique_ptr<Stream> sending_;
   std::uint64_t piece_ = 0;  // the counters hold its low 32 bits

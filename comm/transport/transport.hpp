@@ -58,9 +58,10 @@ std::unique_ptr<Transport> make_mpi_transport(const World& world, Device& device
 std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, int multiprocessors,
                                                bool gpu_shared);
 
-// The transports `ipc` and `host`, for ranks on one machine. One that cannot serve them is a SharedFailure.
+// The transports `ipc` and `host`, for ranks on one machine. With `take_turns`, for ranks that share a GPU by time
+// slices, a collective blocks the host until the others have reached it. One that cannot serve is a SharedFailure.
 std::unique_ptr<Transport> make_shared_memory_transport(CommKind kind, const World& world, Device& device,
-                                                        double timeout_seconds);
+                                                        bool take_turns, double timeout_seconds);
 
 // Its collectives hold the stream, and these multiprocessors, for as long as the link would. The values stay as they
 // are.

@@ -51,6 +51,9 @@ ExchangeProfile describe_exchange(const std::string& name, const TrainerOptions&
 StepperPlan plan_steps(const TrainingOptions& options, Platform& platform, SampleSource& source, Index steps) {
   StepperPlan plan{&source, platform.transport(), platform.loader_plan(steps, options.micro_batches), options.trainer};
   plan.options.optimizer.schedule.total_steps = steps;
+  // Nothing overlaps when ranks take turns on a GPU, and each bucket would cost them two turns.
+  constexpr double kAnyModelMib = 1e6;
+  if (platform.sharing().take_turns() && !plan.options.bucket_mib) plan.options.bucket_mib = kAnyModelMib;
   plan.options.exchange.seed = options.data.seed;
   // On one rank, a graph or a fused kernel would skip the exchange.
   if (plan.transport == nullptr && plan.options.exchange.kind == ExchangeKind::powersgd) {
@@ -128,6 +131,7 @@ void TrainingRun::prepare_stepper() {
     plan_ = plan_steps(options_, platform_, *data_.train, start_.steps);
     plan_.loading.first_step = start_.state.position.step;
     if (world_.size() > 1) plan_.transport = &watched_.emplace(*plan_.transport, platform_.device(), world_.watchdog());
+    if (platform_.sharing().take_turns()) watched_->record_host_waits_in(platform_.spans());
     try {
       stepper_ = training_.make_stepper(plan_);
     } catch (const OutOfMemory&) {

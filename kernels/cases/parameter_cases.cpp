@@ -4,6 +4,7 @@
 
 #include "kernels/cases/workbench.hpp"
 #include "kernels/convert/convert.hpp"
+#include "kernels/low_rank/low_rank.hpp"
 #include "kernels/optimizer/optimizer.hpp"
 #include "kernels/reduce/reduce.hpp"
 
@@ -71,6 +72,45 @@ void build_optimizer(Workbench& bench) {
   bench.reference = [kind](const Values& in) { return reference_update(kind, in); };
 }
 
+// The gradient becomes the projection of M = gradient + error on the span of M Q, and the error becomes the rest.
+Values reference_powersgd(const Values& in, Index rows, Index cols) {
+  const Reals whole = Reals(in.at("gradient") + in.at("error")).reshaped<Eigen::RowMajor>(rows, cols);
+  Reals p = product(in.at("q").reshaped<Eigen::RowMajor>(in.at("q").size() / cols, cols), whole.transpose());
+  for (Index i = 0; i < p.rows(); ++i) {
+    for (Index j = 0; j < i; ++j) p.row(i) -= p.row(i).dot(p.row(j)) * p.row(j);
+    p.row(i).normalize();
+  }
+  const Reals q = product(p, whole);
+  const Reals sent = product(p.transpose(), q);
+  const auto as_row = [](const Reals& matrix) -> Reals {
+    return Eigen::Map<const Reals>(matrix.data(), 1, matrix.size());
+  };
+  return {{"gradient", as_row(sent)}, {"error", as_row(whole - sent)}, {"q", as_row(q)}};
+}
+
+// The matrix is as large as the weights of one LSTM layer.
+void build_powersgd(Workbench& bench) {
+  constexpr int kUsualRank = 8;
+  const Sizes& sizes = bench.sizes();
+  const auto rows = static_cast<int>(Index{4} * sizes.directions * sizes.hidden);
+  const auto cols = static_cast<int>(sizes.inputs + sizes.hidden);
+  const int rank = std::min({kUsualRank, rows / 2, cols / 2});
+  const Matrix gradient = bench.updated("gradient", Index{rows} * cols);
+  const auto factor = [&](int length) {
+    return reinterpret_cast<float*>(bench.scratch(sizeof(float) * rank * length).data());
+  };
+  LowRankStep step{.rank = rank, .count = 1};
+  step.matrices[0] = {
+      rows,         cols,         gradient.at<float>(), bench.updated("error", gradient.cols).at<float>(),
+      factor(rows), factor(cols), factor(cols),         bench.updated("q", Index{rank} * cols).at<float>()};
+  bench.add_stage("project", step, {gradient, gradient, gradient});
+  step.stage = LowRankStage::factorize;
+  bench.add_stage("factorize", step, {gradient});
+  step.stage = LowRankStage::reconstruct;
+  bench.add_stage("reconstruct", step, {gradient, gradient, gradient});
+  bench.reference = [rows, cols](const Values& in) { return reference_powersgd(in, rows, cols); };
+}
+
 }  // namespace
 
 Reals reference_adam(Values& state, const Reals& gradients, Index update) {
@@ -85,7 +125,8 @@ std::vector<Operation> parameter_operations() {
   const std::vector<std::string> optimizers{"sgd", "adam", "adamw"};
   return {{"convert", "fp32 to bf16 and back", SizedBy::parameters, build_convert},
           {"norm", "the gradient's norm, for clipping", SizedBy::parameters, build_sum_of_squares},
-          {"optimizer", "one update, with clipping and decay", SizedBy::parameters, build_optimizer, optimizers}};
+          {"optimizer", "one update, with clipping and decay", SizedBy::parameters, build_optimizer, optimizers},
+          {"powersgd", "compressing one layer's gradient to rank 8", SizedBy::lstm, build_powersgd}};
 }
 
 }  // namespace lockstep::cases

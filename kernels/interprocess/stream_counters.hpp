@@ -1,4 +1,4 @@
-// Lets the streams of different processes wait for each other, by means of counters in shared host memory.
+// Lets the CUDA streams of different processes wait for each other, by means of counters in shared host memory.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,8 @@
 
 namespace lockstep {
 
-// Counters may wrap round. Each address is one that the device can use.
+// The GPU's front end does the waiting, so it takes no multiprocessor, as a kernel that spun would. Counters may wrap
+// round. Each address is one that the device can use.
 class StreamCounters : public Immovable {
  public:
   // Sets the counter once the stream's earlier work is done and visible to others.
@@ -16,8 +17,7 @@ class StreamCounters : public Immovable {
   virtual void await(std::uint32_t* counter, std::uint32_t value, Stream& stream) = 0;
 };
 
-// Only in a CUDA build. The GPU's front end does the waiting, so it takes no multiprocessor. A kernel that spun instead
-// would use up its process's whole turn on a GPU that it shares with the process that it waits for.
+// Only in a CUDA build.
 std::unique_ptr<StreamCounters> make_gpu_counters();
 
 }  // namespace lockstep

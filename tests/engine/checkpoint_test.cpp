@@ -128,7 +128,7 @@ TEST_F(CheckpointFile, NonsenseIsRefusedEvenWithAGoodChecksum) {
   const auto with = [](const char* key, const char* value) {
     return error_after([&](TensorFile& file) { file.metadata[key] = value; });
   };
-  EXPECT_THAT(with("lockstep_checkpoint", "2"), HasSubstr("its format is 2, and this Lockstep reads format 1"));
+  EXPECT_THAT(with("lockstep_checkpoint", "3"), HasSubstr("its format is 3, and this Lockstep reads format 2"));
   EXPECT_THAT(with("lockstep_checkpoint", "one"), HasSubstr("no valid format"));
   EXPECT_THAT(with("step", "-1"), HasSubstr("no valid step"));
   EXPECT_THAT(with("step", "13"), HasSubstr("steps are out of order"));

@@ -51,6 +51,18 @@ TEST_F(ExchangeRun, PowerSgdResumesOnOtherRanksWithItsErrorButNotWithAnotherRank
   expect_one_message(run(lstm("--steps 30 --out run --resume")), 2, "--exchange is not given now but powersgd");
 }
 
+// The fixture is never made again. The loss is that of the same run on two ranks, unbroken.
+TEST_F(ExchangeRun, ACheckpointOfFormat2ResumesAsItDid) {
+  std::filesystem::create_directory(path("run"));
+  std::filesystem::copy(fixture("checkpoint-2/checkpoint.safetensors"), path("run"));
+  const nlohmann::json summary = run_for_json(
+      fmt::format("train_lstm --device cpu --train '{}' --hidden 4 --layers 1 --batch 4 --lr 0.05 --exchange powersgd "
+                  "--powersgd-rank 1 --steps 12 --out run --resume",
+                  fixture("pytorch/classify.ts").string()));
+  EXPECT_EQ(summary["resumed_from"], 5);
+  EXPECT_NEAR(summary["final_loss"], 1.1701875, 1e-5);
+}
+
 // A fused kernel or a graph of whole steps would skip the exchange.
 TEST_F(ExchangeRun, PowerSgdAlsoCompressesAnMlpOnOneRank) {
   const std::string mlp = "train_mlp --device cpu --hidden 32 --layers 3 --batch 8 --threads 1 ";

@@ -70,23 +70,22 @@ TEST_F(Exchanges, PowerSgdDoesNotDependOnTheNumberOfRanks) {
   expect_the_same_as_on_one_rank(with(ExchangeKind::powersgd), kSgdMatch);
 }
 
-// With a gradient that hardly changes, what one step leaves out must arrive in later ones.
+// The same distance in one step and in many. What a step leaves out must arrive in later ones.
 TEST_F(Exchanges, PowerSgdDiffersFromTheExactUpdateAndErrorFeedbackClosesTheGap) {
-  const auto gap_after = [&](Index steps) {
-    Recipe recipe = with(ExchangeKind::allreduce, {.kind = OptimizerKind::sgd, .learning_rate = 0.01F});
+  std::vector<Trained> runs;
+  for (const int steps : {1, 100}) {
+    Recipe recipe = with(ExchangeKind::allreduce, {.kind = OptimizerKind::sgd, .learning_rate = 1.0F / steps});
     recipe.data = {.train = folder_.write("same.ts", sorted_ts_text(12)), .batch = 12};
-    recipe.model.pooling = Pooling::mean;
+    recipe.model = {.hidden = 8, .layers = 1, .pooling = Pooling::mean};
     recipe.loop.steps = steps;
-    const Trained exact = rig->train(recipe, 1);
+    runs.push_back(rig->train(recipe, 1));
     recipe.trainer.exchange = {ExchangeKind::powersgd, 1};
-    const Trained compressed = rig->train(recipe, 2);
-    return is_judge() ? update_error(exact.initial, exact.weights, compressed.weights) : 0;
-  };
-  const double first = gap_after(1);
-  const double later = gap_after(40);
+    runs.push_back(rig->train(recipe, 2));
+  }
   if (!is_judge()) return;
-  EXPECT_GT(first, 0.2);
-  EXPECT_LT(later, first / 5);
+  const double in_one = update_error(runs[0].initial, runs[0].weights, runs[1].weights);
+  EXPECT_GT(in_one, 0.2);
+  EXPECT_LT(update_error(runs[2].initial, runs[2].weights, runs[3].weights), in_one / 5);
 }
 
 }  // namespace

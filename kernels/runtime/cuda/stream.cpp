@@ -58,7 +58,9 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   int highest = 0;
   check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading stream priorities");
   // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
-  const int priority = role == StreamRole::exchange ? highest : lowest;
+  int priority = role == StreamRole::exchange ? highest : lowest;
+  if (const char* how = std::getenv("LS_XPRIO"); how && role == StreamRole::exchange)
+    priority = std::atoi(how);  // TUNING
   check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
   if (role == StreamRole::copy) return;
   if (role == StreamRole::compute) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
