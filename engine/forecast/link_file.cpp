@@ -161,12 +161,22 @@ Link link_in_doctors_json(const JsonField& json) {
   std::vector<std::string> hosts;
   json.required("ranks", hosts, [](const JsonField& rank, std::string& host) { rank.optional("host", host); });
   if (hosts.size() < 2) json["ranks"].reject("has only one; run the doctor under mpirun");
-  LinkCurve::Point large;
-  double few_bytes_us = 0;
-  json["allreduce"].required("bytes", large.bytes, NumberRange{2, kMeasuredRange.most});
-  json["allreduce"].required("bytes_ms", large.ms, kMeasuredRange);
-  json["allreduce"].required("few_bytes_us", few_bytes_us, kMeasuredRange);
-  Link link = link_through({static_cast<int>(hosts.size()), {{1, few_bytes_us / 1e3}, large}});
+  const JsonField allreduce = json["allreduce"];
+  std::vector<LinkCurve::Point> points;
+  allreduce.optional("curve", points, [](const JsonField& item, LinkCurve::Point& point) {
+    item.required("bytes", point.bytes, kMeasuredRange);
+    item.required("ms", point.ms, kMeasuredRange);
+  });
+  if (points.empty()) {  // the first version of the doctor kept only the two ends
+    points = {{.bytes = 1}, {}};
+    allreduce.required("bytes", points[1].bytes, NumberRange{2, kMeasuredRange.most});
+    allreduce.required("bytes_ms", points[1].ms, kMeasuredRange);
+    allreduce.required("few_bytes_us", points[0].ms, kMeasuredRange);
+    points[0].ms /= 1e3;
+  }
+  if (std::ranges::adjacent_find(points, std::greater_equal{}, &LinkCurve::Point::bytes) != points.end())
+    allreduce["curve"].reject("is not by rising size");
+  Link link = link_through({static_cast<int>(hosts.size()), points});
   link.between_nodes = std::set(hosts.begin(), hosts.end()).size() > 1;
   return link;
 }

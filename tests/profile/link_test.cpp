@@ -106,6 +106,9 @@ TEST_F(LinkFile, ReadsTheDoctorsJson) {
 {"ranks": [{"host": "left"}, {"host": "right"}], "allreduce": {"few_bytes_us": 50, "bytes": 1e6, "bytes_ms": 1.05}})");
   EXPECT_NEAR(link.allreduce_ms(2e6, 2), 2.05, 1e-4);
   EXPECT_TRUE(link.between_nodes);
+  const Link curved = read(R"({"ranks": [{}, {}], "allreduce": {"curve":
+      [{"bytes": 64, "ms": 0.05}, {"bytes": 1e6, "ms": 2}, {"bytes": 5e6, "ms": 4}]}})");
+  EXPECT_DOUBLE_EQ(curved.allreduce_ms(3e6, 2), 3);
 }
 
 TEST_F(LinkFile, NamesWhatIsWrongWithIt) {
@@ -123,6 +126,7 @@ TEST_F(LinkFile, NamesWhatIsWrongWithIt) {
       {"8000000 2000000 float sum -1 1000 8.00 15.90 0\n", "how many ranks"},
       {R"({"ranks": [{}], "allreduce": null})", "under mpirun"},
       {R"({"ranks": [{}, {}], "allreduce": {"bytes": 1e6, "bytes_ms": 0}})", "allreduce.bytes_ms is not a number"},
+      {R"({"ranks": [{}, {}], "allreduce": {"curve": [{"bytes": 8, "ms": 1}, {"bytes": 8, "ms": 2}]}})", "rising size"},
       {R"({"ranks": [)", "not the doctor's JSON"}};
   for (const auto& [text, message] : faults) EXPECT_THAT(error_of(text), HasSubstr(message));
   EXPECT_THAT(input_error_of([&] { load_link(folder_.path().string()); }), HasSubstr("is a folder"));
