@@ -93,10 +93,10 @@ def gpu_cases() -> list[Case]:
         Case("--lstm-kernel stepwise", Job(f"{ramp} --lstm-kernel stepwise --hidden 128 --steps 50"), "launch-bound"),
         Case("--mlp-kernel launch", Job("train_mlp --mlp-kernel launch --steps 5000"), "launch-bound"),
         Case("rehearsed, batch 16", Job(f"{mixed} --batch 16 --rehearse 2 --link nvlink"), "small-batch"),
-        Case("rehearsed, pcie3x4", Job(f"{mixed} --rehearse 2 --link pcie3x4 --steps 40"), "slow-link"),
+        Case("rehearsed, 3.2 GB/s", Job(f"{mixed} --rehearse 2 --link 3.2GB/s,10us --steps 40"), "slow-link"),
         Case(
             "rehearsed, --no-overlap",
-            Job(f"{mixed} --batch 512 --rehearse 2 --link pcie4x16 --no-overlap --steps 60"),
+            Job(f"{mixed} --batch 512 --rehearse 2 --link 25.6GB/s,10us --no-overlap --steps 60"),
             "poor-overlap",
         ),
         Case("two ranks on one GPU", Job(f"{ramp} --steps 20", 2), "shared-device"),
@@ -165,8 +165,8 @@ def before_and_after(trials: Trials, case: Case, summary: Summary) -> tuple[floa
     if case.mended:
         return step_ms(summary), step_ms(trials.run(case.mended))
     verified = trials.tool(f"explain {summary['folder']} --verify --steps {summary['steps']}", case.job.mbit)
-    check = verified["verification"]["checks"][0]
-    return min(step_ms(summary), check["measured_step_ms"] + check["measured_gain_ms"]), check["measured_step_ms"]
+    verification = verified["verification"]
+    return min(step_ms(summary), verification["repeated_step_ms"]), verification["checks"][0]["measured_step_ms"]
 
 
 def first_finding(summary: Summary) -> tuple[str | None, int | None]:

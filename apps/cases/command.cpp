@@ -66,7 +66,7 @@ void run_command(const World& world, const Arguments& arguments) {
   });
   flags.choice("--device", options.device, auto_or(std::array{DeviceKind::cuda, DeviceKind::cpu}),
                "A GPU if there is one (auto)");
-  flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16)",
+  flags.add("--link", "SPEC", "The link of rehearsals (case 1: pcie3x4; 2 and 4: pcie3x16+p2p)",
             [&](const std::string& text) { options.link = load_link(text); });
   flags.toggle("--quick", options.quick, true, "A few seconds: enough to see it work, too few to trust the times");
   flags.path("--out", options.out, "DIR", "For the report and the runs (a new folder under runs/)");

@@ -28,6 +28,8 @@ std::string account_table(const RunProfile& profile) {
   }
   if (first.hidden_exchange_ms > step_ms / 100)
     text += fmt::format("A further {} of exchange was hidden behind backward.\n", format_ms(first.hidden_exchange_ms));
+  if (first.contention_ms > step_ms / 100)
+    text += fmt::format("Of backward, {} is owed to the exchange beside it.\n", format_ms(first.contention_ms));
   return text;
 }
 
@@ -63,7 +65,8 @@ std::string startup_line(const RunProfile& profile) {
                      fmt::join(items, ", "));
 }
 
-std::string finding_text(const Finding& finding, std::size_t number, double step_ms) {
+std::string finding_text(const Finding& finding, std::size_t number, const RunRecord& run) {
+  const double step_ms = run.step_ms();
   const std::string share = finding.cause == cause::kStartupDominated
                                 ? ""
                                 : fmt::format(", {} of the step", format_share(finding.ms_per_step, step_ms));
@@ -75,9 +78,13 @@ std::string finding_text(const Finding& finding, std::size_t number, double step
   if (const std::vector<std::string> launcher = kFlagSpelling.arguments(finding.launcher_changes); !launcher.empty())
     words.push_back(fmt::format("{}mpirun {}", words.empty() ? "" : "and ", fmt::join(launcher, " ")));
   if (!words.empty()) text += fmt::format("   Try       {}\n", fmt::join(words, " "));
-  if (finding.predicted_step_ms)
-    text += fmt::format("   Predicted {} a step, from {}\n", format_ms(*finding.predicted_step_ms), format_ms(step_ms));
-  return text;
+  if (finding.predicted_step_ms.value_or(0) <= 0) return text;
+  const double work = run.work_after(finding);
+  return text + fmt::format("   Predicted {} a step, from {}{}\n", format_ms(*finding.predicted_step_ms),
+                            format_ms(step_ms),
+                            work == 1 ? ""
+                                      : fmt::format(", for {:.2f}x the samples a second",
+                                                    work * step_ms / *finding.predicted_step_ms));
 }
 
 }  // namespace
@@ -107,7 +114,7 @@ std::string explanation(const RunRecord& run, const ExplanationOptions& options)
       "\n" + labelled("", diagnosis.verdict.empty() ? "This run was stored without a diagnosis; run it again for one."
                                                     : diagnosis.verdict);
   for (std::size_t number = 0; const Finding& finding : diagnosis.findings)
-    text += finding_text(finding, ++number, run.step_ms());
+    text += finding_text(finding, ++number, run);
   const auto notes = std::span(diagnosis.notes).subspan(options.first_note);
   return text + (notes.empty() ? "" : "\n") + labelled("Note  ", notes);
 }

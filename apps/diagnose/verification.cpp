@@ -98,12 +98,21 @@ Verification verify_advice(const RunRecord& run, const VerifyOptions& options) {
   report::Table table{
       .title = fmt::format("The advice was tried{}. Unchanged, the step took {} then and {} now.",
                            run.rehearsed() ? " in rehearsal" : "", format_ms(run.step_ms()), format_ms(repeated_ms)),
-      .headings = {"cause", "predicted step", "measured step", "predicted gain", "measured gain", "findings left"}};
+      .headings = {"cause", "predicted step", "measured step", "predicted gain", "measured gain", "speed-up",
+                   "findings left"}};
   std::string command;
-  const auto check = [&](const std::string& cause, const Launch& launch, std::optional<double> predicted_ms) {
+  // A larger batch makes the step longer, so gains are in the time that the stored run's batch of samples takes.
+  const auto check = [&](const std::string& cause, const Launch& launch, std::optional<double> predicted_ms,
+                         double predicted_work) {
     const RunRecord advised = run_trainer(launch, folder / std::to_string(table.rows.size() + 1));
+    require_timed_steps(advised);
+    const double work =
+        advised.profile.batch == repeated.profile.batch ? 1 : advised.profile.tokens / repeated.profile.tokens;
+    if (work != 1) table.caption = "With a larger batch, gains are in the time that as many samples take as before.";
     const std::optional<double> predicted_gain_ms =
-        predicted_ms ? std::optional(run.step_ms() - *predicted_ms) : std::nullopt;
+        predicted_ms ? std::optional(run.step_ms() - *predicted_ms / predicted_work) : std::nullopt;
+    const double gain_ms = before_ms - advised.step_ms() / work;
+    const double speedup = work * before_ms / advised.step_ms();
     const auto left = json_list(advised.diagnosis.findings, [](const Finding& finding) { return finding.cause; });
     command = command_line(launch);
     verification["checks"].push_back({{"cause", cause},
@@ -111,17 +120,19 @@ Verification verify_advice(const RunRecord& run, const VerifyOptions& options) {
                                       {"predicted_step_ms", json_or_null(predicted_ms)},
                                       {"measured_step_ms", advised.step_ms()},
                                       {"predicted_gain_ms", json_or_null(predicted_gain_ms)},
-                                      {"measured_gain_ms", before_ms - advised.step_ms()},
+                                      {"measured_gain_ms", gain_ms},
+                                      {"speedup", speedup},
                                       {"findings_left", left}});
     const auto cell = [](std::optional<double> ms) { return ms ? format_ms(*ms) : "-"; };
     table.rows.push_back(
-        {{cause, cell(predicted_ms), cell(advised.step_ms()), cell(predicted_gain_ms),
-          cell(before_ms - advised.step_ms()), left.empty() ? "none" : fmt::to_string(fmt::join(left, ", "))}});
+        {{cause, cell(predicted_ms), cell(advised.step_ms()), cell(predicted_gain_ms), cell(gain_ms),
+          fmt::format("{:.2f}x", speedup), left.empty() ? "none" : fmt::to_string(fmt::join(left, ", "))}});
   };
   for (const Finding& finding : run.diagnosis.findings) {
-    if (can_be_tried(finding)) check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms);
+    if (can_be_tried(finding))
+      check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms, run.work_after(finding));
   }
-  if (table.rows.size() > 1) check("all together", with_all, std::nullopt);
+  if (table.rows.size() > 1) check("all together", with_all, std::nullopt, 1);
   return {verification, table_text(table) + labelled("Note  ", notes) +
                             fmt::format("\nLast tried: {}\nThe runs are in {}\n", command, folder.string())};
 }

@@ -91,7 +91,7 @@ bool Analysis::link_is_blameless() const {
   constexpr double kUsualHopMs = 0.2;
   constexpr double kSlowestUsualGbPerS = 0.1;
   const int ranks = run.rank_count();
-  const bool few_bytes = run.gradient_bytes() <= kMebibyte / 16;
+  const bool few_bytes = run.gradient_bytes() <= 64 * 1024;
   const double one_number_ms = run.rehearsal ? run.rehearsal->link.allreduce_ms(0, ranks) : run.small_exchange_ms;
   // Within a machine, a long latency is a thread that waits for a core.
   if (!on_one_machine() && one_number_ms > 2 * (ranks - 1) * kUsualHopMs) return false;

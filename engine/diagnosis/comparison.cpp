@@ -71,7 +71,7 @@ class Comparer {
     const int threads = machine_of(other_).threads;
     const int threads_before = machine_of(baseline_).threads;
     if (const Finding* shared = other_.finding(cause::kSharedDevice))
-      return {"shared device", ms, fmt::format("{} {}.", measured, shared->title)};
+      return {"shared device", ms, shared->title + ", so they take turns, in their compute and in the exchange."};
     if (other_.setup.device_name != baseline_.setup.device_name)
       return named("device", other_.setup.device_name, baseline_.setup.device_name);
     if (other_.setup.kernel_name() != baseline_.setup.kernel_name())
@@ -114,10 +114,24 @@ class Comparer {
       losses.push_back({"straggler", take(compute_ms, own_share * ms) + take(wait_ms, (1 - own_share) * ms),
                         fmt::format("In {}: {}.", run->name, late->title), Part::peer_wait});
     }
+    losses.push_back({"exchange contention",
+                      take(compute_ms, other_.contention_ms() - scale_ * baseline_.contention_ms()),
+                      fmt::format("The exchange slows the backward pass beside it by {}, against {}.",
+                                  format_ms(other_.contention_ms()), format_ms(baseline_.contention_ms()))});
     losses.push_back(compute_loss(compute_ms));
-
+    // Where the findings do not blame the link for the exchange, neither does this.
+    double exchange_ms = excess_ms(Part::exchange);
+    const double link_ms = other_.cost_ms(cause::kSlowLink) + other_.cost_ms(cause::kPoorOverlap);
     const auto blamed =
         std::ranges::find_if(other_.diagnosis.findings, [](const Finding& each) { return each.rank.has_value(); });
+    if (const Finding* shared = other_.finding(cause::kSharedDevice)) {
+      losses.back().ms += take(exchange_ms, std::clamp(exchange_ms - link_ms, 0.0, shared->ms_per_step));
+      if (blamed == other_.diagnosis.findings.end()) losses.back().ms += take(wait_ms, std::max(wait_ms, 0.0));
+    } else if (const Finding* small = other_.finding(cause::kSmallBatch);
+               small != nullptr && link_ms == 0 && exchange_ms >= after_.step_ms / 10) {
+      losses.push_back({"small batch", take(exchange_ms, exchange_ms), small->evidence, Part::exchange});
+    }
+
     losses.push_back({"peer wait", wait_ms,
                       fmt::format("Ranks wait for the last one: {}.{}", times(Part::peer_wait),
                                   blamed == other_.diagnosis.findings.end() ? "" : " " + blamed->title + "."),
@@ -128,7 +142,8 @@ class Comparer {
     const char* behaved = other_.rehearsed() ? "is modelled as" : "behaved like";
     add(Part::exchange, "Transfer that backward did not hide",
         other_.link() ? fmt::format(" The link {} {}.", behaved, other_.link()->name) : "");
-    add(Part::optimizer, "Every rank updates all the weights, whatever its share");
+    losses.back().ms = exchange_ms;
+    add(Part::optimizer, "The update, which does not shrink with the share");
     add(Part::input, "Making the batch, or waiting for it", host_speeds());
     add(Part::copy, "Waiting for the batch to reach the device");
     add(Part::allocator, "Waiting for the driver's allocator");
@@ -214,8 +229,15 @@ class Comparer {
     const LostTime& largest = *(lost ? std::ranges::max_element(losses, {}, &LostTime::ms)
                                      : std::ranges::min_element(losses, {}, &LostTime::ms));
     if (!differ(after_.step_ms, ideal_ms(), 0.05) || &largest == &losses.back()) return text;
-    return fmt::format("{} The largest {}: {}, {} a step.", text, lost ? "loss" : "gain", largest.cause,
-                       format_ms(std::abs(largest.ms)));
+    text += fmt::format(" The largest {}: {}, {} a step.", lost ? "loss" : "gain", largest.cause,
+                        format_ms(std::abs(largest.ms)));
+    // A loss says where the mean rank's time went, and a finding says why.
+    for (const Finding& finding : other_.diagnosis.findings) {
+      if (lost && !finding.title.empty() && finding.cause != cause::kStartupDominated &&
+          baseline_.finding(finding.cause) == nullptr)
+        return fmt::format("{} {}.", text, finding.title);
+    }
+    return text;
   }
 
   const RunRecord& baseline_;

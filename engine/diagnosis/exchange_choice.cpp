@@ -33,7 +33,7 @@ std::string ExchangeChoice::settings() const {
 ExchangeChoices choose_exchange(const ExchangeModel& own,
                                 const std::function<double(const ExchangeModel&)>& step_with) {
   constexpr double kClearlyFaster = 0.97;
-  constexpr double kWorthAnotherResult = 0.85;
+  constexpr double kWorthAnotherResult = 0.9;
   const auto choice_of = [&](ExchangeKind kind, DType type) {
     ExchangeModel model = own;
     model.kind = kind;

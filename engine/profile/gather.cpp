@@ -20,8 +20,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostProfile, queue_ms, paced_ms, on_core_ms, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineProfile, host, device, gpu_identity, cpu, host_ghz, threads, cores,
                                    machine_cores, machine_ranks, sharers, shared_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelProfile, name, phase, launches, ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, optimizer_ms, faster_kernel_ms,
-                                   kernels, why_no_kernels, by_cupti)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayProfile, own_ms, fair_ms, larger_ms, larger_by, own_tokens, backward_share,
+                                   optimizer_ms, faster_kernel_ms, kernels, why_no_kernels, by_cupti)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankProfile, account, when_last, last_share, hidden_exchange_ms,
                                    exchange_arithmetic_ms, first_bucket_lead_ms, buckets_held_back, layers, work,
                                    loader, host, machine, replay)
@@ -120,6 +120,7 @@ void gather_measurements(Platform& platform, Profiler& profiler, std::unique_ptr
     for (const nlohmann::json& event : rank.at(1)) event.get_to(record.timeline.events.emplace_back());
   }
   count_bytes_in_flight(record.profile);
+  for (RankProfile& rank : record.profile.ranks) rank.contention_ms = contention_ms(rank, record.profile.device);
 }
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ struct Timing {
   double optimizer_ms = 0;
   double step_ms = 0;
   double tokens = 0;
+  double backward_share = 0;  // of forward and backward
 };
 
 // Kernels on several streams may overlap.
@@ -60,6 +61,7 @@ class Replayer : public Immovable {
     platform_.compute().synchronize();
 
     std::vector<double> token_ms;
+    std::vector<double> backward_shares;
     std::vector<double> optimizer_ms;
     std::vector<double> step_ms;
     for (Index round = 0; round < rounds_; ++round) {
@@ -67,13 +69,14 @@ class Replayer : public Immovable {
       // Rounds differ in size, and the quickest are the short ones, such as an epoch's last. So compare them by the
       // token.
       if (tokens[round] > 0) token_ms.push_back(account.passes_ms() / tokens[round]);
+      if (account.passes_ms() > 0) backward_shares.push_back(account[Part::backward] / account.passes_ms());
       optimizer_ms.push_back(account[Part::optimizer]);
       step_ms.push_back(account.step_ms);
     }
     const double mean_tokens = std::reduce(tokens.begin(), tokens.end()) / steps();
     const auto at_once = static_cast<double>(stepper_->most_at_once());
     return {mean_tokens * quantile(token_ms, 0.25), quantile(optimizer_ms, 0.25) / at_once,
-            quantile(step_ms, 0.25) / at_once, mean_tokens};
+            quantile(step_ms, 0.25) / at_once, mean_tokens, quantile(backward_shares, 0.5)};
   }
 
   // Waits at the end of each span, so that the kernels which have run since are that span's.
@@ -157,6 +160,8 @@ void replay_shares(Platform& platform, const ReplaySetup& setup, Index rounds, O
   plan.loading.parts = {};
   const Timing fair = was_fair ? as_it_was : time();
   replay.own_ms = as_it_was.compute_ms;
+  replay.own_tokens = as_it_was.tokens;
+  replay.backward_share = as_it_was.backward_share;
   replay.fair_ms = fair.compute_ms;
   replay.optimizer_ms = fair.optimizer_ms;
 
@@ -210,6 +215,21 @@ void replay_steps(Platform& platform, const ReplaySetup& setup, OwnProfile& own)
     });
   }
   replay_kernels(platform, setup, rounds, own);  // last, as launches stay slower once CUPTI has run
+}
+
+double contention_ms(const RankProfile& rank, DeviceKind device) {
+  const ReplayProfile& replay = rank.replay;
+  if (replay.own_tokens <= 0 || replay.backward_share >= 1) return 0;
+  // The replay has other batches, and the machine's speed may have changed. Forward has no exchange beside it, so it
+  // allows for both, but it hides a change in the passes' proportions. Only what both comparisons show counts.
+  const double by_forward_ms = rank.account.passes_ms() - rank.account[Part::forward] / (1 - replay.backward_share);
+  const double by_tokens_ms = rank.account.passes_ms() - replay.own_ms * rank.work.tokens / replay.own_tokens;
+  double most_ms = rank.hidden_exchange_ms + rank.exchange_arithmetic_ms;
+  if (device == DeviceKind::cpu) {
+    const double exchange_on_core_ms = rank.host.other_threads_ms - rank.loader.fill_cpu_ms;
+    most_ms = std::min({most_ms, rank.host.off_core_ms, exchange_on_core_ms});
+  }
+  return std::max(0.0, std::min({by_forward_ms, by_tokens_ms, most_ms}));
 }
 
 void separate_idle_time(OwnProfile& own, const std::map<SpanKey, double>& busy_ms) {

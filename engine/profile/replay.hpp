@@ -21,4 +21,8 @@ void replay_steps(Platform& platform, const ReplaySetup& setup, OwnProfile& own)
 // The part of replay_steps that judges: `busy_ms` is the time of each span's kernels.
 void separate_idle_time(OwnProfile& own, const std::map<SpanKey, double>& busy_ms);
 
+// How much longer backward took beside the exchange than in the replay, which has none. It is at most the time for
+// which the exchange ran beside it, and on a CPU the time for which the exchange had the core.
+double contention_ms(const RankProfile& rank, DeviceKind device);
+
 }  // namespace lockstep

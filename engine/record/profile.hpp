@@ -73,6 +73,8 @@ struct ReplayProfile {
   double fair_ms = 0;
   double larger_ms = 0;
   double larger_by = 0;
+  double own_tokens = 0;
+  double backward_share = 0;  // of own_ms
   double optimizer_ms = 0;
   double faster_kernel_ms = 0;  // a whole step on the fastest kernel, if this run used a slower one
   std::vector<KernelProfile> kernels;

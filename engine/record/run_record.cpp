@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/io/parse_number.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
@@ -10,6 +11,18 @@ Account RunRecord::mean_account() const {
   Account mean;
   for (const RankProfile& rank : profile.ranks) mean.add(rank.account, 1 / static_cast<double>(profile.ranks.size()));
   return mean;
+}
+
+double RunRecord::contention_ms() const {
+  double ms = 0;
+  for (const RankProfile& rank : profile.ranks) ms += rank.contention_ms / static_cast<double>(profile.ranks.size());
+  return ms;
+}
+
+double RunRecord::work_after(const Finding& finding) const {
+  const auto change = std::ranges::find(finding.changes, setting::kBatch, &SettingChange::setting);
+  const int batch = change == finding.changes.end() ? 0 : parse_number<int>(change->value).value_or(0);
+  return batch > 0 && profile.batch > 0 ? 1.0 * batch / profile.batch : 1;
 }
 
 const Finding* RunRecord::finding(std::string_view cause) const {

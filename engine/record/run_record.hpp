@@ -50,6 +50,10 @@ struct RunRecord {
   std::optional<Link> link() const { return rehearsed() ? profile.rehearsal->link : diagnosis.measured_link; }
   // Over the ranks.
   Account mean_account() const;
+  // The mean rank's.
+  double contention_ms() const;
+  // How many times this run's work a step does once the finding's advice is followed. A larger batch makes it more.
+  double work_after(const Finding& finding) const;
   // Null if there is no finding with that cause.
   const Finding* finding(std::string_view cause) const;
   double cost_ms(std::string_view cause) const { return finding(cause) != nullptr ? finding(cause)->ms_per_step : 0; }

@@ -190,9 +190,9 @@ TEST(Cases, EpochsAreWholeAndTransfersAddUp) {
   const Story story = twice_as_long(lab);
   for (const Trial& trial : lab.trials) EXPECT_EQ((trial.steps - 10) % ceil_div(9, batch_of(trial)), 0) << trial.name;
   EXPECT_EQ(row_of(story.tables[0], "sharded"), (Cells{"4+4, 1+0", "0%", "4.00 ms", "0.50 ms", "2.00 ms", "1.50x"}));
-  // Three times two images of a mebibyte and twice 4 kB of weights; five hops of 10 us, and 12.8 GB/s.
-  EXPECT_EQ(row_of(story.tables[1], "one process"), (Cells{"6.30 MB", "6.30 ms", "0.54 ms"}));
-  EXPECT_EQ(row_of(story.tables[1], "two ranks"), (Cells{"4.00 kB", "4.00 us", "20.3 us"}));
+  // Three times two images of a mebibyte and twice 4 kB of weights; five hops of 2.5 us, and 11.0 GB/s.
+  EXPECT_EQ(row_of(story.tables[1], "one process"), (Cells{"6.30 MB", "6.30 ms", "0.58 ms"}));
+  EXPECT_EQ(row_of(story.tables[1], "two ranks"), (Cells{"4.00 kB", "4.00 us", "20.4 us"}));
 }
 
 TEST(Cases, TheGpuMustBeatTheBetterOfOneThreadAndAll) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/explanation.hpp"
 #include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/record/summary.hpp"
@@ -70,6 +71,38 @@ class Report : public ::testing::Test {
 
   testing::TemporaryFolder folder_;
 };
+
+TEST_F(Report, AdviceThatDoublesTheBatchIsShownInSamplesASecond) {
+  Json summary = summary_of(2);
+  summary["batch"] = 8;
+  summary["findings"][0].update({{"flags", {"--batch", "16"}}, {"predicted_step_ms", 12.5}});
+  EXPECT_THAT(body_of_run(summary), HasSubstr("1.60× the samples a second"));
+  EXPECT_THAT(explanation(record_of(summary), {}), HasSubstr("for 1.60x the samples a second"));
+}
+
+TEST_F(Report, ContentionIsNotUsefulCompute) {
+  Json summary = summary_of(2);
+  for (Json& rank : summary["account"]) rank["contention_ms"] = 1;
+  EXPECT_THAT(body_of_run(summary), AllOf(HasSubstr("5.00 ms a step"), HasSubstr("slowed backward by 1.00 ms")));
+}
+
+TEST_F(Report, AComparisonsVerdictBlamesWhatTheFindingsDo) {
+  Json alone = summary_of(1);
+  alone["findings"] = Json::array();
+  alone["account"][0]["parts"]["exchange"] = 0;
+  alone["account"][0]["step_ms"] = 6;
+  for (const auto& [cause, loss] : {std::pair{"shared-device", "shared device, 6.50 ms"},
+                                    {"small-batch", "small batch, 4.00 ms"},
+                                    {"slow-link", "exchange, 4.00 ms"}}) {
+    Json summary = summary_of(2);
+    summary["findings"][0]["cause"] = cause;
+    EXPECT_THAT(compare_runs(record_of(alone), record_of(summary)).verdict,
+                ::testing::EndsWith(fmt::format("The largest loss: {} a step. A title.", loss)));
+  }
+  Json without_verdict = summary_of(2);
+  without_verdict.erase("verdict");
+  EXPECT_THAT(body_of_run(without_verdict), HasSubstr("the chief finding is slow-link.</h1>"));
+}
 
 TEST_F(Report, GivesTheVerdictAndThenTheFindings) {
   const std::string body = body_of_run(summary_of(2));

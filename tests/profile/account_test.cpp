@@ -4,12 +4,33 @@
 
 #include <numeric>
 
+#include "engine/profile/replay.hpp"
 #include "engine/profile/step_times.hpp"
 
 namespace lockstep::testing {
 namespace {
 
 Clock::time_point at(int ms) { return Clock::time_point(std::chrono::milliseconds(ms)); }
+
+// The replay takes 4 ms forward and 8 backward for 1,000 tokens, and 5 ms of transfer run beside backward.
+TEST(Account, ContentionIsWhatBackwardAloneLosesBesideTheExchange) {
+  const auto lost_ms = [](double forward_ms, double backward_ms, double tokens, DeviceKind device = DeviceKind::cuda) {
+    RankProfile rank{.hidden_exchange_ms = 5,
+                     .work = {.tokens = tokens},
+                     .host = {.other_threads_ms = 5, .off_core_ms = 1},
+                     .replay = {.own_ms = 12, .own_tokens = 1000, .backward_share = 2.0 / 3}};
+    rank.account[Part::forward] = forward_ms;
+    rank.account[Part::backward] = backward_ms;
+    return contention_ms(rank, device);
+  };
+  EXPECT_NEAR(lost_ms(4, 10, 1000), 2, 1e-9);
+  EXPECT_NEAR(lost_ms(8, 18, 2000), 2, 1e-9) << "the run's batches were larger";
+  EXPECT_NEAR(lost_ms(6, 12, 1000), 0, 1e-9) << "the machine was slower throughout";
+  EXPECT_NEAR(lost_ms(3, 9, 1000), 0, 1e-9) << "the passes took no longer";
+  EXPECT_NEAR(lost_ms(4, 30, 1000), 5, 1e-9) << "the exchange ran no longer than that";
+  EXPECT_NEAR(lost_ms(4, 10, 1000, DeviceKind::cpu), 1, 1e-9) << "the rank had its core for the rest";
+  EXPECT_EQ(contention_ms({.hidden_exchange_ms = 5}, DeviceKind::cuda), 0) << "nothing was replayed";
+}
 
 TEST(Account, EachMillisecondHasOneCause) {
   const StepTimeline timeline{.step_ms = 20,

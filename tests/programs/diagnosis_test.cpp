@@ -82,6 +82,26 @@ TEST_F(Diagnosing, OneRanksLoaderIsBlamedAndVerifyRunsTheAdvice) {
   EXPECT_EQ(read_file(folder_.path() / "slow/summary.json"), stored);
 }
 
+// The delay is the same at any batch, and far longer than the rest of the step.
+TEST_F(Diagnosing, VerifyShowsALongerStepThatDoesMoreWorkAsAGain) {
+  json summary = train("--lengths full --max-length 2 --slow-rank 100 --out run");
+  summary["findings"][0].update({{"flags", {"--batch", "32"}}, {"predicted_step_ms", 120}});
+  folder_.write("run/summary.json", summary.dump());
+  const json verification = run_for_json("lockstep explain run --verify --steps 4")["verification"];
+  const json& check = verification["checks"][0];
+  EXPECT_NEAR(check["predicted_gain_ms"], verification["step_ms"].get<double>() - 120.0 / 4, 1e-9);
+  EXPECT_NEAR(check["measured_gain_ms"],
+              verification["repeated_step_ms"].get<double>() - check["measured_step_ms"].get<double>() / 4, 1e-9);
+}
+
+TEST_F(Diagnosing, ARunKnowsHowManySamplesItsDataHas) {
+  folder_.write("nine.ts", sorted_ts_text(9));
+  for (const std::string batch : {"3", "4", "64"})
+    EXPECT_EQ(
+        run_for_json("train_lstm --device cpu --train nine.ts --hidden 4 --steps 2 --batch " + batch)["data_samples"],
+        9);
+}
+
 TEST_F(Diagnosing, CompareAddsUpAndNoticesUnequalWork) {
   train("--out one");
   EXPECT_EQ(train("--no-shard --out two", 2)["repeated_share"], 0.5);

@@ -20,7 +20,7 @@ struct SlotRuns {
 struct Evidence {
   const ModelKind& lstm = model_kind("lstm");
   Link narrow;
-  Link wide = parse_link("pcie3x16");
+  Link wide = parse_link("pcie3x16+p2p");
   SlotRuns mistaken;
   Run before;
   std::optional<Run> sharing;  // two real ranks on one GPU

@@ -76,7 +76,7 @@ void cost_transfers(Lab& lab, Evidence& seen) {
 Evidence gather_evidence(Lab& lab) {
   constexpr Index kEpochs = 100;
   const Conditions& conditions = lab.conditions;
-  Evidence seen{.link = conditions.link_or("pcie3x16"),
+  Evidence seen{.link = conditions.link_or("pcie3x16+p2p"),
                 .side = conditions.on_gpu() ? kFullSide
                         : conditions.quick  ? 48
                                             : 128};

@@ -30,7 +30,7 @@ struct Evidence {
 Evidence gather_evidence(Lab& lab) {
   const Conditions& conditions = lab.conditions;
   const std::vector<int> batches = conditions.quick ? std::vector{4, 16} : std::vector{4, 16, 64, 256};
-  Evidence seen{.link = conditions.link_or("pcie3x16"),
+  Evidence seen{.link = conditions.link_or("pcie3x16+p2p"),
                 .side = conditions.on_gpu() ? 128 : 32,
                 .set_up_seconds = conditions.quick ? 0.5 : 5};
   const auto command = [&](int batch) {

@@ -54,7 +54,7 @@ std::string two_ranks_caveat(const Conditions& conditions, const Link& link) {
                                  "times say nothing about GPUs.";
   }
   return fmt::format(
-      "Modelled: there is one {}, so two ranks are rehearsed. The busier rank really runs, the link ({}: {:g} GB/s, "
+      "Modelled: there is one {}, so two ranks are rehearsed. The busier rank really runs, the link ({}: {:.3g} GB/s, "
       "{:g} us) is a formula, and the other rank is assumed to keep up. These are forecasts, not measured scaling.",
       conditions.on_gpu() ? "GPU" : "core", link.name, link.gb_per_s, link.latency_us);
 }

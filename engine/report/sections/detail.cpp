@@ -46,6 +46,8 @@ Table bucket_table(const RunRecord& run) {
                                      "hid {}, and {} was exposed.",
                                      format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
               .headings = {"bucket", "size", "ms", "GB/s"}};
+  if (run.contention_ms() > 0)
+    table.caption += fmt::format(" Running beside it slowed backward by {}.", format_duration(run.contention_ms()));
   const double longest = std::ranges::max(run.profile.buckets, {}, &BucketProfile::transfer_ms).transfer_ms;
   for (const auto& [bytes, ms, count] : run.profile.buckets) {
     table.rows.push_back({{std::to_string(table.rows.size()), format_bytes(bytes), format_column(ms, longest),

@@ -14,7 +14,7 @@ std::string entry(const char* term, const std::string& html) {
   return html.empty() ? "" : element("dt", term) + element("dd", html);
 }
 
-std::string prediction(double now_ms, double predicted_ms) {
+std::string prediction(double now_ms, double predicted_ms, double work) {
   if (!(now_ms > 0 && predicted_ms > 0)) return predicted_ms > 0 ? format_duration(predicted_ms) + " a step" : "";
   const double longest = std::max(now_ms, predicted_ms);
   Figure bars;
@@ -22,23 +22,25 @@ std::string prediction(double now_ms, double predicted_ms) {
   const Box predicted{0, 100 * predicted_ms / longest, 10, 7};
   bars.rect(predicted, "backward", "predicted: " + format_duration(predicted_ms));
   bars.hatch(predicted);
-  return fmt::format(R"(<b>{}</b> a step in place of {}: {}× the speed. <span class="chip modelled">modelled</span>)"
+  return fmt::format(R"(<b>{}</b> a step in place of {}: {}× the {}. <span class="chip modelled">modelled</span>)"
                      R"(<svg class="prediction" width="100%" height="17" aria-hidden="true">{}</svg>)",
-                     format_duration(predicted_ms), format_duration(now_ms), format_number(now_ms / predicted_ms),
-                     bars.svg);
+                     format_duration(predicted_ms), format_duration(now_ms),
+                     format_number(work * now_ms / predicted_ms), work == 1 ? "speed" : "samples a second", bars.svg);
 }
 
 // The part of the account in which a cause shows.
 std::optional<Part> part_with_cause(std::string_view name) {
   const std::map<std::string_view, Part> parts{
-      {cause::kInputBound, Part::input},         {cause::kCopyBound, Part::copy},
-      {cause::kAllocatorBound, Part::allocator}, {cause::kLaunchBound, Part::launch},
-      {cause::kSlowLink, Part::exchange},        {cause::kPoorOverlap, Part::exchange},
-      {cause::kStraggler, Part::peer_wait},      {cause::kLengthImbalance, Part::peer_wait}};
+      {cause::kInputBound, Part::input},           {cause::kCopyBound, Part::copy},
+      {cause::kAllocatorBound, Part::allocator},   {cause::kLaunchBound, Part::launch},
+      {cause::kSlowLink, Part::exchange},          {cause::kPoorOverlap, Part::exchange},
+      {cause::kStraggler, Part::peer_wait},        {cause::kLengthImbalance, Part::peer_wait},
+      {cause::kExchangeContention, Part::exchange}};
   return parts.contains(name) ? std::optional(parts.at(name)) : std::nullopt;
 }
 
-std::string finding_card(const Finding& finding, double step_ms, const Spelling& spelling) {
+std::string finding_card(const Finding& finding, const RunRecord& run, const Spelling& spelling) {
+  const double step_ms = run.mean_account().step_ms;
   const double ms = finding.ms_per_step;
   // Start-up is spread over the steps, and is not part of one.
   const bool of_step = step_ms > 0 && finding.cause != cause::kStartupDominated;
@@ -50,10 +52,10 @@ std::string finding_card(const Finding& finding, double step_ms, const Spelling&
   const auto code = [&](const std::vector<SettingChange>& changes) {
     return element("code", escape(shell_line(spelling.arguments(changes))));
   };
-  const std::string detail = entry("Evidence", escape(finding.evidence)) + entry("Advice", escape(finding.advice)) +
-                             entry("Flags", code(finding.changes)) +
-                             entry("For mpirun", code(finding.launcher_changes)) +
-                             entry("Predicted", prediction(step_ms, finding.predicted_step_ms.value_or(0)));
+  const std::string detail =
+      entry("Evidence", escape(finding.evidence)) + entry("Advice", escape(finding.advice)) +
+      entry("Flags", code(finding.changes)) + entry("For mpirun", code(finding.launcher_changes)) +
+      entry("Predicted", prediction(step_ms, finding.predicted_step_ms.value_or(0), run.work_after(finding)));
   const std::string title = element("h3", escape(finding.title.empty() ? finding.cause : finding.title));
   return element(
       "article",
@@ -65,8 +67,7 @@ std::string finding_card(const Finding& finding, double step_ms, const Spelling&
 
 std::string findings_html(const RunRecord& run, const Spelling& spelling) {
   std::string html;
-  for (const Finding& finding : run.diagnosis.findings)
-    html += finding_card(finding, run.mean_account().step_ms, spelling);
+  for (const Finding& finding : run.diagnosis.findings) html += finding_card(finding, run, spelling);
   if (html.empty() && run.timed()) {
     html = run.diagnosis.verdict.empty()
                ? element("p", "This run was recorded without a diagnosis.", "missing")

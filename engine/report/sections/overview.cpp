@@ -45,6 +45,10 @@ std::string verdict_of(const RunRecord& run) {
   if (!run.diagnosis.verdict.empty()) return run.diagnosis.verdict;
   if (!run.timed()) return "No step was timed.";
   const double step_ms = run.mean_account().step_ms;
+  if (!run.diagnosis.findings.empty()) {
+    const Finding& first = run.diagnosis.findings.front();
+    return fmt::format("A step takes {}, and the chief finding is {}.", format_duration(step_ms), first.cause);
+  }
   return fmt::format("A step takes {}, and {} of it is compute.", format_duration(step_ms),
                      format_share(useful_ms(run), step_ms));
 }

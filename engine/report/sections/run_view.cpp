@@ -5,7 +5,7 @@
 namespace lockstep::report {
 
 double useful_ms(const RunRecord& run) {
-  return std::max(0.0, run.mean_account().compute_ms() - run.cost_ms(cause::kDuplicatedWork));
+  return std::max(0.0, run.mean_account().compute_ms() - run.cost_ms(cause::kDuplicatedWork) - run.contention_ms());
 }
 
 std::set<int> culprits_of(const RunRecord& run) {

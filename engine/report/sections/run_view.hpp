@@ -35,7 +35,7 @@ constexpr const char* colour_of(std::optional<Part> part) { return part ? name_o
 inline std::span<const RankProfile> timed_ranks(const RunRecord& run) {
   return run.timed() ? run.profile.ranks : std::span<const RankProfile>();
 }
-// The mean rank's compute, less any duplicated work.
+// The mean rank's compute, less any duplicated work and what the exchange added to it.
 double useful_ms(const RunRecord& run);
 // The ranks that findings blame.
 std::set<int> culprits_of(const RunRecord& run);
