@@ -15,6 +15,10 @@ void run_forecast(const World& world, const Arguments& arguments);
 namespace split {
 // Returns the exit status of the command that it was given.
 int run_command(const Arguments& arguments);
+constexpr const char* kKeeperCommand = "keep-mps-daemon";
+// Starts a private MPS daemon, and writes to stdout its folder, or why it did not start, and then a zero byte. When
+// stdin ends it stops the daemon and its server, removes the folder, and returns an exit status.
+int keep_mps_daemon();
 }  // namespace split
 namespace doctor {
 void run_command(const World& world, const Arguments& arguments);

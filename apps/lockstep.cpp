@@ -4,7 +4,6 @@
 #include <array>
 
 #include "apps/commands.hpp"
-#include "apps/split/mps_keeper.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "models/registry.hpp"
 
