@@ -29,7 +29,7 @@ COLOURS = {
     "launch": "#cc79a7",
 }
 GREY = "#98a1ae"
-COMPUTE, EXCHANGE = 0, 1  # a trace's tracks
+COMPUTE, EXCHANGE, TRACKS = 0, 1, 3  # a trace's track is its thread id modulo their number
 
 Json = dict[str, Any]
 
@@ -57,8 +57,8 @@ def typical_step(run: Path, median_ms: float) -> list[Json]:
     """The device's spans in the traced step that is nearest to the median."""
     steps = defaultdict(list)
     for event in read(run / "trace.json")["traceEvents"]:
-        if event["ph"] == "X" and event["pid"] == 0 and event["tid"] in (COMPUTE, EXCHANGE):
-            steps[event["args"]["step"]].append(event)
+        if event["ph"] == "X" and event["pid"] == 0 and event["tid"] % TRACKS in (COMPUTE, EXCHANGE):
+            steps[event["args"]["step"]].append(event | {"tid": event["tid"] % TRACKS})
 
     def distance(spans: list[Json]) -> float:
         return abs(sum(float(span["dur"]) for span in spans if span["tid"] == COMPUTE) / 1e3 - median_ms)

@@ -10,6 +10,13 @@
 namespace lockstep {
 namespace {
 
+constexpr int kLargestRank = 1'000'000;
+constexpr int kTracks = kTrackNames.size();
+
+// Perfetto takes thread 0 for the one whose id is its process's, and expects no two processes to share a thread's id.
+// So these ids are above every rank's number. Earlier traces have the track's own number, and are read too.
+int thread_id(int rank, int track) { return kTracks * (kLargestRank + rank) + track; }
+
 // Chrome's format has times in microseconds. Only its complete events, of phase X, are work.
 void read_event(const JsonField& json, std::vector<TimelineEvent>& events) {
   constexpr double kShortestUs = 1e-3;
@@ -23,12 +30,14 @@ void read_event(const JsonField& json, std::vector<TimelineEvent>& events) {
   double us = 0;
   json.optional("name", event.name);
   json.optional("cat", part);
-  json.required("pid", event.rank, NumberRange{.most = 1e6});
-  json.required("tid", track, NumberRange{.most = kTrackNames.size() - 1});
+  json.required("pid", event.rank, NumberRange{.most = kLargestRank});
+  json.required("tid", track, NumberRange{.most = 1e9});
+  const double first_id = track < kLargestRank ? 0 : thread_id(event.rank, 0);
+  json.required("tid", track, NumberRange{.least = first_id, .most = first_id + kTracks - 1});
   json.required("ts", start_us, NumberRange{.least = -1e18});
   json.required("dur", us);
   json["args"].optional("step", event.step, NumberRange{.most = 1e15});
-  event.track = static_cast<Track>(track);
+  event.track = static_cast<Track>(track % kTracks);
   event.start_ms = start_us / 1e3;
   event.ms = us / 1e3;
   const auto* const named = std::ranges::find(kPartNames, part);
@@ -45,13 +54,14 @@ std::string trace_json(const Timeline& timeline, int ranks, bool rehearsed) {
                                 rehearsed ? " (the link is modelled)" : ""));
     for (int track = 0; const char* name : kTrackNames) {
       lines.push_back(fmt::format(R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})", rank,
-                                  track++, name));
+                                  thread_id(rank, track++), name));
     }
   }
   for (const auto& [rank, track, step, start_ms, ms, part, name] : timeline.events) {
     lines.push_back(fmt::format(
         R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"step":{}}}}})",
-        json_quoted(name), name_of(part), rank, static_cast<int>(track), 1e3 * start_ms, 1e3 * ms, step));
+        json_quoted(name), name_of(part), rank, thread_id(rank, static_cast<int>(track)), 1e3 * start_ms, 1e3 * ms,
+        step));
   }
   return fmt::format("{{\"format\":1,\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", fmt::join(lines, ",\n"));
 }

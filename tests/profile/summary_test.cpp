@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
@@ -110,6 +111,24 @@ TEST_F(Summary, TheCurvesAndTheTimelineOfAStoredRunAreWhole) {
   const Json events = Json::parse(read_file(run.folder / "trace.json"))["traceEvents"];
   EXPECT_EQ(std::ssize(run.timeline.events),
             std::ranges::count_if(events, [](const Json& each) { return each["ph"] == "X"; }));
+}
+
+TEST_F(Summary, NoTwoTracksOfATraceShareAThreadId) {
+  Timeline written;
+  for (const int rank : {0, 1, 2}) {
+    for (const Track track : {Track::compute, Track::exchange, Track::host})
+      written.events.push_back({rank, track, 1, 0, 1, Part::copy, "copy"});
+  }
+  const std::string text = trace_json(written, 3, false);
+  const Json trace = Json::parse(text);
+  std::set<int> ids;
+  for (const Json& event : trace["traceEvents"]) {
+    if (event.contains("tid")) ids.insert(event["tid"].get<int>());
+  }
+  ASSERT_EQ(ids.size(), 9U);
+  EXPECT_GT(*ids.begin(), 2) << "Perfetto takes 0, and a rank's own number, for its process's main thread";
+  const Timeline read = read_timeline(folder_.write("trace.json", text));
+  EXPECT_TRUE(std::ranges::equal(read.events, written.events, {}, &TimelineEvent::track, &TimelineEvent::track));
 }
 
 TEST_F(Summary, ADamagedEventIsNamedAndLeftOut) {
