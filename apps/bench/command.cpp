@@ -5,6 +5,7 @@
 
 #include "apps/bench/bench.hpp"
 #include "apps/commands.hpp"
+#include "comm/placement/transport_choice.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -30,12 +31,16 @@ Selection select(const std::string& filter) {
   return selection;
 }
 
-// Ranks that timed kernels at once would slow each other down, so a job of several times only the exchange.
-void keep_only_the_exchange(Selection& selection) {
+// Ranks that timed kernels at once would slow each other down, so a job of several times only the exchange. It
+// connects through the other transports only if asked to.
+void keep_only_the_exchange(Selection& selection, bool by_name) {
   selection.operations.clear();
-  std::erase_if(selection.system, [](const SystemBenchmark& each) { return !each.needs_peers; });
+  std::erase_if(selection.system, [&](const SystemBenchmark& each) {
+    return !each.needs_peers || (each.on_every_transport && !by_name);
+  });
   if (selection.system.empty()) {
-    throw SharedFailure("on several ranks only allreduce is timed; run the others without mpirun", kExitBadInput);
+    throw SharedFailure("on several ranks only allreduce and collectives are timed; run the others without mpirun",
+                        kExitBadInput);
   }
 }
 
@@ -64,6 +69,24 @@ void run_system(const SystemBenchmark& benchmark, const Options& options, const 
   }
 }
 
+void run_on_other_transports(const SystemBenchmark& benchmark, const Options& options, const Platform& usual,
+                             const Report& report) {
+  const World& world = usual.world();
+  if (world.size() == 1 || options.platform.placement.comm) return;
+  for (const CommKind kind :
+       transports_for(usual.device().info().kind, std::ssize(world.neighbours()) == world.size())) {
+    if (std::string_view(name_of(kind)) == usual.transport()->name()) continue;
+    PlatformOptions chosen = options.platform;
+    chosen.placement.comm = kind;
+    try {
+      Platform platform(world, chosen);
+      world.or_abort([&] { run_system(benchmark, options, Stopwatch(platform, options.repeats), report); });
+    } catch (const SharedFailure& failure) {
+      report({{.name = benchmark.name, .version = name_of(kind), .skipped = failure.what()}});
+    }
+  }
+}
+
 void run_selection(const Selection& selection, const Options& options, Platform& platform) {
   const bool prints = platform.world().is_root();
   const std::optional<Ceilings> ceilings =
@@ -87,7 +110,10 @@ void run_selection(const Selection& selection, const Options& options, Platform&
       report(time_operation(operation, sizes, stopwatch, *ceilings));
     }
   }
-  for (const SystemBenchmark& each : selection.system) run_system(each, options, stopwatch, report);
+  for (const SystemBenchmark& each : selection.system) {
+    run_system(each, options, stopwatch, report);
+    if (each.on_every_transport) run_on_other_transports(each, options, platform, report);
+  }
   if (prints && options.json) print_now(json_report(platform, ceilings, all));
 }
 
@@ -101,7 +127,7 @@ void run_command(const World& world, const Arguments& arguments) {
     if (world.is_root()) print_now(listing(selection, options->json));
     return;
   }
-  if (world.size() > 1) keep_only_the_exchange(selection);
+  if (world.size() > 1) keep_only_the_exchange(selection, !options->filter.empty());
   Platform platform(world, options->platform);
   world.or_abort([&] { run_selection(selection, *options, platform); });
 }

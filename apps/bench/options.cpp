@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kDescription =
     "Checks each kernel against a float64 reference, then times it. Also times the allocator,\n"
-    "launches, copies, and under mpirun the allreduce. Defaults are in parentheses.\n";
+    "launches, copies, and under mpirun the collectives. Defaults are in parentheses.\n";
 
 constexpr const char* kExamples =
     "Examples:\n"
@@ -60,7 +60,7 @@ std::vector<Axis> axes() {
       {"size", kLongestImageSide, {64, 128, 256, 512}, "Pixels a side (512; on a CPU, 64)", set_image_side},
       {"channels", kLargestWidth, {8, 16, 32, 64}, "Between convolutions (32)", set_size<&Sizes::channels>},
       {"parameters", kMostElements, large, "For optimizers, norm and convert (17326592)", set_size<&Sizes::parameters>},
-      {"bytes", kMostElements, large, "For allocator, copy and allreduce (several)",
+      {"bytes", kMostElements, large, "For allocator, copy and the collectives (several)",
        [](Point& point, Index value) { point.bytes = value; }}};
 }
 

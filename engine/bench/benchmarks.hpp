@@ -40,6 +40,7 @@ struct SystemBenchmark {
   std::vector<Index> default_bytes;  // empty if it has no size
   bool needs_peers = false;
   std::function<std::vector<Row>(const Stopwatch&, Index bytes)> run;  // the caller fills in name and shape
+  bool on_every_transport = false;
 };
 
 std::vector<SystemBenchmark> system_benchmarks();
@@ -48,5 +49,7 @@ std::vector<SystemBenchmark> system_benchmarks();
 Row time_exchange(Platform& platform, Index bytes, std::optional<int> repeats);
 // Times that, and then the handwritten ring and MPI's own allreduce, on the host's memory.
 std::vector<Row> time_allreduces(const Stopwatch& stopwatch, Index bytes);
+// Times each collective of the stopwatch's transport.
+std::vector<Row> time_collectives(const Stopwatch& stopwatch, Index bytes);
 
 }  // namespace lockstep::bench

@@ -77,7 +77,9 @@ std::vector<SystemBenchmark> system_benchmarks() {
           {"launch", "the cost of starting a kernel that does next to nothing", {}, false, time_launches},
           {"copy", "between host and GPU, from pinned and from pageable memory", three, false, time_copies},
           {"allreduce", "the gradient exchange and a handwritten ring by message size, under mpirun", messages, true,
-           time_allreduces}};
+           time_allreduces},
+          {"collectives", "every transport's allreduce, reduce-scatter and all-gather, under mpirun", messages, true,
+           time_collectives, true}};
 }
 
 }  // namespace lockstep::bench

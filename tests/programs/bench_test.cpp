@@ -49,6 +49,20 @@ TEST_F(Bench, ASweepGivesARowAShapeAndRatesFollowFromTheTime) {
   EXPECT_EQ(rows[5]["skipped"], "needs a GPU");
 }
 
+TEST_F(Bench, TimesEveryTransportsCollectives) {
+  const std::string command = "lockstep bench collectives --device cpu --bytes 100004 --repeats 2";
+  const nlohmann::json report = run_for_json(command, 3);
+  std::string timed;
+  for (const nlohmann::json& row : report["results"]) {
+    timed += row.value("version", "") + " " + row.value("stage", "") + ", ";
+    EXPECT_DOUBLE_EQ(row["bus_gb_per_s"], row["gb_per_s"].get<double>() * (row["stage"] == "allreduce" ? 4 : 2) / 3);
+  }
+  EXPECT_EQ(
+      timed,
+      "mpi allreduce, mpi reduce-scatter, mpi all-gather, host allreduce, host reduce-scatter, host all-gather, ");
+  EXPECT_EQ(run_for_json(command + " --comm host", 2)["results"].size(), 3U);
+}
+
 TEST_F(Bench, AllreduceReportsAlgorithmAndBusBandwidth) {
   const nlohmann::json report = run_for_json("lockstep bench --device cpu --sweep bytes=1000,3000000 --repeats 2", 3);
   ASSERT_EQ(report["results"].size(), 6U);
