@@ -244,12 +244,14 @@ class SelfTest {
     write_file_atomically(options_.file, results_json(results_));
   }
 
-  void show(const std::string& text) const {
-    if (!options_.json) try_to_print(text);  // the file is worth finishing even if nobody reads this
+  // The file is worth writing even if stdout cannot be.
+  void show(const std::string& text) {
+    if (shows_text_ && try_to_print(text)) shows_text_ = false;
   }
 
   const SelfTestOptions& options_;
   const StopSignals& signals_;
+  bool shows_text_ = !options_.json;
   Clock::time_point start_ = Clock::now();
   SelfTestResults results_;
   std::optional<split::SplitGpu> parts_;
