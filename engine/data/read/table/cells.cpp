@@ -3,10 +3,7 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstdint>
-#include <cstring>
+#include <cmath>
 #include <limits>
 
 namespace lockstep {
@@ -14,55 +11,11 @@ namespace {
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-constexpr std::ptrdiff_t kShortNumberBytes = 10;
-
-// Most cells hold a sign, a decimal mark and up to eight digits. This converts those digits at once, with no branch on
-// their count, which reads a table about a fifth faster than fast_float does. It returns where the digits end, or null
-// if there are none or too many, and it always reads kShortNumberBytes.
-const char* scan_short_number(const char* at, char mark, float& value) {
-  static constexpr std::array<double, 9> kPowersOfTen{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8};
-  static_assert(std::endian::native == std::endian::little);
-  constexpr std::uint64_t kEachByte = 0x0101010101010101;
-  const auto load = [](const char* from) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, from, sizeof word);
-    return word ^ (kEachByte * '0');
-  };
-  const auto count_digits = [](std::uint64_t word) {
-    return std::countr_zero((word | (word + kEachByte * (0x80 - 10))) & (kEachByte * 0x80)) >> 3;
-  };
-  const int minus = *at == '-' ? 1 : 0;
-  at += minus;
-  std::uint64_t word = load(at);
-  const int whole = count_digits(word);
-  int count = whole;
-  if (whole < 8 && at[whole] == mark) {
-    const std::uint64_t after_mark = ~std::uint64_t{0} << 8 * whole;
-    word = (word & ~after_mark) | (load(++at) & after_mark);
-    count = count_digits(word);
-  }
-  if (count == 0 || is_digit(at[count])) return nullptr;
-  // Adjacent digits are combined into groups of two, four and eight.
-  word <<= 64 - 8 * count;
-  word = (word * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
-  word = (word * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
-  const auto digits = static_cast<std::int32_t>((word * (10'000ULL << 32 | 1)) >> 32);
-  const auto magnitude = static_cast<float>(digits / kPowersOfTen[count - whole]);
-  value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | static_cast<std::uint32_t>(minus) << 31);
-  return at + count;
-}
-
-// Returns the end of the number, or null if there is none within the range of fp32. The sign is taken here without a
-// branch, which the processor would mispredict for half of the cells.
+// Returns the end of the number, or null if there is none within the range of fp32.
 const char* scan_number(const char* at, const char* end, char mark, double& value) {
-  static constexpr std::array<double, 2> kSigns{1, -1};
-  const int minus = *at == '-' ? 1 : 0;
-  if (at[minus] == '-') return nullptr;
   const auto [next, error] =
-      fast_float::from_chars_advanced(at + minus, end, value, fast_float::parse_options(fast_float::general, mark));
-  const bool fits = error == std::errc() && value <= std::numeric_limits<float>::max();
-  value *= kSigns[minus];
-  return fits ? next : nullptr;
+      fast_float::from_chars_advanced(at, end, value, fast_float::parse_options(fast_float::general, mark));
+  return error == std::errc() && std::abs(value) <= std::numeric_limits<float>::max() ? next : nullptr;
 }
 
 }  // namespace
@@ -72,13 +25,11 @@ const char* scan_number(const char* at, const char* end, char mark, double& valu
   if (mark == separator || dialect_.wide_gaps) return 0;
   const char* at = at_;
   Index count = 0;
-  for (; count < std::ssize(values) && end_ - at >= kShortNumberBytes; ++count) {
-    const char* next = scan_short_number(at, mark, values[count]);
-    if (double value = 0; next == nullptr || *next != separator) [[unlikely]] {
-      next = scan_number(at, end_, mark, value);
-      if (next == nullptr || *next != separator) break;
-      values[count] = static_cast<float>(value);
-    }
+  for (; count < std::ssize(values) && at < end_; ++count) {
+    double value = 0;
+    const char* next = scan_number(at, end_, mark, value);
+    if (next == nullptr || *next != separator) break;
+    values[count] = static_cast<float>(value);
     at = next + 1;
     while (*at == ' ') ++at;
   }
