@@ -53,7 +53,7 @@ class StackProgram : public ProgramTest {
     }
   }
 
-  void expect_refusals(const std::string& program, const Mistakes& mistakes) const {
+  void expect_rejected(const std::string& program, const Mistakes& mistakes) const {
     for (const auto& [flags, cause] : mistakes) {
       const Outcome outcome = run(fmt::format("{} --device cpu {}", program, flags));
       EXPECT_EQ(outcome.status, 2) << flags;
@@ -105,7 +105,7 @@ TEST_F(TrainMlp, AFileGetsReluAndAdamAndEndsAtPyTorchsModel) {
 }
 
 TEST_F(TrainMlp, MistakesEndWithStatus2AndNameTheCause) {
-  expect_refusals("train_mlp", {{"--widths 3,,3", "--widths must list"},
+  expect_rejected("train_mlp", {{"--widths 3,,3", "--widths must list"},
                                 {"--widths 3,8,3 --hidden 4", "leave out --hidden"},
                                 {"--widths 4,8,3 --train " + file("classify.ts"), "3,8,3, not 4,8,3"},
                                 {"--widths 3,400,400,3 --mlp-kernel fused", "--mlp-kernel fused cannot serve this run"},
@@ -174,7 +174,7 @@ TEST_F(TrainConv, MistakesEndWithStatus2AndNameTheCause) {
   write_array("line.npy", "4,", {1, 2, 3, 4});
   write_array("hole.npy", "2, 1, 2", {1, 2, 3, NAN});
   const std::string grey = "--train " + file("grey.npy");
-  expect_refusals("train_conv", {{"--size 8x", "each side in --size"},
+  expect_rejected("train_conv", {{"--size 8x", "each side in --size"},
                                  {"--size 60000", "over 2^31 values"},
                                  {"--conv-kernel cudnn", "needs a GPU"},
                                  {"--train line.npy", "of the shape (4,)"},
