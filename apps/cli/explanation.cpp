@@ -9,7 +9,7 @@
 #include "apps/cli/spelling.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
-#include "engine/report/drawing/text.hpp"
+#include "engine/report/sections/sections.hpp"
 
 namespace lockstep {
 namespace {
@@ -31,23 +31,19 @@ std::string account_table(const RunProfile& profile) {
   return text;
 }
 
-std::string detail_tables(const RunProfile& profile) {
+std::string detail_tables(const RunRecord& run) {
   constexpr std::size_t kMostKernels = 12;
   report::Table layers{.title = "Rank 0 by layer:", .headings = {"layer", "forward", "backward"}};
-  for (const LayerProfile& layer : profile.ranks.front().layers) {
+  for (const LayerProfile& layer : run.profile.ranks.front().layers) {
     if (layer.forward_ms > 0)
       layers.rows.push_back({{layer.name, format_ms(layer.forward_ms), format_ms(layer.backward_ms)}});
   }
-  report::Table buckets{.title = "By bucket, without the wait for peers:", .headings = {"bucket", "size", "transfer"}};
-  for (Index first = 0; const auto& [bytes, transfer_ms, count] : profile.buckets) {
-    buckets.rows.push_back({{count == 1 ? fmt::to_string(first) : fmt::format("{} to {}", first, first + count - 1),
-                             format_bytes(bytes), format_ms(transfer_ms)}});
-    first += count;
-  }
+  report::Table buckets = report::bucket_table(run);
+  buckets.title += ", without the wait for peers:";
   report::Table kernels{.title = "Rank 0's longest kernels, replayed under CUPTI:",
                         .headings = {"kernel", "phase", "launches", "time"},
                         .columns_of_words = 2};
-  for (const auto& [name, phase, launches, ms] : profile.ranks.front().replay.kernels) {
+  for (const auto& [name, phase, launches, ms] : run.profile.ranks.front().replay.kernels) {
     if (kernels.rows.size() == kMostKernels) break;
     kernels.rows.push_back({{fmt::format("{:.70}", name), phase, fmt::format("{:.3g}", launches), format_ms(ms)}});
   }
@@ -102,7 +98,7 @@ std::string result_text(const RunRecord& run) {
 std::string explanation(const RunRecord& run, const ExplanationOptions& options) {
   const Diagnosis diagnosis = with_settings_spelt(run, kFlagSpelling).diagnosis;
   std::string text = account_table(run.profile) + startup_line(run.profile);
-  text += options.detail ? detail_tables(run.profile) : "";
+  text += options.detail ? detail_tables(run) : "";
   text +=
       "\n" + labelled("", diagnosis.verdict.empty() ? "This run was stored without a diagnosis; run it again for one."
                                                     : diagnosis.verdict);

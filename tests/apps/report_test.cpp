@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/explanation.hpp"
 #include "apps/cli/spelling.hpp"
 #include "engine/io/files.hpp"
 #include "engine/record/summary.hpp"
@@ -99,6 +100,16 @@ TEST_F(Report, GivesTheVerdictAndThenTheFindings) {
     ASSERT_NE(place, std::string::npos) << text;
   }
   EXPECT_THAT(body, Not(HasSubstr("ehearsed")));
+}
+
+TEST_F(Report, LabelsGroupsOfBucketsByTheirRangeAsTheTerminalDoes) {
+  Json summary = summary_of(2);
+  summary["bucket_detail"] = Json::parse(R"([{"bytes": 3000, "transfer_ms": 2, "count": 3},
+      {"bytes": 3000, "transfer_ms": 2, "count": 3}, {"bytes": 1000, "transfer_ms": 1, "count": 1}])");
+  EXPECT_THAT(body_of_run(summary), AllOf(HasSubstr(">0 to 2</td><td>3.00 kB"), HasSubstr(">3 to 5</td><td>3.00 kB"),
+                                          HasSubstr(">6</td><td>1.00 kB")));
+  EXPECT_THAT(explanation(record_of(summary), {.detail = true}),
+              AllOf(HasSubstr("\n0 to 2  3.00 kB"), HasSubstr("\n3 to 5  3.00 kB"), HasSubstr("\n6       1.00 kB")));
 }
 
 TEST_F(Report, LabelsWhatIsModelled) {

@@ -36,25 +36,6 @@ Table layer_table(const RunRecord& run) {
   return table;
 }
 
-Table bucket_table(const RunRecord& run) {
-  if (run.profile.transfer_ms() <= 0) return {};
-  double hidden_ms = 0;
-  for (const RankProfile& rank : run.profile.ranks)
-    hidden_ms += rank.hidden_exchange_ms / static_cast<double>(run.profile.ranks.size());
-  Table table{.title = run.rehearsed() ? "By bucket (modelled)" : "By bucket",
-              .caption = fmt::format("Transfer a step, hidden or not, in the order that backward fills them. Backward "
-                                     "hid {}, and {} was exposed.",
-                                     format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
-              .headings = {"bucket", "size", "ms", "GB/s"}};
-  const double longest = std::ranges::max(run.profile.buckets, {}, &BucketProfile::transfer_ms).transfer_ms;
-  for (const auto& [bytes, ms, count] : run.profile.buckets) {
-    table.rows.push_back({{std::to_string(table.rows.size()), format_bytes(bytes), format_column(ms, longest),
-                           format_number(bytes / ms / 1e6)},
-                          {{ms, "exchange"}}});
-  }
-  return table;
-}
-
 Table work_table(const RunRecord& run) {
   Table table{.title = "Work by rank",
               .caption = "The figures are means a step. The bar shows tokens, and longest is the longest sequence.",
@@ -85,6 +66,26 @@ Table startup_table(const RunProfile& profile) {
 }
 
 }  // namespace
+
+Table bucket_table(const RunRecord& run) {
+  if (run.profile.transfer_ms() <= 0) return {};
+  double hidden_ms = 0;
+  for (const RankProfile& rank : run.profile.ranks)
+    hidden_ms += rank.hidden_exchange_ms / static_cast<double>(run.profile.ranks.size());
+  Table table{.title = run.rehearsed() ? "By bucket (modelled)" : "By bucket",
+              .caption = fmt::format("Transfer a step, hidden or not, in the order that backward fills them. Backward "
+                                     "hid {}, and {} was exposed.",
+                                     format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
+              .headings = {"bucket", "size", "ms", "GB/s"}};
+  const double longest = std::ranges::max(run.profile.buckets, {}, &BucketProfile::transfer_ms).transfer_ms;
+  for (Index first = 0; const auto& [bytes, ms, count] : run.profile.buckets) {
+    const std::string label = count == 1 ? fmt::to_string(first) : fmt::format("{} to {}", first, first + count - 1);
+    table.rows.push_back({{label, format_bytes(bytes), format_column(ms, longest), format_number(bytes / ms / 1e6)},
+                          {{ms, "exchange"}}});
+    first += count;
+  }
+  return table;
+}
 
 std::string detail_html(const RunRecord& run) {
   return element("div",

@@ -35,6 +35,8 @@ std::string run_waterfall(const RunRecord& run);
 std::string timeline_html(const RunRecord& run, std::size_t most_spans);
 
 // detail.cpp
+// Very many buckets are timed in groups, and then a row is a range of them. The terminal shows this table too.
+Table bucket_table(const RunRecord& run);
 // Tables by layer, by bucket and by rank, and of the start-up.
 std::string detail_html(const RunRecord& run);
 
