@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <sstream>
 
 #include "apps/cli/spelling.hpp"
+#include "engine/report/drawing/text.hpp"
 
 namespace lockstep::doctor {
 namespace {
@@ -16,16 +16,9 @@ constexpr std::size_t kIndent = 11;
 
 std::string indented(const std::string& paragraph) {
   std::string text;
-  std::string line;
-  std::istringstream words(paragraph);
-  for (std::string word; words >> word;) {
-    if (!line.empty() && line.size() + 1 + word.size() > kLineWidth) {
-      text += line + "\n";
-      line.clear();
-    }
-    line += line.empty() ? std::string(kIndent, ' ') + word : " " + word;
-  }
-  return line.empty() ? text : text + line + "\n";
+  for (const std::string& line : report::wrap_lines(paragraph, kLineWidth - kIndent))
+    text += std::string(kIndent, ' ') + line + "\n";
+  return text;
 }
 
 std::string label_of(const Check& check, int ranks) {

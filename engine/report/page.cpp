@@ -119,13 +119,9 @@ std::string page_body(const ReportPage& page, const Spelling& spelling) {
 }  // namespace
 }  // namespace lockstep::report
 
-namespace lockstep {
-
-std::string render_report(ReportPage page, const Spelling& spelling) {
+std::string lockstep::render_report(ReportPage page, const Spelling& spelling) {
   using namespace report;
   for (RunRecord& run : page.runs) run = with_settings_spelt(std::move(run), spelling);
   return fmt::format(kDocument, escape(joined({page.title, "Lockstep"}, " · ")), kFigureStyle, kPageStyle,
                      kHatchPattern, page_body(page, spelling), kPageScript);
 }
-
-}  // namespace lockstep

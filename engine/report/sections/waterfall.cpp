@@ -57,18 +57,14 @@ Figure draw_stages(const std::vector<Stage>& stages) {
   return figure;
 }
 
-std::string explanations(const std::vector<Stage>& stages) {
+std::string waterfall_html(const std::vector<Stage>& stages) {
   std::string html;
   for (const Stage& stage : stages) {
     if (stage.explanation.empty()) continue;
     html += fmt::format(R"(<li><span class="dot {}"></span><b>{}</b> <span class="amount">{}</span> {}</li>)",
                         stage.colour, escape(stage.label), amount_of(stage), escape(stage.explanation));
   }
-  return element("ul", html, "explanations");
-}
-
-std::string waterfall_html(const std::vector<Stage>& stages) {
-  return element("div", figure_html(draw_stages(stages)) + explanations(stages), "waterfall");
+  return element("div", figure_html(draw_stages(stages)) + element("ul", html, "explanations"), "waterfall");
 }
 
 std::string describe_side(const ComparedRun& run) {
