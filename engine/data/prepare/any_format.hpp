@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "engine/data/read/table/reader.hpp"
+#include "engine/data/read/data_file.hpp"
 
 namespace lockstep {
 

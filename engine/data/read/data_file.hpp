@@ -96,6 +96,9 @@ struct DataFile {
   std::vector<std::string> notes;
 };
 
+// table/stages.hpp says how a table is read.
+DataFile read_table(TextLines& lines, const ReadOptions& options);
+
 // The .ts format of aeon and sktime. After the header, each line is a sequence: ":" separates its channels, ","
 // separates a channel's values, and the label or target comes last.
 DataFile read_ts(TextLines& lines, const ReadOptions& options);

@@ -1,10 +1,9 @@
-#include "engine/data/read/table/columns.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
+#include "engine/data/read/table/stages.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/io/plural.hpp"
 

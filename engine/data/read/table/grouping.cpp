@@ -1,8 +1,8 @@
-#include "engine/data/read/table/grouping.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
+
+#include "engine/data/read/table/stages.hpp"
 
 namespace lockstep {
 namespace {
@@ -49,102 +49,83 @@ void gather(Rows& rows, const GrowingArray<std::uint32_t>& places) {
   }
 }
 
-class TimeSorter {
- public:
-  TimeSorter(ScannedTable& table, const TextLines& lines) : set_(table.set), times_(table.times), lines_(lines) {}
-
-  // The trend of the least ordered sequence.
-  Trend trend() {
-    Trend worst = Trend::rising;
-    disorder_line_ = repeat_line_ = 0;
-    for (const RowRange& sequence : set_.sequences) worst = std::max(worst, trend_of(sequence));
-    return worst;
-  }
-
-  void swap_days_and_months() {
-    for (double& time : times_) time = swap_day_and_month(time);
-  }
-
-  void sort() {
-    if (set_.places.empty()) set_.add_places(set_.inputs.count());
-    for (const RowRange& sequence : set_.sequences) {
-      const std::span<std::uint32_t> rows(&set_.places[sequence.first], sequence.length);
-      const Trend own = trend_of(sequence);
-      if (own == Trend::falling) std::ranges::reverse(rows);
-      if (own != Trend::mixed) continue;
-      std::ranges::sort(rows, {}, [&](std::uint32_t place) { return std::pair(times_[place], place); });
-      const auto same = std::ranges::adjacent_find(rows, {}, [&](std::uint32_t place) { return times_[place]; });
-      if (same == rows.end()) continue;
-      // Most likely several sequences are being taken for one, and sorting would shuffle them together.
-      lines_.fail_at(set_.lines[same[1]],
-                     fmt::format("the rows are not in time order, and this one has the time of line {}; if they are of "
-                                 "different sequences, name the {} them apart with {}, or else {}",
-                                 set_.lines[same[0]], set_.ids.size() > 0 ? "columns that tell" : "column that tells",
-                                 setting::kId, file_order_remedy()));
-    }
-  }
-
-  Index disorder_line() const { return disorder_line_; }
-  Index repeat_line() const { return repeat_line_; }
-
- private:
-  Trend trend_of(const RowRange& sequence) {
-    const auto place = [&](Index row) { return set_.places.empty() ? row : set_.places[row]; };
-    bool rises = false;
-    bool falls = false;
-    for (Index row = sequence.first + 1; row <= sequence.last(); ++row) {
-      const double change = times_[place(row)] - times_[place(row - 1)];
-      rises = rises || change > 0;
-      falls = falls || change < 0;
-      if (change == 0 && repeat_line_ == 0) repeat_line_ = set_.lines[place(row)];
-      if (!rises || !falls) continue;
-      if (disorder_line_ == 0) disorder_line_ = set_.lines[place(row)];
-      return Trend::mixed;
-    }
-    return falls ? Trend::falling : Trend::rising;
-  }
-
-  SequenceSet& set_;
-  GrowingArray<double>& times_;
-  const TextLines& lines_;
-  Index disorder_line_ = 0;
-  Index repeat_line_ = 0;
+struct TimeOrder {
+  Trend trend = Trend::rising;  // of the least ordered sequence
+  Index disorder_line = 0;
+  Index repeat_line = 0;
 };
 
+TimeOrder order_of(const ScannedTable& table, std::span<const RowRange> sequences) {
+  const SequenceSet& set = table.set;
+  const auto place = [&](Index row) { return set.places.empty() ? row : set.places[row]; };
+  TimeOrder order;
+  for (const RowRange& sequence : sequences) {
+    bool rises = false;
+    bool falls = false;
+    for (Index row = sequence.first + 1; row <= sequence.last() && !(rises && falls); ++row) {
+      const double change = table.times[place(row)] - table.times[place(row - 1)];
+      rises = rises || change > 0;
+      falls = falls || change < 0;
+      if (change == 0 && order.repeat_line == 0) order.repeat_line = set.lines[place(row)];
+      if (rises && falls && order.disorder_line == 0) order.disorder_line = set.lines[place(row)];
+    }
+    if (falls) order.trend = std::max(order.trend, rises ? Trend::mixed : Trend::falling);
+  }
+  return order;
+}
+
+void sort_sequence(ScannedTable& table, const RowRange& sequence, const TextLines& lines) {
+  SequenceSet& set = table.set;
+  const std::span<std::uint32_t> rows(&set.places[sequence.first], sequence.length);
+  const Trend trend = order_of(table, {&sequence, 1}).trend;
+  if (trend == Trend::falling) std::ranges::reverse(rows);
+  if (trend != Trend::mixed) return;
+  std::ranges::sort(rows, {}, [&](std::uint32_t place) { return std::pair(table.times[place], place); });
+  const auto same = std::ranges::adjacent_find(rows, {}, [&](std::uint32_t place) { return table.times[place]; });
+  if (same == rows.end()) return;
+  // Most likely several sequences are being taken for one, and sorting would shuffle them together.
+  lines.fail_at(set.lines[same[1]],
+                fmt::format("the rows are not in time order, and this one has the time of line {}; if they are of "
+                            "different sequences, name the {} them apart with {}, or else {}",
+                            set.lines[same[0]], set.ids.size() > 0 ? "columns that tell" : "column that tells",
+                            setting::kId, file_order_remedy()));
+}
+
 void sort_by_time(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
-                  const TextLines& lines, Grouping& grouping) {
-  TimeSorter sorter(table, lines);
-  Trend trend = sorter.trend();
+                  const TextLines& lines) {
+  SequenceSet& set = table.set;
+  TimeOrder order = order_of(table, set.sequences);
   std::string ambiguity = times.ambiguity();
   // The reading in which the rows are in order is the right one.
-  if (times.either_order() && trend != Trend::rising) {
-    sorter.swap_days_and_months();
-    const Trend day_first = sorter.trend();
-    if (day_first > trend || (day_first == trend && remembered == DateOrder::month_first))
-      sorter.swap_days_and_months();
-    trend = sorter.trend();
+  if (times.either_order() && order.trend != Trend::rising) {
+    std::ranges::transform(table.times, table.times.begin(), swap_day_and_month);
+    const Trend day_first = order_of(table, set.sequences).trend;
+    if (day_first > order.trend || (day_first == order.trend && remembered == DateOrder::month_first))
+      std::ranges::transform(table.times, table.times.begin(), swap_day_and_month);
+    order = order_of(table, set.sequences);
     if (remembered == DateOrder::day_first || remembered == DateOrder::month_first) ambiguity.clear();
   }
-  if (trend == Trend::mixed && !ambiguity.empty()) {
-    lines.fail_at(sorter.disorder_line(), fmt::format("the rows are not in time order here, and {}", ambiguity));
+  if (order.trend == Trend::mixed && !ambiguity.empty()) {
+    lines.fail_at(order.disorder_line, fmt::format("the rows are not in time order here, and {}", ambiguity));
   }
-  grouping.sorted = trend != Trend::rising;
-  if (grouping.sorted) sorter.sort();
-  grouping.repeated_time_line = sorter.repeat_line();
+  table.repeated_time_line = order.repeat_line;
+  table.sorted = order.trend != Trend::rising;
+  if (!table.sorted) return;
+  if (set.places.empty()) set.add_places(set.inputs.count());
+  for (const RowRange& sequence : set.sequences) sort_sequence(table, sequence, lines);
 }
 
 }  // namespace
 
-Grouping group_rows(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
-                    const TextLines& lines) {
+void group_rows(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
+                const TextLines& lines) {
   SequenceSet& set = table.set;
   group_by_id(set, std::exchange(table.row_ids, {}));
-  Grouping grouping{.interleaved = !set.places.empty()};
-  if (!table.times.empty()) sort_by_time(table, times, remembered, lines, grouping);
+  table.interleaved = !set.places.empty();
+  if (!table.times.empty()) sort_by_time(table, times, remembered, lines);
   table.times = {};
   gather(set.inputs, set.places);
   gather(set.targets, set.places);
-  return grouping;
 }
 
 }  // namespace lockstep

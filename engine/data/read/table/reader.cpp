@@ -1,13 +1,10 @@
-#include "engine/data/read/table/reader.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <cmath>
 
 #include "engine/data/read/class_names.hpp"
-#include "engine/data/read/table/columns.hpp"
-#include "engine/data/read/table/grouping.hpp"
+#include "engine/data/read/table/stages.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
@@ -107,8 +104,7 @@ std::string describe_columns(const TableColumns& columns, const std::vector<std:
 }
 
 // Lists only what differs from a plain CSV file.
-std::string describe_form(const TableLayout& layout, const ScannedTable& table, const Grouping& grouping, char mark,
-                          const TextLines& lines) {
+std::string describe_form(const TableLayout& layout, const ScannedTable& table, char mark, const TextLines& lines) {
   std::vector<std::string> parts;
   const auto add = [&](bool applies, const std::string& part) {
     if (applies) parts.push_back(part);
@@ -122,14 +118,14 @@ std::string describe_form(const TableLayout& layout, const ScannedTable& table, 
   add(mark == ',', "decimal commas");
   add(layout.names.empty(), fmt::format("no header, data from line {}", layout.first_line));
   add(layout.header_line > 1, fmt::format("header on line {}", layout.header_line));
-  add(grouping.interleaved, "interleaved ids");
-  add(grouping.sorted, "rows put in time order");
+  add(table.interleaved, "interleaved ids");
+  add(table.sorted, "rows put in time order");
   add(table.dropped_rows > 0, fmt::format("{} without an id or a time left out", counted(table.dropped_rows, "row")));
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
 std::vector<std::string> notes_on(const TableLayout& layout, const ColumnChoice& choice, const ScannedTable& table,
-                                  const Grouping& grouping, const std::string& file) {
+                                  const std::string& file) {
   std::vector<std::string> notes;
   if (!choice.unusable.empty()) {
     constexpr std::size_t kMostShown = 30;
@@ -140,9 +136,9 @@ std::vector<std::string> notes_on(const TableLayout& layout, const ColumnChoice&
   if (layout.units_line > 0)
     notes.push_back(fmt::format("{}:{}: skipped, as a row of units.", file, layout.units_line));
   if (table.footer_line > 0) notes.push_back(fmt::format("{}:{}: skipped, as a footer.", file, table.footer_line));
-  if (grouping.repeated_time_line > 0) {
+  if (table.repeated_time_line > 0) {
     notes.push_back(fmt::format("{}:{}: a time comes twice in one sequence. Each such row is a step of its own.", file,
-                                grouping.repeated_time_line));
+                                table.repeated_time_line));
   }
   return notes;
 }
@@ -160,8 +156,7 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
   ScannedTable table = scan_table(lines, layout, choice.columns, task, options, numbers, times);
   if (table.set.inputs.count() == 0) lines.fail("no row has both an id and a time");
   if (options.window == 1) table.times = {};  // the order of single rows means nothing
-  const Grouping grouping =
-      group_rows(table, times, options.training_columns ? options.training_columns->dates : std::nullopt, lines);
+  group_rows(table, times, options.training_columns ? options.training_columns->dates : std::nullopt, lines);
 
   DataFile file{.set = std::move(table.set), .columns = choice.columns};
   if (numbers.mark() != '\0') file.columns->decimal = numbers.mark();
@@ -172,7 +167,7 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
   set.is_table = true;
   set.id_name = fmt::to_string(fmt::join(names_of(choice.columns.id), "/"));
   check_id_spellings(set);
-  file.notes = notes_on(layout, choice, table, grouping, set.path.filename().string());
+  file.notes = notes_on(layout, choice, table, set.path.filename().string());
   if (task == Task::classify) {
     if (const auto note = number_classes(set, table.labels, options.exact_labels)) file.notes.push_back(*note);
   }
@@ -187,7 +182,7 @@ DataFile read_table(TextLines& lines, const ReadOptions& options) {
     file.details.push_back(options.training_columns ? "ignored: " + listed(choice.ignored)
                                                     : describe_columns(choice.columns, choice.ignored));
   }
-  const std::string form = describe_form(layout, table, grouping, numbers.mark(), lines);
+  const std::string form = describe_form(layout, table, numbers.mark(), lines);
   if (!form.empty()) file.details.push_back(form);
   return file;
 }

@@ -1,11 +1,10 @@
-#include "engine/data/read/table/scanner.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <cmath>
 
 #include "engine/data/limits.hpp"
+#include "engine/data/read/table/stages.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
