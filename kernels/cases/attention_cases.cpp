@@ -4,7 +4,7 @@
 
 #include "kernels/attention/attention.hpp"
 #include "kernels/cases/workbench.hpp"
-#include "kernels/waves/waves.hpp"
+#include "kernels/synthetic/waves.hpp"
 
 namespace lockstep::cases {
 namespace {

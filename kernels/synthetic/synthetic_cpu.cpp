@@ -1,6 +1,7 @@
 #include "kernels/runtime/cpu/math.hpp"
 #include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
+#include "kernels/synthetic/waves.hpp"
 
 namespace lockstep {
 
@@ -23,6 +24,18 @@ void run_on_cpu(const NoisyImages& op, int threads) {
     const Index row = item / pixels;
     op.make_pixel(row, static_cast<int>(item % pixels),
                   [row](Matrix to, Index col, float value) { *to.at<float>(row, col) = value; });
+  });
+}
+
+void run_on_cpu(const WaveBatch& op, int threads) {
+  require_fp32(op.inputs, op.targets);
+  parallel_for(op.inputs.rows, 32 * op.inputs.cols, threads, [&](Index row) {
+    const auto [slot, step] = op.layout.device.place(static_cast<int>(row));
+    const RandomKey sample = op.key.child(op.layout.device.ids[slot]);
+    const RandomKey token = sample.child(step);
+    for (Index col = 0; col < op.inputs.cols; ++col)
+      *op.inputs.at<float>(row, col) = op.value(sample, token, step, col);
+    row_of(op.targets, row) = row_of(op.inputs, row);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/sequence/for_each_token.cuh"
 #include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
+#include "kernels/synthetic/waves.hpp"
 
 namespace lockstep {
 
@@ -23,6 +24,17 @@ void run_on_cuda(const NoisyImages& op, CudaStream& stream) {
   for_each_element(stream, "making images", op.inputs.rows, op.size.pixels(), [op] __device__(Index row, Index pixel) {
     op.make_pixel(row, static_cast<int>(pixel),
                   [row](Matrix to, Index col, float value) { store(to, row, col, value); });
+  });
+}
+
+// Each thread takes one element: rows are short, and the sine costs more than the store.
+void run_on_cuda(const WaveBatch& op, CudaStream& stream) {
+  for_each_element(stream, "making waves", op.inputs.rows, op.inputs.cols, [op] __device__(Index row, Index col) {
+    const TokenPlace at = op.layout.device.place(static_cast<int>(row));
+    const RandomKey sample = op.key.child(op.layout.device.ids[at.slot]);
+    const float value = op.value(sample, sample.child(at.step), at.step, col);
+    store(op.inputs, row, col, value);
+    store(op.targets, row, col, value);
   });
 }
 

@@ -6,56 +6,45 @@
 #include "engine/data/prepare/sequence_data.hpp"
 #include "engine/io/plural.hpp"
 #include "kernels/synthetic/synthetic.hpp"
-#include "kernels/waves/waves.hpp"
+#include "kernels/synthetic/waves.hpp"
 
 namespace lockstep {
 namespace {
 
-class SyntheticSource : public SampleSource {
+enum class BuiltIn { random, waves };
+
+class SyntheticSource final : public SampleSource {
  public:
-  SyntheticSource(const SyntheticOptions& options, int batch, bool target_per_step, std::uint64_t seed)
-      : key_(seed, RandomUse::data), options_(options), batch_(batch), target_per_step_(target_per_step), seed_(seed) {}
+  SyntheticSource(DataOptions options, BuiltIn kind) : options_(std::move(options)), kind_(kind) {}
 
   DataShape shape() const override {
-    const int longest = options_.lengths == LengthPattern::ramp ? batch_ : options_.max_length;
-    return {Task::regress, options_.inputs, options_.outputs, target_per_step_, longest};
+    const SyntheticOptions& sizes = options_.built_in;
+    const int longest = sizes.lengths == LengthPattern::ramp ? options_.batch : sizes.max_length;
+    if (kind_ == BuiltIn::waves) return {Task::regress, sizes.inputs, sizes.inputs, true, longest};
+    return {Task::regress, sizes.inputs, sizes.outputs, options_.target_per_step, longest};
   }
   Index steps_per_epoch() const override { return 0; }
   std::vector<Sample> draw(Index step) override {
-    return patterned_samples(options_.lengths, batch_, options_.max_length, step * batch_, {seed_, RandomUse::lengths});
+    return patterned_samples(options_.built_in.lengths, options_.batch, options_.built_in.max_length,
+                             step * options_.batch, {options_.seed, RandomUse::lengths});
   }
   bool fills_on_device() const override { return true; }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
-    launch(SyntheticBatch{layout, key_, inputs, targets, target_per_step_}, stream);
+    const RandomKey key(options_.seed, RandomUse::data);
+    if (kind_ == BuiltIn::waves) return launch(WaveBatch{layout, key, inputs, targets}, stream);
+    launch(SyntheticBatch{layout, key, inputs, targets, options_.target_per_step}, stream);
   }
-
- protected:
-  RandomKey key_;
 
  private:
-  SyntheticOptions options_;
-  int batch_;
-  bool target_per_step_;
-  std::uint64_t seed_;
-};
-
-// Its samples and their lengths are those of the LSTM's workload; only the values differ.
-class WaveSource final : public SyntheticSource {
- public:
-  using SyntheticSource::SyntheticSource;
-
-  void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
-    launch(WaveBatch{layout, key_, inputs, targets}, stream);
-  }
+  DataOptions options_;
+  BuiltIn kind_;
 };
 
 }  // namespace
 
 SequenceData built_in_sequences(const DataOptions& options) {
-  auto source =
-      std::make_unique<SyntheticSource>(options.built_in, options.batch, options.target_per_step, options.seed);
-  const std::vector<Sample> first = source->draw(0);
-  const auto [shortest, longest] = std::ranges::minmax(first, {}, &Sample::length);
+  auto source = std::make_unique<SyntheticSource>(options, BuiltIn::random);
+  const auto [shortest, longest] = std::ranges::minmax(source->draw(0), {}, &Sample::length);
   const std::string lengths = options.built_in.lengths == LengthPattern::random
                                   ? fmt::format("random lengths up to {}", options.built_in.max_length)
                                   : fmt::format("lengths {} to {}", shortest.length, longest.length);
@@ -65,9 +54,8 @@ SequenceData built_in_sequences(const DataOptions& options) {
 }
 
 SequenceData built_in_waves(const DataOptions& options) {
-  SyntheticOptions sizes = options.built_in;
-  sizes.outputs = sizes.inputs;
-  auto source = std::make_unique<WaveSource>(sizes, options.batch, true, options.seed);
+  const SyntheticOptions& sizes = options.built_in;
+  auto source = std::make_unique<SyntheticSource>(options, BuiltIn::waves);
   const auto [shortest, longest] = std::ranges::minmax(source->draw(0), {}, &Sample::length);
   const std::string lengths = sizes.lengths == LengthPattern::random ? fmt::format("up to {}", sizes.max_length)
                               : shortest.length == longest.length
