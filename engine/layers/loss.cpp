@@ -1,7 +1,5 @@
 #include "engine/layers/loss.hpp"
 
-#include "kernels/loss/loss.hpp"
-
 namespace lockstep {
 
 Tensor Loss::apply(ConstMatrix outputs, ConstMatrix targets, Index global_targets, float* loss, DType gradient_type,
@@ -13,11 +11,8 @@ Tensor Loss::apply(ConstMatrix outputs, ConstMatrix targets, Index global_target
 }
 
 void StandardLoss::evaluate(const LossPass& pass, const Context& context) const {
-  if (pass.targets.dtype == DType::i32) {
-    launch(CrossEntropy{pass.outputs, pass.targets, pass.scale, pass.loss, pass.d_outputs}, context.stream);
-  } else {
-    launch(MeanSquaredError{pass.outputs, pass.targets, pass.scale, pass.loss, pass.d_outputs}, context.stream);
-  }
+  if (pass.targets.dtype == DType::i32) return launch(CrossEntropy{pass}, context.stream);
+  launch(MeanSquaredError{pass}, context.stream);
 }
 
 }  // namespace lockstep

@@ -1,17 +1,9 @@
 #pragma once
 
 #include "engine/layers/context.hpp"
+#include "kernels/loss/loss.hpp"
 
 namespace lockstep {
-
-// The arguments of a loss for one micro-batch. All of them are on the device.
-struct LossPass {
-  ConstMatrix outputs;  // fp32, a row a target
-  ConstMatrix targets;  // fp32 values, or one column of i32 labels
-  float scale = 1;      // one over the number of target values on all ranks
-  float* loss = nullptr;
-  Matrix d_outputs;  // in the operand type or fp32
-};
 
 class Loss : public Immovable {
  public:

@@ -40,35 +40,32 @@ void build_linear(Workbench& bench) {
   if (precision == Precision::tf32) bench.tolerance = 2e-3;
 }
 
-void build_mean_squared_error(Workbench& bench) {
-  const Index cols = bench.sizes().outputs;
-  const MeanSquaredError op{bench.input("outputs", DType::f32, bench.tokens(), cols),
-                            bench.input("targets", DType::f32, bench.tokens(), cols),
-                            1 / static_cast<float>(bench.tokens() * cols),
-                            bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-                            bench.result("d_outputs", bench.operand(), bench.tokens(), cols)};
+template <class Op>
+void build_loss(Workbench& bench, Matrix outputs, Matrix targets, double (*reference)(Reals&, const Reals&)) {
+  const Op op{{outputs, targets, 1 / static_cast<float>(targets.size()),
+               bench.result("loss", DType::f32, 1, 1, true).at<float>(),
+               bench.result("d_outputs", bench.operand(), outputs.rows, outputs.cols)}};
   bench.add_stage("", op, {op.outputs, op.targets, op.d_outputs});
-  bench.reference = [](const Values& in) {
+  bench.reference = [reference](const Values& in) {
     Reals gradient = in.at("outputs");
-    const double loss = reference_squared_error(gradient, in.at("targets"));
+    const double loss = reference(gradient, in.at("targets"));
     return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_outputs", gradient}};
   };
+}
+
+void build_mean_squared_error(Workbench& bench) {
+  const Index cols = bench.sizes().outputs;
+  build_loss<MeanSquaredError>(bench, bench.input("outputs", DType::f32, bench.tokens(), cols),
+                               bench.input("targets", DType::f32, bench.tokens(), cols), reference_squared_error);
 }
 
 void build_cross_entropy(Workbench& bench) {
   const Index classes = bench.sizes().outputs + 1;  // with one class there is nothing to check
   // exp overflows in fp32 at 89, so these logits also check that the largest is taken off first.
-  const CrossEntropy op{bench.input("logits", DType::f32, bench.tokens(), classes, 95, 100),
-                        bench.input("labels", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
-                        1 / static_cast<float>(bench.tokens()),
-                        bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-                        bench.result("d_logits", bench.operand(), bench.tokens(), classes)};
-  bench.add_stage("", op, {op.logits, op.labels, op.d_logits});
-  bench.reference = [](const Values& in) {
-    Reals gradient = in.at("logits");
-    const double loss = reference_cross_entropy(gradient, in.at("labels"));
-    return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_logits", gradient}};
-  };
+  build_loss<CrossEntropy>(
+      bench, bench.input("outputs", DType::f32, bench.tokens(), classes, 95, 100),
+      bench.input("targets", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
+      reference_cross_entropy);
 }
 
 void build_pool(Workbench& bench) {

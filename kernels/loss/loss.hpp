@@ -9,32 +9,28 @@
 
 namespace lockstep {
 
-// *loss += scale * sum((outputs - targets)^2). Outputs and targets are fp32.
-struct MeanSquaredError {
-  ConstMatrix outputs;
-  ConstMatrix targets;
-  float scale = 1;
+// The arguments of a loss for one micro-batch. All of them are on the device.
+struct LossPass {
+  ConstMatrix outputs;  // fp32, a row a target
+  ConstMatrix targets;  // fp32 values, or one column of i32 labels
+  float scale = 1;      // one over the number of target values on all ranks
   float* loss = nullptr;
-  Matrix d_outputs;
+  Matrix d_outputs;  // in the operand type or fp32
+};
 
+// *loss += scale * sum((outputs - targets)^2).
+struct MeanSquaredError : LossPass {
   void validate() const {
     require(outputs.same_shape(targets) && outputs.same_shape(d_outputs), "MeanSquaredError: the shapes agree");
   }
 };
 
-// *loss += scale * sum(-log softmax(logits)[label]). Logits are fp32; labels are one i32 column, each below
-// logits.cols.
-struct CrossEntropy {
-  ConstMatrix logits;
-  ConstMatrix labels;
-  float scale = 1;
-  float* loss = nullptr;
-  Matrix d_logits;
-
+// *loss += scale * sum(-log softmax(outputs)[label]). Each label is below outputs.cols.
+struct CrossEntropy : LossPass {
   void validate() const {
-    require(labels.rows == logits.rows && labels.cols == 1 && labels.dtype == DType::i32,
+    require(targets.rows == outputs.rows && targets.cols == 1 && targets.dtype == DType::i32,
             "CrossEntropy: each row has one label");
-    require(logits.same_shape(d_logits), "CrossEntropy: the gradient has the logits' shape");
+    require(outputs.same_shape(d_outputs), "CrossEntropy: the gradient has the logits' shape");
   }
 };
 

@@ -16,12 +16,12 @@ void run_on_cpu(const MeanSquaredError& op, int threads) {
 }
 
 void run_on_cpu(const CrossEntropy& op, int threads) {
-  require_fp32(op.logits, op.d_logits);
-  const double sum = parallel_sum(op.logits.rows, 8 * op.logits.cols, threads, [&](Index row) {
-    const auto logits = row_of(op.logits, row);
-    const int label = *op.labels.at<int>(row);
+  require_fp32(op.outputs, op.d_outputs);
+  const double sum = parallel_sum(op.outputs.rows, 8 * op.outputs.cols, threads, [&](Index row) {
+    const auto logits = row_of(op.outputs, row);
+    const int label = *op.targets.at<int>(row);
     const float largest = logits.maxCoeff();  // subtracted, so that exp cannot overflow
-    auto gradient = row_of(op.d_logits, row);
+    auto gradient = row_of(op.d_outputs, row);
     gradient = (logits - largest).exp();
     const float total = gradient.sum();
     gradient *= op.scale / total;

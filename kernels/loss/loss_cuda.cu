@@ -20,21 +20,21 @@ void run_on_cuda(const MeanSquaredError& op, CudaStream& stream) {
 void run_on_cuda(const CrossEntropy& op, CudaStream& stream) {
   namespace cg = cooperative_groups;
   const SumTarget loss{.total = op.loss, .scale = op.scale, .accumulate = true};
-  sum_elements(stream, "cross-entropy", op.logits.rows, kWarpThreads, loss, [op] __device__(Index row, Index lane) {
+  sum_elements(stream, "cross-entropy", op.outputs.rows, kWarpThreads, loss, [op] __device__(Index row, Index lane) {
     const auto warp = cg::tiled_partition<kWarpThreads>(cg::this_thread_block());
-    const float* logits = op.logits.at<float>(row);
-    const int label = *op.labels.at<int>(row);
+    const float* logits = op.outputs.at<float>(row);
+    const int label = *op.targets.at<int>(row);
 
     float largest = -INFINITY;  // subtracted, so that exp cannot overflow
-    for (Index col = lane; col < op.logits.cols; col += kWarpThreads) largest = fmaxf(largest, logits[col]);
+    for (Index col = lane; col < op.outputs.cols; col += kWarpThreads) largest = fmaxf(largest, logits[col]);
     largest = cg::reduce(warp, largest, cg::greater<float>());
 
     float total = 0;
-    for (Index col = lane; col < op.logits.cols; col += kWarpThreads) total += expf(logits[col] - largest);
+    for (Index col = lane; col < op.outputs.cols; col += kWarpThreads) total += expf(logits[col] - largest);
     total = cg::reduce(warp, total, cg::plus<float>());
 
-    for (Index col = lane; col < op.logits.cols; col += kWarpThreads) {
-      store(op.d_logits, row, col, op.scale * (expf(logits[col] - largest) / total - (col == label ? 1.0F : 0.0F)));
+    for (Index col = lane; col < op.outputs.cols; col += kWarpThreads) {
+      store(op.d_outputs, row, col, op.scale * (expf(logits[col] - largest) / total - (col == label ? 1.0F : 0.0F)));
     }
     return lane == 0 ? logf(total) + (largest - logits[label]) : 0.0F;
   });
