@@ -8,11 +8,19 @@
 namespace lockstep {
 namespace {
 
-class RecordingStream final : public Stream {
+// It is also the stream that the work is launched on, and keeps each call in place of running it.
+class CpuGraph final : public Graph, private Stream {
  public:
-  explicit RecordingStream(const DeviceInfo& info) : info_(info) {}
+  CpuGraph(Stream& stream, const GraphWork& work) : stream_(stream) { work(*this); }
 
-  const DeviceInfo& device() const override { return info_; }
+  void replay() override {
+    stream_.call([this] {
+      for (const std::function<void()>& each : calls_) each();
+    });
+  }
+
+ private:
+  const DeviceInfo& device() const override { return stream_.device(); }
   void call(std::function<void()> work) override { calls_.push_back(std::move(work)); }
   void copy(void* to, const void* from, std::size_t bytes) override {
     call([=] { std::memcpy(to, from, bytes); });
@@ -24,29 +32,10 @@ class RecordingStream final : public Stream {
   void record(Event& /*event*/) override { forbid(); }
   void wait(const Event& /*event*/) override { forbid(); }
   void synchronize() override { forbid(); }
-
-  void run() const {
-    for (const std::function<void()>& each : calls_) each();
-  }
-
- private:
   static void forbid() { require(false, "a graph's work neither waits nor uses events"); }
 
-  const DeviceInfo& info_;
-  std::vector<std::function<void()>> calls_;
-};
-
-class CpuGraph final : public Graph {
- public:
-  CpuGraph(Stream& stream, const GraphWork& work) : stream_(stream), recording_(stream.device()) { work(recording_); }
-
-  void replay() override {
-    stream_.call([this] { recording_.run(); });
-  }
-
- private:
   Stream& stream_;
-  RecordingStream recording_;
+  std::vector<std::function<void()>> calls_;
 };
 
 }  // namespace

@@ -33,35 +33,28 @@ struct NoisyImages {
   Matrix inputs;   // a row an image, channels last
   Matrix targets;  // fp32. If it has more channels, they repeat the input's
 
-  struct Pixel {
-    RandomKey image;
-    float x;
-    float y;
-
-    LOCKSTEP_HOST_DEVICE float clean(Index channel) const {
-      constexpr float kSteepest = 0.3F;  // radians a pixel
-      constexpr float kPi = 3.14159265F;
-      const RandomKey waves = image.child(channel);
-      float sum = 0;
-      for (std::uint32_t at = 0; at < 6; at += 3) {
-        sum +=
-            sinf(kSteepest * (waves.symmetric(at) * x + waves.symmetric(at + 1) * y) + kPi * waves.symmetric(at + 2));
-      }
-      return sum;
+  LOCKSTEP_HOST_DEVICE static float clean_value(RandomKey waves, float x, float y) {
+    constexpr float kSteepest = 0.3F;  // radians a pixel
+    constexpr float kPi = 3.14159265F;
+    float sum = 0;
+    for (std::uint32_t at = 0; at < 6; at += 3) {
+      sum += sinf(kSteepest * (waves.symmetric(at) * x + waves.symmetric(at + 1) * y) + kPi * waves.symmetric(at + 2));
     }
-  };
+    return sum;
+  }
 
   // Calls write(matrix, column, value) for each channel of one pixel.
   template <class Write>
   LOCKSTEP_HOST_DEVICE void make_pixel(Index row, int index, const Write& write) const {
     const int line = index / size.width;
-    const Pixel pixel{key.child(ids[row]), static_cast<float>(index % size.width), static_cast<float>(line)};
+    const RandomKey image = key.child(ids[row]);
     const Index channels = inputs.cols / size.pixels();
     const Index outputs = targets.cols / size.pixels();
     for (Index channel = 0; channel < channels; ++channel) {
-      const float clean = pixel.clean(channel);
+      const float clean =
+          clean_value(image.child(channel), static_cast<float>(index % size.width), static_cast<float>(line));
       const Index col = index * channels + channel;
-      write(inputs, col, clean + image_noise(pixel.image, col, noise));
+      write(inputs, col, clean + image_noise(image, col, noise));
       for (Index output = channel; output < outputs; output += channels)
         write(targets, index * outputs + output, clean);
     }
