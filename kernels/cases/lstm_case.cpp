@@ -9,89 +9,70 @@ namespace {
 
 using Array = Eigen::Array<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+// Eigen vectorises exp in float64, but not tanh.
+Array tanh_of(const Array& values) { return 2 / (1 + (-2 * values).exp()) - 1; }
+
 // One direction of the layer, straight from the formulas. It keeps a state for every sequence, and a sequence that is
 // not running leaves its state alone, so it shares none of the kernels' reasoning about which rows carry over.
-class ReferenceDirection {
- public:
-  ReferenceDirection(const PackedIndex& index, const Values& inputs, Index hidden, int direction)
-      : index_(index), inputs_(inputs), hidden_(hidden), direction_(direction) {}
+void reference_direction(const PackedIndex& index, const Values& in, Index hidden, int direction, Values& results) {
+  const Index gate_rows = kGates * hidden;
+  const Index first_gate = direction * gate_rows;
+  const Reals w_ih = in.at("w_ih").middleRows(first_gate, gate_rows);
+  const Reals w_hh = in.at("w_hh").middleRows(first_gate, gate_rows);
+  const auto rows_at = [&](int turn) {
+    const int step = direction == 0 ? turn : index.steps - 1 - turn;
+    return std::pair<Index, Index>(index.offsets[step], index.width(step));
+  };
+  const auto split = [&](Array& all, Index first, Index count) {
+    const auto gate = [&](Index number) { return all.block(first, number * hidden, count, hidden); };
+    return std::array{gate(0), gate(1), gate(2), gate(3)};
+  };
 
-  void forward(Values& results) {
-    gates_ = product(inputs_.at("x"), own_rows(inputs_.at("w_ih")).transpose()).array();
-    gates_.rowwise() +=
-        (inputs_.at("b_ih") + inputs_.at("b_hh")).row(0).segment(first_gate(), kGates * hidden_).array();
-    const Reals recurrent = own_rows(inputs_.at("w_hh")).transpose();
-    previous_h_ = previous_c_ = c_ = Array(index_.tokens, hidden_);
-    Array h = Array::Zero(index_.sequences, hidden_);
-    Array c = h;
-    for (int turn = 0; turn < index_.steps; ++turn) {
-      const auto [first, count] = rows_at(turn);
-      previous_h_.middleRows(first, count) = h.topRows(count);
-      previous_c_.middleRows(first, count) = c.topRows(count);
-      gates_.middleRows(first, count) += product(h.topRows(count).matrix(), recurrent).array();
-      auto [i, f, g, o] = split(gates_, first, count);
-      for (auto* gate : {&i, &f, &o}) *gate = 1 / (1 + (-*gate).exp());
-      g = tanh(g);
-      c.topRows(count) = f * c.topRows(count) + i * g;
-      h.topRows(count) = o * tanh(c.topRows(count));
-      c_.middleRows(first, count) = c.topRows(count);
-      results["y"].block(first, direction_ * hidden_, count, hidden_) = h.topRows(count).matrix();
-    }
+  Array gates = product(in.at("x"), w_ih.transpose()).array();
+  gates.rowwise() += (in.at("b_ih") + in.at("b_hh")).row(0).segment(first_gate, gate_rows).array();
+  const Reals recurrent = w_hh.transpose();
+  Array previous_h(index.tokens, hidden);
+  Array previous_c(index.tokens, hidden);
+  Array h = Array::Zero(index.sequences, hidden);
+  Array c = h;
+  for (int turn = 0; turn < index.steps; ++turn) {
+    const auto [first, count] = rows_at(turn);
+    previous_h.middleRows(first, count) = h.topRows(count);
+    previous_c.middleRows(first, count) = c.topRows(count);
+    gates.middleRows(first, count) += product(h.topRows(count).matrix(), recurrent).array();
+    auto [i, f, g, o] = split(gates, first, count);
+    for (auto* gate : {&i, &f, &o}) *gate = 1 / (1 + (-*gate).exp());
+    g = tanh_of(g);
+    c.topRows(count) = f * c.topRows(count) + i * g;
+    h.topRows(count) = o * tanh_of(c.topRows(count));
+    results["y"].block(first, direction * hidden, count, hidden) = h.topRows(count).matrix();
   }
 
-  void backward(Values& results) {
-    Array d_gates(index_.tokens, kGates * hidden_);
-    Array d_h = Array::Zero(index_.sequences, hidden_);
-    Array d_c = d_h;
-    for (int turn = index_.steps - 1; turn >= 0; --turn) {
-      const auto [first, count] = rows_at(turn);
-      const auto [i, f, g, o] = split(gates_, first, count);
-      auto [d_i, d_f, d_g, d_o] = split(d_gates, first, count);
-      const Array dh = d_h.topRows(count) + inputs_.at("dy").block(first, direction_ * hidden_, count, hidden_).array();
-      const Array tanh_c = tanh(c_.middleRows(first, count));
-      const Array dc = d_c.topRows(count) + dh * o * (1 - tanh_c.square());
-      d_i = dc * g * i * (1 - i);
-      d_f = dc * previous_c_.middleRows(first, count) * f * (1 - f);
-      d_g = dc * i * (1 - g.square());
-      d_o = dh * tanh_c * o * (1 - o);
-      d_c.topRows(count) = dc * f;
-      d_h.topRows(count) = product(d_gates.middleRows(first, count).matrix(), own_rows(inputs_.at("w_hh"))).array();
-    }
-    const Reals transposed = d_gates.matrix().transpose();
-    results["d_x"] += product(d_gates.matrix(), own_rows(inputs_.at("w_ih")));
-    results["d_w_ih"].middleRows(first_gate(), kGates * hidden_) = product(transposed, inputs_.at("x"));
-    results["d_w_hh"].middleRows(first_gate(), kGates * hidden_) = product(transposed, previous_h_.matrix());
-    for (const char* bias : {"d_b_ih", "d_b_hh"}) {
-      results[bias].middleCols(first_gate(), kGates * hidden_) = d_gates.colwise().sum().matrix();
-    }
+  Array d_gates(index.tokens, gate_rows);
+  Array d_h = Array::Zero(index.sequences, hidden);
+  Array d_c = d_h;
+  for (int turn = index.steps - 1; turn >= 0; --turn) {
+    const auto [first, count] = rows_at(turn);
+    const auto [i, f, g, o] = split(gates, first, count);
+    auto [d_i, d_f, d_g, d_o] = split(d_gates, first, count);
+    const Array dh = d_h.topRows(count) + in.at("dy").block(first, direction * hidden, count, hidden).array();
+    const Array tanh_c = tanh_of(f * previous_c.middleRows(first, count) + i * g);
+    const Array dc = d_c.topRows(count) + dh * o * (1 - tanh_c.square());
+    d_i = dc * g * i * (1 - i);
+    d_f = dc * previous_c.middleRows(first, count) * f * (1 - f);
+    d_g = dc * i * (1 - g.square());
+    d_o = dh * tanh_c * o * (1 - o);
+    d_c.topRows(count) = dc * f;
+    d_h.topRows(count) = product(d_gates.middleRows(first, count).matrix(), w_hh).array();
   }
-
- private:
-  // Eigen vectorises exp in float64, but not tanh.
-  static Array tanh(const Array& values) { return 2 / (1 + (-2 * values).exp()) - 1; }
-
-  Index first_gate() const { return Index{direction_} * kGates * hidden_; }
-  Eigen::Ref<const Reals> own_rows(const Reals& both) const { return both.middleRows(first_gate(), kGates * hidden_); }
-
-  std::pair<Index, Index> rows_at(int turn) const {
-    const int step = direction_ == 0 ? turn : index_.steps - 1 - turn;
-    return {index_.offsets[step], index_.width(step)};
+  const Reals transposed = d_gates.matrix().transpose();
+  results["d_x"] += product(d_gates.matrix(), w_ih);
+  results["d_w_ih"].middleRows(first_gate, gate_rows) = product(transposed, in.at("x"));
+  results["d_w_hh"].middleRows(first_gate, gate_rows) = product(transposed, previous_h.matrix());
+  for (const char* bias : {"d_b_ih", "d_b_hh"}) {
+    results[bias].middleCols(first_gate, gate_rows) = d_gates.colwise().sum().matrix();
   }
-
-  std::array<Eigen::Block<Array>, kGates> split(Array& gates, Index first, Index count) const {
-    const auto gate = [&](Index number) { return gates.block(first, number * hidden_, count, hidden_); };
-    return {gate(0), gate(1), gate(2), gate(3)};
-  }
-
-  const PackedIndex& index_;
-  const Values& inputs_;
-  Index hidden_;
-  int direction_;
-  Array gates_;
-  Array previous_h_;
-  Array previous_c_;
-  Array c_;
-};
+}
 
 Values reference_lstm(const PackedIndex& index, const LstmShape& shape, const Values& inputs) {
   Values results{{"y", Reals(index.tokens, shape.outputs())}};
@@ -99,9 +80,7 @@ Values reference_lstm(const PackedIndex& index, const LstmShape& shape, const Va
     results["d_" + name] = Reals::Zero(inputs.at(name).rows(), inputs.at(name).cols());
   }
   for (int direction = 0; direction < shape.directions; ++direction) {
-    ReferenceDirection reference(index, inputs, shape.hidden, direction);
-    reference.forward(results);
-    reference.backward(results);
+    reference_direction(index, inputs, shape.hidden, direction, results);
   }
   return results;
 }
