@@ -17,6 +17,9 @@ struct DataShape {
   Index outputs = 0;  // values, or classes
   bool target_per_step = false;
   int longest = 0;  // sequence
+
+  DType target_type() const { return task == Task::classify ? DType::i32 : DType::f32; }
+  Index target_cols() const { return task == Task::classify ? 1 : outputs; }
 };
 
 // Where a sample is in the user's data.

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/prepare/recipe.hpp"
 #include "engine/io/npy.hpp"

@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/data/prepare/any_format.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/support/files.hpp"
 

@@ -15,19 +15,13 @@ namespace {
 
 // A batch's inputs and targets, laid out in one block of memory.
 struct BatchValues {
+  BatchValues(Carver& memory, const DataShape& shape, DType input_type, const PackedIndex& index)
+      : inputs(memory.matrix(input_type, index.tokens, shape.inputs)),
+        targets(memory.matrix(shape.target_type(), shape.target_per_step ? index.tokens : index.sequences,
+                              shape.target_cols())) {}
+
   Matrix inputs;
   Matrix targets;
-  std::size_t bytes = 0;
-
-  // Without memory it only works out the size.
-  BatchValues(std::span<std::byte> memory, const DataShape& shape, DType input_type, const PackedIndex& index) {
-    Carver carver(memory);
-    inputs = carver.matrix(input_type, index.tokens, shape.inputs);
-    const Index rows = shape.target_per_step ? index.tokens : index.sequences;
-    targets = shape.task == Task::classify ? carver.matrix(DType::i32, rows, 1)
-                                           : carver.matrix(DType::f32, rows, shape.outputs);
-    bytes = carver.used();
-  }
 };
 
 // Makes one rank's batches. It draws the global batch, takes this rank's share, packs that into pinned memory, and
@@ -87,7 +81,7 @@ class BatchMaker final : public BatchFeed {
     const DataShape shape = source_.shape();
     const DType type = source_.host_type(plan_.input_type);
     const bool on_host = !source_.fills_on_device();
-    const std::size_t index_at = on_host ? BatchValues({}, shape, type, index).bytes : 0;
+    const std::size_t index_at = on_host ? carved_bytes<BatchValues>(shape, type, index) : 0;
     const std::size_t needed = index_at + batch.packing.bytes();
     Buffer staged = plan_.parts.staging ? plan_.parts.staging(needed, index, on_host ? shape.inputs * size_of(type) : 0)
                                         : resources_.pinned_memory.allocate_for_host(needed);
@@ -96,9 +90,9 @@ class BatchMaker final : public BatchFeed {
     batch.packing.write(staged.data() + index_at);
     batch.layout = batch.packing.layout(batch.uploaded.data() + index_at);
     if (on_host) {
-      const BatchValues values(staged.bytes(), shape, type, index);
+      const auto values = carve<BatchValues>(staged.bytes(), shape, type, index);
       source_.fill({index, index}, values.inputs, values.targets, *host_stream_);
-      const BatchValues on_device(batch.uploaded.bytes(), shape, type, index);
+      const auto on_device = carve<BatchValues>(batch.uploaded.bytes(), shape, type, index);
       batch.inputs = on_device.inputs;
       batch.targets = on_device.targets;
     }
@@ -194,8 +188,9 @@ StepBatches Loader::next() {
 void Loader::finish_on_device(Batch& batch) const {
   const DataShape shape = source_->shape();
   const PackedIndex& index = batch.layout.host;
-  batch.generated = resources_.memory.allocate(BatchValues({}, shape, input_type_, index).bytes, resources_.compute);
-  const BatchValues values(batch.generated.bytes(), shape, input_type_, index);
+  batch.generated =
+      resources_.memory.allocate(carved_bytes<BatchValues>(shape, input_type_, index), resources_.compute);
+  const auto values = carve<BatchValues>(batch.generated.bytes(), shape, input_type_, index);
   if (source_->fills_on_device()) {
     source_->fill(batch.layout, values.inputs, values.targets, resources_.compute);
     batch.targets = values.targets;

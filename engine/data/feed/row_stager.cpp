@@ -32,8 +32,7 @@ RowStager::Block::Block(std::span<std::byte> memory, const RowStager& stager) {
   ids = reinterpret_cast<Index*>(carver.bytes(rows * sizeof(Index)));
   lengths = reinterpret_cast<int*>(carver.bytes(rows * sizeof(int)));
   inputs = carver.matrix(stager.plan_.input_type, rows, shape.inputs);
-  targets = shape.task == Task::classify ? carver.matrix(DType::i32, rows, 1)
-                                         : carver.matrix(DType::f32, rows, shape.outputs);
+  targets = carver.matrix(shape.target_type(), rows, shape.target_cols());
   bytes = carver.used();
 }
 

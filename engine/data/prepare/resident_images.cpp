@@ -17,10 +17,6 @@ ResidentImages::ResidentImages(std::unique_ptr<SampleSource> file, Index count, 
       device_(stream.device().kind),
       inputs_(memory, stream, input_type, count, file_->shape().inputs),
       targets_(memory, stream, DType::f32, count, file_->shape().outputs) {
-  upload(stream);
-}
-
-void ResidentImages::upload(Stream& stream) const {
   constexpr Index kValuesAtOnce = 1 << 20;
   const Matrix inputs = inputs_;
   const Matrix targets = targets_;

@@ -19,8 +19,6 @@ class ResidentImages final : public SourceDecorator {
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
 
  private:
-  void upload(Stream& stream) const;
-
   std::unique_ptr<SampleSource> file_;
   DeviceKind device_;
   Tensor inputs_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/data/prepare/any_format.hpp"
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/prepare/stored_source.hpp"
 #include "engine/data/read/class_names.hpp"

@@ -35,17 +35,12 @@ SampleOrigin SequenceSet::origin_of(const RowRange& sequence, std::optional<Inde
   const std::string step = row && !is_table ? fmt::format(", step {}", place + 1) : "";
   const std::string line = lines.empty() ? "" : fmt::format(":{}", lines[is_table ? place : sequence.sequence]);
   return {id, fmt::format("{} {}{} ({}{})", noun, printable(id), step, path.filename().string(), line),
-          position_of(sequence, row)};
+          row ? place + (is_table ? 0 : sequence.sequence << 32) : sequence.sequence};
 }
 
 std::string SequenceSet::id_of(const RowRange& sequence, std::optional<Index> row) const {
   if (ids.size() > 0) return std::string(ids[sequence.sequence]);
   return std::to_string(1 + (is_table && row ? place_of(sequence, *row) : sequence.sequence));
-}
-
-Index SequenceSet::position_of(const RowRange& sequence, std::optional<Index> row) const {
-  if (!row) return sequence.sequence;
-  return place_of(sequence, *row) + (is_table ? 0 : sequence.sequence << 32);
 }
 
 }  // namespace lockstep

@@ -100,7 +100,6 @@ struct SequenceSet {
   // These describe a whole sequence or, with `row`, the window or step that ends there.
   SampleOrigin origin_of(const RowRange& sequence, std::optional<Index> row) const;
   std::string id_of(const RowRange& sequence, std::optional<Index> row) const;
-  Index position_of(const RowRange& sequence, std::optional<Index> row) const;
 };
 
 }  // namespace lockstep
