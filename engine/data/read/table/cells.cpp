@@ -11,40 +11,18 @@ namespace {
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-// Returns the end of the number, or null if there is none within the range of fp32.
-const char* scan_number(const char* at, const char* end, char mark, double& value) {
-  const auto [next, error] =
-      fast_float::from_chars_advanced(at, end, value, fast_float::parse_options(fast_float::general, mark));
-  return error == std::errc() && std::abs(value) <= std::numeric_limits<float>::max() ? next : nullptr;
-}
-
 }  // namespace
-
-[[gnu::flatten]] Index Cells::take_numbers(char mark, std::span<float> values) {
-  const char separator = dialect_.separator;
-  if (mark == separator || dialect_.wide_gaps) return 0;
-  const char* at = at_;
-  Index count = 0;
-  for (; count < std::ssize(values) && at < end_; ++count) {
-    double value = 0;
-    const char* next = scan_number(at, end_, mark, value);
-    if (next == nullptr || *next != separator) break;
-    values[count] = static_cast<float>(value);
-    at = next + 1;
-    while (*at == ' ') ++at;
-  }
-  at_ = at;
-  if (count > 0 && separator == ' ') pass_gap(at);
-  return count;
-}
 
 [[gnu::flatten]] bool Cells::take_number(char mark, double& value) {
   if (done()) return false;
   const char* at = at_;
   while (*at == ' ') ++at;
   const bool quoted = *at == '"';
-  at = scan_number(at + (quoted ? 1 : 0), end_, quoted || mark != dialect_.separator ? mark : '\0', value);
-  if (at == nullptr || (quoted && *at++ != '"') || !ends_cell(at)) return false;
+  const fast_float::parse_options options(fast_float::general, quoted || mark != dialect_.separator ? mark : '\0');
+  const auto [end, error] = fast_float::from_chars_advanced(at + (quoted ? 1 : 0), end_, value, options);
+  at = end;
+  const bool fits = error == std::errc() && std::abs(value) <= std::numeric_limits<float>::max();
+  if (!fits || (quoted && *at++ != '"') || !ends_cell(at)) return false;
   pass_separator(at);
   return true;
 }

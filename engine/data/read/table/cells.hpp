@@ -1,7 +1,6 @@
 // The cells of one row of a table.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,8 +24,6 @@ class Cells {
 
   bool done() const { return at_ > end_; }
 
-  // Takes cells for as long as they are unquoted numbers, and returns how many. Most of a table goes through here.
-  Index take_numbers(char mark, std::span<float> values);
   // Takes the cell only if it is a plain number, such as -12.5e-3, within the range of fp32.
   bool take_number(char mark, double& value);
 

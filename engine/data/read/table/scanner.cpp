@@ -16,7 +16,6 @@ struct Slot {
   Role role = Role::unused;
   int index = 0;  // among the columns of that role
   const Column* column = nullptr;
-  int inputs_ahead = 0;  // how many columns in a row, from this one, are inputs in the order of their indices
 };
 
 class Scanner {
@@ -41,11 +40,6 @@ class Scanner {
     assign(Role::id, columns.id);
     assign(Role::time, columns.time);
     if (!targets_.empty()) assign(task == Task::classify ? Role::label : Role::target, columns.targets);
-    for (Index col = layout.width; col-- > 0;) {
-      if (slots_[col].role != Role::input) continue;
-      const bool joins = col + 1 < layout.width && slots_[col + 1].index == slots_[col].index + 1;
-      slots_[col].inputs_ahead = 1 + (joins ? slots_[col + 1].inputs_ahead : 0);
-    }
     table_.set.inputs.cols = std::ssize(inputs_);
     table_.set.targets.cols = std::ssize(targets_);
   }
@@ -99,12 +93,7 @@ class Scanner {
     Cells cells(row, layout_.dialect);
     has_id_and_time_ = true;
     time_is_number_ = false;
-    for (Index col = 0; col < layout_.width; ++col) {
-      if (const Slot& first = slots_[col]; first.inputs_ahead > 0) {
-        col += cells.take_numbers(numbers_.mark(), std::span(inputs_).subspan(first.index, first.inputs_ahead));
-        if (col == layout_.width) break;
-      }
-      const Slot& slot = slots_[col];
+    for (const Slot& slot : slots_) {
       const bool is_value = slot.role == Role::input || slot.role == Role::target;
       double number = 0;
       if (is_value && cells.take_number(numbers_.mark(), number)) {
