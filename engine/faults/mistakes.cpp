@@ -46,19 +46,12 @@ class DrawnOnHost final : public SourceDecorator {
   DType host_type(DType /*operand*/) const override { return DType::f32; }
 };
 
-class OnDemand final : public BatchFeed {
- public:
-  OnDemand(std::unique_ptr<BatchFeed> inner, Stream& compute) : inner_(std::move(inner)), compute_(compute) {}
-
-  PreparedStep take() override {
-    compute_.synchronize();  // or the host, being steps ahead of a GPU, would prefetch after all
-    return inner_->take();
-  }
-
- private:
-  std::unique_ptr<BatchFeed> inner_;
-  Stream& compute_;
-};
+BatchFeed on_demand(Stream& compute, const BatchFeed& inner) {
+  return [&compute, inner] {
+    compute.synchronize();  // or the host, being steps ahead of a GPU, would prefetch after all
+    return inner();
+  };
+}
 
 // Ordinary host memory, which a GPU's driver must copy once more before it can send it.
 struct PageableMemory {
@@ -96,11 +89,7 @@ void decorate_loader(const Mistakes& mistakes, double delay_ms, Platform& platfo
   if (drawn_on_host) {
     parts.source_decorators.emplace_back([](SampleSource& inner) { return std::make_unique<DrawnOnHost>(inner); });
   }
-  if (mistakes.no_prefetch) {
-    parts.scheduler = [&platform](std::unique_ptr<BatchFeed> inner) {
-      return std::make_unique<OnDemand>(std::move(inner), platform.compute());
-    };
-  }
+  if (mistakes.no_prefetch) parts.scheduler = std::bind_front(on_demand, std::ref(platform.compute()));
   if (!mistakes.pageable && mistakes.pad_to == 0) return;
   const auto pageable = mistakes.pageable ? std::make_shared<PageableMemory>(platform.device()) : nullptr;
   parts.staging = [&platform, pageable](std::size_t bytes, const PackedIndex& /*index*/, std::size_t /*row_bytes*/) {

@@ -26,12 +26,12 @@ struct BatchValues {
 
 // Makes one rank's batches. It draws the global batch, takes this rank's share, packs that into pinned memory, and
 // queues the copy on the copy stream.
-class BatchMaker final : public BatchFeed {
+class BatchMaker {
  public:
   BatchMaker(SampleSource& source, const LoaderResources& resources, const LoaderPlan& plan)
       : source_(source), resources_(resources), plan_(plan), step_(plan.first_step) {}
 
-  PreparedStep take() override {
+  PreparedStep take() {
     require(step_ < plan_.steps, "a loader is asked for no more steps than planned");
     const Clock::time_point start = Clock::now();
     const double cpu_ms_at_start = thread_cpu_ms();
@@ -115,15 +115,14 @@ class BatchMaker final : public BatchFeed {
 };
 
 // Runs another feed on a thread of its own, a few steps ahead.
-class Prefetcher final : public BatchFeed {
+class Prefetcher {
  public:
-  Prefetcher(std::unique_ptr<BatchFeed> inner, Device& device, Index steps)
-      : inner_(std::move(inner)), unrequested_(steps) {
+  Prefetcher(BatchFeed inner, Device& device, Index steps) : inner_(std::move(inner)), unrequested_(steps) {
     thread_.submit([&device] { device.attach_thread(); }).get();
     request_more();
   }
 
-  PreparedStep take() override {
+  PreparedStep take() {
     require(!ahead_.empty(), "a loader is asked for no more steps than planned");
     PreparedStep prepared = ahead_.front().get();
     ahead_.pop_front();
@@ -135,11 +134,11 @@ class Prefetcher final : public BatchFeed {
   void request_more() {
     constexpr std::size_t kStepsAhead = 2;
     for (; ahead_.size() < kStepsAhead && unrequested_ > 0; --unrequested_) {
-      ahead_.push_back(thread_.submit([this] { return inner_->take(); }));
+      ahead_.push_back(thread_.submit([this] { return inner_(); }));
     }
   }
 
-  std::unique_ptr<BatchFeed> inner_;
+  BatchFeed inner_;
   Index unrequested_;
   std::deque<std::future<PreparedStep>> ahead_;
   WorkerThread thread_;  // last, so that it stops before what it uses is destroyed
@@ -154,15 +153,16 @@ Loader::Loader(SampleSource& source, const LoaderResources& resources, const Loa
       source_(&source) {
   for (const auto& decorate : plan.parts.source_decorators)
     source_ = decorators_.emplace_back(decorate(*source_)).get();
-  auto maker = std::make_unique<BatchMaker>(*source_, resources, plan);
+  const BatchFeed make = std::bind_front(&BatchMaker::take, std::make_shared<BatchMaker>(*source_, resources, plan));
+  const Index steps = plan.steps - plan.first_step;
   feed_ = plan.parts.scheduler
-              ? plan.parts.scheduler(std::move(maker))
-              : std::make_unique<Prefetcher>(std::move(maker), resources.device, plan.steps - plan.first_step);
+              ? plan.parts.scheduler(make)
+              : std::bind_front(&Prefetcher::take, std::make_shared<Prefetcher>(make, resources.device, steps));
 }
 
 StepBatches Loader::next() {
   const Clock::time_point start = Clock::now();
-  PreparedStep prepared = feed_->take();
+  PreparedStep prepared = feed_();
   const Clock::time_point end = Clock::now();
   // The wait is for making the batch and for sending it, in the proportion that the two took.
   ShareWork& work = prepared.batches.work;

@@ -17,10 +17,7 @@ struct PreparedStep {
 };
 
 // Gives the steps' batches in order.
-class BatchFeed : public Immovable {
- public:
-  virtual PreparedStep take() = 0;
-};
+using BatchFeed = std::function<PreparedStep()>;
 
 // The parts of a loader that can be replaced or wrapped. An empty one stands for the usual part.
 struct LoaderParts {
@@ -29,7 +26,7 @@ struct LoaderParts {
   // Returns at least `bytes` of host memory for a batch, all of which is copied. A token's inputs take `row_bytes`.
   std::function<Buffer(std::size_t bytes, const PackedIndex&, std::size_t row_bytes)> staging;
   // Decides when, and on which thread, the batches are made.
-  std::function<std::unique_ptr<BatchFeed>(std::unique_ptr<BatchFeed>)> scheduler;
+  std::function<BatchFeed(BatchFeed)> scheduler;
 };
 
 struct LoaderPlan {
@@ -69,7 +66,7 @@ class Loader {
   bool device_could_fill_;
   SampleSource* source_;  // the outermost decorator, if there is one
   std::vector<std::unique_ptr<SampleSource>> decorators_;
-  std::unique_ptr<BatchFeed> feed_;
+  BatchFeed feed_;
 };
 
 }  // namespace lockstep
