@@ -34,14 +34,11 @@ Standardizer::Standardizer(const ColumnScaling& scaling) : mean_(scaling.mean.be
   for (const float deviation : scaling.deviation) factor_.push_back(1.0 / deviation);
 }
 
-void Standardizer::apply(const float* row, float* to) const {
-  for (std::size_t col = 0; col < mean_.size(); ++col)
-    to[col] = static_cast<float>((row[col] - mean_[col]) * factor_[col]);
-}
-
-void Standardizer::apply(const float* row, BFloat16* to) const {
-  for (std::size_t col = 0; col < mean_.size(); ++col) {
-    to[col] = BFloat16::from(static_cast<float>((row[col] - mean_[col]) * factor_[col]));
+void Standardizer::apply(const float* values, Matrix to, Index row) const {
+  for (Index col = 0; col < std::ssize(mean_); ++col) {
+    const auto value = static_cast<float>((values[col] - mean_[col]) * factor_[col]);
+    if (to.dtype == DType::f32) *to.at<float>(row, col) = value;
+    if (to.dtype == DType::bf16) *to.at<BFloat16>(row, col) = BFloat16::from(value);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/runtime/numeric.hpp"
+#include "kernels/runtime/matrix.hpp"
 
 namespace lockstep {
 
@@ -45,8 +45,7 @@ class Standardizer {
  public:
   explicit Standardizer(const ColumnScaling& scaling);
 
-  void apply(const float* row, float* to) const;
-  void apply(const float* row, BFloat16* to) const;
+  void apply(const float* values, Matrix to, Index row) const;
 
  private:
   std::vector<double> mean_;

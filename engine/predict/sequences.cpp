@@ -261,7 +261,6 @@ PredictionResult predict_sequences(const PredictOptions& options, const TrainedM
   if (trained.takes_single_rows && source.shape().longest > 1)
     throw InputError(fmt::format("an MLP takes single rows, so {} must be 1", setting::kWindow));
   PredictionResult result{.descriptions = describe_file(file, all, source.samples()), .notes = file.notes};
-  if (const auto note = note_on_short_sequences(all, source.samples())) result.notes.push_back(*note);
 
   const std::unique_ptr<Model> model = trained.build(source.shape().longest, platform, {1, 1});
   DataRecipe recipe = trained.recipe;

@@ -60,7 +60,8 @@ TEST(Normalization, AConstantColumnBecomesZerosAndAnOffsetDoesNotHideVariance) {
   std::vector<float> rows{0.1F, 1e7F, 0.1F, 1e7F + 2, 0.1F, 1e7F, 0.1F, 1e7F + 2};
   ColumnStatistics statistics(2);
   statistics.add(rows);
-  for (std::size_t at = 0; at < rows.size(); at += 2) Standardizer(statistics.scaling()).apply(&rows[at], &rows[at]);
+  const Matrix matrix{reinterpret_cast<std::byte*>(rows.data()), DType::f32, std::ssize(rows) / 2, 2};
+  for (Index row = 0; row < matrix.rows; ++row) Standardizer(statistics.scaling()).apply(&rows[2 * row], matrix, row);
   EXPECT_THAT(rows, ElementsAre(0, -1, 0, 1, 0, -1, 0, 1));
 }
 

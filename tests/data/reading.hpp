@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/data/read/data_file.hpp"
 #include "kernels/runtime/random.hpp"
 #include "tests/support/files.hpp"
 

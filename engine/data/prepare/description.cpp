@@ -12,9 +12,8 @@ SampleStatistics measure_samples(const Selection& selection, const SampleList& s
   const SequenceSet& set = *selection.set;
   SampleStatistics statistics{ColumnStatistics(set.inputs.cols),
                               ColumnStatistics(set.task == Task::regress ? set.targets.cols : 0)};
-  std::vector<float> scratch;
   const auto add = [&](const Rows& rows, Index first, Index count, ColumnStatistics& columns) {
-    rows.for_each_piece(first, count, scratch, [&](Index /*row*/, std::span<const float> values) {
+    rows.for_each_piece(first, count, [&](Index /*row*/, std::span<const float> values) {
       fingerprint.add(std::as_bytes(values));
       if (columns.cols() > 0) columns.add(values);
     });
@@ -62,7 +61,7 @@ std::string describe_samples(const Selection& selection, const SampleList& sampl
   return text;
 }
 
-std::vector<std::string> describe_file(const DataFile& file, const Selection& selection, const SampleList& samples) {
+std::vector<std::string> describe_file(DataFile& file, const Selection& selection, const SampleList& samples) {
   const SequenceSet& set = *selection.set;
   std::string text = fmt::format("{}: {}, {}", set.path.filename().string(), describe_samples(selection, samples),
                                  counted(set.inputs.cols, "channel"));
@@ -74,18 +73,16 @@ std::vector<std::string> describe_file(const DataFile& file, const Selection& se
   if (file.repaired + file.skipped > 0) {
     text += fmt::format("; missing values: {} repaired, {} left out", counted(file.repaired, "sequence"), file.skipped);
   }
+  if (samples.too_short() > 0) {
+    const auto first = std::ranges::find_if(
+        selection.parts, [&](const Selection::Part& part) { return part.rows.length < samples.window(); });
+    file.notes.push_back(fmt::format("Left out, as shorter than the window of {}: {}, such as {}.", samples.window(),
+                                     counted(samples.too_short(), "sequence"),
+                                     set.origin_of(*first->whole, std::nullopt).name));
+  }
   std::vector<std::string> lines{text};
   for (const std::string& detail : file.details) lines.push_back("  " + detail);
   return lines;
-}
-
-std::optional<std::string> note_on_short_sequences(const Selection& selection, const SampleList& samples) {
-  if (samples.too_short() == 0) return std::nullopt;
-  const auto first = std::ranges::find_if(
-      selection.parts, [&](const Selection::Part& part) { return part.rows.length < samples.window(); });
-  return fmt::format("Left out, as shorter than the window of {}: {}, such as {}.", samples.window(),
-                     counted(samples.too_short(), "sequence"),
-                     selection.set->origin_of(*first->whole, std::nullopt).name);
 }
 
 }  // namespace lockstep

@@ -115,8 +115,7 @@ void SampleList::add_windows_with_targets(const Selection::Part& part, WindowTar
       add({part.whole, {part.rows.sequence, first_end - window_ + 1, row - first_end + window_ - 1}});
     first_end = std::max(first_end, row + (needed == WindowTargets::all ? window_ : 1));
   };
-  std::vector<float> scratch;
-  targets.for_each_piece(part.rows.first, part.rows.length, scratch, [&](Index row, std::span<const float> values) {
+  targets.for_each_piece(part.rows.first, part.rows.length, [&](Index row, std::span<const float> values) {
     if (!first_gap(values, targets.cols)) return;
     for (Index at = 0; at < std::ssize(values); at += targets.cols) {
       if (first_gap(values.subspan(at, targets.cols), targets.cols)) close_before(row + at / targets.cols);

@@ -163,7 +163,6 @@ class FileLoader {
     add(data_.descriptions, describe_file(file, all, samples));
     if (first && !data_.classes.empty()) data_.descriptions.push_back("  classes: " + listed(data_.classes));
     add(data_.notes, file.notes);
-    if (const std::optional<std::string> note = note_on_short_sequences(all, samples)) data_.notes.push_back(*note);
     return all;
   }
 

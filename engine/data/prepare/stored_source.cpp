@@ -39,11 +39,7 @@ void StoredSource::write_inputs(const PackedIndex& index, int slot, const RowRan
                                 std::vector<float>& scratch) const {
   const float* row = samples_.set().inputs.read(sample.first, sample.length, scratch).data();
   for (int step = 0; step < sample.length; ++step, row += shape_.inputs) {
-    if (to.dtype == DType::bf16) {
-      input_scaling_.apply(row, to.at<BFloat16>(index.row(slot, step)));
-    } else {
-      input_scaling_.apply(row, to.at<float>(index.row(slot, step)));
-    }
+    input_scaling_.apply(row, to, index.row(slot, step));
   }
 }
 
@@ -58,7 +54,7 @@ void StoredSource::write_targets(const PackedIndex& index, int slot, const RowRa
     if (shape_.task == Task::classify) {
       *to.at<int>(index.row(slot, step)) = static_cast<int>(*row);
     } else {
-      target_scaling_.apply(row, to.at<float>(index.row(slot, step)));
+      target_scaling_.apply(row, to, index.row(slot, step));
     }
     if (each_its_own) row += set.targets.cols;
   }

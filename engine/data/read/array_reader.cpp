@@ -156,9 +156,8 @@ void number_labels(DataFile& file, const ReadOptions& options) {
 }
 
 std::optional<Gap> gap_in(const Rows& rows, Index first, Index count) {
-  std::vector<float> scratch;
   std::optional<Gap> gap;
-  rows.for_each_piece(first, count, scratch, [&](Index row, std::span<const float> values) {
+  rows.for_each_piece(first, count, [&](Index row, std::span<const float> values) {
     if (gap) return;
     gap = first_gap(values, rows.cols);
     if (gap) gap->step += row - first;

@@ -31,7 +31,8 @@ struct Rows {
 
   // Calls visit(first row, values) for pieces that fit the cache, since a run may be larger than RAM.
   template <class Visit>
-  void for_each_piece(Index first, Index rows, std::vector<float>& scratch, const Visit& visit) const {
+  void for_each_piece(Index first, Index rows, const Visit& visit) const {
+    std::vector<float> scratch;
     const Index piece = std::max<Index>((Index{1} << 14) / std::max<Index>(cols, 1), 1);
     for (Index row = first; row < first + rows && cols > 0; row += piece) {
       visit(row, read(row, std::min(piece, first + rows - row), scratch));

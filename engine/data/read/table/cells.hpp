@@ -13,6 +13,7 @@ struct Dialect {
   char separator = ',';      // ' ' for runs of spaces and tabs
   bool wide_gaps = false;    // with ' ': one space alone is part of a cell
   bool joins_clock = false;  // with ' ': a time of day belongs to the date before it
+  bool hash_starts_comments = true;
 };
 
 // Takes cells from left to right. In memory the row must be followed by "\n".

@@ -79,14 +79,15 @@ bool is_empty_row(std::string_view row) {
          (row.find("---") != std::string_view::npos || row.find("===") != std::string_view::npos);
 }
 
-bool is_comment_row(std::string_view row, char separator) {
-  if (!row.starts_with('#')) return false;
-  const std::string_view first = row.substr(0, row.find(separator));
-  return !marks_missing_number(first) && (first != "#" || first == row || separator == ' ');
+bool is_comment_row(std::string_view row, Dialect dialect) {
+  if (!row.starts_with('#') || !dialect.hash_starts_comments) return false;
+  const std::string_view first = row.substr(0, row.find(dialect.separator));
+  return !marks_missing_number(first) && (first != "#" || first == row || dialect.separator == ' ');
 }
 
 Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
-  Head head{.dialect = dialect, .hash_starts_comments = !has_hash_ids(text)};
+  dialect.hash_starts_comments = !has_hash_ids(text);
+  Head head{.dialect = dialect};
   std::map<Index, Index> digits_by_cells;
   Index line = 0;
   Index cells = 0;
@@ -95,7 +96,7 @@ Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
          std::ssize(head.rows) < kMostTitleLines + most_rows) {
     const Index first_line = ++line;
     std::size_t end = text.find('\n');
-    const bool is_comment = head.hash_starts_comments && is_comment_row(text.substr(0, end), dialect.separator);
+    const bool is_comment = is_comment_row(text.substr(0, end), dialect);
     for (bool open = !is_comment && ends_within_quotes(text.substr(0, end), dialect);
          open && end + 1 < text.size() && line - first_line < kMostLinesInCell; ++line) {
       const std::size_t from = std::exchange(end, text.find('\n', end + 1));

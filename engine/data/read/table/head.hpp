@@ -38,14 +38,13 @@ struct Head {
   std::vector<HeadRow> rows;  // without the empty ones
   Index usual_cells = 0;      // in the rows that hold most of the numbers
   Index digits = 0;           // in those rows' numbers and dates
-  bool hash_starts_comments = true;
-  bool complete = false;  // all of the text was split
+  bool complete = false;      // all of the text was split
 };
 
 // Whether the row is empty, has only separators, or is a ruled line.
 bool is_empty_row(std::string_view row);
 // A "#" may begin a comment, but also a spreadsheet's error value or the name of a column.
-bool is_comment_row(std::string_view row, char separator);
+bool is_comment_row(std::string_view row, Dialect dialect);
 
 // `text` is whole lines. The separator, unless it is given, is the one that shows most of the `expected` names in a
 // row, and then leaves most digits in whole numbers and dates.

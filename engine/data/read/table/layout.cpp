@@ -151,7 +151,7 @@ TableLayout layout_of(Head head, const TableOptions& options, const NameSet& exp
     if (header == nullptr) header = row_like_names(head, classifier);
   }
 
-  TableLayout layout{.dialect = head.dialect, .hash_starts_comments = head.hash_starts_comments};
+  TableLayout layout{.dialect = head.dialect};
   auto data = head.rows.begin();
   if (header != nullptr) {
     for (const HeadCell& cell : header->cells) layout.names.push_back(cell.text);

@@ -13,8 +13,7 @@ struct TableLayout {
   std::string header_text;         // as written, so that a repeated header is recognised
   Index header_line = 0;
   Index units_line = 0;
-  Index first_line = 0;  // of the data
-  bool hash_starts_comments = true;
+  Index first_line = 0;         // of the data
   std::vector<HeadRow> sample;  // the first rows of data, each of `width` cells
   bool sample_is_all = false;
 };

@@ -54,13 +54,9 @@ class Scanner {
   }
 
  private:
-  bool is_comment(std::string_view row) const {
-    return row.starts_with('#') && layout_.hash_starts_comments && is_comment_row(row, layout_.dialect.separator);
-  }
-
   std::optional<std::string_view> next_row() {
     std::optional<std::string_view> row = lines_.next();
-    bool open = row && !is_comment(*row) && ends_within_quotes(*row, layout_.dialect);
+    bool open = row && !is_comment_row(*row, layout_.dialect) && ends_within_quotes(*row, layout_.dialect);
     for (Index count = 1; open; ++count) {
       const std::size_t before = row->size();
       row = lines_.extend();
@@ -74,7 +70,7 @@ class Scanner {
   bool is_skipped(std::string_view row) {
     if (is_digit(row.front()) && row != layout_.header_text) return false;
     if (row.starts_with("\xef\xbb\xbf")) row.remove_prefix(3);
-    if (is_empty_row(row) || is_comment(row) || row == layout_.header_text) return true;
+    if (is_empty_row(row) || is_comment_row(row, layout_.dialect) || row == layout_.header_text) return true;
     if (!lines_.near_end()) return false;
     Cells cells(row, layout_.dialect);
     std::string first;
