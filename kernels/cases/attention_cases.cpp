@@ -58,12 +58,10 @@ void build_attention(Workbench& bench) {
   const DType dtype = bench.operand();
   // Scores this far apart make the weights uneven, as they are after training.
   const Attention forward{bench.layout(), bench.input("queries", dtype, index.tokens, width, -2, 2),
-                          bench.input("memory", dtype, index.tokens, width, -2, 2),
-                          bench.result("y", dtype, index.tokens, 2 * width),
+                          bench.input("memory", dtype, index.tokens, width, -2, 2), bench.result("y", 2 * width),
                           bench.result("log_sums", DType::f32, index.tokens, 1)};
-  const AttentionBackward backward{forward, bench.input("dy", dtype, index.tokens, 2 * width),
-                                   bench.result("d_queries", dtype, index.tokens, width),
-                                   bench.result("d_memory", dtype, index.tokens, width)};
+  const AttentionBackward backward{forward, bench.input("dy", 2 * width), bench.result("d_queries", width),
+                                   bench.result("d_memory", width)};
   double flops = 0;
   for (int slot = 0; slot < index.sequences; ++slot) {
     flops += 4 * static_cast<double>(width) * index.lengths[slot] * index.lengths[slot];
@@ -78,7 +76,7 @@ void build_waves(Workbench& bench) {
   const PackedIndex index = bench.layout().host;
   const Index cols = bench.sizes().inputs;
   const RandomKey key(bench.sizes().seed, RandomUse::data);
-  const WaveBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, cols),
+  const WaveBatch op{bench.layout(), key, bench.result("inputs", cols),
                      bench.result("targets", DType::f32, index.tokens, cols)};
   bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [=](const Values& /*inputs*/) {

@@ -29,10 +29,8 @@ void build_activation(Workbench& bench) {
   const Activation activation =
       *std::ranges::find(kActivations, bench.spec().version, [](Activation each) { return name_of(each); });
   const Index cols = bench.sizes().outputs;
-  const Activate forward{activation, bench.input("x", DType::f32, bench.tokens(), cols),
-                         bench.result("y", bench.operand(), bench.tokens(), cols)};
-  const ActivateBackward backward{activation, forward.y, bench.input("dy", bench.operand(), bench.tokens(), cols),
-                                  bench.result("d_x", bench.operand(), bench.tokens(), cols)};
+  const Activate forward{activation, bench.input("x", DType::f32, bench.tokens(), cols), bench.result("y", cols)};
+  const ActivateBackward backward{activation, forward.y, bench.input("dy", cols), bench.result("d_x", cols)};
   bench.add_stage("forward", forward, {forward.x, forward.y});
   bench.add_stage("backward", backward, {backward.y, backward.dy, backward.dx});
   bench.reference = [activation](const Values& in) {

@@ -16,14 +16,14 @@ namespace {
 void build_linear(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
   const Precision precision = bench.spec().precision;
-  const LinearForward forward{bench.input("x", bench.operand(), bench.tokens(), sizes.inputs),
+  const LinearForward forward{bench.input("x", sizes.inputs),
                               bench.input("weight", bench.operand(), sizes.outputs, sizes.inputs),
                               bench.input("bias", DType::f32, 1, sizes.outputs),
                               bench.result("y", DType::f32, bench.tokens(), sizes.outputs), precision};
   const LinearBackward backward{forward.x,
                                 forward.weight,
-                                bench.input("dy", bench.operand(), bench.tokens(), sizes.outputs),
-                                bench.result("d_x", bench.operand(), bench.tokens(), sizes.inputs),
+                                bench.input("dy", sizes.outputs),
+                                bench.result("d_x", sizes.inputs),
                                 bench.result("d_weight", DType::f32, sizes.outputs, sizes.inputs, sizes.accumulate),
                                 bench.result("d_bias", DType::f32, 1, sizes.outputs, sizes.accumulate),
                                 sizes.accumulate,
@@ -73,11 +73,10 @@ void build_pool(Workbench& bench) {
   const Pooling pooling = bench.spec().version == "mean" ? Pooling::mean : Pooling::last;
   const Index hidden = bench.sizes().hidden;
   const Index cols = bench.sizes().directions * hidden;
-  const Pool forward{pooling, bench.layout(), hidden, bench.input("x", bench.operand(), index.tokens, cols),
+  const Pool forward{pooling, bench.layout(), hidden, bench.input("x", cols),
                      bench.result("y", bench.operand(), index.sequences, cols)};
   const PoolBackward backward{pooling, bench.layout(), hidden,
-                              bench.input("dy", bench.operand(), index.sequences, cols),
-                              bench.result("d_x", bench.operand(), index.tokens, cols)};
+                              bench.input("dy", bench.operand(), index.sequences, cols), bench.result("d_x", cols)};
   const ConstMatrix read = pooling == Pooling::mean ? forward.steps : ConstMatrix(forward.pooled);
   bench.add_stage("forward", forward, {read, forward.pooled});
   bench.add_stage("backward", backward, {backward.d_pooled, backward.d_steps});
@@ -104,8 +103,7 @@ void build_dropout(Workbench& bench) {
   const Index cols = bench.sizes().directions * bench.sizes().hidden;
   const RandomKey key(bench.sizes().seed, RandomUse::dropout);
   for (const auto& [name, from, to] : {std::array{"forward", "x", "y"}, {"backward", "dy", "d_x"}}) {
-    const Dropout op{bench.layout(), key, kRate, bench.input(from, bench.operand(), index.tokens, cols),
-                     bench.result(to, bench.operand(), index.tokens, cols)};
+    const Dropout op{bench.layout(), key, kRate, bench.input(from, cols), bench.result(to, cols)};
     bench.add_stage(name, op, {op.from, op.to});
   }
   bench.reference = [=](const Values& in) {
@@ -121,7 +119,7 @@ void build_dropout(Workbench& bench) {
 
 void build_column_sum(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
-  const ColumnSum op{bench.input("x", bench.operand(), bench.tokens(), sizes.outputs),
+  const ColumnSum op{bench.input("x", sizes.outputs),
                      bench.result("sums", DType::f32, 1, sizes.outputs, sizes.accumulate), sizes.accumulate};
   bench.add_stage("", op, {op.values, op.sums});
   bench.reference = [](const Values& in) { return Values{{"sums", in.at("x").colwise().sum()}}; };
@@ -131,7 +129,7 @@ void build_synthetic(Workbench& bench) {
   const Sizes sizes = bench.sizes();
   const PackedIndex index = bench.layout().host;
   const RandomKey key(sizes.seed, RandomUse::data);
-  const SyntheticBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, sizes.inputs),
+  const SyntheticBatch op{bench.layout(), key, bench.result("inputs", sizes.inputs),
                           bench.result("targets", DType::f32, index.tokens, sizes.outputs)};
   bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [=](const Values& /*inputs*/) {

@@ -42,6 +42,9 @@ class Workbench : public Immovable {
   Matrix input(const std::string& name, DType dtype, Index rows, Index cols, double low = -1, double high = 1);
   // A result that `accumulates` starts as random values, which are subtracted afterwards.
   Matrix result(const std::string& name, DType dtype, Index rows, Index cols, bool accumulates = false);
+  // The same with a row for each token, in the operand type.
+  Matrix input(const std::string& name, Index cols) { return input(name, operand(), tokens(), cols); }
+  Matrix result(const std::string& name, Index cols) { return result(name, operand(), tokens(), cols); }
   // An input that is also a result.
   Matrix updated(const std::string& name, Index cols, double low = -1, double high = 1);
   // A copy of these values in device memory.
