@@ -68,21 +68,22 @@ Verification verify_advice(const RunRecord& run, const VerifyOptions& options) {
                     {"modelled", run.rehearsed()},
                     {"checks", Json::array()},
                     {"notes", Json::array()}};
-  std::vector<Finding> findings = run.diagnosis.findings;
-  std::erase_if(findings, std::not_fn(can_be_tried));
-  if (findings.empty()) return {verification, "\nThere is nothing to verify: no finding has flags to try.\n"};
+  if (std::ranges::none_of(run.diagnosis.findings, can_be_tried))
+    return {verification, "\nThere is nothing to verify: no finding has flags to try.\n"};
   require_no_launcher("explain --verify");
   require_timed_steps(run);
   const Launch as_it_was = repeat_of(run, options);
   Launch with_all = as_it_was;  // building it checks every finding before anything is run
-  for (const Finding& finding : findings) with_all = following(finding, with_all);
+  for (const Finding& finding : run.diagnosis.findings) {
+    if (can_be_tried(finding)) with_all = following(finding, with_all);
+  }
   const std::filesystem::path folder = create_folder_for_runs(options.out, "verify");
   verification["folder"] = folder.string();
 
   const RunRecord repeated = run_trainer(as_it_was, folder / "as-it-was");
   const double repeated_ms = repeated.step_ms();
   verification["repeated_step_ms"] = repeated_ms;
-  const bool recurs = repeated.finding(findings.front().cause) != nullptr;
+  const bool recurs = repeated.finding(std::ranges::find_if(run.diagnosis.findings, can_be_tried)->cause) != nullptr;
   std::vector<std::string> notes;
   if (!recurs) {
     notes.emplace_back(
@@ -117,8 +118,9 @@ Verification verify_advice(const RunRecord& run, const VerifyOptions& options) {
         {{cause, cell(predicted_ms), cell(advised.step_ms()), cell(predicted_gain_ms),
           cell(before_ms - advised.step_ms()), left.empty() ? "none" : fmt::to_string(fmt::join(left, ", "))}});
   };
-  for (const Finding& finding : findings)
-    check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms);
+  for (const Finding& finding : run.diagnosis.findings) {
+    if (can_be_tried(finding)) check(finding.cause, following(finding, as_it_was), finding.predicted_step_ms);
+  }
   if (table.rows.size() > 1) check("all together", with_all, std::nullopt);
   return {verification, table_text(table) + labelled("Note  ", notes) +
                             fmt::format("\nLast tried: {}\nThe runs are in {}\n", command, folder.string())};

@@ -14,19 +14,20 @@ namespace {
 constexpr std::size_t kLineWidth = 110;
 constexpr std::size_t kIndent = 11;
 
-std::string indented(const std::string& paragraph) {
-  std::string text;
-  for (const std::string& line : report::wrap_lines(paragraph, kLineWidth - kIndent))
-    text += std::string(kIndent, ' ') + line + "\n";
-  return text;
-}
-
 std::string label_of(const Check& check, int ranks) {
   if (check.ranks.empty() || static_cast<int>(check.ranks.size()) == ranks) return check.name;
   return fmt::format("{}, rank{} {}", check.name, check.ranks.size() == 1 ? "" : "s", format_ranges(check.ranks));
 }
 
 }  // namespace
+
+std::string wrapped(const std::string& paragraph, std::size_t indent) {
+  if (paragraph.empty()) return "";
+  std::string text;
+  for (const std::string& line : report::wrap_lines(paragraph, kLineWidth - indent))
+    text += std::string(indent, ' ') + line + "\n";
+  return text;
+}
 
 std::string text_report(std::vector<Check> checks, int ranks) {
   // Settings become flags first, since that changes the widths of the columns.
@@ -56,7 +57,7 @@ std::string text_report(std::vector<Check> checks, int ranks) {
     topic = &check.topic;
     text +=
         row(kMarks.at(static_cast<std::size_t>(check.status)), label_of(check, ranks), check.measured, check.normal) +
-        indented(check.remedy);
+        wrapped(check.remedy, kIndent);
   }
   return fmt::format("{}\n{}\n", text, verdict_of(checks));
 }
