@@ -89,7 +89,8 @@ void bind_rank(const JsonField& json, RankProfile& rank) {
     json.optional("contention_ms", rank.contention_ms);
     json.optional("replayed_optimizer_ms", rank.replay.optimizer_ms);
   }
-  json.optional("exchange_arithmetic_ms", rank.exchange_arithmetic_ms);
+  if (json.reading() || rank.exchange_arithmetic_ms > 0)
+    json.optional("exchange_arithmetic_ms", rank.exchange_arithmetic_ms);
   json["work"].optional("samples", rank.work.samples);
   json["work"].optional("tokens", rank.work.tokens);
   json["work"].optional("longest", rank.work.longest);
@@ -122,8 +123,7 @@ void bind_setup(const JsonField& json, RunRecord& run) {
   json.optional("lstm_kernel_reason", setup.lstm_kernel_reason);
   json.optional("kernel", setup.kernel);
   json.optional("comm", setup.comm);
-  json.optional("exchange", run.profile.exchange.name);
-  json.optional("gpu_parts", setup.gpu_parts);
+  if (json.reading() || setup.gpu_parts) json.optional("gpu_parts", setup.gpu_parts);
   json.optional("buckets", setup.buckets);
   bool rehearsed = run.rehearsed();
   json.optional("rehearsed", rehearsed);
@@ -168,6 +168,17 @@ void bind_type(const JsonField& json, const char* name, DType& type) {
   type = text == "bf16" ? DType::bf16 : DType::f32;
 }
 
+void bind_exchange(const JsonField& json, ExchangeProfile& exchange) {
+  if (!json.reading() && exchange.powersgd_rank == 0)
+    return;  // runs from before there was a choice stored none of this
+  json.optional("exchange", exchange.name);
+  bind_type(json, "weight_precision", exchange.weight_type);
+  json.optional("clips", exchange.clips);
+  if (json.reading() || !exchange.shardable) json.optional("shardable", exchange.shardable);
+  json.optional("powersgd_rank", exchange.powersgd_rank);
+  json.optional("powersgd_bytes", exchange.powersgd_bytes);
+}
+
 void bind_measurements(const JsonField& json, RunRecord& run) {
   RunProfile& profile = run.profile;
   json["memory"].optional("curve", profile.memory, bind_memory_point);
@@ -179,12 +190,8 @@ void bind_measurements(const JsonField& json, RunRecord& run) {
   json.optional("tokens_per_step", profile.tokens);
   json.optional("repeated_share", profile.repeated_share, NumberRange{.most = 1});
   bind_type(json, "grad_precision", profile.gradient_type);
-  bind_type(json, "weight_precision", profile.exchange.weight_type);
-  json.optional("clips", profile.exchange.clips);
-  if (json.reading() || !profile.exchange.shardable) json.optional("shardable", profile.exchange.shardable);
+  bind_exchange(json, profile.exchange);
   if (json.reading() || profile.data_samples) json.optional("data_samples", profile.data_samples);
-  json.optional("powersgd_rank", profile.exchange.powersgd_rank);
-  json.optional("powersgd_bytes", profile.exchange.powersgd_bytes);
   json.optional("measured_link", run.diagnosis.measured_link, bind_link);
   json.optional("bucket_detail", profile.buckets, bind_bucket);
   json.required("account", profile.ranks, bind_rank);

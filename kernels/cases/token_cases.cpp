@@ -16,14 +16,14 @@ namespace {
 void build_linear(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
   const Precision precision = bench.spec().precision;
-  const LinearForward forward{bench.input("x", bench.operand(), bench.tokens(), sizes.inputs),
+  const LinearForward forward{bench.input("x", sizes.inputs),
                               bench.input("weight", bench.operand(), sizes.outputs, sizes.inputs),
                               bench.input("bias", DType::f32, 1, sizes.outputs),
                               bench.result("y", DType::f32, bench.tokens(), sizes.outputs), precision};
   const LinearBackward backward{forward.x,
                                 forward.weight,
-                                bench.input("dy", bench.operand(), bench.tokens(), sizes.outputs),
-                                bench.result("d_x", bench.operand(), bench.tokens(), sizes.inputs),
+                                bench.input("dy", sizes.outputs),
+                                bench.result("d_x", sizes.inputs),
                                 bench.result("d_weight", DType::f32, sizes.outputs, sizes.inputs, sizes.accumulate),
                                 bench.result("d_bias", DType::f32, 1, sizes.outputs, sizes.accumulate),
                                 sizes.accumulate,
@@ -40,35 +40,32 @@ void build_linear(Workbench& bench) {
   if (precision == Precision::tf32) bench.tolerance = 2e-3;
 }
 
-void build_mean_squared_error(Workbench& bench) {
-  const Index cols = bench.sizes().outputs;
-  const MeanSquaredError op{bench.input("outputs", DType::f32, bench.tokens(), cols),
-                            bench.input("targets", DType::f32, bench.tokens(), cols),
-                            1 / static_cast<float>(bench.tokens() * cols),
-                            bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-                            bench.result("d_outputs", bench.operand(), bench.tokens(), cols)};
+template <class Op>
+void build_loss(Workbench& bench, Matrix outputs, Matrix targets, double (*reference)(Reals&, const Reals&)) {
+  const Op op{{outputs, targets, 1 / static_cast<float>(targets.size()),
+               bench.result("loss", DType::f32, 1, 1, true).at<float>(),
+               bench.result("d_outputs", bench.operand(), outputs.rows, outputs.cols)}};
   bench.add_stage("", op, {op.outputs, op.targets, op.d_outputs});
-  bench.reference = [](const Values& in) {
+  bench.reference = [reference](const Values& in) {
     Reals gradient = in.at("outputs");
-    const double loss = reference_squared_error(gradient, in.at("targets"));
+    const double loss = reference(gradient, in.at("targets"));
     return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_outputs", gradient}};
   };
+}
+
+void build_mean_squared_error(Workbench& bench) {
+  const Index cols = bench.sizes().outputs;
+  build_loss<MeanSquaredError>(bench, bench.input("outputs", DType::f32, bench.tokens(), cols),
+                               bench.input("targets", DType::f32, bench.tokens(), cols), reference_squared_error);
 }
 
 void build_cross_entropy(Workbench& bench) {
   const Index classes = bench.sizes().outputs + 1;  // with one class there is nothing to check
   // exp overflows in fp32 at 89, so these logits also check that the largest is taken off first.
-  const CrossEntropy op{bench.input("logits", DType::f32, bench.tokens(), classes, 95, 100),
-                        bench.input("labels", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
-                        1 / static_cast<float>(bench.tokens()),
-                        bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-                        bench.result("d_logits", bench.operand(), bench.tokens(), classes)};
-  bench.add_stage("", op, {op.logits, op.labels, op.d_logits});
-  bench.reference = [](const Values& in) {
-    Reals gradient = in.at("logits");
-    const double loss = reference_cross_entropy(gradient, in.at("labels"));
-    return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_logits", gradient}};
-  };
+  build_loss<CrossEntropy>(
+      bench, bench.input("outputs", DType::f32, bench.tokens(), classes, 95, 100),
+      bench.input("targets", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
+      reference_cross_entropy);
 }
 
 void build_pool(Workbench& bench) {
@@ -76,11 +73,10 @@ void build_pool(Workbench& bench) {
   const Pooling pooling = bench.spec().version == "mean" ? Pooling::mean : Pooling::last;
   const Index hidden = bench.sizes().hidden;
   const Index cols = bench.sizes().directions * hidden;
-  const Pool forward{pooling, bench.layout(), hidden, bench.input("x", bench.operand(), index.tokens, cols),
+  const Pool forward{pooling, bench.layout(), hidden, bench.input("x", cols),
                      bench.result("y", bench.operand(), index.sequences, cols)};
   const PoolBackward backward{pooling, bench.layout(), hidden,
-                              bench.input("dy", bench.operand(), index.sequences, cols),
-                              bench.result("d_x", bench.operand(), index.tokens, cols)};
+                              bench.input("dy", bench.operand(), index.sequences, cols), bench.result("d_x", cols)};
   const ConstMatrix read = pooling == Pooling::mean ? forward.steps : ConstMatrix(forward.pooled);
   bench.add_stage("forward", forward, {read, forward.pooled});
   bench.add_stage("backward", backward, {backward.d_pooled, backward.d_steps});
@@ -107,8 +103,7 @@ void build_dropout(Workbench& bench) {
   const Index cols = bench.sizes().directions * bench.sizes().hidden;
   const RandomKey key(bench.sizes().seed, RandomUse::dropout);
   for (const auto& [name, from, to] : {std::array{"forward", "x", "y"}, {"backward", "dy", "d_x"}}) {
-    const Dropout op{bench.layout(), key, kRate, bench.input(from, bench.operand(), index.tokens, cols),
-                     bench.result(to, bench.operand(), index.tokens, cols)};
+    const Dropout op{bench.layout(), key, kRate, bench.input(from, cols), bench.result(to, cols)};
     bench.add_stage(name, op, {op.from, op.to});
   }
   bench.reference = [=](const Values& in) {
@@ -124,7 +119,7 @@ void build_dropout(Workbench& bench) {
 
 void build_column_sum(Workbench& bench) {
   const Sizes& sizes = bench.sizes();
-  const ColumnSum op{bench.input("x", bench.operand(), bench.tokens(), sizes.outputs),
+  const ColumnSum op{bench.input("x", sizes.outputs),
                      bench.result("sums", DType::f32, 1, sizes.outputs, sizes.accumulate), sizes.accumulate};
   bench.add_stage("", op, {op.values, op.sums});
   bench.reference = [](const Values& in) { return Values{{"sums", in.at("x").colwise().sum()}}; };
@@ -134,7 +129,7 @@ void build_synthetic(Workbench& bench) {
   const Sizes sizes = bench.sizes();
   const PackedIndex index = bench.layout().host;
   const RandomKey key(sizes.seed, RandomUse::data);
-  const SyntheticBatch op{bench.layout(), key, bench.result("inputs", bench.operand(), index.tokens, sizes.inputs),
+  const SyntheticBatch op{bench.layout(), key, bench.result("inputs", sizes.inputs),
                           bench.result("targets", DType::f32, index.tokens, sizes.outputs)};
   bench.add_stage("", op, {op.inputs, op.targets});
   bench.reference = [=](const Values& /*inputs*/) {

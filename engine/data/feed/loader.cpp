@@ -15,29 +15,23 @@ namespace {
 
 // A batch's inputs and targets, laid out in one block of memory.
 struct BatchValues {
+  BatchValues(Carver& memory, const DataShape& shape, DType input_type, const PackedIndex& index)
+      : inputs(memory.matrix(input_type, index.tokens, shape.inputs)),
+        targets(memory.matrix(shape.target_type(), shape.target_per_step ? index.tokens : index.sequences,
+                              shape.target_cols())) {}
+
   Matrix inputs;
   Matrix targets;
-  std::size_t bytes = 0;
-
-  // Without memory it only works out the size.
-  BatchValues(std::span<std::byte> memory, const DataShape& shape, DType input_type, const PackedIndex& index) {
-    Carver carver(memory);
-    inputs = carver.matrix(input_type, index.tokens, shape.inputs);
-    const Index rows = shape.target_per_step ? index.tokens : index.sequences;
-    targets = shape.task == Task::classify ? carver.matrix(DType::i32, rows, 1)
-                                           : carver.matrix(DType::f32, rows, shape.outputs);
-    bytes = carver.used();
-  }
 };
 
 // Makes one rank's batches. It draws the global batch, takes this rank's share, packs that into pinned memory, and
 // queues the copy on the copy stream.
-class BatchMaker final : public BatchFeed {
+class BatchMaker {
  public:
   BatchMaker(SampleSource& source, const LoaderResources& resources, const LoaderPlan& plan)
       : source_(source), resources_(resources), plan_(plan), step_(plan.first_step) {}
 
-  PreparedStep take() override {
+  PreparedStep take() {
     require(step_ < plan_.steps, "a loader is asked for no more steps than planned");
     const Clock::time_point start = Clock::now();
     const double cpu_ms_at_start = thread_cpu_ms();
@@ -87,7 +81,7 @@ class BatchMaker final : public BatchFeed {
     const DataShape shape = source_.shape();
     const DType type = source_.host_type(plan_.input_type);
     const bool on_host = !source_.fills_on_device();
-    const std::size_t index_at = on_host ? BatchValues({}, shape, type, index).bytes : 0;
+    const std::size_t index_at = on_host ? carved_bytes<BatchValues>(shape, type, index) : 0;
     const std::size_t needed = index_at + batch.packing.bytes();
     Buffer staged = plan_.parts.staging ? plan_.parts.staging(needed, index, on_host ? shape.inputs * size_of(type) : 0)
                                         : resources_.pinned_memory.allocate_for_host(needed);
@@ -96,9 +90,9 @@ class BatchMaker final : public BatchFeed {
     batch.packing.write(staged.data() + index_at);
     batch.layout = batch.packing.layout(batch.uploaded.data() + index_at);
     if (on_host) {
-      const BatchValues values(staged.bytes(), shape, type, index);
+      const auto values = carve<BatchValues>(staged.bytes(), shape, type, index);
       source_.fill({index, index}, values.inputs, values.targets, *host_stream_);
-      const BatchValues on_device(batch.uploaded.bytes(), shape, type, index);
+      const auto on_device = carve<BatchValues>(batch.uploaded.bytes(), shape, type, index);
       batch.inputs = on_device.inputs;
       batch.targets = on_device.targets;
     }
@@ -121,15 +115,14 @@ class BatchMaker final : public BatchFeed {
 };
 
 // Runs another feed on a thread of its own, a few steps ahead.
-class Prefetcher final : public BatchFeed {
+class Prefetcher {
  public:
-  Prefetcher(std::unique_ptr<BatchFeed> inner, Device& device, Index steps)
-      : inner_(std::move(inner)), unrequested_(steps) {
+  Prefetcher(BatchFeed inner, Device& device, Index steps) : inner_(std::move(inner)), unrequested_(steps) {
     thread_.submit([&device] { device.attach_thread(); }).get();
     request_more();
   }
 
-  PreparedStep take() override {
+  PreparedStep take() {
     require(!ahead_.empty(), "a loader is asked for no more steps than planned");
     PreparedStep prepared = ahead_.front().get();
     ahead_.pop_front();
@@ -141,11 +134,11 @@ class Prefetcher final : public BatchFeed {
   void request_more() {
     constexpr std::size_t kStepsAhead = 2;
     for (; ahead_.size() < kStepsAhead && unrequested_ > 0; --unrequested_) {
-      ahead_.push_back(thread_.submit([this] { return inner_->take(); }));
+      ahead_.push_back(thread_.submit([this] { return inner_(); }));
     }
   }
 
-  std::unique_ptr<BatchFeed> inner_;
+  BatchFeed inner_;
   Index unrequested_;
   std::deque<std::future<PreparedStep>> ahead_;
   WorkerThread thread_;  // last, so that it stops before what it uses is destroyed
@@ -160,15 +153,16 @@ Loader::Loader(SampleSource& source, const LoaderResources& resources, const Loa
       source_(&source) {
   for (const auto& decorate : plan.parts.source_decorators)
     source_ = decorators_.emplace_back(decorate(*source_)).get();
-  auto maker = std::make_unique<BatchMaker>(*source_, resources, plan);
+  const BatchFeed make = std::bind_front(&BatchMaker::take, std::make_shared<BatchMaker>(*source_, resources, plan));
+  const Index steps = plan.steps - plan.first_step;
   feed_ = plan.parts.scheduler
-              ? plan.parts.scheduler(std::move(maker))
-              : std::make_unique<Prefetcher>(std::move(maker), resources.device, plan.steps - plan.first_step);
+              ? plan.parts.scheduler(make)
+              : std::bind_front(&Prefetcher::take, std::make_shared<Prefetcher>(make, resources.device, steps));
 }
 
 StepBatches Loader::next() {
   const Clock::time_point start = Clock::now();
-  PreparedStep prepared = feed_->take();
+  PreparedStep prepared = feed_();
   const Clock::time_point end = Clock::now();
   // The wait is for making the batch and for sending it, in the proportion that the two took.
   ShareWork& work = prepared.batches.work;
@@ -194,8 +188,9 @@ StepBatches Loader::next() {
 void Loader::finish_on_device(Batch& batch) const {
   const DataShape shape = source_->shape();
   const PackedIndex& index = batch.layout.host;
-  batch.generated = resources_.memory.allocate(BatchValues({}, shape, input_type_, index).bytes, resources_.compute);
-  const BatchValues values(batch.generated.bytes(), shape, input_type_, index);
+  batch.generated =
+      resources_.memory.allocate(carved_bytes<BatchValues>(shape, input_type_, index), resources_.compute);
+  const auto values = carve<BatchValues>(batch.generated.bytes(), shape, input_type_, index);
   if (source_->fills_on_device()) {
     source_->fill(batch.layout, values.inputs, values.targets, resources_.compute);
     batch.targets = values.targets;

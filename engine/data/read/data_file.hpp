@@ -96,6 +96,9 @@ struct DataFile {
   std::vector<std::string> notes;
 };
 
+// table/stages.hpp says how a table is read.
+DataFile read_table(TextLines& lines, const ReadOptions& options);
+
 // The .ts format of aeon and sktime. After the header, each line is a sequence: ":" separates its channels, ","
 // separates a channel's values, and the label or target comes last.
 DataFile read_ts(TextLines& lines, const ReadOptions& options);
@@ -105,5 +108,17 @@ bool is_ts_file(TextLines& lines);
 // A .npy array of inputs, with the arrays of its targets and lengths. They stay mapped: only class labels and repaired
 // sequences are held in memory.
 DataFile read_arrays(const std::filesystem::path& path, const ReadOptions& options);
+
+// Tells the format from the file's name or its first bytes, and reads it.
+inline DataFile read_data_file(const std::filesystem::path& path, const ReadOptions& options) {
+  if (is_npy_file(path)) return read_arrays(path, options);
+  TextLines lines(path);
+  if (options.arrays.targets || options.arrays.lengths || options.channels_first) {
+    throw InputError(fmt::format("{}, {} and {} are for a .npy array, and {} is not one",
+                                 options.array_settings.targets, options.array_settings.lengths,
+                                 setting::kChannelsFirst, path.string()));
+  }
+  return is_ts_file(lines) ? read_ts(lines, options) : read_table(lines, options);
+}
 
 }  // namespace lockstep
