@@ -31,7 +31,7 @@ report::Table link_table(const Forecast& forecast) {
           fmt::format("{} ranks at {}, modelled. One rank takes {}", forecast.headline_of(forecast.links.front()).ranks,
                       workload.rehearsed ? same_batch(workload) : same_share(workload), format_ms(workload.alone_ms)),
       .headings = {"link", "GB/s", "step (range)", "exposed", "speed-up", "best --bucket-mib"}};
-  if (workload.batch) table.headings.emplace_back("break-even batch");
+  if (workload.batch) table.headings.emplace_back(workload.rehearsed ? "break-even batch" : "two break even at");
   for (const LinkForecast& row : forecast.links) {
     const ForecastPoint& point = forecast.headline_of(row);
     const Projection& step = point.projection;

@@ -223,9 +223,8 @@ void check_contention(Analysis& analysis) {
       .cause = cause::kExchangeContention,
       .title = "The exchange slows the backward pass that hides it",
       .ms_per_step = analysis.take(Part::backward, lost_ms),
-      .evidence = fmt::format("Backward takes {} beside {} of exchange, and {} in a replay without it. They share {}.",
+      .evidence = fmt::format("Backward takes {} beside the exchange, and {} in a replay without it. They share {}.",
                               format_ms(rank.account[Part::backward]),
-                              format_ms(rank.hidden_exchange_ms + rank.exchange_arithmetic_ms),
                               format_ms(rank.account[Part::backward] - rank.contention_ms),
                               on_gpu ? "the GPU's multiprocessors and memory" : "a core")};
   advise_exchange(analysis, *model, finding);
