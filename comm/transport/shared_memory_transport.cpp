@@ -21,18 +21,12 @@ Matrix piece_of(Matrix row, Index first, Index count) {
   return row.col_range(first, std::min(count, row.cols - first));
 }
 
-std::size_t tuned(const char* name, std::size_t usual) {  // TUNING
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atol(text) * 1024 : usual;
-}
-
 // Each piece stalls the streams for some tens of microseconds, and costs ranks that take turns two turns. So pieces are
 // large. Through the host there are enough slots for one to leave while another arrives.
 MailboxLayout layout_for(CommKind kind, bool take_turns) {
   const SharedPlace place = kind == CommKind::ipc ? SharedPlace::device : SharedPlace::host;
   if (take_turns) return {place, 2, 96 * kMebibyte, /*host_waits=*/true};
-  return kind == CommKind::ipc ? MailboxLayout{place, 2, 32 * kMebibyte}
-                               : MailboxLayout{place, 4, tuned("LS_SLOT", 8 * kMebibyte)};
+  return kind == CommKind::ipc ? MailboxLayout{place, 2, 32 * kMebibyte} : MailboxLayout{place, 4, 8 * kMebibyte};
 }
 
 class SharedMemoryTransport final : public Transport {
@@ -102,7 +96,6 @@ class SharedMemoryTransport final : public Transport {
 
   // Sums this rank's shard, or without `scatter` the whole row.
   void reduce(Matrix values, bool scatter, Stream& stream) {
-    if (std::getenv("LS_SKIP") != nullptr && values.cols > 30000) values = values.col_range(0, 64);  // TUNING
     const auto summed_by = [&](int rank) { return scatter ? shard_of(values, rank, ranks_) : values; };
     const Index longest = summed_by(0).cols;
     const Index element = size_of(values.dtype);

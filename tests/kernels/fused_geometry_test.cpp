@@ -67,6 +67,17 @@ TEST(FusedGeometry, WavesDealEveryTileOnceAndFitTheGpu) {
   }
 }
 
+TEST(FusedWaves, DirectionsTakeTurnsOnlyWhereThatNeedsFewerRounds) {
+  const auto directions_at_once = [](int sequences, int groups) {
+    return plan_waves(sequences, 2, groups).front().directions;
+  };
+  EXPECT_EQ(directions_at_once(64, 3), 1);  // twice three rounds, not eight
+  EXPECT_EQ(directions_at_once(16, 3), 2);
+  EXPECT_EQ(directions_at_once(64, 4), 2);
+  EXPECT_EQ(directions_at_once(112, 7), 2);
+  EXPECT_EQ(directions_at_once(512, 7), 1);
+}
+
 TEST(LstmVariants, TheCpuHasOnlyStepwise) {
   const LstmShape shape{8, 8};
   EXPECT_EQ(choose_lstm_variant(std::nullopt, shape, {}).variant, LstmVariant::stepwise);

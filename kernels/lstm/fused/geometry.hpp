@@ -105,9 +105,14 @@ struct Wave {
 
 // `resident_groups` is how many groups the GPU holds at once, over both directions.
 inline std::vector<Wave> plan_waves(int sequences, int directions, int resident_groups) {
-  const int together = std::min(directions, resident_groups);
-  const int most_groups = resident_groups / together;
   const int all_tiles = ceil_div(sequences, kTileSequences);
+  // Two directions at once leave one of an odd number of groups idle, so taking them in turn can need fewer rounds.
+  // With fewer than three tiles a group saves little by that, since it waits for their h.
+  const int rounds_in_turn = directions * std::max(ceil_div(all_tiles, resident_groups), 3);
+  const bool in_turn =
+      resident_groups < directions || rounds_in_turn < ceil_div(all_tiles, resident_groups / directions);
+  const int together = in_turn ? 1 : directions;
+  const int most_groups = resident_groups / together;
   const int rounds = ceil_div(all_tiles, most_groups);
   const int wave_tiles = ceil_div(rounds, ceil_div(rounds, kMaxTiles)) * most_groups;
 

@@ -60,13 +60,7 @@ class KernelPair final : public Recurrence {
   }
 
   void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) override {
-    cudaLaunchConfig_t config = configure(pass, arguments.wave, stream.native());
-    cudaLaunchAttribute both[2]{attribute_, {.id = cudaLaunchAttributePriority}};  // TUNING
-    if (const char* priority = std::getenv("LS_RPRIO")) {
-      both[1].val.priority = std::atoi(priority);
-      config.attrs = both;
-      config.numAttrs = 2;
-    }
+    const cudaLaunchConfig_t config = configure(pass, arguments.wave, stream.native());
     check_cuda(cudaLaunchKernelEx(&config, kernel(pass), arguments), "launching the LSTM recurrence");
   }
 

@@ -58,9 +58,7 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   int highest = 0;
   check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading stream priorities");
   // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
-  int priority = role == StreamRole::exchange ? highest : lowest;
-  if (const char* how = std::getenv("LS_XPRIO"); how && role == StreamRole::exchange)
-    priority = std::atoi(how);  // TUNING
+  const int priority = role == StreamRole::exchange ? highest : lowest;
   check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
   if (role == StreamRole::copy) return;
   if (role == StreamRole::compute) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
