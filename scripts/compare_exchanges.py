@@ -15,9 +15,10 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-WORKLOAD = "--lengths mixed --batch 128"
+from trial import Summary
+
+WORKLOAD = "--lengths mixed --batch 128 --steps 300"
 HALVES = [
     ("ipc", ""),
     ("ipc", "--exchange sharded"),
@@ -42,10 +43,12 @@ class Bench:
     def on_halves(self, ranks: int) -> list[str]:
         return [str(self.build / "lockstep"), "split", "--parts", "2", "--ranks", str(ranks), "--"]
 
-    def train(self, launcher: list[str], flags: str) -> Any:
+    def train(self, launcher: list[str], flags: str) -> Summary:
         trainer = [str(self.build / "train_lstm"), "--device", "cuda", "--json", "--checkpoint-every", "0"]
         output = ["--out", str(self.folder / "run"), "--overwrite"]
-        return json.loads(self.output_of([*launcher, *trainer, *output, *flags.split(), *self.trainer_flags]))
+        words = [*launcher, *trainer, *output, *flags.split(), *self.trainer_flags]
+        summary: Summary = json.loads(self.output_of(words))
+        return summary
 
     def measured_link(self, transport: str) -> Path:
         file = self.folder / f"{transport}.json"
@@ -55,7 +58,7 @@ class Bench:
         return file
 
 
-def step_ms(summary: Any) -> float:
+def step_ms(summary: Summary) -> float:
     return float(summary["step_ms"]["mean"])
 
 

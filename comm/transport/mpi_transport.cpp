@@ -6,6 +6,7 @@
 
 #include "comm/transport/transport.hpp"
 #include "comm/world/deadline.hpp"
+#include "kernels/rows/rows.hpp"
 #include "kernels/runtime/handle.hpp"
 #include "kernels/runtime/worker_thread.hpp"
 
@@ -81,45 +82,77 @@ class MpiTransport final : public Transport {
 
   // A piece of 1 MiB stays in the cache while it is summed, and keeps MPI's temporary buffers small.
   void sum_on_host(Matrix /*row*/, Index /*first*/, Matrix values) {
+    const bool bf16 = values.dtype == DType::bf16;
     for_each_piece(values, kMebibyte, [&](Matrix piece) {
       MPI_Request request = MPI_REQUEST_NULL;
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece.data, static_cast<int>(piece.cols), type_of(piece), sum_of(piece),
-                               world_.native(), &request),
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece.data, static_cast<int>(piece.cols), bf16 ? MPI_UINT16_T : MPI_FLOAT,
+                               bf16 ? add_bf16_ : MPI_SUM, world_.native(), &request),
                 "starting an allreduce");
       finish({&request, 1});
     });
   }
 
+  // Each rank sends a piece of each shard to its owner, which adds them in the order of the ranks. Open MPI's own
+  // non-blocking reduce to each owner took five times as long as a whole allreduce.
   void scatter_on_host(Matrix row, Index first, Matrix values) {
-    for_each_shard(row, first, values, [&](Matrix piece, int owner, MPI_Request* request) {
-      const bool own = owner == world_.rank();
-      check_mpi(MPI_Ireduce(own ? MPI_IN_PLACE : piece.data, own ? piece.data : nullptr, static_cast<int>(piece.cols),
-                            type_of(piece), sum_of(piece), owner, world_.native(), request),
-                "starting a reduce-scatter");
+    incoming_.resize(piece_bytes() * world_.size());
+    for_each_round(row, first, values, [&](const std::vector<Matrix>& pieces) {
+      const Matrix own = pieces[world_.rank()];
+      const auto from = [&](int rank) { return rank == world_.rank() ? own.data : &incoming_[rank * piece_bytes()]; };
+      std::vector<MPI_Request> requests;
+      for (int rank = 0; rank < world_.size(); ++rank) {
+        if (rank == world_.rank()) continue;
+        const Matrix theirs = pieces[rank];
+        check_mpi(MPI_Irecv(from(rank), static_cast<int>(own.bytes()), MPI_BYTE, rank, 0, world_.native(),
+                            &requests.emplace_back(MPI_REQUEST_NULL)),
+                  "receiving gradients");
+        check_mpi(MPI_Isend(theirs.data, static_cast<int>(theirs.bytes()), MPI_BYTE, rank, 0, world_.native(),
+                            &requests.emplace_back(MPI_REQUEST_NULL)),
+                  "sending gradients");
+      }
+      finish(requests);
+
+      // With more ranks than one addition takes, the sum so far stands in the place of the first.
+      AddRows op{.sum = own};
+      for (int rank = 0; rank < world_.size(); ++rank) {
+        op.rows[op.count++] = from(rank);
+        if (op.count < AddRows::kMostRows && rank + 1 < world_.size()) continue;
+        op.sum.data = rank + 1 < world_.size() ? from(0) : own.data;
+        run_on_cpu(op, 1);
+        op.count = 1;
+      }
     });
   }
 
   void gather_on_host(Matrix row, Index first, Matrix values) {
-    for_each_shard(row, first, values, [&](Matrix piece, int owner, MPI_Request* request) {
-      check_mpi(MPI_Ibcast(piece.data, static_cast<int>(piece.cols), type_of(piece), owner, world_.native(), request),
-                "starting an all-gather");
+    for_each_round(row, first, values, [&](const std::vector<Matrix>& pieces) {
+      std::vector<MPI_Request> requests(pieces.size(), MPI_REQUEST_NULL);
+      for (int owner = 0; owner < world_.size(); ++owner) {
+        check_mpi(MPI_Ibcast(pieces[owner].data, static_cast<int>(pieces[owner].bytes()), MPI_BYTE, owner,
+                             world_.native(), &requests[owner]),
+                  "starting an all-gather");
+      }
+      finish(requests);
     });
   }
 
-  // Starts a collective for a piece of each rank's shard at once, so that every rank sends and receives together.
-  template <class Start>
-  void for_each_shard(Matrix row, Index first, Matrix values, const Start& start) {
-    const Index piece = static_cast<Index>(kMebibyte) / size_of(row.dtype);
+  std::size_t piece_bytes() const { return round_up(std::max(kMebibyte / world_.size(), kMebibyte / 16), 64); }
+
+  // Calls `move` with one piece of each rank's shard at a time, so that every rank sends and receives together. A piece
+  // is empty if its shard has ended, or if it is not among `values`.
+  template <class Move>
+  void for_each_round(Matrix row, Index first, Matrix values, const Move& move) {
+    const Index piece = static_cast<Index>(piece_bytes()) / size_of(row.dtype);
+    const auto within_values = [&](Index column) { return std::clamp<Index>(column - first, 0, values.cols); };
     for (Index done = 0; done < shard_of(row, 0, world_.size()).cols; done += piece) {
-      std::vector<MPI_Request> requests;
+      std::vector<Matrix> pieces;
       for (int owner = 0; owner < world_.size(); ++owner) {
         const Matrix shard = shard_of(row, owner, world_.size());
-        const Index shard_first = first_column(shard, row) - first;
-        const Index begin = std::max<Index>(shard_first + done, 0);
-        const Index end = std::min(shard_first + std::min(done + piece, shard.cols), values.cols);
-        if (begin < end) start(values.col_range(begin, end - begin), owner, &requests.emplace_back(MPI_REQUEST_NULL));
+        const Index begin = within_values(first_column(shard, row) + std::min(done, shard.cols));
+        const Index end = within_values(first_column(shard, row) + std::min(done + piece, shard.cols));
+        pieces.push_back(values.col_range(begin, end - begin));
       }
-      finish(requests);
+      move(pieces);
     }
   }
 
@@ -133,12 +166,10 @@ class MpiTransport final : public Transport {
     poll_until(finished, timeout_seconds_, "the other ranks' gradients");
   }
 
-  static MPI_Datatype type_of(Matrix values) { return values.dtype == DType::bf16 ? MPI_UINT16_T : MPI_FLOAT; }
-  MPI_Op sum_of(Matrix values) const { return values.dtype == DType::bf16 ? add_bf16_ : MPI_SUM; }
-
   World world_;  // its own, since the main thread uses the job's at the same time
   double timeout_seconds_;
   MPI_Op add_bf16_ = MPI_OP_NULL;
+  std::vector<std::byte> incoming_;  // a piece from each rank
   std::optional<Staging> staging_;
 };
 
