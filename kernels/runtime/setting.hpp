@@ -2,8 +2,6 @@
 // a setting is formatted as ⟨name⟩, and a program replaces that with its own flag before it shows the text.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <string>
 #include <string_view>
 
@@ -133,6 +131,9 @@ inline constexpr Setting kShmSize{"shm-size"};
 }  // namespace setting
 }  // namespace lockstep
 
+#ifndef __CUDACC__  // users' .cu files include this header, and nvcc cannot compile fmt
+#include <fmt/format.h>
+
 template <>
 struct fmt::formatter<lockstep::Setting> : fmt::formatter<std::string_view> {
   template <typename Context>
@@ -140,3 +141,4 @@ struct fmt::formatter<lockstep::Setting> : fmt::formatter<std::string_view> {
     return fmt::format_to(context.out(), "{}{}{}", lockstep::Setting::kOpen, setting.name, lockstep::Setting::kClose);
   }
 };
+#endif

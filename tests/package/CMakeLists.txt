@@ -12,3 +12,11 @@ foreach(trainer train_chosen train_with_parts)
   add_executable(${trainer} ${trainer}.cpp)
   target_link_libraries(${trainer} PRIVATE lockstep::lockstep)
 endforeach()
+
+# A user's own kernels are in a .cu file that includes the public header, and nvcc does not compile all that g++ does.
+if(LOCKSTEP_HAS_CUDA)
+  add_custom_target(adapter_by_nvcc ALL VERBATIM COMMAND_EXPAND_LISTS
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -x cu -c ${PROJECT_SOURCE_DIR}/../../examples/adapter/train_adapter.cpp
+      "-I$<JOIN:$<TARGET_PROPERTY:train_adapter,INCLUDE_DIRECTORIES>,;-I>"
+      "-D$<JOIN:$<TARGET_PROPERTY:train_adapter,COMPILE_DEFINITIONS>,;-D>")
+endif()

@@ -17,7 +17,7 @@ constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 // Classes are numbered in the order of their folded names. Folding further characters would change those numbers.
 std::optional<utf8proc_option_t> folding_of(utf8proc_int32_t code) {
   if (code < 0x100) return UTF8PROC_DECOMPOSE;  // Latin-1, whose accents macOS stores as separate characters
-  if (code >= 0x410 && code < 0x430) return utf8proc_option_t{};  // Russian capitals
+  if (code >= 0x410 && code < 0x430) return UTF8PROC_STABLE;  // Russian capitals, which are not decomposed
   if (code > 0xff00 && code < 0xff5f)
     return utf8proc_option_t(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);  // full-width ASCII
   return std::nullopt;
@@ -70,7 +70,8 @@ std::string folded(std::string_view text) {
       std::array<utf8proc_int32_t, 2> parts{};  // a letter and its accent, which are then encoded in place
       const auto count =
           utf8proc_decompose_char(utf8proc_tolower(code), parts.data(), std::ssize(parts), *options, nullptr);
-      result.append(reinterpret_cast<const char*>(parts.data()), utf8proc_reencode(parts.data(), count, {}));
+      result.append(reinterpret_cast<const char*>(parts.data()),
+                    utf8proc_reencode(parts.data(), count, UTF8PROC_STABLE));
     } else {
       result += character;
     }

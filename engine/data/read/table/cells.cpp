@@ -20,9 +20,9 @@ bool is_blank(char c) { return c == ' ' || c == '\t'; }
   const bool quoted = *at == '"';
   const fast_float::parse_options options(fast_float::general, quoted || mark != dialect_.separator ? mark : '\0');
   const auto [end, error] = fast_float::from_chars_advanced(at + (quoted ? 1 : 0), end_, value, options);
-  at = end;
   const bool fits = error == std::errc() && std::abs(value) <= std::numeric_limits<float>::max();
-  if (!fits || (quoted && *at++ != '"') || !ends_cell(at)) return false;
+  at = quoted ? end + 1 : end;
+  if (!fits || (quoted && *end != '"') || !ends_cell(at)) return false;
   pass_separator(at);
   return true;
 }
