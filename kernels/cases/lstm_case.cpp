@@ -146,8 +146,8 @@ std::string why_variant_unsupported(const CaseSpec& spec) {
 }  // namespace
 
 Operation lstm_operation() {
-  std::vector<std::string> variants;
-  for (const LstmVariant variant : kLstmVariants) variants.emplace_back(name_of(variant));
+  std::vector<std::string> variants(kLstmVariants.size());
+  std::ranges::transform(kLstmVariants, variants.begin(), [](LstmVariant variant) { return name_of(variant); });
   return {"lstm",
           "one LSTM layer, on each kernel variant",
           SizedBy::lstm,
