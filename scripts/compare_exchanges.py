@@ -11,6 +11,7 @@ Further flags go to the trainer. None of the figures is a measurement of two GPU
 
 import argparse
 import json
+import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -18,14 +19,14 @@ from pathlib import Path
 
 from trial import Summary
 
-WORKLOAD = "--lengths mixed --batch 128 --steps 300"
+WORKLOAD = "--lengths mixed --batch 128"
+LATE_STEPS = 100
 HALVES = [
     ("ipc", ""),
-    ("ipc", "--exchange sharded"),
     ("host", ""),
     ("host", "--exchange sharded --grad-precision bf16"),
-    ("nccl", ""),
     ("nccl", "--exchange powersgd"),
+    ("nccl", ""),
 ]
 LINKS = ["pcie3x4", "pcie4x16+host", "pcie4x16+p2p"]
 EXCHANGES = ["", "--comm host --exchange sharded --grad-precision bf16", "--exchange powersgd"]
@@ -48,6 +49,8 @@ class Bench:
         output = ["--out", str(self.folder / "run"), "--overwrite"]
         words = [*launcher, *trainer, *output, *flags.split(), *self.trainer_flags]
         summary: Summary = json.loads(self.output_of(words))
+        steps = (self.folder / "run/metrics.jsonl").read_text().splitlines()
+        summary["late_loss"] = statistics.mean(json.loads(step)["loss"] for step in steps[-LATE_STEPS:])
         return summary
 
     def measured_link(self, transport: str) -> Path:
@@ -60,6 +63,10 @@ class Bench:
 
 def step_ms(summary: Summary) -> float:
     return float(summary["step_ms"]["mean"])
+
+
+def losses(summary: Summary) -> tuple[str, str]:
+    return f"{summary['final_loss']:.4f}", f"{summary['late_loss']:.4f}"
 
 
 def print_row(*cells: str) -> None:
@@ -75,24 +82,26 @@ def print_head(title: str, *columns: str) -> None:
 def halves(bench: Bench) -> None:
     one = bench.train(bench.on_halves(1), WORKLOAD)
     title = f"Parts of one GPU: each rank has a {one['device_name']}"
-    print_head(title, "Ranks", "Step, ms", "Speed-up", "Final loss", "Rehearsed on one half, ms", "Its error")
-    print_row("One half", f"{step_ms(one):.2f}", "", f"{one['final_loss']:.4f}", "", "")
+    columns = ("Step, ms", "Speed-up", "Final loss", f"Mean of the last {LATE_STEPS}")
+    print_head(title, "Ranks", *columns, "Rehearsed on one half, ms", "Its error")
+    print_row("One half", f"{step_ms(one):.2f}", "", *losses(one), "", "")
     for transport, exchange in HALVES:
         flags = f"--comm {transport} {exchange}".strip()
         two = bench.train(bench.on_halves(2), f"{WORKLOAD} {flags}")
-        rehearsal = f"{WORKLOAD} {flags} --rehearse 2 --link {bench.measured_link(transport)}"
+        rehearsal = f"{WORKLOAD} {flags} --steps 100 --rehearse 2 --link {bench.measured_link(transport)}"
         rehearsed = step_ms(bench.train(bench.on_halves(1), rehearsal))
         real = step_ms(two)
-        measured = (f"{real:.2f}", f"{step_ms(one) / real:.2f}x", f"{two['final_loss']:.4f}")
+        measured = (f"{real:.2f}", f"{step_ms(one) / real:.2f}x", *losses(two))
         print_row(f"Two halves, `{flags}`", *measured, f"{rehearsed:.2f}", f"{rehearsed / real - 1:+.0%}")
 
 
 def links(bench: Bench) -> None:
-    one = bench.train([], WORKLOAD)
+    one = bench.train([], f"{WORKLOAD} --steps 100")
     title = f"Two GPUs rehearsed on one {one['device_name']}, which alone takes {step_ms(one):.2f} ms a step"
     print_head(title, "Modelled link", *[f"`{flags}`" if flags else "Allreduce" for flags in EXCHANGES])
     for link in LINKS:
-        times = [step_ms(bench.train([], f"{WORKLOAD} {flags} --rehearse 2 --link {link}")) for flags in EXCHANGES]
+        rehearsal = f"{WORKLOAD} --steps 100 --rehearse 2 --link {link}"
+        times = [step_ms(bench.train([], f"{rehearsal} {flags}")) for flags in EXCHANGES]
         print_row(f"`{link}`", *[f"{ms:.2f} ms, {step_ms(one) / ms:.2f}x" for ms in times])
 
 

@@ -25,9 +25,8 @@ std::string why_no_gpus(const World& world, const GpuCensus& gpus) {
   return fmt::format("on rank {}, {}", lacking - reasons.begin(), *lacking);
 }
 
-// An eighth of the smallest GPU, so that the exchange leaves room for the backward pass that it runs beside.
-int multiprocessors_for_nccl(const Placement& placement, const PlacementOptions& options) {
-  return options.sends_little ? 1 : std::max(1, common_limits(placement.devices).multiprocessors / 8);
+Footprint footprint_on_all(const Placement& placement, const PlacementOptions& options) {
+  return nccl_footprint(common_limits(placement.devices), options.sends_little);
 }
 
 void connect_ranks(const World& world, const PlacementOptions& options, Placement& placement) {
@@ -36,7 +35,7 @@ void connect_ranks(const World& world, const PlacementOptions& options, Placemen
   const auto make = [&](CommKind kind) {
     if constexpr (kCudaBuilt) {
       if (kind == CommKind::nccl)
-        return make_nccl_transport(world, device.info(), multiprocessors_for_nccl(placement, options), gpu_shared);
+        return make_nccl_transport(world, device.info(), footprint_on_all(placement, options), gpu_shared);
     }
     return kind == CommKind::mpi ? make_mpi_transport(world, device, options.timeout_seconds)
                                  : make_shared_memory_transport(kind, world, device, placement.sharing.take_turns(),
@@ -124,7 +123,7 @@ Placement place_ranks(const World& world, const PlacementOptions& options) {
   const bool as_nccl =
       placement.device->info().kind == DeviceKind::cuda && options.comm.value_or(CommKind::nccl) == CommKind::nccl;
   placement.transport =
-      make_modelled_transport(*options.rehearsal, as_nccl ? multiprocessors_for_nccl(placement, options) : 0);
+      make_modelled_transport(*options.rehearsal, as_nccl ? footprint_on_all(placement, options) : Footprint{});
   return placement;
 }
 

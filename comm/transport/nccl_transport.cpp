@@ -37,8 +37,8 @@ void pose_as_separate_hosts(const World& world) {
 
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(const World& world, const DeviceInfo& gpu, int blocks, bool gpu_shared)
-      : rank_(world.rank()), ranks_(world.size()), blocks_(blocks) {
+  NcclTransport(const World& world, const DeviceInfo& gpu, Footprint footprint, bool gpu_shared)
+      : rank_(world.rank()), ranks_(world.size()), blocks_(footprint.multiprocessors) {
     ncclUniqueId id{};
     world.agree([&] {
       require_nccl_to_serve(gpu);
@@ -50,9 +50,9 @@ class NcclTransport final : public Transport {
 
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.maxCTAs = blocks_;
-    // On Hopper NCCL would spread clusters of four blocks over the whole chip, and leave no GPC with room for a cluster
-    // of the recurrence.
-    config.cgaClusterSize = 0;
+    // NCCL forms clusters only if their size divides the number of its blocks.
+    config.cgaClusterSize = footprint.as_cluster ? blocks_ : 0;
+    if (footprint.as_cluster) config.minCTAs = blocks_;
     // The communicator blocks. A non-blocking one could be aborted, but the watchdog ends the process instead, which
     // also covers the calls into CUDA that wait behind a stuck allreduce.
     constexpr int kSecondsToConnect = 60;
@@ -129,9 +129,9 @@ class NcclTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, int multiprocessors,
+std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, Footprint footprint,
                                                bool gpu_shared) {
-  return std::make_unique<NcclTransport>(world, gpu, multiprocessors, gpu_shared);
+  return std::make_unique<NcclTransport>(world, gpu, footprint, gpu_shared);
 }
 
 }  // namespace lockstep

@@ -53,9 +53,27 @@ class Transport : public Immovable {
 // For the CPU, and for GPUs that nothing else will serve, whose data is then staged through pinned host memory.
 std::unique_ptr<Transport> make_mpi_transport(const World& world, Device& device, double timeout_seconds);
 
-// Only in a CUDA build. It occupies at most `multiprocessors`. `gpu_shared` makes NCCL accept several ranks on one GPU,
+// The part of a GPU that a transport's kernel holds for as long as a collective takes.
+struct Footprint {
+  int multiprocessors = 0;
+  bool as_cluster = false;
+};
+
+// What NCCL may take of this GPU, so that it leaves room for the backward pass that it runs beside.
+//
+// On Hopper a cluster of the recurrence needs nearly all of a GPC, and a single block of NCCL's there keeps it out.
+// Left to itself NCCL spreads over all GPCs. As one cluster, of the largest size that it allows, it lies in only one.
+inline Footprint nccl_footprint(const DeviceInfo& gpu, bool sends_little) {
+  constexpr int kLargestCluster = 8;
+  if (sends_little) return {1};
+  const int eighth = std::max(1, gpu.multiprocessors / 8);
+  return gpu.compute_capability == 90 && eighth >= kLargestCluster ? Footprint{kLargestCluster, true}
+                                                                   : Footprint{eighth};
+}
+
+// Only in a CUDA build. `gpu_shared` makes NCCL accept several ranks on one GPU,
 // which then talk through sockets.
-std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, int multiprocessors,
+std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceInfo& gpu, Footprint footprint,
                                                bool gpu_shared);
 
 // The transports `ipc` and `host`, for ranks on one machine. With `take_turns`, for ranks that share a GPU by time
@@ -63,8 +81,8 @@ std::unique_ptr<Transport> make_nccl_transport(const World& world, const DeviceI
 std::unique_ptr<Transport> make_shared_memory_transport(CommKind kind, const World& world, Device& device,
                                                         bool take_turns, double timeout_seconds);
 
-// Its collectives hold the stream, and these multiprocessors, for as long as the link would. The values stay as they
+// Its collectives hold the stream, and that part of a GPU, for as long as the link would. The values stay as they
 // are.
-std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, int multiprocessors);
+std::unique_ptr<Transport> make_modelled_transport(const Rehearsal& rehearsal, Footprint footprint);
 
 }  // namespace lockstep

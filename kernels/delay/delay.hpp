@@ -10,6 +10,7 @@ struct Delay {
   double ms = 0;
   // On a GPU, it meanwhile occupies this many multiprocessors as NCCL's allreduce does. With 0 it leaves them all free.
   int multiprocessors = 0;
+  bool as_cluster = false;  // they all lie in one GPC, which needs sm_90
 
   void validate() const { require(ms >= 0, "Delay: time runs forwards"); }
 };

@@ -35,7 +35,15 @@ void run_on_cuda(const Delay& op, CudaStream& stream) {
     const std::size_t bytes = std::min(kNcclSharedBytes, stream.device().shared_memory_per_block);
     check_cuda(cudaFuncSetAttribute(spin, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
                "setting up a delay");
-    spin<<<op.multiprocessors, kNcclThreads, bytes, stream.native()>>>(duration);
+    cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
+    cluster.val.clusterDim = {static_cast<unsigned>(op.multiprocessors), 1, 1};
+    const cudaLaunchConfig_t config{.gridDim = dim3(op.multiprocessors),
+                                    .blockDim = dim3(kNcclThreads),
+                                    .dynamicSmemBytes = bytes,
+                                    .stream = stream.native(),
+                                    .attrs = &cluster,
+                                    .numAttrs = op.as_cluster ? 1U : 0U};
+    check_cuda(cudaLaunchKernelEx(&config, spin, duration), "queueing a delay");
   }
   check_cuda(cudaGetLastError(), "queueing a delay");
 }

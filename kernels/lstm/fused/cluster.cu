@@ -22,6 +22,8 @@ std::unique_ptr<Recurrence> make_cluster_recurrence(Geometry geometry, const Dev
     const cudaLaunchConfig_t config = kernels->configure(pass, largest, nullptr);
     int clusters = 0;
     check_cuda(cudaOccupancyMaxActiveClusters(&clusters, kernels->kernel(pass), &config), "counting clusters");
+    // The exchange may lie in a GPC that a cluster would have used, even if the GPU has multiprocessors to spare.
+    if (pass == Pass::backward) clusters -= (limits.reserved_in_backward + geometry.blocks() / 2) / geometry.blocks();
     kernels->resident_groups(pass) = std::min(kernels->resident_groups(pass), clusters);
   }
   return kernels;
