@@ -29,6 +29,12 @@ Launch repeat_of(const RunRecord& run, const VerifyOptions& options) {
   constexpr double kLeastSteps = 6;
   constexpr int kRanksAnyMachineTakes = 64;
   Launch launch = launch_of(run, options.program);
+  if (run.setup.gpu_parts) {
+    throw InputError(
+        fmt::format("{} ran on parts of one GPU, and would not be comparable on a whole one; give its "
+                    "command and the advised flags to `lockstep split`, and compare the two runs",
+                    run.name));
+  }
   if (launch.ranks > std::max<Index>(kRanksAnyMachineTakes, std::thread::hardware_concurrency()) &&
       std::getenv("LOCKSTEP_MPIRUN") == nullptr) {
     throw InputError(fmt::format("{} had {} ranks, too many for this machine; say in LOCKSTEP_MPIRUN how to start them",

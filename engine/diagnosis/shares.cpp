@@ -191,9 +191,10 @@ void add_fixed_cost_of_exchange(Analysis& analysis, Finding& finding) {
   const double ms = analysis.take(Part::exchange, analysis.step_ms);
   if (ms > finding.ms_per_step) finding.title = "The step is too short to be worth sharing";
   if (ms > finding.ms_per_step / 10) {
-    finding.evidence += fmt::format(
-        "{}The ranks take {} a step to meet, although they sum only {} of gradients, so a faster link would not help.",
-        finding.evidence.empty() ? "" : " ", format_ms(ms), format_bytes(run.gradient_bytes()));
+    finding.evidence +=
+        fmt::format("{}The ranks take {} a step to meet, although they sum only {}, so a faster link would not help.",
+                    finding.evidence.empty() ? "" : " ", format_ms(ms),
+                    run.gradient_bytes() > 0 ? format_bytes(run.gradient_bytes()) + " of gradients" : "the loss");
   }
   finding.ms_per_step += ms;
 }

@@ -84,6 +84,8 @@ TEST_F(Report, ContentionIsNotUsefulCompute) {
   Json summary = summary_of(2);
   for (Json& rank : summary["account"]) rank["contention_ms"] = 1;
   EXPECT_THAT(body_of_run(summary), AllOf(HasSubstr("5.00 ms a step"), HasSubstr("slowed backward by 1.00 ms")));
+  EXPECT_THAT(body_of_run(summary),
+              AllOf(HasSubstr("slowed by the exchange beside it"), Not(HasSubstr("duplicated work"))));
 }
 
 TEST_F(Report, AComparisonsVerdictBlamesWhatTheFindingsDo) {

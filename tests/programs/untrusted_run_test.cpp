@@ -96,6 +96,12 @@ TEST_F(UntrustedRun, ItCannotStartAnyNumberOfProcesses) {
   expect_refused(summary_, "100000 ranks");
 }
 
+TEST_F(UntrustedRun, OneFromPartsOfAGpuIsNotRepeatedOnAWholeOne) {
+  train(kBuiltIn);
+  summary_["gpu_parts"] = true;
+  expect_refused(summary_, "ran on parts of one GPU");
+}
+
 TEST_F(UntrustedRun, ScaleAndForecastCheckTheFlagsToo) {
   train(kBuiltIn);
   folder_.write("theirs/summary.json", with("/arguments", {":", "true"}).dump());

@@ -102,8 +102,14 @@ std::string run_waterfall(const RunRecord& run) {
   const double step_ms = account.step_ms;
   std::vector<Stage> stages{
       {"useful compute", useful_ms(run), "Forward, backward and the optimizer.", "backward", false, true}};
-  const double repeated_ms = account.compute_ms() - useful_ms(run);
+  const double contention_ms = std::min(run.contention_ms(), account.compute_ms());
+  const double repeated_ms = account.compute_ms() - useful_ms(run) - contention_ms;
   double rest_ms = step_ms - account.compute_ms();
+  if (contention_ms > kLeastShare * step_ms) {
+    stages.push_back({"contention", contention_ms, "Backward, slowed by the exchange beside it.", "loss"});
+  } else {
+    rest_ms += contention_ms;
+  }
   for (const auto& [part, label, meaning] : std::span(kParts).subspan(kComputeParts.size())) {
     if (part == Part::other || account[part] < kLeastShare * step_ms) continue;
     rest_ms -= account[part];
