@@ -1,8 +1,13 @@
-// One LSTM layer, in one or both directions, over a packed batch. States start at zero. With H hidden units:
+// One recurrent layer, in one or both directions, over a packed batch. With H hidden units, an LSTM is
 //
 //   i, f, g, o = W_ih x[t] + b_ih + W_hh h[t-1] + b_hh        (four blocks of H)
 //   c[t] = sigmoid(f) c[t-1] + sigmoid(i) tanh(g)
 //   h[t] = sigmoid(o) tanh(c[t])
+//
+// and a GRU is
+//
+//   r, z, n = W_ih x[t] + b_ih;   r', z', n' = W_hh h[t-1] + b_hh        (three blocks of H each)
+//   h[t] = (1 - sigmoid(z + z')) tanh(n + sigmoid(r + r') n') + sigmoid(z + z') h[t-1]
 //
 // The reverse direction starts at each sequence's own last step. Only W_hh h[t-1] has to wait for the step before, so
 // the kernels differ in how they do that one small product, hundreds of times in a row. docs/lstm-kernels.md compares
@@ -19,7 +24,13 @@
 
 namespace lockstep {
 
-constexpr int kGates = 4;
+enum class CellKind { lstm, gru };
+
+constexpr const char* name_of(CellKind cell) { return cell == CellKind::lstm ? "lstm" : "gru"; }
+
+constexpr int kGates = 4;  // of an LSTM, and the most of any cell
+
+LOCKSTEP_HOST_DEVICE constexpr int gates_of(CellKind cell) { return cell == CellKind::lstm ? kGates : 3; }
 
 struct LstmShape {
   Index inputs = 0;
@@ -27,9 +38,11 @@ struct LstmShape {
   int directions = 2;
   Precision precision = Precision::fp32;
   int longest = 0;  // the length of the longest sequence that it will be given
+  CellKind cell = CellKind::lstm;
+  int sequences = 0;  // of a typical batch, or 0 if that is unknown; it only guides the choice of a kernel
 
   Index outputs() const { return directions * hidden; }
-  Index gate_rows() const { return kGates * outputs(); }
+  Index gate_rows() const { return gates_of(cell) * outputs(); }
 };
 
 // PyTorch's tensors, with the reverse direction's stacked after the forward one's.
@@ -41,6 +54,16 @@ struct LstmTensors {
   View recurrent_bias;  // [1, gate_rows], fp32
 };
 
+// The state of each sequence, or its gradient: [sequences, outputs] in fp32, contiguous, a row for each slot. Either
+// matrix may be absent. An absent one that would be read counts as zeros. A GRU has no `cells`.
+template <class View>
+struct LstmState {
+  View hidden;
+  View cells;
+
+  bool present() const { return hidden.present() || cells.present(); }
+};
+
 // x, y, their gradients and the two weight matrices have the precision's operand type. All are contiguous.
 struct LstmForward {
   PackedLayout layout;
@@ -49,6 +72,8 @@ struct LstmForward {
   Matrix y;                      // [tokens, outputs]: the forward direction's h, then the reverse one's
   std::span<std::byte> saved;    // backward reads this, and may destroy it
   std::span<std::byte> scratch;  // free again after the call, in stream order
+  LstmState<ConstMatrix> initial;
+  LstmState<Matrix> last;  // after each sequence's last step, which in reverse is its first token
 };
 
 struct LstmBackward {
@@ -57,6 +82,8 @@ struct LstmBackward {
   Matrix dx;                      // optional: the first layer has no use for it
   LstmTensors<Matrix> gradients;  // fp32
   bool accumulate = false;        // add to the gradients
+  LstmState<ConstMatrix> d_last;
+  LstmState<Matrix> d_initial;
 };
 
 struct LstmWorkspace {

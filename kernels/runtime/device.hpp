@@ -25,7 +25,9 @@ struct DeviceInfo {
   int percent_of_gpu = 100;      // less if MPS gives this process only a part, whose multiprocessors are those above
   int reserved_in_backward = 0;  // multiprocessors that a kernel of the backward pass should leave to the exchange
 
-  bool supports(Precision precision) const { return precision == Precision::fp32 || compute_capability >= 80; }
+  bool supports(Precision precision) const {
+    return precision == Precision::fp32 || compute_capability >= (precision == Precision::fp16 ? 70 : 80);
+  }
 };
 
 // A base for objects that own a handle or are referred to by address.

@@ -41,17 +41,22 @@ struct BFloat16 {
   float to_float() const { return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16); }
 };
 
-enum class DType { f32, bf16, i32 };
+enum class DType { f32, bf16, i32, f16 };
 
-LOCKSTEP_HOST_DEVICE constexpr Index size_of(DType dtype) { return dtype == DType::bf16 ? 2 : 4; }
+LOCKSTEP_HOST_DEVICE constexpr Index size_of(DType dtype) {
+  return dtype == DType::bf16 || dtype == DType::f16 ? 2 : 4;
+}
 
-// How matrix products are done. Master weights, cell state and accumulation are fp32 in all three.
-enum class Precision { fp32, tf32, bf16 };
+// How matrix products are done. Master weights, cell state and accumulation are fp32 in all four.
+enum class Precision { fp32, tf32, bf16, fp16 };
 
-constexpr DType operand_type(Precision precision) { return precision == Precision::bf16 ? DType::bf16 : DType::f32; }
+constexpr DType operand_type(Precision precision) {
+  return precision == Precision::bf16 ? DType::bf16 : precision == Precision::fp16 ? DType::f16 : DType::f32;
+}
 
 constexpr const char* name_of(Precision precision) {
-  return precision == Precision::fp32 ? "fp32" : precision == Precision::tf32 ? "tf32" : "bf16";
+  constexpr const char* kNames[]{"fp32", "tf32", "bf16", "fp16"};
+  return kNames[static_cast<int>(precision)];
 }
 
 }  // namespace lockstep
