@@ -9,9 +9,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "engine/io/half.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/host_floats.hpp"
 
 namespace lockstep {
 namespace {
@@ -199,7 +199,7 @@ void NpyArray::convert(const char* from, Index stride, std::span<Number> values)
   const bool is_signed = code_ == 'i';
   switch (element_bytes_) {
     case 1: return is_signed ? as(std::int8_t{}) : as(std::uint8_t{});
-    case 2: return code_ == 'f' ? as(Half{}) : is_signed ? as(std::int16_t{}) : as(std::uint16_t{});
+    case 2: return code_ == 'f' ? as(Float16{}) : is_signed ? as(std::int16_t{}) : as(std::uint16_t{});
     case 4: return code_ == 'f' ? as(float{}) : is_signed ? as(std::int32_t{}) : as(std::uint32_t{});
     default: return code_ == 'f' ? as(double{}) : is_signed ? as(std::int64_t{}) : as(std::uint64_t{});
   }

@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/io/files.hpp"
-#include "engine/io/half.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/host_floats.hpp"
 
 namespace lockstep {
 namespace {
@@ -34,7 +34,7 @@ std::vector<float> decode_as(std::string_view bytes, const Widen& widen) {
 std::vector<float> decode(const std::string& dtype, std::string_view bytes) {
   if (dtype == "F32") return decode_as<float>(bytes, std::identity{});
   if (dtype == "F64") return decode_as<double>(bytes, std::identity{});
-  if (dtype == "F16") return decode_as<Half>(bytes, std::identity{});
+  if (dtype == "F16") return decode_as<Float16>(bytes, std::identity{});
   if (dtype == "BF16")
     return decode_as<std::uint16_t>(bytes, [](std::uint16_t bits) { return BFloat16{bits}.to_float(); });
   throw InputError(fmt::format("its type is {}, not F32, F64, F16 or BF16", dtype));

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// to = from, or to += from, between fp32 and bf16 and between any two strides. Bound by memory bandwidth.
+// to = from, or to += from, between fp32, bf16 and fp16 and between any two strides. Bound by memory bandwidth.
 // Where `to` is wider, its further columns get zeros; where it is narrower, the rest of `from` is dropped.
 struct Convert {
   ConstMatrix from;

@@ -13,7 +13,9 @@ namespace {
 
 cublasLtMatrixLayoutOpaque_t describe(ConstMatrix matrix) {
   cublasLtMatrixLayoutOpaque_t layout{};
-  const cudaDataType type = matrix.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+  const cudaDataType type = matrix.dtype == DType::bf16  ? CUDA_R_16BF
+                            : matrix.dtype == DType::f16 ? CUDA_R_16F
+                                                         : CUDA_R_32F;
   check_cublas(cublasLtMatrixLayoutInit(&layout, type, matrix.cols, matrix.rows, matrix.stride), "describing a matrix");
   return layout;
 }

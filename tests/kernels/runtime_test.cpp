@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/runtime/host_floats.hpp"
 #include "kernels/runtime/spans.hpp"
 #include "kernels/sequence/lengths.hpp"
 #include "tests/support/devices.hpp"
@@ -18,6 +19,19 @@ TEST(BFloat16, RoundsToNearestEvenAndKeepsNan) {
   EXPECT_EQ(BFloat16::from(1.0F + 0x3p-8F).to_float(), 1.0F + 0x1p-6F);
   EXPECT_EQ(BFloat16::from(-2.5F).to_float(), -2.5F);
   EXPECT_TRUE(std::isnan(BFloat16::from(std::bit_cast<float>(0x7fffffffU)).to_float()));
+}
+
+TEST(Float16, RoundsToNearestEvenAndOverflowsToInfinity) {
+  EXPECT_EQ(Float16::from(1.0F + 0x1p-11F).to_float(), 1.0F);
+  EXPECT_EQ(Float16::from(1.0F + 0x3p-11F).to_float(), 1.0F + 0x1p-9F);
+  EXPECT_EQ(Float16::from(0x1p-25F).to_float(), 0.0F);
+  EXPECT_EQ(Float16::from(-0x3p-25F).to_float(), -0x1p-23F);
+  EXPECT_EQ(Float16::from(65519.0F).to_float(), 65504.0F);
+  EXPECT_EQ(Float16::from(-65520.0F).to_float(), -INFINITY);
+  EXPECT_TRUE(std::isnan(Float16::from(NAN).to_float()));
+  for (std::uint16_t bits = 0; bits <= Float16::kInfinity; ++bits) {
+    ASSERT_EQ(Float16::from(Float16{bits}.to_float()).bits, bits);
+  }
 }
 
 TEST(RandomKey, IsUniformAndUncorrelatedAcrossColumnsAndKeys) {

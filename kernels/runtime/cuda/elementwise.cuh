@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/matrix.hpp"
@@ -23,24 +25,47 @@ __device__ inline unsigned shared_address(const void* pointer) {
 // The branch on dtype is the same for every thread, so it costs next to nothing beside the memory access.
 __device__ inline float load(ConstMatrix matrix, Index row, Index col) {
   if (matrix.dtype == DType::bf16) return __bfloat162float(*matrix.at<__nv_bfloat16>(row, col));
+  if (matrix.dtype == DType::f16) return __half2float(*matrix.at<__half>(row, col));
   return *matrix.at<float>(row, col);
 }
 
 __device__ inline void store(Matrix matrix, Index row, Index col, float value) {
   if (matrix.dtype == DType::bf16) {
     *matrix.at<__nv_bfloat16>(row, col) = __float2bfloat16(value);
+  } else if (matrix.dtype == DType::f16) {
+    *matrix.at<__half>(row, col) = __float2half(value);
   } else {
     *matrix.at<float>(row, col) = value;
   }
 }
 
-// Two bf16 values in one register, `low` at the lower address.
-__device__ inline unsigned pack_pair(float low, float high) {
-  const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
-  return pair.x | static_cast<unsigned>(pair.y) << 16;
+// Two values of a 16-bit type, __nv_bfloat16 or __half, in one register, with `low` at the lower address.
+template <class Narrow = __nv_bfloat16>
+__device__ unsigned pack_pair(float low, float high) {
+  if constexpr (std::is_same_v<Narrow, __half>) {
+    const __half2_raw pair = __floats2half2_rn(low, high);
+    return pair.x | static_cast<unsigned>(pair.y) << 16;
+  } else {
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
+    return pair.x | static_cast<unsigned>(pair.y) << 16;
+  }
 }
-__device__ inline float low_of(unsigned pair) { return __uint_as_float(pair << 16); }
-__device__ inline float high_of(unsigned pair) { return __uint_as_float(pair & 0xffff0000U); }
+template <class Narrow = __nv_bfloat16>
+__device__ float low_of(unsigned pair) {
+  if constexpr (std::is_same_v<Narrow, __half>) {
+    return __half2float(__ushort_as_half(static_cast<unsigned short>(pair)));
+  } else {
+    return __uint_as_float(pair << 16);
+  }
+}
+template <class Narrow = __nv_bfloat16>
+__device__ float high_of(unsigned pair) {
+  if constexpr (std::is_same_v<Narrow, __half>) {
+    return low_of<Narrow>(pair >> 16);
+  } else {
+    return __uint_as_float(pair & 0xffff0000U);
+  }
+}
 
 struct Quad {
   float values[kQuad];
@@ -48,10 +73,14 @@ struct Quad {
   __device__ float& operator[](int index) { return values[index]; }
   __device__ float operator[](int index) const { return values[index]; }
 
+  template <class Narrow = __nv_bfloat16>
   __device__ static Quad unpack(uint2 pairs) {
-    return {low_of(pairs.x), high_of(pairs.x), low_of(pairs.y), high_of(pairs.y)};
+    return {low_of<Narrow>(pairs.x), high_of<Narrow>(pairs.x), low_of<Narrow>(pairs.y), high_of<Narrow>(pairs.y)};
   }
-  __device__ uint2 pack() const { return {pack_pair(values[0], values[1]), pack_pair(values[2], values[3])}; }
+  template <class Narrow = __nv_bfloat16>
+  __device__ uint2 pack() const {
+    return {pack_pair<Narrow>(values[0], values[1]), pack_pair<Narrow>(values[2], values[3])};
+  }
 };
 
 __device__ inline bool is_whole_aligned_quad(ConstMatrix matrix, Index row, Index col) {
@@ -63,8 +92,9 @@ __device__ inline bool is_whole_aligned_quad(ConstMatrix matrix, Index row, Inde
 // Columns past the end read as zero.
 __device__ inline Quad load_quad(ConstMatrix matrix, Index row, Index col) {
   if (is_whole_aligned_quad(matrix, row, col)) {
-    if (matrix.dtype == DType::bf16) {
-      return Quad::unpack(*reinterpret_cast<const uint2*>(matrix.at<__nv_bfloat16>(row, col)));
+    if (size_of(matrix.dtype) == 2) {
+      const uint2 pairs = *reinterpret_cast<const uint2*>(matrix.at<std::uint16_t>(row, col));
+      return matrix.dtype == DType::bf16 ? Quad::unpack<__nv_bfloat16>(pairs) : Quad::unpack<__half>(pairs);
     }
     const float4 wide = *reinterpret_cast<const float4*>(matrix.at<float>(row, col));
     return {wide.x, wide.y, wide.z, wide.w};
@@ -83,7 +113,9 @@ __device__ inline void store_quad(Matrix matrix, Index row, Index col, Quad quad
       if (col + i < matrix.cols) store(matrix, row, col + i, quad[i]);
     }
   } else if (matrix.dtype == DType::bf16) {
-    *reinterpret_cast<uint2*>(matrix.at<__nv_bfloat16>(row, col)) = quad.pack();
+    *reinterpret_cast<uint2*>(matrix.at<__nv_bfloat16>(row, col)) = quad.pack<__nv_bfloat16>();
+  } else if (matrix.dtype == DType::f16) {
+    *reinterpret_cast<uint2*>(matrix.at<__half>(row, col)) = quad.pack<__half>();
   } else {
     *reinterpret_cast<float4*>(matrix.at<float>(row, col)) = {quad[0], quad[1], quad[2], quad[3]};
   }
