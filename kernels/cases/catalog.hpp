@@ -7,10 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "kernels/lstm/lstm.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/sequence/lengths.hpp"
 
 namespace lockstep::cases {
+
+// The states that a recurrent layer is given or asked for, each with its gradient.
+enum class States { none, all, only_hidden, only_last };
 
 // Operations take their shapes as they would within a model of these sizes: a matrix has one row for each token.
 struct Sizes {
@@ -24,6 +28,8 @@ struct Sizes {
   Index parameters = 17'326'592;
   bool accumulate = false;  // add to the gradients, as a step's later micro-batches do
   std::uint64_t seed = 0;
+  CellKind cell = CellKind::lstm;
+  States states = States::none;
   // Only the MLP and the convolutions use these.
   std::vector<Index> widths{3, 128, 3};
   int fused_steps = 512;

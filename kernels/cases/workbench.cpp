@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/runtime/host_floats.hpp"
+
 namespace lockstep::cases {
 namespace {
 
 constexpr std::size_t kGuardBytes = 256;
-constexpr std::byte kPoison{0xff};  // a NaN in both fp32 and bf16, so a stray read shows as well as a stray write
+constexpr std::byte kPoison{
+    0xff};  // a NaN in every floating-point type, so a stray read shows as well as a stray write
 
 std::vector<std::byte> encode(const Reals& values, DType dtype) {
   std::vector<std::byte> bytes(values.size() * size_of(dtype));
@@ -16,6 +19,7 @@ std::vector<std::byte> encode(const Reals& values, DType dtype) {
     const auto value = static_cast<float>(values(i));
     if (dtype == DType::f32) *view.at<float>(0, i) = value;
     if (dtype == DType::bf16) *view.at<BFloat16>(0, i) = BFloat16::from(value);
+    if (dtype == DType::f16) *view.at<Float16>(0, i) = Float16::from(value);
     if (dtype == DType::i32) *view.at<int>(0, i) = static_cast<int>(std::floor(value));
   }
   return bytes;
@@ -26,6 +30,7 @@ Reals decode(ConstMatrix view) {
   for (Index i = 0; i < values.size(); ++i) {
     if (view.dtype == DType::f32) values(i) = *view.at<float>(0, i);
     if (view.dtype == DType::bf16) values(i) = view.at<BFloat16>(0, i)->to_float();
+    if (view.dtype == DType::f16) values(i) = view.at<Float16>(0, i)->to_float();
     if (view.dtype == DType::i32) values(i) = *view.at<int>(0, i);
   }
   return values;
@@ -56,8 +61,9 @@ Matrix Workbench::updated(const std::string& name, Index cols, double low, doubl
 std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes), bytes}; }
 
 double Workbench::tolerance_of(const std::string& result) const {
-  constexpr double kHalfABf16Step = 1.0 / 256;
-  return tolerance + (results_.at(result).dtype == DType::bf16 ? kHalfABf16Step : 0);
+  const DType dtype = results_.at(result).dtype;
+  const double half_a_step = dtype == DType::bf16 ? 0x1p-8 : dtype == DType::f16 ? 0x1p-11 : 0;
+  return tolerance + half_a_step;
 }
 
 void Workbench::reset() {

@@ -57,7 +57,7 @@ class Workbench : public Immovable {
   // What a case's builder fills in.
   std::vector<Stage> stages;
   std::function<Values(const Values& inputs)> reference;
-  double tolerance = kFp32Tolerance;  // for results in fp32; those in bf16 get room for their own rounding
+  double tolerance = kFp32Tolerance;  // for results in fp32; those in 16 bits get room for their own rounding
 
   // Adds a stage that launches `op`. It has to move these matrices, or if it is bound by arithmetic, to do these flops.
   template <class Op>

@@ -20,6 +20,7 @@ std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, co
       const bool cluster = variant == LstmVariant::cluster;
       if (cluster && limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
       if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
+      if (shape.cell != CellKind::lstm) return "has no GRU cell";
       if (shape.precision != Precision::bf16) return fmt::format("needs {} bf16", setting::kPrecision);
       return cluster ? why_cluster_does_not_fit(shape, limits) : why_persistent_does_not_fit(shape, limits);
     }

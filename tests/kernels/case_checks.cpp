@@ -13,7 +13,11 @@ namespace {
 double objective(const cases::Values& inputs, const cases::Values& results) {
   if (results.contains("loss")) return results.at("loss")(0);
   if (inputs.contains("dz")) return results.at("sums").cwiseProduct(inputs.at("dz")).sum();
-  return results.at("y").cwiseProduct(inputs.at("dy")).sum();
+  double sum = 0;
+  for (const std::string output : {"y", "last_h", "last_c"}) {
+    if (inputs.contains("d" + output)) sum += results.at(output).cwiseProduct(inputs.at("d" + output)).sum();
+  }
+  return sum;
 }
 
 }  // namespace

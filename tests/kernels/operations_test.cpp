@@ -1,4 +1,5 @@
-// Every version of every operation, in every precision, against its float64 reference and finite differences.
+// Every version of every operation, in every precision, against its float64 reference and finite differences. The
+// recurrent layer has more to vary, and recurrent_test.cpp to itself.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -96,13 +97,13 @@ std::vector<Subject> subjects(DeviceKind device) {
   const DeviceInfo cpu;
   std::vector<Subject> all;
   for (const cases::Operation& operation : cases::all_operations()) {
-    const bool multiplies = operation.name == "lstm" || operation.name == "linear" || operation.name == "conv";
+    if (operation.name == "lstm") continue;
+    const bool multiplies = operation.name == "linear" || operation.name == "conv";
     for (const std::string& version : operation.versions) {
-      const bool fused = version == "persistent" || version == "cluster";
       for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
         if (device == DeviceKind::cpu && !cases::why_unsupported(operation, {version, precision, {}, cpu}).empty())
           continue;
-        if ((precision == Precision::tf32 && !multiplies) || (fused && precision != Precision::bf16)) continue;
+        if (precision == Precision::tf32 && !multiplies) continue;
         if (operation.sized_by == cases::SizedBy::widths && precision != Precision::fp32) continue;
         all.push_back({device, operation, version, precision});
       }
