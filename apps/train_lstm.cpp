@@ -1,4 +1,5 @@
-// Trains an LSTM on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts here.
+// Trains an LSTM or a GRU on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts
+// here.
 #include "apps/cli/console.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/lstm.hpp"
@@ -9,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kDescription =
-    "Trains an LSTM on variable-length sequences, with one MPI rank for each GPU.\n"
+    "Trains an LSTM or a GRU on variable-length sequences, with one MPI rank for each GPU.\n"
     "The result is the same on any number of ranks. Defaults are in parentheses.\n";
 
 constexpr const char* kExamples =
@@ -22,10 +23,11 @@ constexpr const char* kExamples =
 
 void add_model_flags(Flags& flags, LstmOptions& model) {
   flags.group("Model");
+  flags.choice("--cell", model.cell, cell_choices(), "The recurrent cell, as in PyTorch (lstm)");
   flags.integer("--hidden", model.hidden, 1, kLargestWidth, "Units a direction (512; with --train, 64)");
-  flags.integer("--layers", model.layers, 1, kMostStackedLayers, "LSTM layers (3; with --train, 2)");
+  flags.integer("--layers", model.layers, 1, kMostStackedLayers, "Recurrent layers (3; with --train, 2)");
   flags.toggle("--unidirectional", model.directions, 1, "Read forwards only");
-  flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between LSTM layers (0)");
+  flags.real("--dropout", model.dropout, {0, 1, false, true}, "Share dropped between layers (0)");
   flags.choice("--pool", model.pooling, {{"mean", Pooling::mean}, {"last", Pooling::last}, {"none", Pooling::none}},
                "How steps become one output (none; for a target a sequence, mean)");
   flags.choice("--lstm-kernel", model.kernel, auto_or(kLstmVariants),
@@ -67,7 +69,7 @@ void train_lstm(const World& world, const Arguments& arguments) {
   world.agree([&] { model.emplace(define_model(lstm), data.shape(), platform.build_target()); });
   ModelTraining training = usual_training(platform, *model, options.mistakes);
   if (lstm.dropout > 0 && lstm.layers == 1) {
-    training.notes.emplace_back("--dropout acts between LSTM layers, as in PyTorch, so with one it does nothing.");
+    training.notes.emplace_back("--dropout acts between recurrent layers, as in PyTorch, so with one it does nothing.");
   }
   Console console(arguments, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);

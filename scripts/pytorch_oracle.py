@@ -29,14 +29,19 @@ class Case:
     lr: float
     clip: float | None = None
     directions: int = 2
+    cell: str = "lstm"
+
+    @property
+    def prefix(self) -> str:
+        return "" if self.cell == "lstm" else f"{self.cell}-"
 
     @property
     def name(self) -> str:
-        return f"{self.task}-{self.pool}-{self.optimizer}"
+        return f"{self.prefix}{self.task}-{self.pool}-{self.optimizer}"
 
     @property
     def start(self) -> str:
-        return f"{self.task}-{self.directions}.initial.safetensors"
+        return f"{self.prefix}{self.task}-{self.directions}.initial.safetensors"
 
 
 CASES = (
@@ -44,6 +49,9 @@ CASES = (
     Case("regress", "mean", "adamw", 0.05, clip=0.1),
     Case("regress", "last", "sgd", 1.0, clip=0.5, directions=1),
     Case("regress", "none", "adam", 0.01),
+    Case("classify", "last", "sgd", 1.0, cell="gru"),
+    Case("classify", "none", "adam", 0.01, cell="gru"),
+    Case("regress", "mean", "adamw", 0.05, clip=0.1, directions=1, cell="gru"),
 )
 
 
@@ -51,11 +59,14 @@ class Net(nn.Module):
     def __init__(self, case: Case) -> None:
         super().__init__()
         self.pool = case.pool
-        self.lstm = nn.LSTM(CHANNELS, HIDDEN, LAYERS, bidirectional=case.directions == 2)
+        self.cell = case.cell
+        layers = nn.GRU if case.cell == "gru" else nn.LSTM
+        self.add_module(case.cell, layers(CHANNELS, HIDDEN, LAYERS, bidirectional=case.directions == 2))
         self.head = nn.Linear(case.directions * HIDDEN, CLASSES if case.task == "classify" else 1)
 
     def forward(self, sequences: list[Tensor]) -> Tensor:
-        packed, (final, _) = self.lstm(pack_sequence(sequences, enforce_sorted=False))
+        packed, state = self.get_submodule(self.cell)(pack_sequence(sequences, enforce_sorted=False))
+        final = state if self.cell == "gru" else state[0]
         padded, lengths = pad_packed_sequence(packed, batch_first=True)
         if self.pool == "mean":
             features = padded.sum(1) / lengths[:, None]
@@ -155,7 +166,7 @@ def write_fixtures(folder: Path) -> None:
 def check(command: list[str], case: Case, folder: Path) -> bool:
     expected, _ = train(case, folder)
     flags = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --steps {STEPS} --no-shuffle --precision fp32 --json"
-    flags += f" --pool {case.pool} --optimizer {case.optimizer} --lr {case.lr}"
+    flags += f" --cell {case.cell} --pool {case.pool} --optimizer {case.optimizer} --lr {case.lr}"
     flags += (f" --clip {case.clip}" if case.clip else "") + (" --unidirectional" if case.directions == 1 else "")
     paths = ["--train", folder / f"{case.task}.ts", "--init", folder / case.start, "--out", folder / case.name]
     subprocess.run([*command, *flags.split(), *map(str, paths)], check=True, stdout=subprocess.DEVNULL)
@@ -171,7 +182,7 @@ def check(command: list[str], case: Case, folder: Path) -> bool:
         for name, start in load_file(folder / case.start).items()
     )
     limit = 1e-3 if case.optimizer == "sgd" else 1e-2
-    print(f"{case.name:24} error {error:.1e} of the update (limit {limit:.0e})")
+    print(f"{case.name:28} error {error:.1e} of the update (limit {limit:.0e})")
     return error < limit
 
 

@@ -105,6 +105,7 @@ std::optional<Options> parse_options(const World& world, const Arguments& argume
       axis.set(base, Flags::parse_integer("--" + axis.name, text, 1, axis.most));
     });
   }
+  flags.choice("--cell", base.sizes.cell, cell_choices(), "Of the recurrent layer (lstm)");
   flags.toggle("--unidirectional", base.sizes.directions, 1, "One direction");
   flags.add("--widths", "N,N,...", "Of the fused MLP (3,128,3)",
             [&](const std::string& text) { base.sizes.widths = parse_widths("--widths", text); });

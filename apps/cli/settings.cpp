@@ -81,6 +81,7 @@ Settings meaning_of(Settings settings) {
   const std::string kind = settings["the model's kind"];
   const std::string width = kind == "attention" ? "16" : "512";
   const Settings defaults{{"--missing", "error"},
+                          {"--cell", "lstm"},
                           {"--dropout", "0"},
                           {"--noise", "0.5"},
                           {"--images", "9"},
@@ -181,8 +182,9 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
   set("--min-delta", options.early_stopping.min_delta);
   for (const auto& [key, value] : model.describe()) {
     const std::string flag = fmt::format("--{}", key);
-    set(is_among(flag, "--hidden --layers --pool ") ? flag
-                                                    : fmt::format("the model's {}", key == "model" ? "kind" : key),
+    set(is_among(flag, "--cell --hidden --layers --pool ")
+            ? flag
+            : fmt::format("the model's {}", key == "model" ? "kind" : key),
         value);
   }
   if (options.data.train) set(kDataName, data.fingerprint);

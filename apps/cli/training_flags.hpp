@@ -6,6 +6,8 @@
 
 namespace lockstep {
 
+inline Choices<CellKind> cell_choices() { return {{"lstm", CellKind::lstm}, {"gru", CellKind::gru}}; }
+
 void add_comm_flag(Flags& flags, PlacementOptions& placement);
 void add_training_flags(Flags& flags, TrainingOptions& options);
 // The flags that set how a run is measured, that rehearse more ranks, and that recreate mistakes. They are among those.

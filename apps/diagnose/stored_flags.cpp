@@ -40,8 +40,8 @@ bool is_flag_name(const std::string& name) {
 // The flags that only some trainers have. The trainer itself checks the range of each value.
 void add_model_flags(Flags& flags) {
   for (const char* name :
-       {"--hidden", "--layers", "--dropout", "--pool", "--widths", "--activation", "--channels", "--layout", "--noise",
-        "--images", "--size", "--resident-mib", "--lstm-kernel", "--mlp-kernel", "--conv-kernel"}) {
+       {"--cell", "--hidden", "--layers", "--dropout", "--pool", "--widths", "--activation", "--channels", "--layout",
+        "--noise", "--images", "--size", "--resident-mib", "--lstm-kernel", "--mlp-kernel", "--conv-kernel"}) {
     flags.add(name, "", "", [name](const std::string& text) {
       if (!consists_of(text, "+-.,"))
         throw InputError(fmt::format("{} takes a number or a word, not \"{}\"", name, text));

@@ -54,7 +54,8 @@ std::string describe_shape(const cases::Operation& operation, const cases::Sizes
       fmt::format("{} sequences, up to {} steps, {} tokens", sizes.batch, index.steps, index.tokens);
   switch (operation.sized_by) {
     case cases::SizedBy::lstm:
-      return fmt::format("{}; {} inputs, {} x {} hidden", batch, sizes.inputs, sizes.directions, sizes.hidden);
+      return fmt::format("{}; {} inputs, {} x {} hidden{}", batch, sizes.inputs, sizes.directions, sizes.hidden,
+                         sizes.cell == CellKind::gru ? ", GRU" : "");
     case cases::SizedBy::hidden: return fmt::format("{}; {} x {} hidden", batch, sizes.directions, sizes.hidden);
     case cases::SizedBy::linear:
       return fmt::format("{} tokens, {} inputs, {} outputs", index.tokens, sizes.inputs, sizes.outputs);

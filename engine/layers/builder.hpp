@@ -17,12 +17,14 @@ struct BuildTarget {
   Context context;
   Precision precision = Precision::fp32;
   DeviceInfo limits;  // the part of the device that a kernel may plan to fill
+  int sequences = 0;  // in a typical micro-batch of this rank, or 0 if that is unknown
 };
 
-// The kernel that one call of add_lstm got.
+// The kernel that one call of add_lstm or add_gru got.
 struct LstmKernelInUse {
   LstmChoice choice;
   bool is_fastest = true;
+  CellKind cell = CellKind::lstm;
 };
 
 // Collects a model's layers, first to last. Sizes and names are those of PyTorch's modules.
@@ -39,10 +41,11 @@ class ModelBuilder : public Immovable {
   std::unique_ptr<Layer> sequential(const std::function<void(ModelBuilder&)>& build);
   void set_loss(std::unique_ptr<Loss> loss);
 
-  // The stock layers. Each is defined in the file of its name.
+  // The stock layers. Each is defined in the file of its name, and the GRU beside the LSTM.
   void add_linear(const std::string& name, Index inputs, Index outputs, Activation activation);
-  // It has `directions` times `hidden` outputs. Dropout acts between its layers.
+  // Both have `directions` times `hidden` outputs. Dropout acts between their layers.
   void add_lstm(const std::string& name, Index inputs, Index hidden, int layers, int directions, float dropout = 0);
+  void add_gru(const std::string& name, Index inputs, Index hidden, int layers, int directions, float dropout = 0);
   void add_pool(Pooling pooling);
   // The layers NAME.0, NAME.1 and so on are 3 x 3 convolutions with a ReLU between them. A row is an image, channels
   // last.
@@ -57,12 +60,13 @@ class ModelBuilder : public Immovable {
   struct Level {
     std::vector<Sequential::Entry> entries;
     Sequential::Entry next;
-    int directions = 1;  // of the last layer, if it is an LSTM
+    int directions = 1;  // of the last layer, if it is recurrent
   };
 
   ModelBuilder(ParameterStore& store, const DataShape& data, const BuildTarget& target)
       : store_(store), data_(data), target_(target) {}
   std::unique_ptr<Sequential> collect(const std::function<void(ModelBuilder&)>& build);
+  void add_recurrent(const std::string& name, LstmShape shape, int layers, float dropout);
 
   ParameterStore& store_;
   const DataShape& data_;

@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-// One layer of PyTorch's nn.LSTM, in one direction or both.
+// One layer of PyTorch's nn.LSTM or nn.GRU, in one direction or both.
 class LstmLayer final : public Layer {
  public:
   LstmLayer(const LstmShape& shape, const LstmTensors<Parameter>& weights, std::unique_ptr<LstmKernel> kernel)
@@ -82,13 +82,28 @@ class DropoutLayer final : public Layer {
 
 void ModelBuilder::add_lstm(const std::string& name, Index inputs, Index hidden, int layers, int directions,
                             float dropout) {
+  add_recurrent(name, {.inputs = inputs, .hidden = hidden, .directions = directions}, layers, dropout);
+}
+
+void ModelBuilder::add_gru(const std::string& name, Index inputs, Index hidden, int layers, int directions,
+                           float dropout) {
+  add_recurrent(name, {.inputs = inputs, .hidden = hidden, .directions = directions, .cell = CellKind::gru}, layers,
+                dropout);
+}
+
+void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int layers, float dropout) {
+  const Index hidden = shape.hidden;
+  const int directions = shape.directions;
   require(level_.next.own.empty(), "add() follows the parameters of its layer, with no other layer between");
-  require(inputs > 0 && hidden > 0 && layers > 0, "an LSTM's sizes are positive");
+  require(shape.inputs > 0 && hidden > 0 && layers > 0, "an LSTM's sizes are positive");
   require(directions == 1 || directions == 2, "an LSTM has one direction or two");
   require(dropout >= 0 && dropout < 1, "a dropout rate is at least 0 and below 1");
-  LstmShape shape{inputs, hidden, directions, precision(), data_.longest};
+  shape.precision = precision();
+  shape.longest = data_.longest;
+  shape.sequences = target_.sequences;
   const LstmChoice choice = choose_lstm_variant(wanted_lstm_kernel_, shape, target_.limits);
-  lstm_kernels_.push_back({choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant <= choice.variant});
+  lstm_kernels_.push_back(
+      {choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant <= choice.variant, shape.cell});
 
   for (int depth = 0; depth < layers; ++depth) {
     if (depth > 0 && dropout > 0) add(std::make_unique<DropoutLayer>(dropout, seed_, store_.layer_count()));
@@ -98,7 +113,7 @@ void ModelBuilder::add_lstm(const std::string& name, Index inputs, Index hidden,
       if (directions == 2) names.push_back(names.front() + "_reverse");
       return parameter({std::move(names), std::move(sizes), 1 / std::sqrt(static_cast<float>(hidden))});
     };
-    const Index rows = kGates * hidden;
+    const Index rows = gates_of(shape.cell) * hidden;
     const LstmTensors<Parameter> weights{.input = declare("weight_ih", {rows, shape.inputs}),
                                          .recurrent = declare("weight_hh", {rows, hidden}),
                                          .input_bias = declare("bias_ih", {rows}),

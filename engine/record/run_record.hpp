@@ -20,6 +20,7 @@ struct RunSetup {
   std::string device_name;
   int ranks = 1;
   std::string precision;
+  std::optional<std::string> cell;  // of the last recurrent layer
   std::optional<std::string> lstm_kernel;
   std::optional<std::string> lstm_kernel_reason;  // why no faster one could run
   std::optional<std::string> kernel;              // of a model other than the LSTM

@@ -119,6 +119,7 @@ void bind_setup(const JsonField& json, RunRecord& run) {
   json.required("ranks", setup.ranks, NumberRange{.least = 1});
   json.optional("batch", run.profile.batch);
   json.optional("precision", setup.precision);
+  if (json.reading() || setup.cell) json.optional("cell", setup.cell);
   json.optional("lstm_kernel", setup.lstm_kernel);
   json.optional("lstm_kernel_reason", setup.lstm_kernel_reason);
   json.optional("kernel", setup.kernel);

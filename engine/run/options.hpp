@@ -29,6 +29,7 @@ struct TrainingOptions {
   PlatformOptions platform_options() const {
     PlatformOptions options = with_mistakes(platform, mistakes);
     options.placement.sends_little = trainer.exchange.kind == ExchangeKind::powersgd;
+    options.micro_batch = ceil_div(data.batch, micro_batches);
     return options;
   }
 };

@@ -168,6 +168,7 @@ void TrainingRun::describe_setup() {
                    .parameters = model_.parameters().count()};
   if (!model_.lstm_kernels().empty()) {
     const LstmChoice& lstm = model_.lstm_kernels().back().choice;
+    record_.setup.cell = name_of(model_.lstm_kernels().back().cell);
     record_.setup.lstm_kernel = name_of(lstm.variant);
     if (!lstm.why_not_faster.empty()) record_.setup.lstm_kernel_reason = lstm.why_not_faster;
   }

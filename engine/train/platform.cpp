@@ -38,6 +38,7 @@ Placement timed_placement(const World& world, const PlatformOptions& options, Pl
 Platform::Platform(const World& world, const PlatformOptions& options)
     : world_(world),
       rehearsal_(options.placement.rehearsal),
+      own_micro_batch_(ceil_div(options.micro_batch, rehearsal_ ? rehearsal_->ranks : world.size())),
       timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
       placement_(timed_placement(world, options, times_)),
       precision_(agreed_precision(world, placement_, options.precision)),

@@ -12,6 +12,7 @@ struct PlatformOptions {
   std::optional<double> memory_limit_mib;
   decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks
+  int micro_batch = 0;  // its samples on all ranks together, if that is known; it guides the choice of kernels
 };
 
 // When the stages of a Platform's start-up ended.
@@ -47,7 +48,7 @@ class Platform : public Immovable {
   CachingAllocator& pinned_memory() { return *pinned_memory_; }
 
   Context context() { return {.stream = *compute_, .memory = *memory_, .spans = spans_}; }
-  BuildTarget build_target() { return {context(), precision_, kernel_limits()}; }
+  BuildTarget build_target() { return {context(), precision_, kernel_limits(), own_micro_batch_}; }
   // This rank's share of the steps from 0 up to `steps`.
   LoaderPlan loader_plan(Index steps, int micro_batches) const;
   Loader loader(SampleSource& source, const LoaderPlan& plan);
@@ -62,6 +63,7 @@ class Platform : public Immovable {
   const World& world_;
   PlatformTimes times_;
   std::optional<Rehearsal> rehearsal_;
+  int own_micro_batch_;
   double timeout_seconds_;
   Placement placement_;
   Precision precision_;

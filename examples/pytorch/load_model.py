@@ -23,13 +23,18 @@ class SavedLstm(nn.Module):
             name: tensors.pop(name) for name in list(tensors) if name.startswith("data.")
         }
         hidden, layers, directions = (int(self.about[key]) for key in ("hidden", "layers", "directions"))
-        self.lstm = nn.LSTM(len(self.scaling["data.input_mean"]), hidden, layers, bidirectional=directions == 2)
+        self.cell = self.about.get("cell", "lstm")
+        recurrent = nn.GRU if self.cell == "gru" else nn.LSTM
+        inputs = len(self.scaling["data.input_mean"])
+        self.add_module(self.cell, recurrent(inputs, hidden, layers, bidirectional=directions == 2))
         self.head = nn.Linear(directions * hidden, len(tensors["head.bias"]))
         self.load_state_dict(tensors)
 
     def forward(self, steps: Tensor) -> Tensor:
         """From raw [steps, inputs] to rows of probabilities, or of values in the targets' units."""
-        states, (final, _) = self.lstm((steps - self.scaling["data.input_mean"]) / self.scaling["data.input_std"])
+        scaled = (steps - self.scaling["data.input_mean"]) / self.scaling["data.input_std"]
+        states, last = self.get_submodule(self.cell)(scaled)
+        final = last if self.cell == "gru" else last[0]
         if self.about["pool"] == "mean":
             states = states.mean(0, keepdim=True)
         elif self.about["pool"] == "last":

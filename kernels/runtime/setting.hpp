@@ -53,6 +53,7 @@ inline constexpr Setting kValidTargets{"valid-targets"};
 inline constexpr Setting kWindow{"window"};
 
 // The model.
+inline constexpr Setting kCell{"cell"};
 inline constexpr Setting kChannels{"channels"};
 inline constexpr Setting kHidden{"hidden"};
 inline constexpr Setting kLayers{"layers"};

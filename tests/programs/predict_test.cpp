@@ -303,6 +303,7 @@ TEST_F(Predict, SaysWhyItCannotServeAModel) {
   expect_input_error(with("model", "attention"), "it is damaged");
   expect_input_error(with("model", "forest"), "predict serves lstm, mlp, conv, attention");
   expect_input_error(with("hidden", "2000000000"), "it is damaged");
+  expect_input_error(with("cell", "elman"), "it is damaged: its cell is");
   expect_input_error(with("lockstep_format", "2"), "upgrade");
   expect_input_error(with("data", "{\"version\": 2}"), "from a later Lockstep");
 }
@@ -310,7 +311,8 @@ TEST_F(Predict, SaysWhyItCannotServeAModel) {
 TEST_F(Predict, ThePyTorchExampleGivesTheSameValues) {
   if (std::system("python3 -c 'import torch, safetensors' 2>/dev/null") != 0) GTEST_SKIP() << "python3 has no PyTorch";
   for (const char* flags : {"--target wear --drop state --window 4 --pool last", "--target state --drop wear",
-                            "--target wear --drop state --unidirectional"}) {
+                            "--target wear --drop state --unidirectional",
+                            "--target wear --drop state --window 4 --pool last --cell gru"}) {
     run_for_json(std::string(kTrain) + "--overwrite " + flags);
     predict("log.csv");
     const std::string command =

@@ -40,6 +40,30 @@ TEST_F(TrainLstm, ANameThatLooksLikeASettingIsPrintedAsItIs) {
   expect_one_message(run("train_lstm --device cpu --train ⟨v⟩.csv"), 2, "⟨v⟩.csv");
 }
 
+TEST_F(TrainLstm, AGruIsSavedResumedAndPredictsUnderItsOwnName) {
+  const nlohmann::json summary = run_for_json(on_fixture("classify", "--cell gru --steps 6 --out whole"));
+  EXPECT_EQ(summary["cell"], "gru");
+  const TensorFile model = read_safetensors(folder_.path() / "whole/model.safetensors");
+  EXPECT_THAT(model.tensors.at("gru.weight_hh_l1_reverse").shape, ::testing::ElementsAre(15, 5));
+
+  run_for_json(on_fixture("classify", "--cell gru --steps 3 --out parts"));
+  expect_one_message(run(on_fixture("classify", "--steps 6 --out parts --resume")), 2,
+                     "--cell is not given now but gru");
+  run_for_json(on_fixture("classify", "--cell gru --steps 6 --out parts --resume"));
+  EXPECT_EQ(read_file(folder_.path() / "parts/model.safetensors"),
+            read_file(folder_.path() / "whole/model.safetensors"));
+
+  expect_one_message(run(on_fixture("classify", "--init whole")), 2, "--cell");
+  const nlohmann::json scores = run_for_json(fmt::format(
+      "lockstep predict --device cpu --model whole --data '{}' --out p.csv", fixture("pytorch/classify.ts").string()));
+  EXPECT_EQ(scores["accuracy"], summary["validation"]["accuracy"]);
+}
+
+TEST_F(TrainLstm, NamingTheDefaultCellChangesNothingOnResuming) {
+  run_for_json(tiny("--steps 2 --out run"));
+  EXPECT_EQ(run_for_json(tiny("--steps 3 --out run --resume --cell lstm"))["resumed_from"], 2);
+}
+
 TEST_F(TrainLstm, TwoRanksWriteARunFolderWithEveryField) {
   const nlohmann::json summary = run_for_json(tiny("--steps 60 --lr 0.02 --out run"), 2);
   EXPECT_EQ(summary, nlohmann::json::parse(read_file(folder_.path() / "run/summary.json")));

@@ -27,6 +27,7 @@ class PyTorch : public RankTest {
     for (const OptimizerKind kind : {OptimizerKind::sgd, OptimizerKind::adam, OptimizerKind::adamw}) {
       if (each.at("optimizer") == name_of(kind)) recipe.trainer.optimizer.kind = kind;
     }
+    if (each.at("cell") == "gru") recipe.model.cell = CellKind::gru;
     if (!each.at("clip").is_null()) recipe.trainer.optimizer.clip = each.at("clip");
     return recipe;
   }
