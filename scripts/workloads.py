@@ -1,8 +1,9 @@
 """The built-in workloads in PyTorch. Each field of a workload is a flag of its trainer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -12,6 +13,7 @@ from torch.nn.functional import mse_loss
 from torch.nn.utils.rnn import pack_padded_sequence
 
 Loss = Callable[[], Tensor]
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "tf32": torch.float32, "fp32": torch.float32}
 
 
 class Stack(nn.Module):
@@ -36,20 +38,33 @@ def conv_of(channels: Sequence[int]) -> Stack:
     return Stack([nn.Conv2d(a, b, 3, padding=1) for a, b in pairwise(channels)], "relu")
 
 
+def as_flags(fields: dict[str, Any]) -> list[str]:
+    flags = []
+    for name, value in fields.items():
+        if value is not False:
+            flags.append(f"--{name.replace('_', '-')}")
+        if not isinstance(value, bool):
+            flags.append(",".join(map(str, value)) if isinstance(value, tuple) else str(value))
+    return flags
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     program: ClassVar[str]
-    steps: ClassVar[int] = 200  # of the trainer, on a GPU
+    steps: ClassVar[int] = 200  # the most that the trainer takes
     steps_a_timing: ClassVar[int] = 1  # of PyTorch, between two waits for the GPU
     precision: str = "bf16"
     device: str = "cuda"
 
     def flags(self) -> list[str]:
-        values = {name: ",".join(map(str, v)) if isinstance(v, tuple) else str(v) for name, v in asdict(self).items()}
-        return [text for name, value in values.items() for text in (f"--{name.replace('_', '-')}", value)]
+        return as_flags(asdict(self))
+
+    def peers(self) -> list["Workload"]:
+        """What PyTorch runs for comparison. The fastest of these counts."""
+        return [self]
 
     def place(self) -> dict[str, Any]:
-        return {"device": self.device, "dtype": torch.bfloat16 if self.precision == "bf16" else torch.float32}
+        return {"device": self.device, "dtype": DTYPES[self.precision]}
 
     def build(self) -> tuple[nn.Module, Loss]:
         raise NotImplementedError
@@ -68,21 +83,62 @@ class Lstm(Workload):
     outputs: int = 512
     batch: int = 64
     max_length: int = 245
+    cell: str = "lstm"
+    unidirectional: bool = False
+    pool: str = "none"  # or "last", with full lengths
 
     def sequence_lengths(self) -> list[int]:
         if self.lengths == "ramp":
             return list(range(self.batch, 0, -1))
         spread = self.max_length - 20 if self.lengths == "mixed" else 0
-        return [round(self.max_length - i * spread / (self.batch - 1)) for i in range(self.batch)]
+        return [round(self.max_length - i * spread / max(self.batch - 1, 1)) for i in range(self.batch)]
 
     def build(self) -> tuple[nn.Module, Loss]:
-        lstm = nn.LSTM(self.inputs, self.hidden, self.layers, bidirectional=True).to(**self.place())
-        lstm.flatten_parameters()
-        head = nn.Linear(2 * self.hidden, self.outputs).to(**self.place())
+        directions = 1 if self.unidirectional else 2
+        kind = nn.GRU if self.cell == "gru" else nn.LSTM
+        with torch.device(self.device):  # drawing the weights on the host would take longer than the timing
+            layers = kind(self.inputs, self.hidden, self.layers, bidirectional=directions == 2)
+            head = nn.Linear(directions * self.hidden, self.outputs)
+        net = nn.ModuleList([layers, head]).to(**self.place())
+        layers.flatten_parameters()
         lengths = self.sequence_lengths()
-        x = pack_padded_sequence(torch.randn(lengths[0], self.batch, self.inputs, **self.place()), lengths)
-        y = torch.randn(len(x.data), self.outputs, **self.place())
-        return nn.ModuleList([lstm, head]), lambda: mse_loss(head(lstm(x)[0].data), y)
+        x = torch.randn(lengths[0], self.batch, self.inputs, **self.place())
+        y = torch.randn(self.batch if self.pool == "last" else sum(lengths), self.outputs, **self.place())
+        if self.pool == "none":
+            packed = pack_padded_sequence(x, lengths)
+            return net, lambda: mse_loss(head(layers(packed)[0].data), y)
+
+        def loss_of_last_states() -> Tensor:
+            state = layers(x)[1]
+            hidden = state if self.cell == "gru" else state[0]
+            return mse_loss(head(torch.cat(hidden[-directions:].unbind(), 1)), y)
+
+        return net, loss_of_last_states
+
+
+@dataclass(frozen=True)
+class Windows(Lstm):
+    """The shape of windows from the turbofan table. With `train` the trainer reads them from that file."""
+
+    lengths: str = "full"
+    inputs: int = 24
+    layers: int = 1
+    outputs: int = 1
+    pool: str = "last"
+    train: Path | None = None
+
+    def flags(self) -> list[str]:
+        fields = asdict(self)
+        if self.train is None:
+            del fields["train"]
+        else:
+            del fields["lengths"], fields["inputs"], fields["outputs"]
+            fields |= {"window": fields.pop("max_length"), "id": "unit", "time": "cycle", "target": "rul"}
+        return as_flags(fields)
+
+    def peers(self) -> list[Workload]:
+        precisions = ("bf16", "fp16", "tf32") if self.device == "cuda" else ("fp32",)
+        return [replace(self, precision=precision, train=None) for precision in precisions]
 
 
 @dataclass(frozen=True)
