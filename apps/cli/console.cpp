@@ -67,6 +67,10 @@ void Console::show_start(const RunRecord& run, Index first_step, Index steps) {
 // These are empty for a run that simply reached its last step.
 std::string Console::ending_lines(const TrainingResult& result, const std::filesystem::path& folder) const {
   std::string text;
+  if (result.skipped_steps > 0) {
+    text += fmt::format("{} of {} overflowed and changed no weights. The loss scale ended at {:g}.\n",
+                        result.skipped_steps, counted(result.steps, "step"), result.loss_scale.value_or(0));
+  }
   if (result.stopped_early) {
     text += fmt::format("Stopped early at step {}, after {} with no lower validation loss.\n", result.steps,
                         counted(options_.early_stopping.patience, "epoch"));

@@ -40,7 +40,7 @@ bool may_change_on_resuming(const std::string& name) {
          is_among(name,
                   "--steps --epochs --resume --checkpoint-every --device --precision --comm --bucket-mib --errors "
                   "--grad-precision --profile --no-shard --shard --unbalanced --balanced --no-overlap --overlap "
-                  "--exchange --powersgd-rank ");
+                  "--exchange --powersgd-rank --loss-scale ");
 }
 
 void add_word(std::string& text, const std::string& word) {

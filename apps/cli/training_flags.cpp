@@ -30,6 +30,8 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
                "After the warm-up; cosine falls to 0 by the last step (constant)");
   flags.real("--weight-decay", optimizer.weight_decay, {0, kHuge}, "Weight decay (0.01 for adamw, else 0)");
   flags.real("--clip", optimizer.clip, {0, kHuge, true}, "Largest norm of the whole gradient (off)");
+  flags.real("--loss-scale", optimizer.loss_scale, {LossScale::kLeast, LossScale::kMost},
+             "The first scale of dynamic loss scaling (off; in fp16, set by the batch)");
   flags.integer("--patience", options.early_stopping.patience, 1, kMostSteps,
                 "Stop after N epochs with no lower validation loss; keep the best (off)");
   flags.real("--min-delta", options.early_stopping.min_delta, {0, kHuge}, "The least fall that --patience counts (0)");
@@ -78,9 +80,10 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
                {{"auto", std::nullopt}, {"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}},
                "A GPU if every rank has one (auto)");
   flags.integer("--threads", placement.threads, 1, kMostThreads, "CPU threads a rank (its share of the cores)");
-  flags.choice("--precision", options.precision,
-               {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}},
-               "Of matrix products (bf16 on a GPU that has it, else fp32)");
+  flags.choice(
+      "--precision", options.precision,
+      {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}, {"fp16", Precision::fp16}},
+      "Of matrix products (the first of bf16, fp16 and fp32 that the device has)");
   add_comm_flag(flags, placement);
   flags.real("--timeout", placement.timeout_seconds, {0, 1e9, true},
              "Seconds to wait for another rank before ending the job (600)");

@@ -103,11 +103,12 @@ void forecast_from_figures(ForecastOptions options, const Flags& given) {
   flags.integer("--batch", figures.batch, 1, kLargestSweptBatch, "");
   figures.traits.weight_type = DType::bf16;
   flags.choice("--precision", figures.traits.weight_type,
-               {{"fp32", DType::f32}, {"tf32", DType::f32}, {"bf16", DType::bf16}}, "");
+               {{"fp32", DType::f32}, {"tf32", DType::f32}, {"bf16", DType::bf16}, {"fp16", DType::f16}}, "");
   flags.add("--clip", "", "", [&](const std::string& norm) {
     figures.traits.clips = Flags::parse_real("--clip", norm, {0, 1e30, true}) > 0;
   });
   const TrainerOptions trainer = read_exchange_flags(job, flags, plan);
+  if (figures.traits.weight_type == DType::f16) figures.traits.clips = true;  // loss scaling needs the norm too
   figures.exchange = trainer.exchange.kind;
   figures.gradient_type = trainer.gradient_type;
   figures.traits.powersgd_rank = trainer.exchange.powersgd_rank;

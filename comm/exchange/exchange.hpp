@@ -21,7 +21,8 @@ class WeightUpdater : public Immovable {
 class ShardUpdater {
  public:
   virtual ~ShardUpdater() = default;
-  // If it clips, no shard can be updated until the norm is known. Otherwise update_shard() needs no norm.
+  // If it clips, or skips the steps that overflow, no shard can be updated until the norm is known. Otherwise
+  // update_shard() needs no norm.
   virtual bool clips() const = 0;
   virtual void update_shard(std::size_t shard, const float* squared_norm, Stream& stream) = 0;
   // Follows the last shard of each step.
@@ -86,7 +87,7 @@ struct ExchangeSetup {
   int rank = 0;
   int ranks = 1;
   Matrix weights;                          // laid out like the gradients
-  Matrix rounded_weights;                  // their bf16 copy, if matrix products take that
+  Matrix rounded_weights;                  // their 16-bit copy, if matrix products take that
   std::vector<NamedParameter> parameters;  // where each tensor lies in those rows
   ExchangeOptions options;
 };

@@ -4,9 +4,9 @@
 //   compute    | backward 1 |        backward 0          |            wait            |
 //   exchange                | scatter | update | gather | | scatter | update | gather |
 //
-// A reduce-scatter and an all-gather move as many bytes as an allreduce, but the weights can come back in bf16.
+// A reduce-scatter and an all-gather move as many bytes as an allreduce, but the weights can come back in 16 bits.
 // Backward has finished with a bucket's weights, so their update and their way back overlap it too. Only clipping
-// prevents that, because it needs the norm of the whole gradient first.
+// and loss scaling prevent that, because they need the norm of the whole gradient first.
 #include "comm/exchange/allreduce.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/reduce/reduce.hpp"
@@ -56,7 +56,7 @@ class ShardedExchange final : public AllreduceExchange {
   Matrix vectors() const { return extras_.col_range(norms().cols, extras_.cols - norms().cols); }
   void begin(Activity activity, int bucket) { setup_.spans.begin(setup_.stream, activity, bucket); }
 
-  // Layers add their biases in fp32, so the vectors among the weights need more than their bf16 copy. Each rank puts
+  // Layers add their biases in fp32, so the vectors among the weights need more than their 16-bit copy. Each rank puts
   // those of its shards into a row of zeros, and the sum of those rows has them all.
   void plan_extras() {
     std::vector<ParameterRange> vectors;

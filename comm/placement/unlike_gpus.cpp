@@ -31,13 +31,19 @@ DeviceInfo common_limits(std::span<const DeviceInfo> devices) {
 }
 
 Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Precision> wanted) {
-  const Precision precision = wanted.value_or(Precision::bf16);
-  const auto lacking = std::ranges::find_if(devices, [&](const DeviceInfo& each) { return !each.supports(precision); });
-  if (lacking == devices.end()) return precision;
-  if (!wanted) return Precision::fp32;
+  const auto first_without = [&](Precision precision) {
+    return std::ranges::find_if(devices, [&](const DeviceInfo& each) { return !each.supports(precision); });
+  };
+  const Precision usual = first_without(Precision::bf16) == devices.end()   ? Precision::bf16
+                          : first_without(Precision::fp16) == devices.end() ? Precision::fp16
+                                                                            : Precision::fp32;
+  if (!wanted) return usual;
+  const auto lacking = first_without(*wanted);
+  if (lacking == devices.end()) return *wanted;
   throw InputError(fmt::format(
-      "{} {} needs an Ampere GPU (sm_80) or later on every rank, and {}; use fp32", setting::kPrecision,
-      name_of(precision), lacking->kind == DeviceKind::cpu ? "this run is on the CPU" : described(devices, lacking)));
+      "{} {} needs {} or later on every rank, and {}; use {}", setting::kPrecision, name_of(*wanted),
+      wanted == Precision::fp16 ? "a Volta GPU (sm_70)" : "an Ampere GPU (sm_80)",
+      lacking->kind == DeviceKind::cpu ? "this run is on the CPU" : described(devices, lacking), name_of(usual)));
 }
 
 std::string unlike_gpus_note(std::span<const DeviceInfo> devices) {

@@ -11,7 +11,8 @@ namespace lockstep {
 // Returns the first device, with each limit lowered to what all of the devices have.
 DeviceInfo common_limits(std::span<const DeviceInfo> devices);
 
-// The default is bf16 if every device has it, else fp32. If some device lacks `wanted`, this throws an InputError.
+// The default is the first of bf16, fp16 and fp32 that every device has. If some device lacks `wanted`, this throws an
+// InputError.
 Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Precision> wanted);
 
 // Returns a note for the user, which is empty if the devices are alike.

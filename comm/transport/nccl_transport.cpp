@@ -106,7 +106,9 @@ class NcclTransport final : public Transport {
   }
 
  private:
-  static ncclDataType_t type_of(Matrix values) { return values.dtype == DType::bf16 ? ncclBfloat16 : ncclFloat32; }
+  static ncclDataType_t type_of(Matrix values) {
+    return values.dtype == DType::bf16 ? ncclBfloat16 : values.dtype == DType::f16 ? ncclFloat16 : ncclFloat32;
+  }
   bool divides_evenly(Matrix values) const { return shard_of(values, 0, ranks_).cols * ranks_ == values.cols; }
 
   // NCCL's reduce-scatter and all-gather need equal shards. Otherwise a group has one collective for each owner.

@@ -27,8 +27,8 @@ inline Matrix shard_of(Matrix row, int rank, int ranks) {
 // Where a part of a row begins in it.
 inline Index first_column(Matrix part, Matrix row) { return (part.data - row.data) / size_of(row.dtype); }
 
-// Each collective only queues work, in place, on one row of fp32 or bf16 in device memory. Every rank must queue the
-// same sizes in the same order, and a collective must not run beside another.
+// Each collective only queues work, in place, on one row of fp32 or bf16 in device memory; all_gather() also takes
+// fp16. Every rank must queue the same sizes in the same order, and a collective must not run beside another.
 class Transport : public Immovable {
  public:
   virtual const char* name() const = 0;

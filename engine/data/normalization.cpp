@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/runtime/host_floats.hpp"
+
 namespace lockstep {
 
 ColumnScaling ColumnScaling::identity(Index cols) { return {std::vector(cols, 0.0F), std::vector(cols, 1.0F)}; }
@@ -37,8 +39,7 @@ Standardizer::Standardizer(const ColumnScaling& scaling) : mean_(scaling.mean.be
 void Standardizer::apply(const float* values, Matrix to, Index row) const {
   for (Index col = 0; col < std::ssize(mean_); ++col) {
     const auto value = static_cast<float>((values[col] - mean_[col]) * factor_[col]);
-    if (to.dtype == DType::f32) *to.at<float>(row, col) = value;
-    if (to.dtype == DType::bf16) *to.at<BFloat16>(row, col) = BFloat16::from(value);
+    with_host_type(to.dtype, [&]<class Value>(Value) { *to.at<Value>(row, col) = rounded_to<Value>(value); });
   }
 }
 

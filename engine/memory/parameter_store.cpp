@@ -17,7 +17,7 @@ ConstMatrix Parameter::master() const {
   if (store_->sharded_ && store_->rounded_weights().present() && spec.shape.size() > 1) {
     throw InputError(
         fmt::format("a layer reads the matrix {} in fp32, which a sharded exchange keeps on one rank only; "
-                    "use {} allreduce, or {} tf32",
+                    "use {} allreduce, or {} fp32",
                     spec.names.front(), setting::kExchange, setting::kPrecision));
   }
   return store_->slice(store_->weights_, index_);
@@ -44,7 +44,9 @@ void ParameterStore::allocate(CachingAllocator& allocator, Stream& stream) {
 
   weights_ = Tensor(allocator, stream, DType::f32, 1, size);
   gradients_ = Tensor(allocator, stream, DType::f32, 1, size);
-  if (precision_ == Precision::bf16) rounded_ = Tensor(allocator, stream, DType::bf16, 1, size);
+  if (const DType operand = operand_type(precision_); operand != DType::f32) {
+    rounded_ = Tensor(allocator, stream, operand, 1, size);
+  }
   stream.zero(gradients().data, gradients().bytes());
 }
 

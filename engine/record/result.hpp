@@ -49,7 +49,9 @@ struct TrainingResult {
   std::optional<Index> resumed_from;  // `steps` and `tokens` include what came before; the times do not
   Index timed_steps = 0;
   bool stopped_early = false;
-  std::optional<Index> best_step;  // with early stopping, the step whose weights were kept and validated
+  std::optional<Index> best_step;    // with early stopping, the step whose weights were kept and validated
+  std::optional<double> loss_scale;  // at the end, if the loss was scaled
+  Index skipped_steps = 0;           // because their gradient overflowed
 };
 
 }  // namespace lockstep

@@ -142,6 +142,10 @@ void bind_result(const JsonField& json, TrainingResult& result) {
   json.optional("resumed_from", result.resumed_from);
   json.optional("stopped_early", result.stopped_early);
   json.optional("best_step", result.best_step);
+  if (json.reading() || result.loss_scale) {
+    json.optional("loss_scale", result.loss_scale);
+    json.optional("skipped_steps", result.skipped_steps);
+  }
   json.optional("tokens", result.tokens);
   json.optional("tokens_per_second", result.tokens_per_second);
   json.optional("final_loss", result.final_loss, kAnySign);
@@ -164,9 +168,9 @@ void bind_startup(const JsonField& json, RunProfile& profile) {
 }
 
 void bind_type(const JsonField& json, const char* name, DType& type) {
-  std::string text = type == DType::bf16 ? "bf16" : "fp32";
+  std::string text = type == DType::bf16 ? "bf16" : type == DType::f16 ? "fp16" : "fp32";
   json.optional(name, text);
-  type = text == "bf16" ? DType::bf16 : DType::f32;
+  type = text == "bf16" ? DType::bf16 : text == "fp16" ? DType::f16 : DType::f32;
 }
 
 void bind_exchange(const JsonField& json, ExchangeProfile& exchange) {

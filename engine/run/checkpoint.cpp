@@ -25,8 +25,10 @@ constexpr std::array<std::pair<std::string_view, Tensors Checkpoint::*>, 5> kGro
     {"", &Checkpoint::weights},
 }};
 
+constexpr int kFormatWithLossScale = 3;
+
 template <class Visit>
-void for_each_number(Checkpoint& checkpoint, const Visit& visit) {
+void for_each_number(Checkpoint& checkpoint, int format, const Visit& visit) {
   RunPosition& position = checkpoint.position;
   visit("planned_steps", checkpoint.planned_steps);
   visit("step", position.step);
@@ -35,6 +37,10 @@ void for_each_number(Checkpoint& checkpoint, const Visit& visit) {
   visit("best_step", position.best_step);
   visit("best_loss", position.best_loss);
   visit("epochs_since_best", position.epochs_since_best);
+  if (format < kFormatWithLossScale) return;
+  visit("loss_scale", position.scaling.scale);
+  visit("clean_steps", position.scaling.clean_steps);
+  visit("skipped_steps", position.scaling.skipped_steps);
 }
 
 // The header must be UTF-8, and a setting's value can be any bytes.
@@ -82,13 +88,18 @@ std::string defect_of(const Checkpoint& checkpoint) {
       checkpoint.best_weights.empty() != (at.best_step == 0)) {
     return "some of its tensors are missing";
   }
+  const ScalingProgress& scaling = at.scaling;
+  if (scaling != ScalingProgress() && (scaling.scale < LossScale::kLeast || scaling.scale > LossScale::kMost ||
+                                       scaling.clean_steps > at.step - scaling.skipped_steps)) {
+    return "its loss scale is out of range, or does not go with its steps";
+  }
   return at.best_step <= at.step && at.step <= checkpoint.planned_steps ? "" : "its steps are out of order";
 }
 
-Checkpoint unpack(TensorFile file) {
+Checkpoint unpack(TensorFile file, int format) {
   if (file.metadata[kChecksumKey] != checksum_of(file)) throw InputError("its checksum does not match its contents");
   Checkpoint checkpoint;
-  for_each_number(checkpoint, [&]<class Number>(const char* key, Number& number) {
+  for_each_number(checkpoint, format, [&]<class Number>(const char* key, Number& number) {
     constexpr double kLargestCount = 0x1p62;
     const std::optional<Number> read = parse_number<Number>(file.metadata[key]);
     const auto value = static_cast<double>(read.value_or(0));
@@ -131,8 +142,10 @@ std::string checksum_of(const TensorFile& file) {
 void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
   if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw std::runtime_error(defect);
   TensorFile file;
-  file.metadata[kCheckpointFormatKey] = std::to_string(checkpoint.exchange.empty() ? 1 : kCheckpointFormat);
-  for_each_number(checkpoint, [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
+  const int format = checkpoint.position.scaling.scale > 0 ? kFormatWithLossScale : checkpoint.exchange.empty() ? 1 : 2;
+  file.metadata[kCheckpointFormatKey] = std::to_string(format);
+  for_each_number(checkpoint, format,
+                  [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
   for (const auto& [name, value] : checkpoint.settings) {
     file.metadata[std::string(kSettingPrefix) + escaped(name)] = escaped(value);
   }
@@ -152,7 +165,7 @@ Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
   }
   try {
     if (format < 1) throw InputError("it has no valid format");
-    return unpack(std::move(file));
+    return unpack(std::move(file), format);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} is damaged: {}", name, error.what()));
   }

@@ -7,7 +7,8 @@
 
 namespace lockstep {
 
-constexpr int kCheckpointFormat = 2;  // one without an exchange's state is written as format 1
+// Each is written in the earliest format that holds it: 2 added an exchange's state, and 3 the loss scale.
+constexpr int kCheckpointFormat = 3;
 constexpr const char* kCheckpointFormatKey = "lockstep_checkpoint";
 
 using Tensors = std::map<std::string, StoredTensor>;

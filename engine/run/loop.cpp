@@ -85,6 +85,8 @@ class Loop {
     }
     retire_down_to(0);
     profiler_.pause();
+    const LossScaler* scaler = stepper_.optimizer().scaler();
+    position_.scaling = scaler != nullptr ? scaler->progress(platform_.compute()) : ScalingProgress();
     stepper_.gather_weights();
     return checkpoint_due;
   }
@@ -222,6 +224,8 @@ class Loop {
     result_.tokens = position_.tokens;
     if (position_.step > 0) result_.final_loss = position_.loss;
     if (options_.start.step > 0) result_.resumed_from = options_.start.step;
+    if (position_.scaling.scale > 0) result_.loss_scale = position_.scaling.scale;
+    result_.skipped_steps = position_.scaling.skipped_steps;
     result_.finished = is_done();
     result_.stopped_early = result_.finished && position_.step < options_.steps;
     result_.warmup_steps = position_.step - options_.start.step - result_.timed_steps;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/runtime/numeric.hpp"
+#include "kernels/optimizer/loss_scale.hpp"
 
 namespace lockstep {
 
@@ -15,6 +15,8 @@ struct RunPosition {
   Index best_step = 0;  // 0 until the first validation
   double best_loss = 0;
   Index epochs_since_best = 0;
+
+  ScalingProgress scaling;
 
   bool operator==(const RunPosition&) const = default;
 };

@@ -33,12 +33,13 @@ std::optional<Index> count_samples(SampleSource& source, int batch) {
 
 ExchangeProfile describe_exchange(const std::string& name, const TrainerOptions& options,
                                   const ParameterStore& parameters, const Transport* transport) {
-  ExchangeProfile exchange{.name = name,
-                           .powersgd_rank = options.exchange.powersgd_rank,
-                           .shardable = !options.optimizer.rule || options.optimizer.rule->elementwise(),
-                           .takes_multiprocessors = transport != nullptr && transport->multiprocessors() > 0,
-                           .clips = options.optimizer.clip.has_value(),
-                           .weight_type = operand_type(parameters.precision())};
+  ExchangeProfile exchange{
+      .name = name,
+      .powersgd_rank = options.exchange.powersgd_rank,
+      .shardable = !options.optimizer.rule || options.optimizer.rule->elementwise(),
+      .takes_multiprocessors = transport != nullptr && transport->multiprocessors() > 0,
+      .clips = options.optimizer.clip || options.optimizer.loss_scale || parameters.precision() == Precision::fp16,
+      .weight_type = operand_type(parameters.precision())};
   for (const NamedParameter& tensor : parameters.named()) {
     exchange.powersgd_bytes +=
         static_cast<double>(powersgd_elements(tensor.shape, exchange.powersgd_rank) * size_of(DType::f32));

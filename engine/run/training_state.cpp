@@ -154,6 +154,7 @@ void restore(const TrainingState& state, Optimizer& optimizer, Stream& stream) {
   upload_shards(state.mean_square, optimizer.mean_square());
   stream.synchronize();
   optimizer.advance(state.position.step);
+  if (LossScaler* scaler = optimizer.scaler()) scaler->resume(state.position.scaling, state.position.step, stream);
 }
 
 void restore_exchange(const World& world, const Tensors& stored, std::span<const ExchangeTensor> state,

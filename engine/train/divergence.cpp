@@ -45,7 +45,9 @@ class CulpritSearch {
     const LoaderPlan loading{
         .steps = 1, .micro_batches = plan_.loading.micro_batches, .input_type = plan_.loading.input_type};
     model_.parameters().upload(fresh_, platform_.compute());
-    Session session(platform_, model_, {&chosen, nullptr, loading, {.optimizer = {.kind = OptimizerKind::sgd}}});
+    OptimizerOptions optimizer{.kind = OptimizerKind::sgd};
+    if (platform_.precision() == Precision::fp16) optimizer.loss_scale = LossScale::kLeast;  // where no step is skipped
+    Session session(platform_, model_, {&chosen, nullptr, loading, {.optimizer = optimizer}});
     const DivergenceCheck check(platform_, session.optimizer());
     session.step();
     return !check.is_sound(1, session.last_loss());
@@ -82,6 +84,9 @@ bool DivergenceCheck::is_sound(Index step, double loss) const {
 }
 
 NotFinite DivergenceCheck::failure(Index step, double loss) const {
+  if (std::isfinite(loss) && optimizer_.scaler() != nullptr) {
+    return {fmt::format("the gradient at step {} is not finite even at the smallest loss scale", step), step};
+  }
   if (std::isfinite(loss)) return {fmt::format("the norm of the gradient at step {} is not finite", step), step};
   return {fmt::format("the loss at step {} is not finite ({})", step, std::isnan(loss) ? "NaN" : "infinite"), step};
 }
@@ -113,16 +118,20 @@ std::string blame_samples(Platform& platform, Model& model, const StepperPlan& p
     if (id >= 0) ids.push_back(static_cast<Index>(id));
   }
   std::ranges::sort(ids);
+  const std::string range =
+      platform.precision() == Precision::fp16
+          ? fmt::format(". fp16 holds values only up to 65,504, and {} fp32 has no such limit", setting::kPrecision)
+          : "";
   if (!ids.empty()) {
     return fmt::format(
-        "It comes from {}, whose values overflow even under fresh weights; correct the data, or scale it down",
-        names_of(ids, *plan.source, false));
+        "It comes from {}, whose values overflow even under fresh weights; correct the data, or scale it down{}",
+        names_of(ids, *plan.source, false), range);
   }
   for (const Sample& sample : batch) ids.push_back(sample.id);
   return fmt::format(
       "That step's batch was {}. None of them overflows by itself, so training has diverged; lower {}, or limit the "
-      "gradient with {}",
-      names_of(ids, *plan.source, true), setting::kLr, setting::kClip);
+      "gradient with {}{}",
+      names_of(ids, *plan.source, true), setting::kLr, setting::kClip, range);
 }
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ constexpr int kStepsAGraph = 8;
 
 bool can_freeze(const OptimizerOptions& options) {
   return !options.rule && options.kind == OptimizerKind::sgd && options.schedule.kind == ScheduleKind::constant &&
-         options.schedule.warmup_steps == 0;
+         options.schedule.warmup_steps == 0 && !options.loss_scale;
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ class GraphStepper::PrivateMemory final : public MemorySource {
 
 GraphStepper::GraphStepper(Platform& platform, Model& model, const StepperPlan& plan)
     : Stepper(platform, model, plan),
-      whole_(plan.transport == nullptr && can_freeze(plan.options.optimizer)),
+      whole_(plan.transport == nullptr && can_freeze(optimizer().options())),
       // The account needs each exchange in a step of its own, to tell a slow link from a late rank.
       stager_(make_stager(platform, plan, plan.transport != nullptr ? 1 : kStepsStaged)),
       progress_(platform.context().buffer(sizeof(StagedProgress))),

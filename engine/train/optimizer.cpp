@@ -19,7 +19,9 @@ Optimizer::Optimizer(const OptimizerOptions& options, ParameterStore& parameters
   for (const ParameterRange& shard : shards_) state_offsets_.push_back(std::exchange(size, size + shard.size()));
   size = std::max<Index>(size, 1);  // a rank among very many may own nothing
 
-  if (options.clip) squared_norm_ = context.tensor(DType::f32, 1, 1);
+  if (options.loss_scale) scaler_ = std::make_unique<LossScaler>(*options.loss_scale, context);
+  if (options.rule && scaler_) before_rule_ = context.tensor(DType::f32, 1 + options.state_rows(), size);
+  if (options.clip || scaler_) squared_norm_ = context.tensor(DType::f32, 1, 1);
   if (options.rule) clipped_ = context.tensor(DType::f32, 1, size);
   require(options.state_rows() <= std::ssize(state_), "an optimizer has at most two rows of state");
   for (int row = 0; row < options.state_rows(); ++row) {
@@ -34,6 +36,7 @@ void Optimizer::update(Stream& stream) {
   float* const squared_norm = squared_norm_.view().at<float>();
   if (clips()) launch(SumOfSquares{parameters_.gradients(), squared_norm}, stream);
   apply(0, squared_norm, {first_bad_update_, updates_ + 1}, stream);
+  if (scaler_) return end_update(squared_norm, stream);
   ++updates_;
 }
 
@@ -43,7 +46,9 @@ void Optimizer::update_shard(std::size_t shard, const float* squared_norm, Strea
 }
 
 void Optimizer::end_update(const float* squared_norm, Stream& stream) {
-  launch(CheckNorm{squared_norm, {first_bad_update_, ++updates_}}, stream);
+  const GradientAlarm alarm{first_bad_update_, ++updates_};
+  if (scaler_) return launch(AdjustLossScale{scaler_->on_device(), squared_norm, alarm}, stream);
+  launch(CheckNorm{squared_norm, alarm}, stream);
 }
 
 void Optimizer::apply(std::size_t shard, const float* squared_norm, GradientAlarm alarm, Stream& stream) const {
@@ -58,11 +63,14 @@ void Optimizer::apply(std::size_t shard, const float* squared_norm, GradientAlar
                             .clipping = options_.clip ? Clipping{squared_norm, *options_.clip} : Clipping{},
                             .learning_rate = options_.learning_rate_at(number),
                             .weight_decay = options_.decay(),
-                            .alarm = alarm};
+                            .alarm = alarm,
+                            .unless_overflowed = scaler_ ? squared_norm : nullptr};
   const std::array state{part(mean(), state_offsets_[shard]), part(mean_square(), state_offsets_[shard])};
   if (options_.rule) return apply_rule(update, state, stream);
   if (options_.kind == OptimizerKind::sgd) return launch(SgdStep{update}, stream);
-  launch(AdamStep{update, state[0], state[1], options_.kind == OptimizerKind::adamw, number}, stream);
+  launch(AdamStep{update, state[0], state[1], options_.kind == OptimizerKind::adamw, number,
+                  scaler_ ? &scaler_->on_device()->next_bias : nullptr},
+         stream);
 }
 
 // The built-in kernels clip, watch for bad gradients and round the weights as they go. For a rule these are extra
@@ -75,10 +83,19 @@ void Optimizer::apply_rule(const WeightUpdate& update, const std::array<Matrix, 
                   .gradients = update.gradients,
                   .clipping = update.clipping,
                   .learning_rate = -1,
-                  .alarm = update.alarm}},
+                  .alarm = update.alarm,
+                  .unless_overflowed = update.unless_overflowed}},
          stream);
+  // A rule cannot be told to skip a step, so its work is undone instead.
+  const std::array changed{update.weights, state[0], state[1]};
+  const Matrix before = before_rule_;
+  const auto before_of = [&](Index row) { return before.row_range(row, 1).col_range(0, clipped.cols); };
+  for (Index row = 0; row < before.rows; ++row) launch(Convert{.from = changed.at(row), .to = before_of(row)}, stream);
   options_.rule->update({update.weights, clipped, state, update.learning_rate, update.weight_decay, updates_ + 1},
                         stream);
+  for (Index row = 0; row < before.rows; ++row) {
+    launch(RollBack{before_of(row), changed.at(row), update.unless_overflowed}, stream);
+  }
   if (update.rounded_weights.present()) launch(Convert{.from = update.weights, .to = update.rounded_weights}, stream);
 }
 

@@ -6,6 +6,7 @@
 #include "comm/exchange/exchange.hpp"
 #include "engine/layers/context.hpp"
 #include "engine/memory/parameter_store.hpp"
+#include "engine/train/loss_scaler.hpp"
 #include "kernels/optimizer/optimizer.hpp"
 #include "kernels/optimizer/schedule.hpp"
 
@@ -24,7 +25,7 @@ struct UpdatePass {
   std::array<Matrix, 2> state;  // the rule's own rows, which start as zeros and are kept in checkpoints
   float learning_rate = 0;      // as the schedule has it for this update
   float weight_decay = 0;
-  Index number = 1;  // of this update, counted from 1
+  Index number = 1;  // of this update, counted from 1; steps that loss scaling skipped count too
 };
 
 // The arithmetic of an optimizer that is not built in.
@@ -48,6 +49,7 @@ struct OptimizerOptions {
   std::optional<float> clip;          // the largest norm of the whole gradient
   Schedule schedule;
   std::shared_ptr<const UpdateRule> rule;  // if it is set, it takes the place of `kind`
+  std::optional<float> loss_scale;  // turns on dynamic loss scaling, from this scale. In fp16 it is on in any case
 
   std::string name() const { return rule ? rule->name() : name_of(kind); }
   int state_rows() const { return rule ? rule->state_rows() : kind == OptimizerKind::sgd ? 0 : 2; }
@@ -64,13 +66,15 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
 
   // The gradients must already be summed over the ranks.
   void update(Stream& stream) override;
-  bool clips() const override { return options_.clip.has_value(); }
+  bool clips() const override { return options_.clip || scaler_; }
   void update_shard(std::size_t shard, const float* squared_norm, Stream& stream) override;
   void end_update(const float* squared_norm, Stream& stream) override;
   // From now on, each update begins a span.
   void record_spans_in(SpanRecorder& spans) { spans_ = &spans; }
 
   const OptimizerOptions& options() const { return options_; }
+  // Null unless the loss is scaled.
+  LossScaler* scaler() const { return scaler_.get(); }
   // The ranges of the weights that it updates. Unless it is sharded, there is one with all of them.
   const std::vector<ParameterRange>& shards() const { return shards_; }
   // The state: fp32 rows that hold those ranges one after another. For Adam they are its moments, and SGD has none.
@@ -97,7 +101,9 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   Index* first_bad_update_ = nullptr;
   Tensor squared_norm_;
   std::array<Tensor, 2> state_;
-  Tensor clipped_;  // for a rule
+  Tensor clipped_;      // for a rule
+  Tensor before_rule_;  // the weights and the state, so that a step can be undone
+  std::unique_ptr<LossScaler> scaler_;
 };
 
 }  // namespace lockstep

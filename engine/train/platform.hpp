@@ -8,7 +8,7 @@ namespace lockstep {
 
 struct PlatformOptions {
   PlacementOptions placement;
-  std::optional<Precision> precision;  // by default bf16 where every rank's device has it, else fp32
+  std::optional<Precision> precision;  // by default the first of bf16, fp16 and fp32 that every rank has
   std::optional<double> memory_limit_mib;
   decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks

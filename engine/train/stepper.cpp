@@ -39,7 +39,13 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
     for (const ParameterRange& bucket : buckets_)
       description_.bucket_bytes.push_back(static_cast<double>(bucket.size() * size_of(plan.options.gradient_type)));
   }
-  optimizer_ = std::make_unique<Optimizer>(plan.options.optimizer, parameters, platform.context(), description_.shards);
+  OptimizerOptions optimizer = plan.options.optimizer;
+  if (parameters.precision() == Precision::fp16 && !optimizer.loss_scale)
+    optimizer.loss_scale = first_loss_scale(*plan.source);
+  optimizer_ = std::make_unique<Optimizer>(optimizer, parameters, platform.context(), description_.shards);
+  if (const LossScaler* scaler = optimizer_->scaler()) {
+    exchange_ = make_unscaling_exchange(std::move(exchange_), *scaler, parameters.gradients(), platform.context());
+  }
   if (!description_.shards.empty()) exchange_->connect(*optimizer_);
   parameters.set_sharded(!description_.shards.empty());
 }
@@ -48,7 +54,11 @@ Stepper::~Stepper() { model_.parameters().set_sharded(false); }
 
 LayerPass Stepper::forward_with_loss(const Batch& batch, Index global_targets, const Context& context) const {
   LayerPass pass = model_.forward(batch, context);
-  pass.dy = model_.loss().apply(pass.y, batch.targets, global_targets, loss(), batch.inputs.dtype, context);
+  const LossScaler* scaler = optimizer_->scaler();
+  const DType operand = batch.inputs.dtype;
+  pass.dy = model_.loss().apply(pass.y, batch.targets, global_targets, loss(), scaler != nullptr ? DType::f32 : operand,
+                                context);
+  if (scaler != nullptr) pass.dy = scaler->scaled(pass.dy, operand, context);
   return pass;
 }
 

@@ -183,7 +183,7 @@ void run(const Operation& op, ConstMatrix queries, CudaStream& stream) {
   const auto with = [&]<class T>(T /*type*/) {
     queries.cols <= kChunkCols<T> ? start<T, 1>(op, stream) : start<T, kMostHeld>(op, stream);
   };
-  queries.dtype == DType::bf16 ? with(__nv_bfloat16()) : with(float());
+  queries.dtype == DType::bf16 ? with(__nv_bfloat16()) : queries.dtype == DType::f16 ? with(__half()) : with(float());
   check_cuda(cudaGetLastError(), "attention");
 }
 

@@ -1,5 +1,5 @@
 // Helpers for the attention kernels: tiles of 32 steps in shared memory, and a block's products of two of
-// them. bf16 goes through the tensor cores, and fp32 through plain multiply-adds that fill the same registers.
+// them. bf16 goes through the tensor cores, and fp16 and fp32 through plain multiply-adds that fill the same registers.
 #pragma once
 
 #include "kernels/sequence/packing.hpp"

@@ -69,7 +69,7 @@ void build_attention(Workbench& bench) {
   bench.add_stage("forward", forward, {}, flops);
   bench.add_stage("backward", backward, {}, 2 * flops);
   bench.reference = [index](const Values& in) { return attention_reference(index, in); };
-  if (dtype == DType::bf16) bench.tolerance = 4e-3;  // the weights and d_scores are rounded between two products
+  bench.tolerance += rounding_of(dtype);  // the weights and d_scores are rounded between two products
 }
 
 void build_waves(Workbench& bench) {

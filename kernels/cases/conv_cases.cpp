@@ -75,7 +75,7 @@ void build_conv(Workbench& bench, int inputs, int outputs, bool relu) {
                   {"backward", [=] { convolver->backward(backward); }, 2 * flops,
                    bytes_of({backward.x, backward.dz, backward.dx})}};
   bench.reference = [shape](const Values& in) { return reference_conv(shape, in); };
-  // In bf16 cuDNN rounds every result, also those that are handed on in fp32.
+  // In 16 bits cuDNN rounds every result, also those that are handed on in fp32.
   bench.tolerance = shape.precision == Precision::fp32 ? 5 * kFp32Tolerance : 5e-3;
 }
 

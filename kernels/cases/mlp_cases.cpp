@@ -37,7 +37,7 @@ void build_activation(Workbench& bench) {
     return Values{{"y", activated(activation, in.at("x"))},
                   {"d_x", slopes(activation, in.at("x")).cwiseProduct(in.at("dy"))}};
   };
-  if (bench.operand() == DType::bf16) bench.tolerance = 4e-3;  // backward starts from the rounded result
+  bench.tolerance += rounding_of(bench.operand());  // backward starts from the rounded result
 }
 
 double reference_gradient(const FusedMlpShape& shape, Reals& weights, const Reals& inputs, const Reals& targets,

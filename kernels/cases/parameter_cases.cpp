@@ -56,7 +56,7 @@ void build_optimizer(Workbench& bench) {
   const WeightUpdate update{
       .weights = bench.updated("weights", count),
       .gradients = bench.input("gradients", DType::f32, 1, count),
-      .rounded_weights = bench.operand() == DType::bf16 ? bench.result("rounded", DType::bf16, 1, count) : Matrix{},
+      .rounded_weights = bench.operand() != DType::f32 ? bench.result("rounded", bench.operand(), 1, count) : Matrix{},
       .clipping = {bench.input("squared_norm", DType::f32, 1, 1, 1, 2).at<float>(), kMaxNorm},
       .learning_rate = kLearningRate,
       .weight_decay = kWeightDecay};

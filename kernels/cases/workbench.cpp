@@ -61,9 +61,7 @@ Matrix Workbench::updated(const std::string& name, Index cols, double low, doubl
 std::span<std::byte> Workbench::scratch(std::size_t bytes) { return {add_region(bytes), bytes}; }
 
 double Workbench::tolerance_of(const std::string& result) const {
-  const DType dtype = results_.at(result).dtype;
-  const double half_a_step = dtype == DType::bf16 ? 0x1p-8 : dtype == DType::f16 ? 0x1p-11 : 0;
-  return tolerance + half_a_step;
+  return tolerance + rounding_of(results_.at(result).dtype);
 }
 
 void Workbench::reset() {

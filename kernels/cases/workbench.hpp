@@ -27,6 +27,9 @@ inline double bytes_of(std::initializer_list<ConstMatrix> matrices) {
 // The rounding error of fp32 arithmetic, over sums of some thousand terms.
 constexpr double kFp32Tolerance = 2e-5;
 
+// The most that storing a value in this type changes it, as a share of the value.
+constexpr double rounding_of(DType dtype) { return dtype == DType::bf16 ? 0x1p-8 : dtype == DType::f16 ? 0x1p-11 : 0; }
+
 class Workbench : public Immovable {
  public:
   Workbench(const CaseSpec& spec, Device& device, Stream& stream);

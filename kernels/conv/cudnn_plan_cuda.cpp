@@ -70,10 +70,10 @@ class Operations {
  private:
   Raw tensor(TensorId id, const Dims& dims) {
     const bool is_virtual = id > TensorId::bias;
-    const bool narrow = !is_virtual && shape_.precision == Precision::bf16;
+    const cudnnDataType_t type = cudnn_type_of(is_virtual ? DType::f32 : operand_type(shape_.precision));
     return Builder(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, narrow ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT)
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, Index{16})
         .numbers(CUDNN_ATTR_TENSOR_DIMENSIONS, dims)

@@ -60,7 +60,7 @@ struct StripColumn {
     const auto* address = reinterpret_cast<const Bits*>(image.at<T>() + (pixel(y) + dx) * at.wide + channel);
     const Bits bits = inside(y, dx) ? __ldg(address) : Bits{};
     if constexpr (sizeof(T) == 2) {
-      return Quad::unpack(bits);
+      return Quad::unpack<T>(bits);
     } else {
       return {bits.x, bits.y, bits.z, bits.w};
     }
@@ -120,8 +120,8 @@ __global__ void __launch_bounds__(kBlockThreads) expand_kernel(Geometry geometry
     for (float& sum : sums.values) sum = pass.finish(sum);
     if (!column.inside(y, 0)) continue;
     const Index index = column.pixel(y) * geometry.wide + column.channel;
-    if (sizeof(T) == 2 && pass.to.dtype == DType::bf16) {
-      *reinterpret_cast<uint2*>(pass.to.at<T>() + index) = sums.pack();
+    if (sizeof(T) == 2 && pass.to.dtype != DType::f32) {
+      *reinterpret_cast<uint2*>(pass.to.at<T>() + index) = sums.pack<T>();
     } else {
       *reinterpret_cast<float4*>(pass.to.at<float>() + index) = {sums[0], sums[1], sums[2], sums[3]};
     }
@@ -189,10 +189,17 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
+template <class Kernel>
+Kernel for_type(DType dtype, Kernel bf16, Kernel fp16, Kernel fp32) {
+  return dtype == DType::bf16 ? bf16 : dtype == DType::f16 ? fp16 : fp32;
+}
+
 void convolve(const Geometry& geometry, const Pass& pass, CudaStream& stream) {
-  const bool narrow = pass.from.dtype == DType::bf16;
-  const auto kernel = pass.from.cols == 1 ? (narrow ? expand_kernel<__nv_bfloat16> : expand_kernel<float>)
-                                          : (narrow ? contract_kernel<__nv_bfloat16> : contract_kernel<float>);
+  const DType dtype = pass.from.dtype;
+  const auto kernel =
+      pass.from.cols == 1
+          ? for_type(dtype, expand_kernel<__nv_bfloat16>, expand_kernel<__half>, expand_kernel<float>)
+          : for_type(dtype, contract_kernel<__nv_bfloat16>, contract_kernel<__half>, contract_kernel<float>);
   kernel<<<geometry.strips, geometry.block(), 0, stream.native()>>>(geometry, pass);
   check_cuda(cudaGetLastError(), "a one-channel convolution");
 }
@@ -216,7 +223,8 @@ void thin_backward(const ConvBackward& op, CudaStream& stream) {
   const std::span<std::byte> workspace = stream.workspace();
   const Matrix parts = Carver(workspace.last(workspace.size() / 2)).matrix(DType::f32, blocks, op.d_weight.size());
   const bool wide_input = op.shape.inputs > 1;
-  const auto kernel = op.x.dtype == DType::bf16 ? correlate_kernel<__nv_bfloat16> : correlate_kernel<float>;
+  const auto kernel =
+      for_type(op.x.dtype, correlate_kernel<__nv_bfloat16>, correlate_kernel<__half>, correlate_kernel<float>);
   kernel<<<blocks, geometry.block(), 0, stream.native()>>>(geometry, wide_input ? op.x : op.dz,
                                                            wide_input ? op.dz : op.x, wide_input, parts);
   check_cuda(cudaGetLastError(), "a one-channel convolution's backward");

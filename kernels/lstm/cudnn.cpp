@@ -21,9 +21,7 @@ class CudnnLstm final : public LstmKernel {
       : shape_(shape),
         stream_(stream),
         dtype_(operand_type(shape.precision)),
-        cudnn_type_(dtype_ == DType::bf16  ? CUDNN_DATA_BFLOAT16
-                    : dtype_ == DType::f16 ? CUDNN_DATA_HALF
-                                           : CUDNN_DATA_FLOAT),
+        cudnn_type_(cudnn_type_of(dtype_)),
         handle_(open_cudnn(stream)) {
     check_cudnn(cudnnCreateRNNDescriptor(OutHandle(rnn_)), "creating a descriptor");
     check_cudnn(cudnnCreateRNNDataDescriptor(OutHandle(x_)), "creating a descriptor");

@@ -1,4 +1,4 @@
-// One launch updates the whole model, since all parameters lie in one flat row. Clipping, weight decay and the bf16
+// One launch updates the whole model, since all parameters lie in one flat row. Clipping, weight decay and the 16-bit
 // copy for the next step are fused in: the update is bound by memory bandwidth, so each extra pass would cost as much
 // as the update itself. The formulas are PyTorch's.
 #pragma once
@@ -47,15 +47,21 @@ struct CheckNorm {
   void validate() const { require(squared_norm != nullptr, "CheckNorm: there is a norm"); }
 };
 
+// Whether there is a norm, and it is not finite.
+LOCKSTEP_HOST_DEVICE inline bool overflowed(const float* squared_norm) {
+  return squared_norm != nullptr && !(*squared_norm < INFINITY);
+}
+
 // What every optimizer reads and writes. Each matrix is one row.
 struct WeightUpdate {
   Matrix weights;  // fp32
   ConstMatrix gradients;
-  Matrix rounded_weights;  // optional: gets a bf16 copy of the new weights
+  Matrix rounded_weights;  // optional: gets a 16-bit copy of the new weights
   Clipping clipping;
   float learning_rate = 0;
   float weight_decay = 0;
   GradientAlarm alarm;
+  const float* unless_overflowed = nullptr;  // optional: a squared norm; nothing changes if it is not finite
 
   void validate() const {
     require(weights.rows == 1 && weights.same_shape(gradients) &&
@@ -74,16 +80,25 @@ struct SgdStep {
   void validate() const { update.validate(); }
 };
 
+// The factors that correct Adam's mean and the root of its mean square for having started at zero.
+struct AdamBias {
+  float mean = 1;
+  float root = 1;
+
+  LOCKSTEP_HOST_DEVICE static AdamBias of(Index step);
+};
+
 struct AdamStep {
   static constexpr double kBeta1 = 0.9;
   static constexpr double kBeta2 = 0.999;
   static constexpr float kEpsilon = 1e-8F;
 
   WeightUpdate update;
-  Matrix mean;             // running mean of the gradient
-  Matrix mean_square;      // and of its square
-  bool decoupled = false;  // AdamW: decay shrinks the weight itself, not through the gradient
-  Index step = 1;          // counted from 1
+  Matrix mean;                     // running mean of the gradient
+  Matrix mean_square;              // and of its square
+  bool decoupled = false;          // AdamW: decay shrinks the weight itself, not through the gradient
+  Index step = 1;                  // counted from 1
+  const AdamBias* bias = nullptr;  // optional: takes the place of `step`, where only the device knows that
 
   void validate() const {
     update.validate();
@@ -91,6 +106,11 @@ struct AdamStep {
             "AdamStep: the moments match the weights");
   }
 };
+
+LOCKSTEP_HOST_DEVICE inline AdamBias AdamBias::of(Index step) {
+  return {static_cast<float>(1 / (1 - std::pow(AdamStep::kBeta1, static_cast<double>(step)))),
+          static_cast<float>(1 / std::sqrt(1 - std::pow(AdamStep::kBeta2, static_cast<double>(step))))};
+}
 
 // An AdamStep's scalars, worked out once in double.
 class AdamRule {
@@ -101,6 +121,15 @@ class AdamRule {
         unbias_(static_cast<float>(1 / std::sqrt(1 - std::pow(AdamStep::kBeta2, static_cast<double>(op.step))))),
         gradient_decay_(op.decoupled ? 0 : op.update.weight_decay),
         shrink_(op.decoupled ? 1 - op.update.learning_rate * op.update.weight_decay : 1) {}
+
+  // The same rule with the step's own bias, if it has one. Only the device may call this.
+  LOCKSTEP_HOST_DEVICE AdamRule with_bias_of(const AdamStep& op) const {
+    AdamRule rule = *this;
+    if (op.bias == nullptr) return rule;
+    rule.step_size_ = op.update.learning_rate * op.bias->mean;
+    rule.unbias_ = op.bias->root;
+    return rule;
+  }
 
   LOCKSTEP_HOST_DEVICE void apply(float& weight, float gradient, float& mean, float& mean_square) const {
     gradient += gradient_decay_ * weight;

@@ -25,7 +25,8 @@ bool update_slice(float* weights, const float* gradients, float clip, Index firs
 template <class Rule>
 void update_each(const WeightUpdate& update, int threads, const Rule& rule) {
   require_fp32(update.weights, update.gradients);
-  require(!update.rounded_weights.present(), "the CPU keeps no bf16 weights");
+  require(!update.rounded_weights.present(), "the CPU keeps no 16-bit weights");
+  if (overflowed(update.unless_overflowed)) return;
   const float clip = update.clipping.factor();
   float* weights = update.weights.at<float>();
   const float* gradients = update.gradients.at<float>();
@@ -43,7 +44,7 @@ void run_on_cpu(const SgdStep& op, int threads) {
 }
 
 void run_on_cpu(const AdamStep& op, int threads) {
-  const AdamRule rule(op);
+  const AdamRule rule = AdamRule(op).with_bias_of(op);
   float* mean = op.mean.at<float>();
   float* mean_square = op.mean_square.at<float>();
   update_each(op.update, threads,

@@ -26,6 +26,7 @@ void run_on_cuda(const CheckNorm& op, CudaStream& stream) {
 
 void run_on_cuda(const SgdStep& op, CudaStream& stream) {
   for_each_quad(stream, "SGD", 1, op.update.weights.cols, [op] __device__(Index /*row*/, Index col) {
+    if (overflowed(op.update.unless_overflowed)) return;
     Quad weights = load_quad(op.update.weights, 0, col);
     const Quad gradients = clipped_gradients(op.update, col);
 #pragma unroll
@@ -35,9 +36,11 @@ void run_on_cuda(const SgdStep& op, CudaStream& stream) {
 }
 
 void run_on_cuda(const AdamStep& op, CudaStream& stream) {
-  const AdamRule rule(op);
-  for_each_quad(stream, "Adam", 1, op.update.weights.cols, [op, rule] __device__(Index /*row*/, Index col) {
+  const AdamRule by_step(op);
+  for_each_quad(stream, "Adam", 1, op.update.weights.cols, [op, by_step] __device__(Index /*row*/, Index col) {
+    if (overflowed(op.update.unless_overflowed)) return;
     Quad weights = load_quad(op.update.weights, 0, col);
+    const AdamRule rule = by_step.with_bias_of(op);
     Quad mean = load_quad(op.mean, 0, col);
     Quad mean_square = load_quad(op.mean_square, 0, col);
     const Quad gradients = clipped_gradients(op.update, col);

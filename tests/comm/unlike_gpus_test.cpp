@@ -32,18 +32,20 @@ TEST_F(UnlikeGpus, EveryPairAgreesOnOnePrecisionInEitherOrder) {
   const std::vector cards{pascal_, turing_, ampere_, hopper_, blackwell_};
   for (std::size_t one = 0; one < cards.size(); ++one) {
     for (std::size_t other = 0; other < cards.size(); ++other) {
-      const bool has_an_old_card = std::min(one, other) < 2;
-      EXPECT_EQ(choose_precision(std::vector{cards[one], cards[other]}, std::nullopt),
-                has_an_old_card ? Precision::fp32 : Precision::bf16);
+      const std::size_t oldest = std::min(one, other);
+      EXPECT_EQ(choose_precision(std::vector{cards[one], cards[other]}, std::nullopt), oldest == 0   ? Precision::fp32
+                                                                                       : oldest == 1 ? Precision::fp16
+                                                                                                     : Precision::bf16);
     }
   }
 }
 
 TEST_F(UnlikeGpus, APrecisionThatOneLacksIsRefusedWithItsRankAndName) {
   const std::vector cards{ampere_, pascal_};
-  for (const Precision wanted : {Precision::bf16, Precision::tf32})
+  for (const Precision wanted : {Precision::bf16, Precision::tf32, Precision::fp16})
     EXPECT_THAT(input_error_of([&] { choose_precision(cards, wanted); }), HasSubstr("rank 1 has GTX 1070 (sm_61)"));
   EXPECT_EQ(choose_precision(cards, Precision::fp32), Precision::fp32);
+  EXPECT_THAT(input_error_of([&] { choose_precision(std::vector{turing_}, Precision::bf16); }), HasSubstr("use fp16"));
 }
 
 TEST_F(UnlikeGpus, EveryRankPlansKernelsForTheSameLimits) {

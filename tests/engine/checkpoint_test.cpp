@@ -69,6 +69,8 @@ class CheckpointFile : public ::testing::Test {
       checkpoint.position.best_loss = any_float() / 7.0;
       checkpoint.position.epochs_since_best = below(10);
     }
+    if (below(2) == 0)
+      checkpoint.position.scaling = {0.3F * static_cast<float>(1 + below(1 << 20)), step / 3, step / 2};
     return checkpoint;
   }
 
@@ -128,7 +130,8 @@ TEST_F(CheckpointFile, NonsenseIsRefusedEvenWithAGoodChecksum) {
   const auto with = [](const char* key, const char* value) {
     return error_after([&](TensorFile& file) { file.metadata[key] = value; });
   };
-  EXPECT_THAT(with("lockstep_checkpoint", "3"), HasSubstr("its format is 3, and this Lockstep reads format 2"));
+  EXPECT_THAT(with("lockstep_checkpoint", "4"), HasSubstr("its format is 4, and this Lockstep reads format 3"));
+  EXPECT_THAT(with("lockstep_checkpoint", "3"), HasSubstr("no valid loss_scale"));
   EXPECT_THAT(with("lockstep_checkpoint", "one"), HasSubstr("no valid format"));
   EXPECT_THAT(with("step", "-1"), HasSubstr("no valid step"));
   EXPECT_THAT(with("step", "13"), HasSubstr("steps are out of order"));
@@ -138,6 +141,17 @@ TEST_F(CheckpointFile, NonsenseIsRefusedEvenWithAGoodChecksum) {
               HasSubstr("do not match its weights"));
   EXPECT_THAT(input_error_of([] { read_checkpoint(fixture("format-1/model.safetensors")); }),
               HasSubstr("is not a checkpoint"));
+}
+
+TEST_F(CheckpointFile, ALossScaleIsReadAndMustMakeSense) {
+  const std::filesystem::path stored = fixture("checkpoint-3/checkpoint.safetensors");
+  EXPECT_EQ(read_checkpoint(stored).position.scaling, (ScalingProgress{0x1p117F, 3, 3}));
+  for (const auto& [key, value] : {std::pair{"loss_scale", "-2"}, {"loss_scale", "0"}, {"skipped_steps", "7"}}) {
+    TensorFile file = read_safetensors(stored);
+    file.metadata[key] = value;
+    file.metadata["checksum"] = checksum_of(file);
+    EXPECT_THAT(input_error_of([&] { checkpoint_in(file, "it"); }), HasSubstr("its loss scale is out of range")) << key;
+  }
 }
 
 void expect_factors(const Schedule& schedule, const std::vector<double>& pytorchs) {

@@ -22,7 +22,7 @@ class Attention : public DeviceTest {
     if (IsSkipped()) return;
     const std::vector<cases::Operation> all = cases::all_operations();
     const cases::Operation& attention = *std::ranges::find(all, "attention", &cases::Operation::name);
-    for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+    for (const Precision precision : {Precision::fp32, Precision::bf16, Precision::fp16}) {
       if (!device_->info().supports(precision)) continue;
       for (const auto& [batch, longest, width] : shapes) {
         SCOPED_TRACE(fmt::format("{} x {} x {} in {}", batch, longest, width, name_of(precision)));

@@ -100,7 +100,7 @@ std::vector<Subject> subjects(DeviceKind device) {
     if (operation.name == "lstm") continue;
     const bool multiplies = operation.name == "linear" || operation.name == "conv";
     for (const std::string& version : operation.versions) {
-      for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
+      for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
         if (device == DeviceKind::cpu && !cases::why_unsupported(operation, {version, precision, {}, cpu}).empty())
           continue;
         if (precision == Precision::tf32 && !multiplies) continue;

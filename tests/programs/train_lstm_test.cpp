@@ -64,6 +64,28 @@ TEST_F(TrainLstm, NamingTheDefaultCellChangesNothingOnResuming) {
   EXPECT_EQ(run_for_json(tiny("--steps 3 --out run --resume --cell lstm"))["resumed_from"], 2);
 }
 
+// These targets times this scale overflow even fp32.
+TEST_F(TrainLstm, ALossScaleIsReportedAndResumesWithTheSameBits) {
+  folder_.write("large.csv", "id,x,y\n1,0.5,900\n1,0.1,900\n2,-0.4,700\n2,0.3,700\n3,0.9,800\n");
+  const std::string plain = "train_lstm --device cpu --train large.csv --id id --target y --hidden 5 --no-normalize ";
+  const auto scaled = [&](const std::string& flags) { return plain + "--loss-scale 1.3e36 " + flags; };
+  const nlohmann::json whole = run_for_json(scaled("--steps 12 --out whole"), 2);
+  const Index skipped = whole["skipped_steps"];
+  EXPECT_THAT(skipped, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(6)));
+  EXPECT_FLOAT_EQ(whole["loss_scale"], 1.3e36F / static_cast<float>(1 << skipped));
+
+  run_for_json(scaled("--steps 1 --out parts"), 2);
+  run_for_json(scaled("--steps 7 --out parts --resume"), 2);
+  const nlohmann::json parts = run_for_json(scaled("--steps 12 --out parts --resume"), 2);
+  EXPECT_EQ(parts["skipped_steps"], skipped);
+  EXPECT_EQ(read_file(folder_.path() / "parts/model.safetensors"),
+            read_file(folder_.path() / "whole/model.safetensors"));
+
+  const nlohmann::json unscaled = run_for_json(plain + "--steps 13 --out parts --resume");
+  EXPECT_FALSE(unscaled.contains("loss_scale"));
+  EXPECT_EQ(read_safetensors(folder_.path() / "parts/checkpoint.safetensors").metadata["lockstep_checkpoint"], "1");
+}
+
 TEST_F(TrainLstm, TwoRanksWriteARunFolderWithEveryField) {
   const nlohmann::json summary = run_for_json(tiny("--steps 60 --lr 0.02 --out run"), 2);
   EXPECT_EQ(summary, nlohmann::json::parse(read_file(folder_.path() / "run/summary.json")));
@@ -159,6 +181,8 @@ TEST_F(TrainLstm, BadFlagsEndWithStatus2AndNameTheCause) {
       {"--valid a.ts", "--valid needs --train"},
       {"--train a.ts", "with --train the file gives the sizes"},
       {"--precision bf16", "this run is on the CPU"},
+      {"--precision fp16", "this run is on the CPU"},
+      {"--loss-scale 0", "--loss-scale"},
       {"--comm nccl", "--comm nccl needs GPUs"},
       {"--lstm-kernel cluster", "cluster needs a GPU"},
       {"--out /proc/none", "cannot write to the folder /proc/none"},

@@ -68,7 +68,12 @@ Trained Rig::train(Recipe recipe, int ranks) {
   if (own == nullptr) return {};
   recipe.data.target_per_step = recipe.model.pooling == Pooling::none;
   SequenceData data = load_sequence_data(recipe.data);
-  Model model(define_model(recipe.model), data.shape(), own->build_target());
+  ModelDefinition definition = define_model(recipe.model);
+  definition.build = [&, build = definition.build](ModelBuilder& builder) {
+    build(builder);
+    if (recipe.make_loss) builder.set_loss(recipe.make_loss());
+  };
+  Model model(definition, data.shape(), own->build_target());
   ParameterStore& parameters = model.parameters();
   for (const NamedParameter& each : parameters.named()) {
     if (each.name != recipe.zeroed_gradient) continue;

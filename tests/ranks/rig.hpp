@@ -22,6 +22,7 @@ struct Recipe {
   // Faults, to show that the comparisons would notice them.
   std::optional<std::string> zeroed_gradient;
   std::optional<std::size_t> skipped_bucket;
+  std::function<std::unique_ptr<Loss>()> make_loss;  // optional
 };
 
 struct Trained {

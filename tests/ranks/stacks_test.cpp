@@ -187,6 +187,8 @@ TEST_F(Stacks, GpuBf16StaysNearFp32) {
     const Trained exact = train(recipe, 1);
     recipe.precision = Precision::bf16;
     expect_same(exact, train(recipe, 1), 0.1);
+    recipe.precision = Precision::fp16;
+    expect_same(exact, train(recipe, 1), 0.1);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/data/prepare/epoch_order.hpp"
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/host_floats.hpp"
 
 namespace lockstep {
 namespace {
@@ -91,9 +92,9 @@ class StoredImages final : public ImageSource {
         } else {
           files_.inputs.read(ids[row], scaling_.inputs, values);
         }
-        if (inputs.dtype == DType::f32) std::ranges::copy(values, inputs.at<float>(row));
-        if (inputs.dtype == DType::bf16)
-          std::ranges::transform(values, inputs.at<BFloat16>(row), [](float value) { return BFloat16::from(value); });
+        with_host_type(inputs.dtype, [&]<class Value>(Value) {
+          std::ranges::transform(values, inputs.at<Value>(row), rounded_to<Value>);
+        });
       }
     });
   }

@@ -18,6 +18,10 @@ inline void check_cudnn(cudnnStatus_t status, const char* doing) {
   throw std::runtime_error(std::string("cuDNN, ") + doing + ": " + cudnnGetErrorString(status));
 }
 
+constexpr cudnnDataType_t cudnn_type_of(DType dtype) {
+  return dtype == DType::bf16 ? CUDNN_DATA_BFLOAT16 : dtype == DType::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+}
+
 using CudnnHandle = Handle<cudnnHandle_t, cudnnDestroy>;
 
 inline CudnnHandle open_cudnn(CudaStream& stream) {
