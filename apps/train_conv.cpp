@@ -35,7 +35,7 @@ ImageSize parse_size(const std::string& text) {
   return {side(text.substr(0, cross)), side(cross == std::string::npos ? text : text.substr(cross + 1))};
 }
 
-void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, double& resident_mib) {
+void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images) {
   constexpr Index kMostImages = 1 << 24;
   flags.group("Your data");
   flags.path("--train", data.train, "FILE", "Images in a .npy file (without it, the built-in workload)");
@@ -45,8 +45,6 @@ void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, doub
   flags.path("--valid-targets", images.valid_targets, "FILE", "Their targets");
   add_layout_flag(flags, images.layout);
   flags.real("--noise", images.noise, {0, 100}, "For denoising, in standard deviations of the images (0.5)");
-  flags.real("--resident-mib", resident_mib, {0, 1e9},
-             "Keep the images on the device if they fit in this (1024; with --memory-limit, 0)");
   flags.toggle("--no-shuffle", data.shuffle, false, "Keep the images' order");
   flags.toggle("--no-normalize", data.normalize, false, "Do not standardise each channel");
 
@@ -57,7 +55,7 @@ void add_image_flags(Flags& flags, DataOptions& data, ImageOptions& images, doub
 }
 
 void check_image_flags(const Flags& flags, TrainingOptions options) {
-  if (!options.data.train) flags.reject({"--train-targets", "--layout", "--resident-mib"}, "needs --train");
+  if (!options.data.train) flags.reject({"--train-targets", "--layout"}, "needs --train");
   if (!options.data.valid) flags.reject({"--valid-targets"}, "needs --valid");
   if (flags.given("--train-targets")) {
     if (!flags.given("--valid-targets")) flags.reject({"--valid"}, "needs --valid-targets");
@@ -96,16 +94,15 @@ void train_conv(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options(model_kind("conv"));
   ImageOptions images;
   ConvOptions conv;
-  double resident_mib = 1024;
   Flags flags("train_conv", kDescription, kExamples);
-  add_image_flags(flags, options.data, images, resident_mib);
+  add_image_flags(flags, options.data, images);
   flags.group("Model");
   const StackFlags stack(flags, "--channels", "Channels", conv.channels);
   flags.choice("--conv-kernel", conv.only_cudnn, {{"auto", false}, {"cudnn", true}},
                "cudnn also gives it the layers with one channel (auto)");
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return;
-  if (options.platform.memory_limit_mib && !flags.given("--resident-mib")) resident_mib = 0;
+  const double resident_mib = options.platform.resident_mib.value_or(options.platform.memory_limit_mib ? 0 : 1024);
 
   ImageData data;
   world.agree([&] {

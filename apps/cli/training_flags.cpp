@@ -94,6 +94,8 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
 void add_training_flags(Flags& flags, TrainingOptions& options) {
   add_optimizer_flags(flags, options);
   add_hardware_flags(flags, options.platform);
+  flags.real("--resident-mib", options.platform.resident_mib, {0, 1e9},
+             "Keep --train and --valid on the device if they fit in this (what the steps leave; for images, 1024)");
   add_exchange_flags(flags, options);
 
   flags.group("Output");
@@ -111,6 +113,7 @@ void add_training_flags(Flags& flags, TrainingOptions& options) {
 
 void check_training_flags(const Flags& flags, const TrainingOptions& options) {
   check_data_flags(flags, options.data);
+  if (!options.data.train) flags.reject({"--resident-mib"}, "needs --train");
   if (options.epochs && !options.data.train) {
     throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
   }

@@ -41,7 +41,7 @@ bool is_flag_name(const std::string& name) {
 void add_model_flags(Flags& flags) {
   for (const char* name :
        {"--cell", "--hidden", "--layers", "--dropout", "--pool", "--widths", "--activation", "--channels", "--layout",
-        "--noise", "--images", "--size", "--resident-mib", "--lstm-kernel", "--mlp-kernel", "--conv-kernel"}) {
+        "--noise", "--images", "--size", "--lstm-kernel", "--mlp-kernel", "--conv-kernel"}) {
     flags.add(name, "", "", [name](const std::string& text) {
       if (!consists_of(text, "+-.,"))
         throw InputError(fmt::format("{} takes a number or a word, not \"{}\"", name, text));

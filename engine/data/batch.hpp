@@ -11,8 +11,9 @@ namespace lockstep {
 struct Batch {
   Packing packing;
   PackedLayout layout;
-  Matrix inputs;   // a row a token, in the operand type
-  Matrix targets;  // a row a token or a row a slot: fp32 values, or one i32 label
+  Matrix inputs;                // a row a token, in the operand type
+  Matrix targets;               // a row a token or a row a slot: fp32 values, or one i32 label
+  const Index* step = nullptr;  // the step's number, on the device
   Buffer uploaded;
   Buffer generated;
 };

@@ -36,11 +36,18 @@ Standardizer::Standardizer(const ColumnScaling& scaling) : mean_(scaling.mean.be
   for (const float deviation : scaling.deviation) factor_.push_back(1.0 / deviation);
 }
 
-void Standardizer::apply(const float* values, Matrix to, Index row) const {
-  for (Index col = 0; col < std::ssize(mean_); ++col) {
-    const auto value = static_cast<float>((values[col] - mean_[col]) * factor_[col]);
-    with_host_type(to.dtype, [&]<class Value>(Value) { *to.at<Value>(row, col) = rounded_to<Value>(value); });
-  }
+void Standardizer::apply(const float* values, Matrix to) const {
+  const Index cols = std::ssize(mean_);
+  const double* const mean = mean_.data();
+  const double* const factor = factor_.data();
+  with_host_type(to.dtype, [&]<class Value>(Value) {
+    for (Index row = 0; row < to.rows; ++row) {
+      const float* const from = values + row * cols;
+      Value* const written = to.at<Value>(row);
+      for (Index col = 0; col < cols; ++col)
+        written[col] = rounded_to<Value>(static_cast<float>((from[col] - mean[col]) * factor[col]));
+    }
+  });
 }
 
 }  // namespace lockstep

@@ -45,7 +45,8 @@ class Standardizer {
  public:
   explicit Standardizer(const ColumnScaling& scaling);
 
-  void apply(const float* values, Matrix to, Index row) const;
+  // `values` has as many rows as `to`.
+  void apply(const float* values, Matrix to) const;
 
  private:
   std::vector<double> mean_;

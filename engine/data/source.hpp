@@ -29,6 +29,28 @@ struct SampleOrigin {
   Index position = 0;  // sorts samples into the file's order
 };
 
+// Rows that are ready to be trained on. Each is the same in every sample that has it.
+class TableRows : public Immovable {
+ public:
+  virtual Index count() const = 0;
+  // Fills `to`, in host memory, with the rows from `first` on. Any number of threads may call it at once.
+  virtual void write(Index first, Matrix to) const = 0;
+};
+
+// The data of a source whose samples are runs of rows. A loader can then keep the rows on the device, or send each only
+// once a batch, and leave it to a kernel to cut out the samples.
+struct SampleTable {
+  std::shared_ptr<const TableRows> inputs;
+  std::shared_ptr<const TableRows> targets;  // null if a batch's targets are left undefined
+  bool targets_by_step = false;              // a sample has a row of them for each step, not a single one
+};
+
+// Where a sample begins in a SampleTable.
+struct FirstRows {
+  Index input = 0;
+  Index target = 0;
+};
+
 // Where batches come from. A step's batch is a pure function of its number, so every rank derives the same one without
 // talking, whatever the number of ranks.
 class SampleSource : public Immovable {
@@ -49,6 +71,10 @@ class SampleSource : public Immovable {
   virtual DType host_type(DType operand) const { return operand; }
   // Writes the values of the layout's samples, with work on `stream`.
   virtual void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const = 0;
+
+  // If there is one, gathering from it gives the same bits as fill().
+  virtual const SampleTable* table() const { return nullptr; }
+  virtual FirstRows first_rows(Index /*id*/) const { return {}; }
 };
 
 // Behaves as another source does, except in what a subclass overrides.
@@ -65,6 +91,8 @@ class SourceDecorator : public SampleSource {
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {
     inner_.fill(layout, inputs, targets, stream);
   }
+  const SampleTable* table() const override { return inner_.table(); }
+  FirstRows first_rows(Index id) const override { return inner_.first_rows(id); }
 
  private:
   SampleSource& inner_;

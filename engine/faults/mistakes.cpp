@@ -18,10 +18,9 @@ Shares whole_batch_for_all(std::span<const Sample> samples, int parts) {
 }
 
 Shares split_by_count(std::span<const Sample> samples, int parts) {
-  std::vector<Sample> longest_first(samples.begin(), samples.end());
-  std::ranges::stable_sort(longest_first, std::greater{}, &Sample::length);
+  const std::vector<Sample> sorted = longest_first(samples);
   Shares shares(parts);
-  for (std::size_t i = 0; i < samples.size(); ++i) shares[i * parts / samples.size()].push_back(longest_first[i]);
+  for (std::size_t i = 0; i < samples.size(); ++i) shares[i * parts / samples.size()].push_back(sorted[i]);
   return shares;
 }
 

@@ -25,7 +25,8 @@ RowStager make_stager(Platform& platform, const StepperPlan& plan, Index most_st
   require(why_staging_unsupported(plan).empty(), "a stepper follows all of its plan");
   Stream& compute = platform.compute();
   return {*plan.source,
-          {platform.device(), platform.memory(), platform.pinned_memory(), compute, compute, platform.spans()},
+          {platform.device(), platform.memory(), platform.pinned_memory(), compute, compute, platform.spans(),
+           platform.tables()},
           plan.loading,
           most_steps};
 }

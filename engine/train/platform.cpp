@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <thread>
 
 #include "comm/placement/unlike_gpus.hpp"
+#include "comm/world/cores.hpp"
 #include "comm/world/deadline.hpp"
 #include "comm/world/watchdog.hpp"
+#include "kernels/runtime/build_config.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 
 namespace lockstep {
 namespace {
@@ -23,6 +27,10 @@ std::unique_ptr<Stream> agreed_stream(const World& world, Device& device, Stream
   std::unique_ptr<Stream> stream;
   world.agree([&] { stream = device.make_stream(role); });
   return stream;
+}
+
+std::optional<std::size_t> bytes_in(std::optional<double> mib) {
+  return mib ? std::optional(static_cast<std::size_t>(*mib * kMebibyte)) : std::nullopt;
 }
 
 Placement timed_placement(const World& world, const PlatformOptions& options, PlatformTimes& times) {
@@ -48,7 +56,8 @@ Platform::Platform(const World& world, const PlatformOptions& options)
       spans_(device(), *compute_),
       memory_(options.new_allocator(device(), device().memory(),
                                     allocator_options(name_of(device().info().kind), options.memory_limit_mib))),
-      pinned_memory_(options.new_allocator(device(), device().pinned_memory(), allocator_options("pinned"))) {
+      pinned_memory_(options.new_allocator(device(), device().pinned_memory(), allocator_options("pinned"))),
+      tables_(*memory_, *compute_, residence_options(options)) {
   times_.ready = Clock::now();
 }
 
@@ -70,7 +79,7 @@ LoaderPlan Platform::loader_plan(Index steps, int micro_batches) const {
 }
 
 Loader Platform::loader(SampleSource& source, const LoaderPlan& plan) {
-  return {source, {device(), *memory_, *pinned_memory_, *compute_, *copy_, spans_}, plan};
+  return {source, {device(), *memory_, *pinned_memory_, *compute_, *copy_, spans_, tables_}, plan};
 }
 
 DeviceInfo Platform::kernel_limits() const {
@@ -95,10 +104,26 @@ void Platform::wait(const std::function<bool()>& done, const std::string& waitin
 // The loader's thread calls the driver too, but that does not hold up the step, and the recorder is for one thread.
 AllocatorOptions Platform::allocator_options(const char* name, std::optional<double> limit_mib) {
   return {.name = name,
-          .limit_bytes = limit_mib ? std::optional(static_cast<std::size_t>(*limit_mib * kMebibyte)) : std::nullopt,
+          .limit_bytes = bytes_in(limit_mib),
           .on_driver_call = [this, trainer = std::this_thread::get_id()](Clock::time_point since) {
             if (std::this_thread::get_id() == trainer) spans_.add_host_span(Activity::allocator, since);
           }};
+}
+
+// Communicates. Ranks that share a GPU each count on their part of its free memory.
+ResidenceOptions Platform::residence_options(const PlatformOptions& options) const {
+  constexpr int kMostThreads = 8;  // these reach the rate of the bus
+  const auto spare_bytes = [this, limit = bytes_in(options.memory_limit_mib).value_or(SIZE_MAX)] {
+    std::size_t spare = limit - std::min(limit, memory_->statistics().reserved_bytes);
+    if constexpr (kCudaBuilt) {
+      if (device().info().kind == DeviceKind::cuda)
+        spare = std::min(spare, free_gpu_bytes() / std::max(ceil_div(sharing().ranks, std::max(sharing().gpus, 1)), 1));
+    }
+    return spare;
+  };
+  return {.most_bytes = bytes_in(options.resident_mib),
+          .spare_bytes = spare_bytes,
+          .threads = std::clamp(find_core_share(world_).threads - 1, 1, kMostThreads)};
 }
 
 }  // namespace lockstep

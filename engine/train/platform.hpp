@@ -13,6 +13,7 @@ struct PlatformOptions {
   decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks
   int micro_batch = 0;  // its samples on all ranks together, if that is known; it guides the choice of kernels
+  std::optional<double> resident_mib;          // the most data to keep on the device; by default, what the steps leave
 };
 
 // When the stages of a Platform's start-up ended.
@@ -46,6 +47,7 @@ class Platform : public Immovable {
   SpanRecorder& spans() { return spans_; }
   CachingAllocator& memory() { return *memory_; }
   CachingAllocator& pinned_memory() { return *pinned_memory_; }
+  ResidentTables& tables() { return tables_; }
 
   Context context() { return {.stream = *compute_, .memory = *memory_, .spans = spans_}; }
   BuildTarget build_target() { return {context(), precision_, kernel_limits(), own_micro_batch_}; }
@@ -59,6 +61,7 @@ class Platform : public Immovable {
 
  private:
   AllocatorOptions allocator_options(const char* name, std::optional<double> limit_mib = {});
+  ResidenceOptions residence_options(const PlatformOptions& options) const;
 
   const World& world_;
   PlatformTimes times_;
@@ -73,6 +76,7 @@ class Platform : public Immovable {
   SpanRecorder spans_;
   std::unique_ptr<CachingAllocator> memory_;
   std::unique_ptr<CachingAllocator> pinned_memory_;
+  ResidentTables tables_;
 };
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/setting.hpp"
@@ -12,12 +13,31 @@ void reject_batch(const char* reason) {
   throw InputError(fmt::format("a batch {}; lower {}", reason, setting::kBatch));
 }
 
+// A large batch has few different lengths, so counting them is several times quicker than comparing.
+std::vector<Sample> longest_first(std::span<const Sample> samples) {
+  constexpr Index kMostLengthsASample = 8;
+  std::vector<Sample> sorted(samples.begin(), samples.end());
+  if (std::ranges::is_sorted(sorted, std::greater{}, &Sample::length)) return sorted;
+  const auto [shortest, longest] = std::ranges::minmax(samples, {}, &Sample::length);
+  const Index lengths = Index{longest.length} - shortest.length + 1;
+  if (lengths > kMostLengthsASample * std::ssize(samples)) {
+    std::ranges::stable_sort(sorted, std::greater{}, &Sample::length);
+    return sorted;
+  }
+  std::vector<std::size_t> places(lengths);
+  for (const Sample& sample : samples) ++places[longest.length - sample.length];
+  std::exclusive_scan(places.begin(), places.end(), places.begin(), std::size_t{0});
+  for (const Sample& sample : samples) sorted[places[longest.length - sample.length]++] = sample;
+  return sorted;
+}
+
 Packing::Packing(std::span<const Sample> samples) {
   require(!samples.empty(), "a batch has a sequence");
-  std::vector<Sample> sorted(samples.begin(), samples.end());
-  std::ranges::stable_sort(sorted, std::greater{}, &Sample::length);
+  const std::vector<Sample> sorted = longest_first(samples);
   require(sorted.back().length > 0, "every sequence has a step");
 
+  ids_.reserve(sorted.size());
+  lengths_.reserve(sorted.size());
   Index tokens = 0;
   for (const Sample& sample : sorted) {
     ids_.push_back(sample.id);

@@ -56,6 +56,9 @@ struct Sample {
 // Throws the InputError for a batch that is too large. It is out of line because nvcc cannot compile fmt.
 [[noreturn]] void reject_batch(const char* reason);
 
+// Samples of one length keep their order.
+std::vector<Sample> longest_first(std::span<const Sample> samples);
+
 // Sorts samples that come in any order, and owns the host's index arrays.
 class Packing {
  public:

@@ -61,7 +61,7 @@ TEST(Normalization, AConstantColumnBecomesZerosAndAnOffsetDoesNotHideVariance) {
   ColumnStatistics statistics(2);
   statistics.add(rows);
   const Matrix matrix{reinterpret_cast<std::byte*>(rows.data()), DType::f32, std::ssize(rows) / 2, 2};
-  for (Index row = 0; row < matrix.rows; ++row) Standardizer(statistics.scaling()).apply(&rows[2 * row], matrix, row);
+  Standardizer(statistics.scaling()).apply(rows.data(), matrix);
   EXPECT_THAT(rows, ElementsAre(0, -1, 0, 1, 0, -1, 0, 1));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "kernels/gather/gather.hpp"
 #include "kernels/runtime/carver.hpp"
 
 namespace lockstep {
@@ -30,6 +31,7 @@ RowStager::Block::Block(std::span<std::byte> memory, const RowStager& stager) {
   offsets = reinterpret_cast<int*>(carver.bytes(2 * sizeof(int)));
   index_bytes = carver.used();
   ids = reinterpret_cast<Index*>(carver.bytes(rows * sizeof(Index)));
+  first_rows = reinterpret_cast<Index*>(carver.bytes(2 * rows * sizeof(Index)));
   lengths = reinterpret_cast<int*>(carver.bytes(rows * sizeof(int)));
   inputs = carver.matrix(stager.plan_.input_type, rows, shape.inputs);
   targets = carver.matrix(shape.target_type(), rows, shape.target_cols());
@@ -54,6 +56,9 @@ RowStager::RowStager(SampleSource& source, const LoaderResources& resources, con
     std::fill_n(slot.block.lengths, device_.inputs.rows, 1);
   }
   resources.compute.copy(device_.lengths, slots_[0].block.lengths, device_.inputs.rows * sizeof(int));
+  if (source.table() != nullptr && resources.tables.gathers())
+    resident_ =
+        resources.tables.find_or_upload(source, plan.input_type, plan.steps - plan.first_step, StepMemory::reserved);
 }
 
 StagedRows RowStager::stage(Index count) {
@@ -76,7 +81,12 @@ StagedRows RowStager::stage(Index count) {
     resources_.compute.copy(to, from, bytes);
     staged.work.copied_bytes += bytes;
   };
-  if (!source_.fills_on_device()) fill(host, *host_stream_);
+  for (int row = 0; resident_ && row < rows; ++row) {
+    const FirstRows first = source_.first_rows(host.ids[row]);
+    host.first_rows[row] = first.input;
+    host.first_rows[rows + row] = first.target;
+  }
+  if (!resident_ && !source_.fills_on_device()) fill(host, *host_stream_);
   staged.work.fill_ms = ms_between(start, Clock::now());
   resources_.spans.add_host_span(Activity::input, start);
 
@@ -85,6 +95,13 @@ StagedRows RowStager::stage(Index count) {
   if (source_.fills_on_device()) {
     resources_.spans.begin(resources_.compute, Activity::input);
     fill(device_, resources_.compute);
+  } else if (resident_) {
+    send(device_.first_rows, host.first_rows, 2 * sizeof(Index) * rows);
+    resources_.spans.begin(resources_.compute, Activity::input);
+    launch(GatherSequences{{index_in(host), index_in(device_)},
+                           {resident_->inputs, device_.first_rows, false, device_.inputs.row_range(0, rows)},
+                           {resident_->targets, device_.first_rows + rows, false, device_.targets.row_range(0, rows)}},
+           resources_.compute);
   } else {
     send(device_.inputs.data, host.inputs.data, host.inputs.row_range(0, rows).bytes());
     send(device_.targets.data, host.targets.data, host.targets.row_range(0, rows).bytes());

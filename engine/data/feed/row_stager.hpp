@@ -45,6 +45,7 @@ class RowStager {
     int* offsets = nullptr;
     Index* ids = nullptr;
     std::size_t index_bytes = 0;  // up to here
+    Index* first_rows = nullptr;  // in a resident table: of all inputs, then of all targets
     int* lengths = nullptr;
     Matrix inputs;
     Matrix targets;
@@ -64,6 +65,7 @@ class RowStager {
   int most_rows_;
   Index most_steps_;
   Index next_step_;
+  std::optional<DeviceTable> resident_;
   std::unique_ptr<Device> host_ = open_cpu_device(1);
   std::unique_ptr<Stream> host_stream_ = host_->make_stream(StreamRole::compute);
   Buffer memory_;

@@ -35,6 +35,7 @@ class SampleList {
   SampleList(const Selection& selection, int window, WindowTargets needed);
 
   const SequenceSet& set() const { return *set_; }
+  const std::shared_ptr<const SequenceSet>& shared_set() const { return set_; }
   Index size() const { return size_; }
   int window() const { return window_; }
   int longest() const { return longest_; }

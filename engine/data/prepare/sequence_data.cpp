@@ -36,18 +36,20 @@ class FileLoader {
     const SampleStatistics statistics = measure_samples(train, samples, shape_.target_per_step, fingerprint_);
     set_normalization(statistics);
     add(data_.notes, constant_column_notes(statistics, file.columns));
-    data_.train = source_of(
+    std::unique_ptr<StoredSource> source = source_of(
         samples, options_.shuffle ? std::optional(RandomKey(options_.seed, RandomUse::shuffle)) : std::nullopt);
 
     if (options_.valid) valid = select_validation(file);
     if (valid) {
       const SampleList valid_samples = samples_of(*valid);
       measure_samples(*valid, valid_samples, shape_.target_per_step, fingerprint_);
-      data_.valid = source_of(valid_samples, std::nullopt);
+      data_.valid = options_.valid ? source_of(valid_samples, std::nullopt)
+                                   : std::make_unique<StoredSource>(valid_samples, *source, options_.batch);
       if (!options_.valid) {
         data_.descriptions.push_back("held out for validation: " + describe_samples(*valid, valid_samples));
       }
     }
+    data_.train = std::move(source);
     data_.fingerprint = fingerprint_.value();
     return std::move(data_);
   }
@@ -173,7 +175,7 @@ class FileLoader {
                                      : WindowTargets::last};
   }
 
-  std::unique_ptr<SampleSource> source_of(const SampleList& samples, std::optional<RandomKey> shuffle) const {
+  std::unique_ptr<StoredSource> source_of(const SampleList& samples, std::optional<RandomKey> shuffle) const {
     return std::make_unique<StoredSource>(samples, shape_,
                                           options_.needs_targets ? BatchTargets::from_set : BatchTargets::inputs,
                                           data_.normalization, options_.batch, shuffle);

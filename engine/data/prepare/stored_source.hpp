@@ -18,6 +18,8 @@ class StoredSource final : public SampleSource {
   // `shape.longest` is taken from the samples. Without a `shuffle` key the order is the list's.
   StoredSource(SampleList samples, DataShape shape, BatchTargets targets, const Normalization& normalization, int batch,
                std::optional<RandomKey> shuffle);
+  // Other samples of the same set, in the list's order. The two share their table, so a device holds it once.
+  StoredSource(SampleList samples, const StoredSource& same_set, int batch);
 
   const SampleList& samples() const { return samples_; }
   BatchTargets targets() const { return targets_; }
@@ -28,18 +30,14 @@ class StoredSource final : public SampleSource {
   SampleOrigin origin_of(Index id) const override { return samples_.origin_of(id); }
   bool fills_on_device() const override { return false; }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override;
+  const SampleTable* table() const override { return &table_; }
+  FirstRows first_rows(Index id) const override;
 
  private:
-  void write_inputs(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
-                    std::vector<float>& scratch) const;
-  void write_targets(const PackedIndex& index, int slot, const RowRange& sample, Matrix to,
-                     std::vector<float>& scratch) const;
-
   SampleList samples_;
   DataShape shape_;
   BatchTargets targets_;
-  Standardizer input_scaling_;
-  Standardizer target_scaling_;
+  SampleTable table_;
   EpochOrder order_;
 };
 

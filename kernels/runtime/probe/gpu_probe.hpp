@@ -16,6 +16,8 @@ struct GpuCard {
 };
 
 GpuCard read_gpu_card(int ordinal);
+// The memory that no process has taken of this thread's GPU, which must be open.
+std::size_t free_gpu_bytes();
 
 // The newest CUDA that the driver supports, such as 13000 for 13.0. It is zero without a driver.
 int driver_cuda_version();

@@ -19,6 +19,13 @@ GpuCard read_gpu_card(int ordinal) {
           .shared_memory_per_block = gpu.sharedMemPerBlockOptin};
 }
 
+std::size_t free_gpu_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check_cuda(cudaMemGetInfo(&free, &total), "asking for the GPU's free memory");
+  return free;
+}
+
 int driver_cuda_version() {
   int version = 0;
   return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;

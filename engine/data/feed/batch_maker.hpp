@@ -1,0 +1,69 @@
+// The host's part of a batch: it draws the global batch, takes this rank's share, and writes what the device needs into
+// pinned memory. That is always the index, and with it one of these:
+//
+//   the source fills on the device, or its table is resident   nothing
+//   its table is streamed                                      the rows that the samples cover, each once
+//   otherwise                                                  the batch's values
+#pragma once
+
+#include <atomic>
+
+#include "engine/data/feed/loader.hpp"
+#include "engine/data/feed/row_writer.hpp"
+#include "kernels/runtime/carver.hpp"
+
+namespace lockstep {
+
+// What says which samples a batch has. The host and the device hold it in the same layout.
+struct BatchIndex {
+  BatchIndex(Carver& memory, const Packing& packing, bool gathered);
+
+  Index* step;
+  Index* first_inputs;  // by slot, if the batch is gathered from a table
+  Index* first_targets;
+  std::byte* packed;  // as Packing::write has it
+};
+
+// Inputs and targets, laid out in one block of memory.
+struct BatchValues {
+  BatchValues(Carver& memory, const DataShape& shape, DType input_type, Index input_rows, Index target_rows)
+      : inputs(memory.matrix(input_type, input_rows, shape.inputs)),
+        targets(memory.matrix(shape.target_type(), target_rows, shape.target_cols())) {}
+
+  Matrix inputs;
+  Matrix targets;
+};
+
+inline Index target_rows_of(const DataShape& shape, const PackedIndex& index) {
+  return shape.target_per_step ? index.tokens : index.sequences;
+}
+
+class BatchMaker {
+ public:
+  // `table` is null unless batches are gathered from it.
+  BatchMaker(SampleSource& source, const SampleTable* table, const LoaderResources& resources, const LoaderPlan& plan);
+
+  PreparedStep take();
+  // From now on no rows are sent. Any thread may call it.
+  void stop_streaming() { streams_ = false; }
+
+ private:
+  std::vector<Sample> share_of(const std::vector<Sample>& samples, StepBatches& batches) const;
+  void add_batch(std::span<const Sample> samples, PreparedStep& prepared);
+  void send_rows(const BatchIndex& index, Batch& batch, Delivery& delivery, ShareWork& work);
+  void send_values(Batch& batch, ShareWork& work);
+  void send(Buffer staged, Batch& batch, ShareWork& work);
+
+  SampleSource& source_;
+  const SampleTable* table_;
+  LoaderResources resources_;
+  LoaderPlan plan_;
+  Index step_;
+  std::atomic<bool> streams_;
+  RowWriter writer_;
+  std::thread::id training_thread_ = std::this_thread::get_id();
+  std::unique_ptr<Device> host_;  // if the source fills on the host
+  std::unique_ptr<Stream> host_stream_;
+};
+
+}  // namespace lockstep
