@@ -39,6 +39,8 @@ class EncoderDecoder final : public Layer {
     return encoder_->backward(encoder, encoder.dy, false, context);
   }
 
+  bool replayable() const override { return encoder_->replayable() && decoder_->replayable(); }
+
  private:
   static Attention attention(const LayerPass& pass) {
     return {.layout = pass.layout,

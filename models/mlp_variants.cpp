@@ -117,7 +117,9 @@ std::unique_ptr<Stepper> make_mlp_stepper(MlpVariant highest, Platform& platform
   };
   if (serves(MlpVariant::fused)) return std::make_unique<FusedStepper>(platform, model, plan);
   if (serves(MlpVariant::graph)) return std::make_unique<GraphStepper>(platform, model, plan);
-  return std::make_unique<Session>(platform, model, plan);
+  StepperPlan launched = plan;
+  launched.options.graphs = GraphUse::never;
+  return std::make_unique<Session>(platform, model, launched);
 }
 
 }  // namespace lockstep

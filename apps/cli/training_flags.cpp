@@ -94,6 +94,8 @@ void add_hardware_flags(Flags& flags, PlatformOptions& options) {
 void add_training_flags(Flags& flags, TrainingOptions& options) {
   add_optimizer_flags(flags, options);
   add_hardware_flags(flags, options.platform);
+  flags.toggle("--no-graph", options.trainer.graphs, GraphUse::never,
+               "Launch the kernels of a small step one by one, not as a CUDA graph");
   flags.real("--resident-mib", options.platform.resident_mib, {0, 1e9},
              "Keep --train and --valid on the device if they fit in this (what the steps leave; for images, 1024)");
   add_exchange_flags(flags, options);

@@ -17,6 +17,7 @@ struct Context {
   bool accumulate = false;  // add to the gradients: true for all but a step's first micro-batch
   // If it is set, backward calls it with the number of each layer whose gradients it has queued.
   std::function<void(int layer)> on_gradients;
+  const Index* device_step = nullptr;  // `step` in device memory, for work that a graph replays
 
   Tensor tensor(DType dtype, Index rows, Index cols) const { return {memory, stream, dtype, rows, cols}; }
   Buffer buffer(std::size_t bytes) const { return memory.allocate(bytes, stream); }

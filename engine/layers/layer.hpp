@@ -44,6 +44,9 @@ class Layer : public Immovable {
   // Writes the gradient of each parameter, or adds to it if context.accumulate. dy is in the operand type. Returns dx,
   // which may be an empty tensor unless it is wanted.
   virtual Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const = 0;
+  // Whether its work can be recorded as a graph and replayed for any batch with the same lengths. The launches must
+  // then depend on nothing else: not on context.step, on the host's copy of the ids, or on state that the host changes.
+  virtual bool replayable() const { return false; }
 };
 
 }  // namespace lockstep

@@ -46,6 +46,8 @@ class Linear final : public Layer {
     return dx;
   }
 
+  bool replayable() const override { return true; }
+
  private:
   Parameter weight_;
   Parameter bias_;

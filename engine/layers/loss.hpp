@@ -9,6 +9,8 @@ class Loss : public Immovable {
  public:
   // Queues work that adds `scale` times the sum of the targets' losses to *loss, and writes the gradient of that term.
   virtual void evaluate(const LossPass& pass, const Context& context) const = 0;
+  // As for a Layer.
+  virtual bool replayable() const { return false; }
 
   // Adds this batch's part of the mean over `global_targets` rows to *loss, and returns the gradient of the outputs.
   Tensor apply(ConstMatrix outputs, ConstMatrix targets, Index global_targets, float* loss, DType gradient_type,
@@ -19,6 +21,7 @@ class Loss : public Immovable {
 class StandardLoss final : public Loss {
  public:
   void evaluate(const LossPass& pass, const Context& context) const override;
+  bool replayable() const override { return true; }
 };
 
 }  // namespace lockstep

@@ -35,6 +35,8 @@ class LstmLayer final : public Layer {
     return dx;
   }
 
+  bool replayable() const override { return true; }
+
  private:
   LstmForward arguments(const LayerPass& pass, const Buffer& scratch) const {
     return {.layout = pass.layout,
@@ -59,18 +61,22 @@ class DropoutLayer final : public Layer {
   void forward(LayerPass& pass, const Context& context) const override {
     pass.y = context.tensor(pass.x.dtype, pass.x.rows, pass.x.cols);
     if (!context.training) return launch(Convert{.from = pass.x, .to = pass.y}, context.stream);
-    launch(Dropout{pass.layout, key(context), rate_, pass.x, pass.y}, context.stream);
+    launch(dropout(pass, pass.x, pass.y, context), context.stream);
   }
 
   Tensor backward(LayerPass& pass, ConstMatrix dy, bool /*wants_dx*/, const Context& context) const override {
     Tensor dx = pass.writable(dy, context);
-    if (context.training) launch(Dropout{pass.layout, key(context), rate_, dx, dx}, context.stream);
+    if (context.training) launch(dropout(pass, dx, dx, context), context.stream);
     return dx;
   }
 
+  bool replayable() const override { return true; }
+
  private:
-  RandomKey key(const Context& context) const {
-    return RandomKey(seed_, RandomUse::dropout).child(context.step).child(number_);
+  Dropout dropout(const LayerPass& pass, ConstMatrix from, Matrix to, const Context& context) const {
+    const RandomKey key(seed_, RandomUse::dropout);
+    if (context.device_step != nullptr) return {pass.layout, key, rate_, from, to, context.device_step, number_};
+    return {pass.layout, key.child(context.step).child(number_), rate_, from, to};
   }
 
   float rate_;

@@ -20,6 +20,8 @@ class PoolLayer final : public Layer {
     return dx;
   }
 
+  bool replayable() const override { return true; }
+
  private:
   Pooling pooling_;
   int directions_;

@@ -50,6 +50,10 @@ Tensor Sequential::backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, cons
   return gradient;
 }
 
+bool Sequential::replayable() const {
+  return std::ranges::all_of(entries_, [](const Entry& entry) { return entry.layer->replayable(); });
+}
+
 // A layer without parameters is timed with the next one that has some, or else with the last.
 void Sequential::begin_span(Activity activity, int number, int& open, const Context& context) const {
   number = std::min(number, store_.layer_count() - 1);

@@ -25,6 +25,7 @@ class Sequential final : public Layer {
   // Its y has the type pass.y_type, and must stay in the pass until backward.
   void forward(LayerPass& pass, const Context& context) const override;
   Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override;
+  bool replayable() const override;
 
  private:
   void begin_span(Activity activity, int number, int& open, const Context& context) const;

@@ -103,8 +103,11 @@ void CachingAllocator::release(std::byte* address, std::span<Stream* const> othe
   if (other_streams.empty()) return make_free(blocks_.find(address));
 
   HeldBack held{.address = address};
-  for (Stream* stream : other_streams)
-    stream->record(*held.events.emplace_back(device_.make_event(EventUse::ordering)));
+  for (Stream* stream : other_streams) {
+    if (spare_events_.empty()) spare_events_.push_back(device_.make_event(EventUse::ordering));
+    stream->record(*held.events.emplace_back(std::move(spare_events_.back())));
+    spare_events_.pop_back();
+  }
   held_back_.push_back(std::move(held));
 }
 
@@ -116,6 +119,21 @@ void CachingAllocator::flush() {
 AllocatorStatistics CachingAllocator::statistics() const {
   const std::lock_guard lock(mutex_);
   return statistics_;
+}
+
+CachingAllocator::TakenBlocks CachingAllocator::taken_blocks(const Stream& stream) const {
+  const std::lock_guard lock(mutex_);
+  TakenBlocks taken;
+  for (const auto& [address, block] : blocks_) {
+    if (!block.free && block.pool.first == &stream) taken.emplace_back(address, block.bytes);
+  }
+  return taken;
+}
+
+void CachingAllocator::FlushGuard::set(std::optional<std::thread::id> guarding) {
+  const std::lock_guard lock(allocator_.mutex_);
+  allocator_.guarding_ = guarding;
+  allocator_.unguarded_.notify_all();
 }
 
 CachingAllocator::Blocks::iterator CachingAllocator::take_best_fit(Pool pool, std::size_t bytes) {
@@ -174,15 +192,19 @@ void CachingAllocator::make_free(Blocks::iterator block) {
 }
 
 void CachingAllocator::reclaim_held_back() {
-  std::erase_if(held_back_, [&](const HeldBack& held) {
-    if (!all_done(held.events)) return false;
+  for (HeldBack& held : held_back_) {
+    if (!all_done(held.events)) continue;
     make_free(blocks_.find(held.address));
-    return true;
-  });
+    std::ranges::move(held.events, std::back_inserter(spare_events_));
+    held.events.clear();
+  }
+  std::erase_if(held_back_, [](const HeldBack& held) { return held.events.empty(); });
 }
 
 void CachingAllocator::return_unused_segments() {
   ++statistics_.flushes;
+  if (guarding_ == std::this_thread::get_id()) return;
+  unguarded_.wait(mutex_, [this] { return !guarding_; });
   for (reclaim_held_back(); !held_back_.empty(); reclaim_held_back()) std::this_thread::yield();
 
   for (auto block = blocks_.begin(); block != blocks_.end();) {

@@ -6,6 +6,7 @@
 // back until an event shows that this stream has passed it.
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -13,6 +14,7 @@
 #include <set>
 #include <span>
 #include <stdexcept>
+#include <thread>
 #include <tuple>
 #include <vector>
 
@@ -89,6 +91,23 @@ class CachingAllocator : public Immovable {
   void flush();
   AllocatorStatistics statistics() const;
 
+  // A graph uses blocks that the host has long freed. It can be replayed while the stream's taken blocks are the same
+  // as when it was recorded, and there has been no flush.
+  using TakenBlocks = std::vector<std::pair<const std::byte*, std::size_t>>;
+  TakenBlocks taken_blocks(const Stream& stream) const;
+  // While one lives, a graph can be recorded and launched: a flush by its own thread is counted but frees nothing, and
+  // one by another thread waits.
+  class FlushGuard : public Immovable {
+   public:
+    explicit FlushGuard(CachingAllocator& allocator) : allocator_(allocator) { set(std::this_thread::get_id()); }
+    ~FlushGuard() override { set(std::nullopt); }
+
+   private:
+    void set(std::optional<std::thread::id> guarding);
+
+    CachingAllocator& allocator_;
+  };
+
  protected:
   // How much to take from the driver when no free block has room for `bytes`.
   virtual std::size_t segment_size(std::size_t bytes) const;
@@ -130,6 +149,9 @@ class CachingAllocator : public Immovable {
   Blocks blocks_;           // by address, so that neighbours in memory are neighbours here
   std::set<FreeKey> free_;  // by pool and size, so that the best fit is a lower bound
   std::vector<HeldBack> held_back_;
+  std::vector<std::unique_ptr<Event>> spare_events_;
+  std::optional<std::thread::id> guarding_;
+  std::condition_variable_any unguarded_;
   AllocatorStatistics statistics_;
 };
 

@@ -83,6 +83,7 @@ void Profiler::add(const StepTimeline& timeline, const QueuedSteps& steps, Index
   add_spans(timeline, entry);
   add_work(steps, entry);
   steps_ += entry.steps;
+  used_graphs_ |= steps.as_graph;
   reducer_.add(std::move(entry));
   trace_.add(timeline, first_step, std::exchange(follows_, true));
 }
@@ -222,6 +223,7 @@ OwnProfile Profiler::finish(const std::vector<double>& bucket_bytes, DType gradi
                          .startup_ms = startup_ms(totals.account.step_ms * per_step),
                          .training_ms = totals.account.step_ms * per_step * static_cast<double>(warmup_steps_ + steps_),
                          .memory = memory_}};
+  own.used_graphs = used_graphs_;
   for (const auto& [key, total] : spans_) own.spans[key] = {total.ms * per_step, total.paced_ms * per_step};
 
   RunProfile& run = own.run;

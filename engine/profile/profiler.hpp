@@ -23,6 +23,7 @@ struct SpanTotal {
 struct OwnProfile {
   RunProfile run;  // with this rank alone
   std::map<SpanKey, SpanTotal> spans;
+  bool used_graphs = false;  // for the passes of a Session
 };
 
 class Profiler {
@@ -68,6 +69,7 @@ class Profiler {
   std::optional<Clock::time_point> first_resumed_;
   double warmup_ms_ = 0;
   Index warmup_steps_ = 0;
+  bool used_graphs_ = false;
   bool follows_ = false;
   HostProfile since_;
 };

@@ -179,9 +179,12 @@ void replay_kernels(Platform& platform, const ReplaySetup& setup, Index rounds, 
   ReplayProfile& replay = own.run.ranks.front().replay;
   try {
     const std::unique_ptr<KernelTracer> tracer = open_kernel_tracer();
-    Replayer replayer(platform, setup.plan, setup.make_stepper, rounds);
+    StepperPlan plan = setup.plan;
+    if (own.used_graphs)
+      plan.options.graphs = GraphUse::never;  // the same kernels, and the host can stop between spans
+    Replayer replayer(platform, plan, setup.make_stepper, rounds);
     const std::map<SpanKey, double> busy_ms = replayer.trace(*tracer, replay.kernels);
-    if (setup.depth == ProfileDepth::deep && !own.spans.contains({Activity::whole_steps, 0}))
+    if (setup.depth == ProfileDepth::deep && !own.used_graphs && !own.spans.contains({Activity::whole_steps, 0}))
       replay.by_cupti = replayer.time_with(*tracer);
     if (replay.kernels.empty()) throw std::runtime_error("CUPTI recorded nothing; another profiler may be attached");
     separate_idle_time(own, busy_ms);

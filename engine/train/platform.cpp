@@ -121,7 +121,9 @@ ResidenceOptions Platform::residence_options(const PlatformOptions& options) con
     }
     return spare;
   };
-  return {.most_bytes = bytes_in(options.resident_mib),
+  // A CPU has the rows already, so it gains nothing by a second copy.
+  return {.gathers = device().info().kind == DeviceKind::cuda || options.resident_mib.has_value(),
+          .most_bytes = bytes_in(options.resident_mib),
           .spare_bytes = spare_bytes,
           .threads = std::clamp(find_core_share(world_).threads - 1, 1, kMostThreads)};
 }

@@ -13,7 +13,7 @@ struct PlatformOptions {
   decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks
   int micro_batch = 0;  // its samples on all ranks together, if that is known; it guides the choice of kernels
-  std::optional<double> resident_mib;          // the most data to keep on the device; by default, what the steps leave
+  std::optional<double> resident_mib;  // the most data to keep on the device; by default, what the steps leave
 };
 
 // When the stages of a Platform's start-up ended.

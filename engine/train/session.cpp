@@ -9,31 +9,44 @@ Session::Session(Platform& platform, Model& model, SampleSource& source, const T
 Session::Session(Platform& platform, Model& model, const StepperPlan& plan)
     : Stepper(platform, model, plan), loader_(platform.loader(*plan.source, plan.loading)) {
   optimizer().record_spans_in(platform.spans());
+  if (StepGraph::serves(platform, model, plan, buckets().size()))
+    graph_.emplace(platform, model.parameters().count(), plan.options.graphs);
 }
 
 QueuedSteps Session::step() {
   StepBatches batches = loader_.next();
-  Context context = platform_.context();
-  context.training = true;
-  context.step = batches.step;
   unsubmitted_ = model_.parameters().layer_count();
   has_gradients_.assign(unsubmitted_, false);
 
+  const auto passes_alone = [&](const Context& context) { queue_passes(batches, context, /*exchanges=*/false); };
+  const bool as_graph = graph_ && graph_->queue(batches, passes_alone);
+  if (as_graph) {
+    exchange_->sum_loss(loss_, compute_);
+    submit_all_gradients();
+  } else {
+    queue_passes(batches, platform_.context(), /*exchanges=*/true);
+  }
+  require(unsubmitted_ == 0, "backward goes through every layer that has parameters");
+  exchange_->update(optimizer(), compute_);
+  return {{batches.tokens}, std::move(batches.work), as_graph};
+}
+
+void Session::queue_passes(const StepBatches& batches, Context context, bool exchanges) {
+  context.training = true;
+  context.step = batches.step;
   compute_.zero(loss(), sizeof(float));
   if (batches.micro_batches.empty()) contribute_nothing();
   for (const Batch& batch : batches.micro_batches) {
+    context.device_step = batch.step;
     LayerPass pass = forward_with_loss(batch, batches.targets, context);
     // Micro-batches add up in the gradient buffer, and only the last one's backward starts the exchange.
-    if (&batch == &batches.micro_batches.back()) {
+    if (exchanges && &batch == &batches.micro_batches.back()) {
       exchange_->sum_loss(loss_, compute_);
       context.on_gradients = [this](int layer) { submit_gradients(layer); };
     }
     model_.network().backward(pass, pass.dy, /*wants_dx=*/false, context);
     context.accumulate = true;
   }
-  require(unsubmitted_ == 0, "backward goes through every layer that has parameters");
-  exchange_->update(optimizer(), compute_);
-  return {{batches.tokens}, std::move(batches.work)};
 }
 
 // The exchange gets the layers last first, even if a layer ran those inside it in another order.
@@ -51,7 +64,11 @@ void Session::contribute_nothing() {
   const Matrix gradients = model_.parameters().gradients();
   platform_.spans().begin(compute_, Activity::backward);
   compute_.zero(gradients.data, gradients.bytes());
-  exchange_->submit({0, gradients.cols}, compute_);
+  submit_all_gradients();
+}
+
+void Session::submit_all_gradients() {
+  exchange_->submit({0, model_.parameters().gradients().cols}, compute_);
   unsubmitted_ = 0;
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "engine/train/stepper.hpp"
+#include "engine/train/step_graph.hpp"
 
 namespace lockstep {
 
-// Trains any model one step at a time, with a launch for each operation. Every rank takes the same number of steps.
+// Trains any model one step at a time, with a launch for each operation or, if the step is small, a graph for its
+// passes. Every rank takes the same number of steps.
 class Session final : public Stepper {
  public:
   // It starts at the source's first batch, and never runs out.
@@ -19,10 +20,13 @@ class Session final : public Stepper {
   QueuedSteps queue(Matrix losses) override;
 
  private:
+  void queue_passes(const StepBatches& batches, Context context, bool exchanges);
   void submit_gradients(int layer);
   void contribute_nothing();
+  void submit_all_gradients();
 
   Loader loader_;
+  std::optional<StepGraph> graph_;
   std::vector<bool> has_gradients_;  // by layer, in this step
   int unsubmitted_ = 0;              // the layers with lower numbers have not been submitted
 };

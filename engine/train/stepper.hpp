@@ -10,12 +10,20 @@
 
 namespace lockstep {
 
+// When a Session queues a step's passes as a graph. None does for a model with a part that cannot be replayed.
+enum class GraphUse {
+  automatic,  // on a GPU, for small steps
+  never,
+  always,
+};
+
 struct TrainerOptions {
   OptimizerOptions optimizer;
   std::optional<double> bucket_mib;  // see plan_buckets
   DType gradient_type = DType::f32;
   ExchangeFactory make_exchange = make_chosen_exchange;
   ExchangeOptions exchange;
+  GraphUse graphs = GraphUse::automatic;
 };
 
 std::vector<ParameterRange> buckets_for(const ParameterStore& parameters, const TrainerOptions& options);
@@ -32,6 +40,7 @@ struct StepperPlan {
 struct QueuedSteps {
   std::vector<Index> tokens;  // of each step, over all ranks
   ShareWork work;             // this rank's, summed over the steps
+  bool as_graph = false;      // a Session queued the passes as one
 };
 
 // How the time in spans of Activity::whole_steps divides. The shares add up to 1.

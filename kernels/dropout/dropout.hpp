@@ -17,9 +17,12 @@ struct Dropout {
   float rate = 0;
   ConstMatrix from;
   Matrix to;
+  // If the step's number is given, in device memory, the key is key.child(*step).child(layer).
+  const Index* step = nullptr;
+  int layer = 0;
 
   LOCKSTEP_HOST_DEVICE RandomKey key_of(TokenPlace at) const {
-    return key.child(layout.device.ids[at.slot]).child(at.step);
+    return (step != nullptr ? key.child(*step).child(layer) : key).child(layout.device.ids[at.slot]).child(at.step);
   }
 
   LOCKSTEP_HOST_DEVICE float factor(RandomKey token, Index col) const {

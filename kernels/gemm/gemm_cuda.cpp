@@ -7,6 +7,7 @@
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,29 +60,50 @@ cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace
   return limits;
 }
 
-// False if cuBLAS has no kernel for this product.
-bool multiply(const Gemm& op, CudaStream& stream) {
+// cuBLASLt caches its choice of a kernel by shape, and a new shape costs it longer than a small product takes. The rows
+// of `a` are a batch's tokens, which may differ at every step, so a small product is chosen for as if they were rounded
+// up to one of four sizes to a doubling.
+Gemm with_rounded_rows(Gemm op) {
+  constexpr Index kLargestSmallProduct = Index{1} << 30;
+  if (op.c.size() * op.inner() > kLargestSmallProduct || !trying("bucket")) return op;
+  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(op.a.rows)) / 4);
+  if (unit <= 1 || (op.transpose_a && op.transpose_b)) return op;
+  op.a.rows = round_up(op.a.rows, unit);
+  (op.transpose_a ? op.b.rows : op.c.rows) = op.a.rows;
+  return op;
+}
+
+// Uses the kernel that is best for `model`, which differs only in its sizes. False if there is none that serves.
+bool multiply_like(const Gemm& op, const Gemm& model, CudaStream& stream) {
   auto product = describe(op);
-  auto a = describe(op.a);
-  auto b = describe(op.b);
-  auto c = describe(op.c);
+  auto a = describe(model.a);
+  auto b = describe(model.b);
+  auto c = describe(model.c);
   const std::span<std::byte> workspace = stream.workspace();
   auto limits = limits_of(op, workspace.size());
 
-  // cuBLASLt caches this choice by shape.
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  const cublasStatus_t status =
+  cublasStatus_t status =
       cublasLtMatmulAlgoGetHeuristic(stream.cublas(), &product, &b, &a, &c, &c, &limits, 1, &best, &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status, "choosing a kernel");
   if (found == 0) return false;
 
+  a = describe(op.a);
+  b = describe(op.b);
+  c = describe(op.c);
   const float alpha = 1;
   const float beta = op.accumulate ? 1 : 0;
-  check_cublas(cublasLtMatmul(stream.cublas(), &product, &alpha, op.b.data, &b, op.a.data, &a, &beta, op.c.data, &c,
-                              op.c.data, &c, &best.algo, workspace.data(), workspace.size(), stream.native()),
-               "multiplying matrices");
-  return true;
+  status = cublasLtMatmul(stream.cublas(), &product, &alpha, op.b.data, &b, op.a.data, &a, &beta, op.c.data, &c,
+                          op.c.data, &c, &best.algo, workspace.data(), workspace.size(), stream.native());
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status, "multiplying matrices");
+  return status == CUBLAS_STATUS_SUCCESS;
+}
+
+// False if cuBLAS has no kernel for this product.
+bool multiply(const Gemm& op, CudaStream& stream) {
+  const Gemm rounded = with_rounded_rows(op);
+  return multiply_like(op, rounded, stream) || (rounded.a.rows != op.a.rows && multiply_like(op, op, stream));
 }
 
 }  // namespace

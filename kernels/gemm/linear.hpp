@@ -27,21 +27,7 @@ struct LinearBackward {
   Precision precision = Precision::fp32;
 };
 
-inline void launch(const LinearForward& op, Stream& stream) {
-  launch(Gemm{.a = op.x, .b = op.weight, .transpose_b = true, .c = op.y, .bias = op.bias, .precision = op.precision},
-         stream);
-}
-
-inline void launch(const LinearBackward& op, Stream& stream) {
-  launch(ColumnSum{.values = op.dy, .sums = op.d_bias, .accumulate = op.accumulate}, stream);
-  launch(Gemm{.a = op.dy,
-              .transpose_a = true,
-              .b = op.x,
-              .c = op.d_weight,
-              .accumulate = op.accumulate,
-              .precision = op.precision},
-         stream);
-  if (op.dx.present()) launch(Gemm{.a = op.dy, .b = op.weight, .c = op.dx, .precision = op.precision}, stream);
-}
+void launch(const LinearForward& op, Stream& stream);
+void launch(const LinearBackward& op, Stream& stream);
 
 }  // namespace lockstep

@@ -1,17 +1,21 @@
 #include "kernels/graph/graph.hpp"
 
-#include <cstring>
-#include <vector>
-
-#include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/cpu/recordable_stream.hpp"
 
 namespace lockstep {
 namespace {
 
-// It is also the stream that the work is launched on, and keeps each call in place of running it.
-class CpuGraph final : public Graph, private Stream {
+class CpuGraph final : public Graph {
  public:
-  CpuGraph(Stream& stream, const GraphWork& work) : stream_(stream) { work(*this); }
+  explicit CpuGraph(RecordableStream& stream) : stream_(stream) {}
+
+  void record(const GraphWork& work) override {
+    const auto stop = [](RecordableStream* stream) { stream->record_calls_in(nullptr); };
+    const std::unique_ptr<RecordableStream, decltype(stop)> recording(&stream_, stop);
+    calls_.clear();
+    stream_.record_calls_in(&calls_);
+    work(stream_);
+  }
 
   void replay() override {
     stream_.call([this] {
@@ -20,31 +24,23 @@ class CpuGraph final : public Graph, private Stream {
   }
 
  private:
-  const DeviceInfo& device() const override { return stream_.device(); }
-  void call(std::function<void()> work) override { calls_.push_back(std::move(work)); }
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    call([=] { std::memcpy(to, from, bytes); });
-  }
-  void zero(void* to, std::size_t bytes) override {
-    call([=] { std::memset(to, 0, bytes); });
-  }
-  void check() override {}
-  void record(Event& /*event*/) override { forbid(); }
-  void wait(const Event& /*event*/) override { forbid(); }
-  void synchronize() override { forbid(); }
-  static void forbid() { require(false, "a graph's work neither waits nor uses events"); }
-
-  Stream& stream_;
-  std::vector<std::function<void()>> calls_;
+  RecordableStream& stream_;
+  RecordableStream::Calls calls_;
 };
 
 }  // namespace
 
-std::unique_ptr<Graph> record_graph(Stream& stream, const GraphWork& work) {
+std::unique_ptr<Graph> make_graph(Stream& stream) {
   if constexpr (kCudaBuilt) {
-    if (stream.device().kind == DeviceKind::cuda) return record_cuda_graph(as_cuda(stream), work);
+    if (stream.device().kind == DeviceKind::cuda) return make_cuda_graph(as_cuda(stream));
   }
-  return std::make_unique<CpuGraph>(stream, work);
+  return std::make_unique<CpuGraph>(dynamic_cast<RecordableStream&>(stream));
+}
+
+std::unique_ptr<Graph> record_graph(Stream& stream, const GraphWork& work) {
+  std::unique_ptr<Graph> graph = make_graph(stream);
+  graph->record(work);
+  return graph;
 }
 
 }  // namespace lockstep

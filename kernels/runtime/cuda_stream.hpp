@@ -21,8 +21,10 @@ class CudaEvent final : public Event {
   bool done() const override;
   double ms_since(const Event& earlier) const override;
   cudaEvent_t native() const { return event_.get(); }
+  EventUse use() const { return use_; }
 
  private:
+  EventUse use_;
   Handle<cudaEvent_t, cudaEventDestroy> event_;
 };
 

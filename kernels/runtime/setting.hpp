@@ -94,6 +94,7 @@ inline constexpr Setting kTimeout{"timeout"};
 inline constexpr Setting kErrors{"errors"};
 inline constexpr Setting kOut{"out"};
 inline constexpr Setting kOverwrite{"overwrite"};
+inline constexpr Setting kNoGraph{"no-graph"};
 inline constexpr Setting kProfile{"profile"};
 inline constexpr Setting kResume{"resume"};
 

@@ -44,6 +44,9 @@ struct StepTimeline {
   bool host_ahead = false;
 };
 
+// How the time of some work divides into spans, as events within it once showed.
+class SpanPattern;
+
 // A step's spans while the device may still be working on it.
 class PendingTimeline {
  public:
@@ -57,11 +60,13 @@ class PendingTimeline {
     std::shared_ptr<Event> begin;
     std::shared_ptr<Event> end;
     std::uint64_t nvtx_range = 0;
+    std::shared_ptr<SpanPattern> pattern;  // if it is set, the span is read as several
   };
 
   std::shared_ptr<Event> origin_;
   std::shared_ptr<Event> end_;
   std::vector<Entry> entries_;
+  std::shared_ptr<SpanPattern> measured_;  // in this step
   bool host_ahead_ = false;
 };
 
@@ -83,11 +88,18 @@ class SpanRecorder {
   void end(Stream& stream);
   void add_host_span(Activity activity, Clock::time_point since, Clock::time_point until = Clock::now());
 
+  // An event within a graph holds up the kernels around it, and must be replaced for each replay. So only some steps
+  // have them: the spans that `queue` begins on the compute stream are a pattern for others. It is null if spans are
+  // not being recorded. If `queue` throws, its spans are forgotten.
+  std::shared_ptr<SpanPattern> measure(const std::function<void()>& queue);
+  // Begins a span on the compute stream whose time is divided as the pattern's was. The host began on it `since`.
+  void begin_like(std::shared_ptr<SpanPattern> pattern, Clock::time_point since);
+  bool recording() const { return spans_wanted_ && step_.origin_ != nullptr; }
+
   // Every other stream's spans must have ended, and the compute stream must have waited for them.
   PendingTimeline finish_step();
 
  private:
-  bool recording() const { return spans_wanted_ && step_.origin_ != nullptr; }
   Track track_of(const Stream& stream) const { return &stream == &compute_ ? Track::compute : Track::exchange; }
   std::shared_ptr<Event> mark(Stream& stream);
 

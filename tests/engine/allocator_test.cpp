@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "engine/faults/mistakes.hpp"
 #include "engine/memory/caching_allocator.hpp"
 #include "kernels/runtime/random.hpp"
@@ -52,6 +54,21 @@ TEST_F(Allocator, ABlockUsedOnAnotherStreamWaitsForIt) {
     second_.run();
     EXPECT_EQ(allocate().data(), address);
   }
+}
+
+TEST_F(Allocator, GivesNothingBackWhileAGraphIsRecorded) {
+  device_.memory().capacity = 50 * kMebibyte;
+  allocator_.allocate(30 * kMebibyte, first_);
+  std::future<void> other_thread;
+  {
+    const CachingAllocator::FlushGuard guard(allocator_);
+    EXPECT_THROW(allocator_.allocate(40 * kMebibyte, first_), OutOfMemory);
+    other_thread = std::async(std::launch::async, [&] { allocator_.allocate(40 * kMebibyte, second_); });
+    while (allocator_.statistics().flushes < 2) std::this_thread::yield();
+    EXPECT_EQ(allocator_.statistics().reserved_bytes, 32 * kMebibyte);
+  }
+  other_thread.get();
+  EXPECT_EQ(allocator_.statistics().reserved_bytes, 40 * kMebibyte);
 }
 
 TEST_F(Allocator, FlushesItsCacheAndRetriesWhenTheDriverIsFull) {

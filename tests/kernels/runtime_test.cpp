@@ -81,6 +81,38 @@ TEST(Lengths, TheReferenceShapesHaveTheirTokenCounts) {
   EXPECT_EQ(longest.length, 245);
 }
 
+TEST(SpanRecorder, DividesASpanAsItsPatternWas) {
+  FakeDevice device;
+  FakeStream compute(device);
+  SpanRecorder spans(device, compute);
+  spans.start();
+  const auto abandoned = [&] {
+    spans.begin(compute, Activity::input);
+    throw std::runtime_error("no room");
+  };
+  EXPECT_THROW(spans.measure(abandoned), std::runtime_error);
+  const auto pattern = spans.measure([&] {
+    spans.begin(compute, Activity::forward, 2);
+    compute.take(1);
+    spans.begin(compute, Activity::backward, 2);
+    compute.take(3);
+  });
+  const PendingTimeline measured = spans.finish_step();
+  compute.take(5);
+  spans.begin_like(pattern, Clock::now());
+  compute.take(8);
+  const PendingTimeline divided = spans.finish_step();
+  compute.run();
+
+  EXPECT_EQ(measured.read().spans.size(), 2U);
+  const std::vector<Span> parts = divided.read().spans;
+  ASSERT_EQ(parts.size(), 2U);
+  EXPECT_EQ(std::tuple(parts[0].activity, parts[0].detail, parts[0].begin_ms, parts[0].end_ms),
+            std::tuple(Activity::forward, 2, 5.0, 7.0));
+  EXPECT_EQ(std::tuple(parts[1].activity, parts[1].begin_ms, parts[1].end_ms),
+            std::tuple(Activity::backward, 7.0, 13.0));
+}
+
 TEST(SpanRecorder, TimesSpansWithoutWaitingAndReusesItsEvents) {
   FakeDevice device;
   FakeStream compute(device);

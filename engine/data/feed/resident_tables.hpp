@@ -17,6 +17,7 @@ struct DeviceTable {
 };
 
 struct ResidenceOptions {
+  bool gathers = true;  // otherwise loaders have the host cut out the samples, and no table is kept
   // What all tables together may take. Without it, that follows from the memory that is spare.
   std::optional<std::size_t> most_bytes;
   std::function<std::size_t()> spare_bytes;  // what the allocator could still get from the driver
@@ -31,8 +32,7 @@ class ResidentTables : public Immovable {
   ResidentTables(CachingAllocator& memory, Stream& stream, ResidenceOptions options)
       : memory_(memory), stream_(stream), options_(std::move(options)) {}
 
-  // Whether loaders should gather batches on the device. By default a CPU does not: it has the rows already.
-  bool gathers() const { return stream_.device().kind == DeviceKind::cuda || options_.most_bytes.has_value(); }
+  bool gathers() const { return options_.gathers; }
   int threads() const { return options_.threads; }
 
   // Empty if the source's table does not fit, or is too large to be worth uploading for so few `steps`. The rows stay

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/cpu/recordable_stream.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/first_failure.hpp"
@@ -32,7 +33,7 @@ class CpuEvent final : public Event {
   std::shared_future<Clock::time_point> reached;
 };
 
-class CpuStream final : public Stream {
+class CpuStream final : public RecordableStream {
  public:
   CpuStream(const DeviceInfo& info, bool threaded) : info_(info) {
     if (threaded) worker_.emplace();
@@ -41,6 +42,7 @@ class CpuStream final : public Stream {
   const DeviceInfo& device() const override { return info_; }
 
   void record(Event& event) override {
+    if (recorded_ != nullptr) return call([this, &event] { record(event); });
     auto& reached = static_cast<CpuEvent&>(event).reached;
     if (worker_) {
       reached = worker_->submit([] { return Clock::now(); });
@@ -65,6 +67,7 @@ class CpuStream final : public Stream {
   }
 
   void call(std::function<void()> work) override {
+    if (recorded_ != nullptr) return recorded_->push_back(std::move(work));
     if (!worker_) return work();
     worker_->submit([this, work = std::move(work)] { failure_.run(work); });
   }
@@ -72,6 +75,7 @@ class CpuStream final : public Stream {
   void check() override { failure_.rethrow(); }
 
   void synchronize() override {
+    require(recorded_ == nullptr, "a graph's work does not wait for its stream");
     if (worker_) worker_->submit([] {}).wait();
     check();
   }

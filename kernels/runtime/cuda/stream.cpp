@@ -35,7 +35,7 @@ CudaStream& as_cuda(Stream& stream) {
   return static_cast<CudaStream&>(stream);
 }
 
-CudaEvent::CudaEvent(EventUse use) {
+CudaEvent::CudaEvent(EventUse use) : use_(use) {
   const unsigned flags = use == EventUse::timing ? cudaEventDefault : cudaEventDisableTiming;
   check_cuda(cudaEventCreateWithFlags(OutHandle(event_), flags), "creating an event");
 }
@@ -71,8 +71,13 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
 // Queued host calls refer to this object.
 CudaStream::~CudaStream() { HandleDeleter<cudaStreamSynchronize>{}(native()); }
 
+// In a graph, an ordinary event only orders the launches. One that times them must be a node of its own.
 void CudaStream::record(Event& event) {
-  check_cuda(cudaEventRecord(static_cast<CudaEvent&>(event).native(), native()), "recording an event");
+  const auto& own = static_cast<CudaEvent&>(event);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (own.use() == EventUse::timing) check_cuda(cudaStreamIsCapturing(native(), &capture), "recording an event");
+  const unsigned flags = capture == cudaStreamCaptureStatusActive ? cudaEventRecordExternal : cudaEventRecordDefault;
+  check_cuda(cudaEventRecordWithFlags(own.native(), native(), flags), "recording an event");
 }
 
 void CudaStream::wait(const Event& event) {
