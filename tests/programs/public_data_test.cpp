@@ -6,21 +6,22 @@
 namespace lockstep::testing {
 namespace {
 
-class PublicData : public ProgramTest, public ::testing::WithParamInterface<DeviceKind> {
+// The parameter is the flags that choose the device and the precision.
+class PublicData : public ProgramTest, public ::testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == DeviceKind::cuda && count_gpus().count == 0) GTEST_SKIP() << count_gpus().why_none;
+    if (GetParam() != "--device cpu" && count_gpus().count == 0) GTEST_SKIP() << count_gpus().why_none;
   }
 
   // Trains on two ranks, and expects predict to reproduce the `score` on the test file's `count` samples.
   double score_of(const char* train, const char* test, const char* flags, const char* score, int count) const {
     const std::string folder = public_data_folder().string();
     const nlohmann::json validation =
-        run_for_json(fmt::format("train_lstm --device {0} --train '{1}/{2}' --valid '{1}/{3}' --out run {4}",
-                                 name_of(GetParam()), folder, train, test, flags),
+        run_for_json(fmt::format("train_lstm {0} --train '{1}/{2}' --valid '{1}/{3}' --out run {4}", GetParam(), folder,
+                                 train, test, flags),
                      2)["validation"];
-    const nlohmann::json predicted = run_for_json(fmt::format(
-        "lockstep predict --device {} --model run --data '{}/{}' --out out.csv", name_of(GetParam()), folder, test));
+    const nlohmann::json predicted = run_for_json(
+        fmt::format("lockstep predict {} --model run --data '{}/{}' --out out.csv", GetParam(), folder, test));
     EXPECT_EQ(validation["count"], count);
     EXPECT_EQ(predicted["scored"], count);
     EXPECT_NEAR(predicted[score], validation[score], 0.01 * validation[score].get<double>());
@@ -42,8 +43,8 @@ TEST_P(PublicData, TurbofanLifeIsPredictedToFifteenAndAHalfCycles) {
             15.5);
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, PublicData, ::testing::Values(DeviceKind::cpu));
-INSTANTIATE_TEST_SUITE_P(Gpu, PublicData, ::testing::Values(DeviceKind::cuda));
+INSTANTIATE_TEST_SUITE_P(Cpu, PublicData, ::testing::Values("--device cpu"));
+INSTANTIATE_TEST_SUITE_P(Gpu, PublicData, ::testing::Values("--device cuda", "--device cuda --precision fp16"));
 
 }  // namespace
 }  // namespace lockstep::testing
