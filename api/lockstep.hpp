@@ -30,6 +30,7 @@ struct TrainerProgram {
   std::function<void(ModelBuilder&)> build;
   std::shared_ptr<const UpdateRule> optimizer;  // if it is set, it is used unless the user names a built-in one
   ExchangeFactory make_exchange = make_chosen_exchange;
+  bool knows_fp16 = false;  // its layers take DType::f16, so fp16 may be the default on a card without bf16
 };
 
 // A trainer's whole main(): MPI, flags, data, training, checkpoints, the account and the report. Call it once, before

@@ -65,7 +65,7 @@ TrainingOptions default_options(const ModelKind& kind) {
                    .target_per_step = kind.reconstructs,
                    .needs_targets = !kind.reconstructs,
                    .window = kind.samples == SampleKind::row ? 1 : 0},
-          .platform = {.precision = kind.precision}};
+          .platform = {.precision = kind.precision, .knows_fp16 = true}};
 }
 
 ModelTraining usual_training(Platform& platform, Model& model, const Mistakes& mistakes) {

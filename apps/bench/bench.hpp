@@ -11,7 +11,7 @@ struct Options {
   bool list = false;
   bool json = false;
   std::optional<int> repeats;
-  PlatformOptions platform;
+  PlatformOptions platform{.knows_fp16 = true};
   bool lengths_given = false;
   bool size_given = false;
   std::vector<cases::Sizes> sizes;  // one, or a sweep

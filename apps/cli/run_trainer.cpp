@@ -9,7 +9,7 @@ namespace lockstep {
 namespace {
 
 void train_program(const TrainerProgram& program, const World& world, const Arguments& arguments) {
-  TrainingOptions options;
+  TrainingOptions options{.platform = {.knows_fp16 = program.knows_fp16}};
   Flags flags(program.name, program.description + "\n",
               "Exit status: 0 done, 2 bad flags or input, anything else a failed run.");
   add_data_flags(flags, options.data);

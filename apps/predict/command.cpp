@@ -35,7 +35,7 @@ struct Options {
   std::optional<fs::path> out;
   std::optional<ImageLayout> layout;
   DataOptions data;
-  PlatformOptions platform;
+  PlatformOptions platform{.knows_fp16 = true};
   bool json = false;
 };
 

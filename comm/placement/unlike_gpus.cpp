@@ -30,13 +30,13 @@ DeviceInfo common_limits(std::span<const DeviceInfo> devices) {
   return common;
 }
 
-Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Precision> wanted) {
+Precision choose_precision(std::span<const DeviceInfo> devices, std::optional<Precision> wanted, bool fp16_by_default) {
   const auto first_without = [&](Precision precision) {
     return std::ranges::find_if(devices, [&](const DeviceInfo& each) { return !each.supports(precision); });
   };
-  const Precision usual = first_without(Precision::bf16) == devices.end()   ? Precision::bf16
-                          : first_without(Precision::fp16) == devices.end() ? Precision::fp16
-                                                                            : Precision::fp32;
+  const Precision usual = first_without(Precision::bf16) == devices.end()                      ? Precision::bf16
+                          : fp16_by_default && first_without(Precision::fp16) == devices.end() ? Precision::fp16
+                                                                                               : Precision::fp32;
   if (!wanted) return usual;
   const auto lacking = first_without(*wanted);
   if (lacking == devices.end()) return *wanted;

@@ -16,9 +16,9 @@
 namespace lockstep {
 namespace {
 
-Precision agreed_precision(const World& world, const Placement& placement, std::optional<Precision> wanted) {
+Precision agreed_precision(const World& world, const Placement& placement, const PlatformOptions& options) {
   Precision precision{};
-  world.agree([&] { precision = choose_precision(placement.devices, wanted); });
+  world.agree([&] { precision = choose_precision(placement.devices, options.precision, options.knows_fp16); });
   return precision;
 }
 
@@ -49,7 +49,7 @@ Platform::Platform(const World& world, const PlatformOptions& options)
       own_micro_batch_(ceil_div(options.micro_batch, rehearsal_ ? rehearsal_->ranks : world.size())),
       timeout_seconds_(world.size() > 1 ? options.placement.timeout_seconds : std::numeric_limits<double>::infinity()),
       placement_(timed_placement(world, options, times_)),
-      precision_(agreed_precision(world, placement_, options.precision)),
+      precision_(agreed_precision(world, placement_, options)),
       compute_(agreed_stream(world, device(), StreamRole::compute)),
       copy_(agreed_stream(world, device(), StreamRole::copy)),
       exchange_(agreed_stream(world, device(), StreamRole::exchange)),

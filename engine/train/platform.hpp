@@ -9,6 +9,7 @@ namespace lockstep {
 struct PlatformOptions {
   PlacementOptions placement;
   std::optional<Precision> precision;  // by default the first of bf16, fp16 and fp32 that every rank has
+  bool knows_fp16 = false;             // all of the program's layers do; otherwise the default leaves fp16 out
   std::optional<double> memory_limit_mib;
   decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks

@@ -5,6 +5,7 @@
 #include "kernels/cases/workbench.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/low_rank/low_rank.hpp"
+#include "kernels/optimizer/loss_scale.hpp"
 #include "kernels/optimizer/optimizer.hpp"
 #include "kernels/reduce/reduce.hpp"
 
@@ -48,6 +49,23 @@ void build_sum_of_squares(Workbench& bench) {
                         bench.result("total", DType::f32, 1, 1).at<float>()};
   bench.add_stage("", op, {op.values});
   bench.reference = [](const Values& in) { return Values{{"total", Reals::Constant(1, 1, in.at("x").squaredNorm())}}; };
+}
+
+void build_loss_scale(Workbench& bench) {
+  static constexpr float kScale = 384;
+  const Index count = bench.sizes().parameters;
+  const LossScale* state = bench.constant(std::vector{LossScale{.progress = {.scale = kScale}}});
+  const Matrix gradients = bench.input("gradients", DType::f32, 1, count);
+  const Rescale multiply{gradients, bench.result("multiplied", bench.operand(), 1, count), state};
+  const Rescale divide{gradients, bench.result("divided", DType::f32, 1, count), state, true};
+  const RollBack undo{gradients, bench.result("undone", DType::f32, 1, count), bench.constant(std::vector{INFINITY})};
+  bench.add_stage("multiply", multiply, {multiply.from, multiply.to});
+  bench.add_stage("divide", divide, {divide.from, divide.to});
+  bench.add_stage("undo", undo, {undo.before, undo.values});
+  bench.reference = [](const Values& in) {
+    const Reals& values = in.at("gradients");
+    return Values{{"multiplied", values * kScale}, {"divided", values / kScale}, {"undone", values}};
+  };
 }
 
 void build_optimizer(Workbench& bench) {
@@ -125,6 +143,7 @@ std::vector<Operation> parameter_operations() {
   const std::vector<std::string> optimizers{"sgd", "adam", "adamw"};
   return {{"convert", "fp32 to bf16 and back", SizedBy::parameters, build_convert},
           {"norm", "the gradient's norm, for clipping", SizedBy::parameters, build_sum_of_squares},
+          {"loss-scale", "scaling gradients, and undoing a skipped step", SizedBy::parameters, build_loss_scale},
           {"optimizer", "one update, with clipping and decay", SizedBy::parameters, build_optimizer, optimizers},
           {"powersgd", "compressing one layer's gradient to rank 8", SizedBy::lstm, build_powersgd}};
 }

@@ -40,6 +40,12 @@ TEST_F(UnlikeGpus, EveryPairAgreesOnOnePrecisionInEitherOrder) {
   }
 }
 
+TEST_F(UnlikeGpus, AProgramThatMayNotKnowFp16GetsItOnlyByName) {
+  EXPECT_EQ(choose_precision(std::vector{turing_}, std::nullopt, false), Precision::fp32);
+  EXPECT_EQ(choose_precision(std::vector{ampere_}, std::nullopt, false), Precision::bf16);
+  EXPECT_EQ(choose_precision(std::vector{turing_}, Precision::fp16, false), Precision::fp16);
+}
+
 TEST_F(UnlikeGpus, APrecisionThatOneLacksIsRefusedWithItsRankAndName) {
   const std::vector cards{ampere_, pascal_};
   for (const Precision wanted : {Precision::bf16, Precision::tf32, Precision::fp16})

@@ -41,7 +41,7 @@ double attention_step_ms(Platform& platform, const bench::Stopwatch& stopwatch, 
 
 std::vector<double> MachineLab::time_staged_copies(const std::vector<Index>& bytes) {
   progress_("    timing copies\n");
-  Platform platform(world_, {.placement = {.device = conditions.device, .threads = 1}});
+  Platform platform(world_, {.placement = {.device = conditions.device, .threads = 1}, .knows_fp16 = true});
   const bench::Stopwatch stopwatch(platform, std::nullopt);
   Stream& stream = platform.compute();
   std::vector<double> times;
@@ -67,7 +67,7 @@ StepGrid MachineLab::time_attention(const AttentionSweep& sweep) {
                         sweep.device == DeviceKind::cpu ? "CPU, " + counted(sweep.threads, "thread")
                         : sweep.kernel                  ? fmt::format("GPU, {}", name_of(*sweep.kernel))
                                                         : "GPU, fastest kernel"));
-  Platform platform(world_, {.placement = {.device = sweep.device, .threads = sweep.threads}});
+  Platform platform(world_, {.placement = {.device = sweep.device, .threads = sweep.threads}, .knows_fp16 = true});
   const bench::Stopwatch stopwatch(platform, kRounds);
   StepGrid grid;
   for (const Index width : sweep.widths) {
