@@ -4,7 +4,6 @@
 #include <array>
 
 #include "apps/commands.hpp"
-#include "kernels/runtime/errors.hpp"
 #include "models/registry.hpp"
 
 namespace lockstep {
@@ -65,7 +64,7 @@ std::optional<int> dispatch_without_mpi(const Arguments& arguments) try {
   return std::nullopt;
 } catch (const std::exception& error) {
   print_error(error.what());
-  return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailure;
+  return exit_status_of(error);
 }
 
 }  // namespace

@@ -73,8 +73,7 @@ void run_on_other_transports(const SystemBenchmark& benchmark, const Options& op
                              const Report& report) {
   const World& world = usual.world();
   if (world.size() == 1 || options.platform.placement.comm) return;
-  for (const CommKind kind :
-       transports_for(usual.device().info().kind, std::ssize(world.neighbours()) == world.size())) {
+  for (const CommKind kind : transports_for(usual.device().info().kind, world.on_one_machine())) {
     if (std::string_view(name_of(kind)) == usual.transport()->name()) continue;
     PlatformOptions chosen = options.platform;
     chosen.placement.comm = kind;

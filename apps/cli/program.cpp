@@ -24,7 +24,7 @@ double timeout_in(const Arguments& arguments) {
   return seconds;
 }
 
-int exit_status_of(const Main& body, const World& world, const Arguments& arguments) {
+int run_on_all_ranks(const Main& body, const World& world, const Arguments& arguments) {
   int status = 0;
   try {
     world.or_abort([&] {
@@ -51,7 +51,7 @@ int run_program(int argc, char** argv, const Main& body) try {
   const MpiSession session;
   std::optional<Watchdog> watchdog(std::in_place, timeout_seconds, signals, print_error);
   alarm.reset();
-  const int status = exit_status_of(body, World(MPI_COMM_WORLD, &*watchdog), arguments);
+  const int status = run_on_all_ranks(body, World(MPI_COMM_WORLD, &*watchdog), arguments);
   watchdog.reset();
   alarm.emplace(timeout_seconds, "the end of the run", print_error);
   return status;

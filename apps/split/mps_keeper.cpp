@@ -14,6 +14,7 @@
 #include "comm/world/processes.hpp"
 #include "engine/io/files.hpp"
 #include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep::split {
 namespace {
@@ -21,10 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPipeFolder = "pipe";
-
-void check_call(bool succeeded, const char* doing) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), doing);
-}
 
 // A socket's whole path has to fit in about 100 bytes, and a scheduler's TMPDIR alone can be longer.
 fs::path folder_for_sockets() {

@@ -1,10 +1,16 @@
 #include "comm/exchange/buckets.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
+
+Index elements_of(std::span<const Index> shape) {
+  return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
+}
 
 std::vector<ParameterRange> plan_buckets(std::span<const ParameterRange> layers, Index least, Index most) {
   constexpr Index kAlignment = 64;  // keeps every bucket on the fast paths of NCCL and of the bf16 casts

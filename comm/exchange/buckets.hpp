@@ -24,6 +24,8 @@ struct NamedParameter {
   ParameterRange range;
 };
 
+Index elements_of(std::span<const Index> shape);
+
 // Cuts the gradients into the pieces that are sent together. `layers` are adjacent, in the order backward ends them.
 //
 // Small buckets pay the link's latency often; large ones leave late and overlap less. A layer's gradients all come

@@ -15,10 +15,6 @@
 namespace lockstep {
 namespace {
 
-Index elements_of(const std::vector<Index>& shape) {
-  return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
-}
-
 ExchangeSetup with_fp32_on_the_wire(ExchangeSetup setup) {
   setup.gradient_type = DType::f32;
   return setup;

@@ -27,6 +27,7 @@ std::string hidden_gpus_note(std::span<const GpuSight> ranks) {
 }
 
 std::string hidden_gpus_note(const World& world, const DeviceInfo& own) {
+  if (world.size() == 1) return "";
   std::string words = fmt::format("{} {}", world.neighbours().front(), own.identity);
   if constexpr (kCudaBuilt) {
     world.agree([&] {

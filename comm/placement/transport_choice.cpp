@@ -8,8 +8,7 @@ namespace {
 
 // The transport that asks less of the machine.
 CommKind next_to_try(CommKind failed, const World& world) {
-  const bool one_machine = std::ssize(world.neighbours()) == world.size();
-  return one_machine && failed != CommKind::host ? CommKind::host : CommKind::mpi;
+  return world.on_one_machine() && failed != CommKind::host ? CommKind::host : CommKind::mpi;
 }
 
 }  // namespace

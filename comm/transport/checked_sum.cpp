@@ -32,8 +32,7 @@ void require_right_sums(const World& world, Transport& transport, Device& device
   const Matrix row{memory.get(), DType::f32, 1, kCheckedValues};
   for (const int round : {0, 1}) {
     world.or_abort([&] {
-      constexpr int kSecondsToConnect = 60;  // NCCL connects on first use
-      const WaitingForRanks waiting(world.watchdog(), kSecondsToConnect);
+      const WaitingForRanks waiting(world.watchdog(), kSecondsToConnect);  // NCCL connects on first use
       for (Index i = 0; i < row.cols; ++i) values[i] = checked_value(i, world.rank(), round);
       stream->copy(row.data, values.data(), row.bytes());
       if (round == 0) {

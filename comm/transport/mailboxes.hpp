@@ -36,18 +36,17 @@ class Mailboxes : public Immovable {
   // The pieces that follow are sent only when the work queued so far on `stream` is done.
   void send_after(Stream& stream);
   // Passes one piece. `fill` queues copies into this rank's slot on the stream that it is given. `use` queues on
-  // `stream` what is to be done with the slots, which slot_of() gives it.
+  // `stream` what is to be done with the slots, which slot() gives it.
   void pass(const std::function<void(std::byte* slot, Stream&)>& fill, const std::function<void()>& use,
             Stream& stream);
   // Makes `stream` wait until this rank's own pieces have left, so that it may overwrite their source.
   void wait_until_sent(Stream& stream) { await(Counter::posted, world_.rank(), piece_, stream); }
-  const std::byte* slot_of(int rank) const { return slot(rank); }
+  std::byte* slot(int rank) const { return outboxes_[rank]->data() + piece_ % layout_.slots * layout_.slot_bytes; }
   void check() { sending_->check(); }
 
  private:
   enum class Counter { posted, read };
 
-  std::byte* slot(int rank) const { return outboxes_[rank]->data() + piece_ % layout_.slots * layout_.slot_bytes; }
   void set(Counter which, Stream& stream);
   void await(Counter which, int rank, std::uint64_t piece, Stream& stream);
   static std::uint32_t* counter(std::byte* memory, Counter which, int rank);

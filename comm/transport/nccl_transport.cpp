@@ -8,6 +8,7 @@
 #include "comm/transport/library_version.hpp"
 #include "comm/transport/transport.hpp"
 #include "comm/world/cores.hpp"
+#include "comm/world/deadline.hpp"
 #include "comm/world/watchdog.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/launch.hpp"
@@ -31,7 +32,7 @@ void pose_as_separate_hosts(const World& world) {
   set("NCCL_HOSTID", fmt::format("lockstep-rank-{}", world.rank()), true);
   set("NCCL_IB_DISABLE", "1", false);
   set("NCCL_RAS_ENABLE", "0", false);
-  if (std::ssize(world.neighbours()) == world.size()) set("NCCL_SOCKET_IFNAME", "lo", false);
+  if (world.on_one_machine()) set("NCCL_SOCKET_IFNAME", "lo", false);
   unbind_from_cores();
 }
 
@@ -55,7 +56,6 @@ class NcclTransport final : public Transport {
     if (footprint.as_cluster) config.minCTAs = blocks_;
     // The communicator blocks. A non-blocking one could be aborted, but the watchdog ends the process instead, which
     // also covers the calls into CUDA that wait behind a stuck allreduce.
-    constexpr int kSecondsToConnect = 60;
     const WaitingForRanks waiting(world.watchdog(), kSecondsToConnect);
     check_nccl(ncclCommInitRankConfig(OutHandle(comm_), world.size(), id, world.rank(), &config),
                "connecting the ranks");

@@ -68,7 +68,7 @@ class SharedMemoryTransport final : public Transport {
       };
       const auto use = [&] {
         for (int rank = 0; rank < ranks_; ++rank) {
-          if (rank != rank_) stream.copy(part(rank).data, mailboxes_.slot_of(rank), part(rank).bytes());
+          if (rank != rank_) stream.copy(part(rank).data, mailboxes_.slot(rank), part(rank).bytes());
         }
       };
       mailboxes_.pass(fill, use, stream);
@@ -112,7 +112,7 @@ class SharedMemoryTransport final : public Transport {
     mailboxes_.send_after(stream);
     for (Index first = 0; first < longest; first += piece) {
       const Matrix own = piece_of(summed_by(rank_), first, piece);
-      const auto incoming = [&](int rank) { return mailboxes_.slot_of(rank) + offset_in_slot(rank, rank_); };
+      const auto incoming = [&](int rank) { return mailboxes_.slot(rank) + offset_in_slot(rank, rank_); };
       const auto fill = [&](std::byte* slot, Stream& sending) {
         if (!scatter) return sending.copy(slot, own.data, own.bytes());
         for (int rank = 0; rank < ranks_; ++rank) {
@@ -152,7 +152,7 @@ class SharedMemoryTransport final : public Transport {
 
 std::unique_ptr<Transport> make_shared_memory_transport(CommKind kind, const World& world, Device& device,
                                                         bool take_turns, double timeout_seconds) {
-  if (std::ssize(world.neighbours()) < world.size()) {
+  if (!world.on_one_machine()) {
     throw SharedFailure("it joins ranks on one machine, and these are on several", kExitBadInput);
   }
   if (world.size() > AddRows::kMostRows) {

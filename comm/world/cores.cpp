@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <limits>
-#include <system_error>
+
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,9 +26,7 @@ int quota_in_cores() {
 
 CoreShare find_core_share(const World& world) {
   cpu_set_t own;
-  if (sched_getaffinity(0, sizeof own, &own) != 0) {
-    throw std::system_error(errno, std::generic_category(), "reading the CPU affinity");
-  }
+  check_call(sched_getaffinity(0, sizeof own, &own) == 0, "reading the CPU affinity");
   const std::vector<std::string> masks = world.gather(std::string(reinterpret_cast<const char*>(&own), sizeof own));
   std::vector<int> sharers;
   cpu_set_t pool = own;
@@ -56,9 +54,7 @@ CoreShare find_core_share(const World& world) {
 void unbind_from_cores() {
   cpu_set_t all;
   std::memset(&all, 0xff, sizeof all);  // the kernel keeps only those that the job's cpuset allows
-  if (sched_setaffinity(0, sizeof all, &all) != 0) {
-    throw std::system_error(errno, std::generic_category(), "widening the CPU affinity");
-  }
+  check_call(sched_setaffinity(0, sizeof all, &all) == 0, "widening the CPU affinity");
 }
 
 }  // namespace lockstep

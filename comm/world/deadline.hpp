@@ -13,6 +13,8 @@ class DeadlinePassed : public std::runtime_error {
 
 // The watchdog can say more about a stuck step than a failed poll can, so polls for a step give it this head start.
 constexpr double kWatchdogsLeadSeconds = 2;
+// Ranks that are all alive have at least this long to connect a transport, whatever the timeout.
+constexpr int kSecondsToConnect = 60;
 
 // Polls until `done`. After `timeout_seconds` it throws DeadlinePassed, saying what it was `waiting_for`. Time in which
 // the process was suspended does not count.

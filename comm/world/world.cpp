@@ -22,11 +22,11 @@ const char* message_of(const std::exception& error) {
                                                                 : error.what();
 }
 
+}  // namespace
+
 int exit_status_of(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailure;
 }
-
-}  // namespace
 
 void check_mpi(int status, const char* doing) {
   if (status == MPI_SUCCESS) return;

@@ -19,6 +19,9 @@ class Watchdog;
 
 void check_mpi(int status, const char* doing);
 
+// Of a program that ends with this error.
+int exit_status_of(const std::exception& error);
+
 // Thrown on every rank at the same point, so the job can end in good order with one message.
 class SharedFailure : public std::runtime_error {
  public:
@@ -50,6 +53,7 @@ class World : public Immovable {
   // The ranks on this machine, in order, and this rank's place among them.
   const std::vector<int>& neighbours() const { return neighbours_; }
   int local_rank() const { return local_rank_; }
+  bool on_one_machine() const { return std::ssize(neighbours_) == size_; }
   MPI_Comm native() const { return comm_; }
   Clock::time_point created() const { return created_; }
   Watchdog* watchdog() const { return watchdog_; }

@@ -143,7 +143,7 @@ ExchangeReadings measure_exchange(Platform& platform) {
 
 void measure_other_transports(const World& world, PlatformOptions options, DeviceKind device, Readings& readings) {
   options.placement.device = device;
-  for (const CommKind kind : transports_for(device, std::ssize(world.neighbours()) == world.size())) {
+  for (const CommKind kind : transports_for(device, world.on_one_machine())) {
     if (readings.exchange && readings.exchange->transport == name_of(kind)) continue;
     world.announce(fmt::format("the timing of {} {}", setting::kComm, name_of(kind)));
     options.placement.comm = kind;

@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
+
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::chrono::microseconds kSlice(100);
-
-void check(bool succeeded) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), "setting the timer that slows the host");
-}
+constexpr const char* kSettingTheTimer = "setting the timer that slows the host";
 
 }  // namespace
 
@@ -22,15 +20,15 @@ SlowHost::SlowHost(double factor) : factor_(factor) {
   struct sigaction action {};
   action.sa_sigaction = waste_time;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  check(sigaction(SIGRTMIN, &action, nullptr) == 0);
+  check_call(sigaction(SIGRTMIN, &action, nullptr) == 0, kSettingTheTimer);
 
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = SIGRTMIN;
   event.sigev_value.sival_ptr = this;
   event._sigev_un._tid = gettid();
-  check(timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0);
-  check(start_slice());
+  check_call(timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0, kSettingTheTimer);
+  check_call(start_slice(), kSettingTheTimer);
 }
 
 SlowHost::~SlowHost() {

@@ -1,7 +1,6 @@
 #include "engine/memory/parameter_store.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/convert/convert.hpp"
 #include "kernels/runtime/random.hpp"
@@ -85,10 +84,6 @@ void ParameterStore::upload(std::span<const float> flat, Stream& stream) {
   stream.copy(weights().data, flat.data(), flat.size_bytes());
   if (rounded_weights().present()) launch(Convert{.from = weights(), .to = rounded_weights()}, stream);
   stream.synchronize();
-}
-
-Index ParameterStore::Entry::tensor_size() const {
-  return std::accumulate(spec.shape.begin(), spec.shape.end(), Index{1}, std::multiplies{});
 }
 
 Matrix ParameterStore::slice(const Tensor& flat, std::size_t index) const {

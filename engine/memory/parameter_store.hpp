@@ -71,7 +71,7 @@ class ParameterStore : public Immovable {
     int layer = 0;
     Index offset = 0;
 
-    Index tensor_size() const;
+    Index tensor_size() const { return elements_of(spec.shape); }
     Index size() const { return tensor_size() * std::ssize(spec.names); }
   };
 

@@ -9,13 +9,10 @@
 #include <system_error>
 
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep {
 namespace {
-
-void check_call(bool succeeded, const char* doing) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), doing);
-}
 
 class MemoryFile : public Immovable {
  public:
