@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "apps/cli/console.hpp"
+#include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/sequence_data.hpp"
 #include "engine/io/files.hpp"
@@ -69,7 +70,7 @@ void follow_saved_model(const Flags& flags, const fs::path& path, AttentionOptio
   model.hidden = std::clamp<Index>(weights->second.shape[1], 1, kLargestWidth / 2);
 }
 
-void train_attention(const World& world, const Arguments& arguments) {
+std::unique_ptr<RunEnding> train_attention(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options(model_kind("attention"));
   AttentionOptions attention;
   std::optional<fs::path> errors;
@@ -78,7 +79,8 @@ void train_attention(const World& world, const Arguments& arguments) {
   add_workload_flags(flags, options.data.built_in);
   add_model_flags(flags, attention, errors);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return;
+  if (!flags.parse(world, arguments)) return nullptr;
+  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   SequenceData data;
   world.agree([&] {
@@ -100,20 +102,20 @@ void train_attention(const World& world, const Arguments& arguments) {
         fmt::format("That is the decoder's kernel. The encoder is half as wide, and runs on {}.", name_of(encoder)));
   }
   const bool in_run_folder = errors && options.out && lies_in(*errors, *options.out);
-  training.after_training = [&](const fs::path& folder) {
-    if (!errors) return;
+  const auto save_errors = [&](const fs::path& folder) {
     std::string text;
     world.or_abort([&] { text = reconstruction_errors(platform, *model, data, options.micro_batches); });
     world.agree([&] {
       if (world.is_root()) write_file_atomically(in_run_folder ? folder / errors->filename() : *errors, text);
     });
   };
+  if (errors) training.after_training = save_errors;
   Console console(arguments, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
-  train(run);
+  return train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_attention); }
+int main(int argc, char** argv) { return lockstep::run_trainer_main(argc, argv, lockstep::train_attention); }

@@ -6,6 +6,7 @@
 
 #include "apps/cli/console.hpp"
 #include "apps/cli/stack_flags.hpp"
+#include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/image_data.hpp"
 #include "engine/data/prepare/resident_images.hpp"
@@ -90,7 +91,7 @@ SequenceData keep_on_device(ImageData data, double room_mib, Platform& platform)
   return std::move(data.sources);
 }
 
-void train_conv(const World& world, const Arguments& arguments) {
+std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options(model_kind("conv"));
   ImageOptions images;
   ConvOptions conv;
@@ -101,7 +102,8 @@ void train_conv(const World& world, const Arguments& arguments) {
   flags.choice("--conv-kernel", conv.only_cudnn, {{"auto", false}, {"cudnn", true}},
                "cudnn also gives it the layers with one channel (auto)");
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return;
+  if (!flags.parse(world, arguments)) return nullptr;
+  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   const double resident_mib = options.platform.resident_mib.value_or(options.platform.memory_limit_mib ? 0 : 1024);
 
   ImageData data;
@@ -126,10 +128,10 @@ void train_conv(const World& world, const Arguments& arguments) {
   const ModelTraining training = usual_training(platform, *model, options.mistakes);
   Console console(arguments, options, platform, *model, sources);
   TrainingRun run(platform, *model, sources, options, training, console);
-  train(run);
+  return train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_conv); }
+int main(int argc, char** argv) { return lockstep::run_trainer_main(argc, argv, lockstep::train_conv); }

@@ -1,6 +1,7 @@
 // Trains an LSTM or a GRU on variable-length sequences. Every rank runs this same program; docs/course/guide.md starts
 // here.
 #include "apps/cli/console.hpp"
+#include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/lstm.hpp"
 #include "models/registry.hpp"
@@ -44,7 +45,7 @@ void suit_defaults_to_files(const Flags& flags, LstmOptions& model, DataOptions&
   data.changing_targets = ChangingTargets::per_step;
 }
 
-void train_lstm(const World& world, const Arguments& arguments) {
+std::unique_ptr<RunEnding> train_lstm(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options(model_kind("lstm"));
   LstmOptions lstm;
   Flags flags("train_lstm", kDescription, kExamples);
@@ -52,7 +53,8 @@ void train_lstm(const World& world, const Arguments& arguments) {
   add_built_in_flags(flags, options.data);
   add_model_flags(flags, lstm);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return;
+  if (!flags.parse(world, arguments)) return nullptr;
+  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   if (options.data.train) suit_defaults_to_files(flags, lstm, options.data);
   options.data.target_per_step = lstm.pooling == Pooling::none;
@@ -73,10 +75,10 @@ void train_lstm(const World& world, const Arguments& arguments) {
   }
   Console console(arguments, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
-  train(run);
+  return train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_lstm); }
+int main(int argc, char** argv) { return lockstep::run_trainer_main(argc, argv, lockstep::train_lstm); }

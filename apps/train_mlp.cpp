@@ -3,6 +3,7 @@
 
 #include "apps/cli/console.hpp"
 #include "apps/cli/stack_flags.hpp"
+#include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/mlp_variants.hpp"
 #include "models/registry.hpp"
@@ -66,7 +67,7 @@ ModelTraining training_with_variant(std::optional<MlpVariant> wanted, Platform& 
   return training;
 }
 
-void train_mlp(const World& world, const Arguments& arguments) {
+std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& arguments) {
   TrainingOptions options = default_options(model_kind("mlp"));
   options.trainer.optimizer.kind = OptimizerKind::sgd;
   MlpOptions mlp;
@@ -77,7 +78,8 @@ void train_mlp(const World& world, const Arguments& arguments) {
   const StackFlags stack(flags, "--widths", "Units", mlp.widths);
   add_model_flags(flags, mlp, wanted);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return;
+  if (!flags.parse(world, arguments)) return nullptr;
+  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   // The built-in workload is there to be cheap. People's tables are there to be learnt.
   if (options.data.train && !flags.given("--activation")) mlp.activation = Activation::relu;
@@ -98,10 +100,10 @@ void train_mlp(const World& world, const Arguments& arguments) {
   });
   Console console(arguments, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
-  train(run);
+  return train(run);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program(argc, argv, lockstep::train_mlp); }
+int main(int argc, char** argv) { return lockstep::run_trainer_main(argc, argv, lockstep::train_mlp); }

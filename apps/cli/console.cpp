@@ -21,6 +21,58 @@ std::string rate_text(const OptimizerOptions& optimizer) {
   return schedule.kind == ScheduleKind::cosine ? text + ", falling as a cosine" : text;
 }
 
+struct EndOptions {
+  bool json = false;
+  bool out_given = false;
+  bool overwrite = false;
+  Index patience = 0;
+  Index steps_per_epoch = 0;
+  std::size_t notes_shown = 0;
+  std::error_code output_error;
+};
+
+// These are empty for a run that simply reached its last step.
+std::string ending_lines(const EndOptions& options, const RunRecord& run, const std::filesystem::path& folder) {
+  const TrainingResult& result = run.result;
+  std::string text;
+  if (result.skipped_steps > 0) {
+    text += fmt::format("{} of {} overflowed and changed no weights. The loss scale ended at {:g}.\n",
+                        result.skipped_steps, counted(result.steps, "step"), result.loss_scale.value_or(0));
+  }
+  if (result.stopped_early) {
+    text += fmt::format("Stopped early at step {}, after {} with no lower validation loss.\n", result.steps,
+                        counted(options.patience, "epoch"));
+  }
+  if (result.best_step) {
+    text += fmt::format("The model and its validation are those of step {}, in epoch {}, which was the best.\n",
+                        *result.best_step, ceil_div(*result.best_step, std::max<Index>(options.steps_per_epoch, 1)));
+  }
+  if (result.finished) return text;
+  text += fmt::format("Stopped {}at step {}.", options.output_error ? "" : "by a signal ", result.steps);
+  if (run.rehearsed()) return text + "\n";
+  return text + fmt::format(" To go on, repeat the command with {}--resume{}\n",
+                            options.out_given ? "" : fmt::format("--out {} ", folder.string()),
+                            options.overwrite ? " in place of --overwrite" : "");
+}
+
+void show_end(const EndOptions& options, const RunRecord& run, const RunFolder& folder) {
+  const std::string saved =
+      fmt::format("{}Saved in {}", ending_lines(options, run, folder.name()), folder.name().string());
+  std::error_code error = options.output_error;
+  if (options.json) {
+    error = try_to_print(json_text(summary_json(run, kFlagSpelling)));
+  } else if (!error) {
+    const std::string account =
+        run.timed() ? explanation(run, {.first_note = options.notes_shown}) : whole_run_text(run.profile);
+    error = try_to_print(spell_settings(fmt::format("{}{}\n{}\n", result_text(run), account, saved)));
+  }
+  if (!error) return;
+  // A closed pipe or terminal is a way to stop a run. Any other lost output, as on a full disk, is a failure.
+  const std::string message = fmt::format("cannot write to the standard output: {}. {}", error.message(), saved);
+  if (error != std::errc::broken_pipe && error != std::errc::io_error) throw std::runtime_error(message);
+  print_error(message);
+}
+
 }  // namespace
 
 const Spelling& Console::spelling() const { return kFlagSpelling; }
@@ -64,44 +116,14 @@ void Console::show_start(const RunRecord& run, Index first_step, Index steps) {
   say(steps > 0 ? text + "\n" : text);
 }
 
-// These are empty for a run that simply reached its last step.
-std::string Console::ending_lines(const TrainingResult& result, const std::filesystem::path& folder) const {
-  std::string text;
-  if (result.skipped_steps > 0) {
-    text += fmt::format("{} of {} overflowed and changed no weights. The loss scale ended at {:g}.\n",
-                        result.skipped_steps, counted(result.steps, "step"), result.loss_scale.value_or(0));
-  }
-  if (result.stopped_early) {
-    text += fmt::format("Stopped early at step {}, after {} with no lower validation loss.\n", result.steps,
-                        counted(options_.early_stopping.patience, "epoch"));
-  }
-  if (result.best_step) {
-    text +=
-        fmt::format("The model and its validation are those of step {}, in epoch {}, which was the best.\n",
-                    *result.best_step, ceil_div(*result.best_step, std::max<Index>(data_.train->steps_per_epoch(), 1)));
-  }
-  if (result.finished) return text;
-  text += fmt::format("Stopped {}at step {}.", error_ ? "" : "by a signal ", result.steps);
-  if (options_.platform.placement.rehearsal) return text + "\n";
-  return text + fmt::format(" To go on, repeat the command with {}--resume{}\n",
-                            options_.out ? "" : fmt::format("--out {} ", folder.string()),
-                            options_.overwrite ? " in place of --overwrite" : "");
-}
-
-void Console::show_end(const RunRecord& run, const RunFolder& folder) {
-  const std::string saved =
-      fmt::format("{}Saved in {}", ending_lines(run.result, folder.name()), folder.name().string());
-  if (options_.json) {
-    error_ = try_to_print(json_text(summary_json(run, kFlagSpelling)));
-  } else {
-    say(fmt::format("{}{}\n{}\n", result_text(run), run.timed() ? explanation(run, {.first_note = notes_shown_}) : "",
-                    saved));
-  }
-  if (!error_) return;
-  // A closed pipe or terminal is a way to stop a run. Any other lost output, as on a full disk, is a failure.
-  const std::string message = fmt::format("cannot write to the standard output: {}. {}", error_.message(), saved);
-  if (error_ != std::errc::broken_pipe && error_ != std::errc::io_error) throw std::runtime_error(message);
-  print_error(message);
+FrontEnd::ShowEnd Console::prepare_end() const {
+  return std::bind_front(show_end, EndOptions{.json = options_.json,
+                                              .out_given = options_.out.has_value(),
+                                              .overwrite = options_.overwrite,
+                                              .patience = options_.early_stopping.patience,
+                                              .steps_per_epoch = data_.train->steps_per_epoch(),
+                                              .notes_shown = notes_shown_,
+                                              .output_error = error_});
 }
 
 void Console::show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) {

@@ -23,13 +23,12 @@ class Console final : public FrontEnd {
   void show_step(const StepReport& report) override { say(progress_->on_step(report)); }
   void show_validation(Index step, const Validation& result) override { say(progress_->on_validation(step, result)); }
   void end_progress() override { say(progress_ ? progress_->close() : ""); }
-  void show_end(const RunRecord& run, const RunFolder& folder) override;
+  ShowEnd prepare_end() const override;
   void show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) override;
 
  private:
   void say(const std::string& text);
   const char* sample_noun() const;
-  std::string ending_lines(const TrainingResult& result, const std::filesystem::path& folder) const;
 
   const Arguments& arguments_;
   const TrainingOptions& options_;

@@ -9,6 +9,7 @@
 #include "apps/cli/spelling.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
+#include "engine/record/whole_run.hpp"
 #include "engine/report/sections/sections.hpp"
 
 namespace lockstep {
@@ -102,9 +103,30 @@ std::string result_text(const RunRecord& run) {
                             counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
 }
 
+std::string whole_run_text(const RunProfile& profile) {
+  const std::vector<TimedRunPart> parts = whole_run_parts(profile);
+  if (parts.empty()) return startup_line(profile);
+  const double total_ms = profile.total_run_ms();
+  std::string text = fmt::format("\nWhere the whole run went, in {}:\n", format_ms(total_ms));
+  for (std::size_t number = 0; number < kRunStageNames.size(); ++number) {
+    const auto stage = static_cast<RunStage>(number);
+    const double ms = stage_ms(profile, stage);
+    if (ms < kLeastShownShare * total_ms) continue;
+    std::vector<std::string> items;
+    for (const TimedRunPart& part : parts) {
+      if (part.info.stage == stage && part.ms >= kLeastShownShare * total_ms &&
+          std::string_view(part.info.label) != name_of(stage))
+        items.push_back(fmt::format("{} {}", part.info.label, format_ms(part.ms)));
+    }
+    const std::string row = fmt::format("{:<12}{:>8}{:>6}", name_of(stage), format_ms(ms), format_share(ms, total_ms));
+    text += items.empty() ? row + "\n" : labelled(row + "   ", report::joined(items, ", "));
+  }
+  return text;
+}
+
 std::string explanation(const RunRecord& run, const ExplanationOptions& options) {
   const Diagnosis diagnosis = with_settings_spelt(run, kFlagSpelling).diagnosis;
-  std::string text = account_table(run.profile) + startup_line(run.profile);
+  std::string text = account_table(run.profile) + whole_run_text(run.profile);
   text += options.detail ? detail_tables(run) : "";
   text +=
       "\n" + labelled("", diagnosis.verdict.empty() ? "This run was stored without a diagnosis; run it again for one."

@@ -13,6 +13,8 @@ struct ExplanationOptions {
 
 // The loss, the validation, the speed and the memory.
 std::string result_text(const RunRecord& run);
+// The wall time by stage. For a run that did not store it, this is its start-up.
+std::string whole_run_text(const RunProfile& profile);
 std::string explanation(const RunRecord& run, const ExplanationOptions& options = {});
 
 // The text is broken into lines. The first begins with `label`, and the others are indented as far.

@@ -40,12 +40,8 @@ int run_on_all_ranks(const Main& body, const World& world, const Arguments& argu
   return status;
 }
 
-}  // namespace
-
-int run_program(int argc, char** argv, const Main& body) try {
-  const Arguments arguments(argv + 1, argv + argc);
+int run_with_mpi(const Main& body, const Arguments& arguments, StopSignals& signals) {
   const double timeout_seconds = timeout_in(arguments);
-  StopSignals signals;
   // The alarm stands in while the watchdog cannot talk, so it outlives the session.
   std::optional<LaunchAlarm> alarm(std::in_place, timeout_seconds, "start-up", print_error);
   const MpiSession session;
@@ -54,6 +50,15 @@ int run_program(int argc, char** argv, const Main& body) try {
   const int status = run_on_all_ranks(body, World(MPI_COMM_WORLD, &*watchdog), arguments);
   watchdog.reset();
   alarm.emplace(timeout_seconds, "the end of the run", print_error);
+  return status;
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, const Main& body, const std::function<void()>& after_mpi) try {
+  StopSignals signals;
+  const int status = run_with_mpi(body, {argv + 1, argv + argc}, signals);
+  after_mpi();
   return status;
 } catch (const std::exception& error) {
   print_error(error.what());

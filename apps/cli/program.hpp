@@ -14,8 +14,9 @@ using Main = std::function<void(const World&, const Arguments&)>;
 
 // Runs one rank of a program. It starts MPI, checks that all ranks were given the same flags, calls `body`, and turns
 // the outcome into one message and an exit status. A watchdog ends the job if a rank is lost for --timeout seconds. The
-// process must have no other thread yet (see StopSignals).
-int run_program(int argc, char** argv, const Main& body);
+// process must have no other thread yet (see StopSignals). `after_mpi` is called once MPI has ended.
+int run_program(
+    int argc, char** argv, const Main& body, const std::function<void()>& after_mpi = [] {});
 
 std::string version_line();
 

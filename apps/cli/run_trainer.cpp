@@ -2,13 +2,15 @@
 
 #include "api/lockstep.hpp"
 #include "apps/cli/console.hpp"
+#include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/registry.hpp"
 
 namespace lockstep {
 namespace {
 
-void train_program(const TrainerProgram& program, const World& world, const Arguments& arguments) {
+std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const World& world,
+                                         const Arguments& arguments) {
   TrainingOptions options{.platform = {.knows_fp16 = program.knows_fp16}};
   Flags flags(program.name, program.description + "\n",
               "Exit status: 0 done, 2 bad flags or input, anything else a failed run.");
@@ -20,7 +22,8 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
     flags.integer(size.name, *size.value, 1, kLargestWidth, fmt::format("{} ({})", size.help, *size.value));
   }
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return;
+  if (!flags.parse(world, arguments)) return nullptr;
+  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   options.data.target_per_step = program.target_per_step;
   if (!flags.given("--exchange")) options.trainer.make_exchange = program.make_exchange;
   if (!flags.given("--optimizer")) options.trainer.optimizer.rule = program.optimizer;
@@ -44,13 +47,13 @@ void train_program(const TrainerProgram& program, const World& world, const Argu
   const ModelTraining training = usual_training(platform, *model, options.mistakes);
   Console console(arguments, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
-  train(run);
+  return train(run);
 }
 
 }  // namespace
 
 int run_trainer(int argc, char** argv, const TrainerProgram& program) {
-  return run_program(argc, argv, std::bind_front(train_program, std::cref(program)));
+  return run_trainer_main(argc, argv, std::bind_front(train_program, std::cref(program)), GpuOwner::caller);
 }
 
 }  // namespace lockstep

@@ -84,7 +84,7 @@ Json explanation_json(const RunRecord& run) {
   const Json summary = summary_json(run, kFlagSpelling);
   Json json{{"run", run.folder.string()}};
   for (const char* field :
-       {"verdict", "rehearsed", "step_ms", "account", "bucket_detail", "startup", "findings", "notes"}) {
+       {"verdict", "rehearsed", "step_ms", "account", "bucket_detail", "startup", "whole_run", "findings", "notes"}) {
     json[field] = summary.value(field, Json());
   }
   return json;

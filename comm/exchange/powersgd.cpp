@@ -5,7 +5,6 @@
 // What the approximation misses stays in `error` and is sent in later steps, and each step's Q starts the next. Both
 // sums are linear in the ranks' M, so the result does not depend on the number of ranks, except by rounding. Vectors
 // and small matrices travel whole, behind P.
-#include <numeric>
 
 #include "comm/exchange/allreduce.hpp"
 #include "kernels/low_rank/low_rank.hpp"

@@ -77,9 +77,13 @@ std::vector<DeviceInfo> gather_gpus(const World& world, const DeviceInfo& own) {
   return gpus;
 }
 
+std::unique_ptr<Device> open_own_gpu(const World& world, int visible_gpus) {
+  return open_cuda_device(world.local_rank() % visible_gpus);
+}
+
 Placement place_on_gpus(const World& world, const PlacementOptions& options, int visible_gpus) {
   Placement placement;
-  world.agree([&] { placement.device = open_cuda_device(world.local_rank() % visible_gpus); });
+  world.agree([&] { placement.device = open_own_gpu(world, visible_gpus); });
   placement.device_opened = Clock::now();
   placement.devices = gather_gpus(world, placement.device->info());
   if (std::string note = unlike_gpus_note(placement.devices); !note.empty()) placement.notes.push_back(std::move(note));
@@ -125,6 +129,13 @@ Placement place_ranks(const World& world, const PlacementOptions& options) {
   placement.transport =
       make_modelled_transport(*options.rehearsal, as_nccl ? footprint_on_all(placement, options) : Footprint{});
   return placement;
+}
+
+std::future<void> start_opening_gpu(const World& world, const PlacementOptions& options) {
+  if (!kCudaBuilt || options.device == DeviceKind::cpu) return {};
+  return std::async(std::launch::async, [&world] {
+    if (const int visible = count_gpus().count; visible > 0) open_own_gpu(world, visible);  // the context outlives it
+  });
 }
 
 }  // namespace lockstep

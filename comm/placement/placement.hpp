@@ -1,6 +1,7 @@
 // Gives each rank its device, and picks the transport that can join those devices.
 #pragma once
 
+#include <future>
 #include <optional>
 
 #include "comm/link/link.hpp"
@@ -34,5 +35,9 @@ struct Placement {
 // A rank takes the GPU whose number is its place on its machine, wrapping round if there are too few.
 // All ranks call this together. A device or transport that is unavailable is a SharedFailure.
 Placement place_ranks(const World& world, const PlacementOptions& options);
+
+// Starts the driver and the context of the GPU that this rank is likely to take, on another thread, so that data can be
+// read meanwhile. It does not communicate, and leaves any failure for place_ranks to meet again.
+[[nodiscard]] std::future<void> start_opening_gpu(const World& world, const PlacementOptions& options);
 
 }  // namespace lockstep

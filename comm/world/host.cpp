@@ -2,23 +2,19 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdint>
 #include <ctime>
-#include <fstream>
-#include <sstream>
-#include <system_error>
 
 #include "kernels/runtime/clock.hpp"
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep {
 namespace {
 
 double read_clock_ms(clockid_t clock) {
   timespec now{};
-  if (clock_gettime(clock, &now) != 0) throw std::system_error(errno, std::generic_category(), "reading a clock");
+  check_call(clock_gettime(clock, &now) == 0, "reading a clock");
   return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
 }
 
@@ -54,16 +50,6 @@ double measure_host_ghz(double ms) {
 double thread_cpu_ms() { return read_clock_ms(CLOCK_THREAD_CPUTIME_ID); }
 double process_cpu_ms() { return read_clock_ms(CLOCK_PROCESS_CPUTIME_ID); }
 
-double process_age_ms() {
-  constexpr int kFieldsBeforeStart = 19;  // after the program's name, which may hold spaces
-  std::string line;
-  std::getline(std::ifstream("/proc/self/stat"), line);
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 0; field < kFieldsBeforeStart; ++field) fields >> skipped;
-  double ticks = 0;
-  if (!(fields >> ticks) || ticks == 0) return 0;
-  return std::max(0.0, read_clock_ms(CLOCK_BOOTTIME) - 1e3 * ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
-}
+double ms_since_boot() { return read_clock_ms(CLOCK_BOOTTIME); }
 
 }  // namespace lockstep

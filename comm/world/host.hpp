@@ -15,7 +15,6 @@ double measure_host_ghz(double ms = 10);
 double thread_cpu_ms();
 double process_cpu_ms();
 
-// Since the kernel started this process, so with the loading of its libraries. Zero if that cannot be read.
-double process_age_ms();
+double ms_since_boot();
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "comm/world/deadline.hpp"
+#include "comm/world/mpi_settings.hpp"
 #include "comm/world/watchdog.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/handle.hpp"
@@ -37,8 +38,7 @@ void check_mpi(int status, const char* doing) {
 }
 
 MpiSession::MpiSession() {
-  // Without mpirun, Open MPI would start a daemon for spawning processes, which is slow and fails where ssh is absent.
-  if (setenv("OMPI_MCA_ess_singleton_isolated", "1", 0) != 0) throw std::runtime_error("cannot set the environment");
+  const MpiSettings settings;
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided), "starting");
   if (provided < MPI_THREAD_MULTIPLE) throw std::runtime_error("this MPI was built without MPI_THREAD_MULTIPLE");

@@ -68,5 +68,7 @@ void check_launches(Analysis& analysis);
 // link.cpp
 void check_contention(Analysis& analysis);
 void check_exchange(Analysis& analysis);
+// whole_run.cpp
+void check_whole_run(Analysis& analysis);
 
 }  // namespace lockstep

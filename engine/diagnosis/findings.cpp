@@ -1,11 +1,9 @@
 #include "engine/diagnosis/findings.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
 
 #include "engine/diagnosis/analysis.hpp"
 #include "engine/io/plural.hpp"
@@ -13,34 +11,6 @@
 
 namespace lockstep {
 namespace {
-
-void check_startup(Analysis& analysis) {
-  constexpr double kLeastMs = 5000;
-  const RunProfile& run = analysis.run;
-  const double startup_ms = run.total_startup_ms();
-  if (startup_ms <= kLeastMs || startup_ms <= run.training_ms) return;
-
-  auto parts = run.startup_ms;
-  std::ranges::sort(parts, std::greater{}, &std::pair<std::string, double>::second);
-  std::vector<std::string> items;
-  for (const auto& [name, ms] : parts) {
-    if (ms > startup_ms / 20) items.push_back(fmt::format("{} {}", name, format_ms(ms)));
-  }
-  const Index steps_run = std::llround(run.training_ms / analysis.step_ms);
-  const std::string steps = fmt::format("{:.0f}", std::ceil(2 * startup_ms / analysis.step_ms));
-  analysis.report(
-      {.cause = cause::kStartupDominated,
-       .title = "Start-up took longer than the training",
-       .ms_per_step = startup_ms / static_cast<double>(steps_run),
-       .evidence = fmt::format("Start-up took {} ({}), and the {} after it {}.", format_ms(startup_ms),
-                               fmt::join(items, ", "), counted(steps_run, "step"), format_ms(run.training_ms)),
-       .advice = fmt::format(
-           "Start-up is paid once, and is not part of the step. Compare runs by their step time, not by the "
-           "wall clock; at {} steps it would be a third of the run.",
-           steps),
-       .changes = {{setting::kSteps, steps}},
-       .predicted_step_ms = analysis.step_ms});
-}
 
 void add_minor_notes(Analysis& analysis) {
   constexpr double kSlowHostGhz = 1.2;
@@ -94,7 +64,7 @@ Diagnosis apply_rules(const RunProfile& profile) {
   // Causes that distort every part come first, so that the later checks see only what is left.
   for (const auto check :
        {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
-        check_late_ranks, check_contention, check_small_batch, check_exchange, check_startup, add_minor_notes}) {
+        check_late_ranks, check_contention, check_small_batch, check_exchange, check_whole_run, add_minor_notes}) {
     check(analysis);
   }
   std::ranges::stable_sort(analysis.diagnosis.findings, std::greater{}, &Finding::ms_per_step);

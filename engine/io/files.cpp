@@ -1,6 +1,7 @@
 #include "engine/io/files.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -75,7 +76,19 @@ OutputFile::OutputFile(fs::path path, Mode mode)
 }
 
 void OutputFile::write(std::string_view bytes) {
-  check(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  constexpr std::size_t kBatchBytes = 8 << 20;
+  while (!bytes.empty()) {
+    const std::string_view piece = bytes.substr(0, kBatchBytes - unsent_bytes_);
+    check(std::fwrite(piece.data(), 1, piece.size(), file_.get()) == piece.size());
+    bytes.remove_prefix(piece.size());
+    unsent_bytes_ = (unsent_bytes_ + piece.size()) % kBatchBytes;
+    if (unsent_bytes_ == 0) start_sending_to_disk();
+  }
+}
+
+// The disk then works while the rest is written, and sync() has little left to wait for. Not every file can do this.
+void OutputFile::start_sending_to_disk() {
+  check(sync_file_range(fileno(file_.get()), 0, 0, SYNC_FILE_RANGE_WRITE) == 0 || (errno != EIO && errno != ENOSPC));
 }
 
 void OutputFile::flush() { check(std::fflush(file_.get()) == 0); }

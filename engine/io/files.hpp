@@ -51,15 +51,17 @@ class OutputFile {
 
   void write(std::string_view bytes);
   void flush();
-  // Both return once the bytes are on the disk.
+  // Both return once the bytes are on the disk. One thread may sync while another writes.
   void sync();
   void close();
 
  private:
   void check(bool succeeded) const;
+  void start_sending_to_disk();
 
   std::filesystem::path path_;
   Handle<std::FILE*, std::fclose> file_;
+  std::size_t unsent_bytes_ = 0;
 };
 
 // A reader sees the old file or the whole new one, whenever the program is killed.

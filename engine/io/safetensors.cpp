@@ -115,13 +115,12 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
   text.resize(round_up(text.size(), 8), ' ');  // aligns the data for readers that map the file
 
   const std::uint64_t header_bytes = text.size();
-  std::string bytes(reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes);
-  bytes.reserve(bytes.size() + text.size() + data_bytes);
-  bytes += text;
-  for (const auto& [name, tensor] : file.tensors) {
-    bytes.append(reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float));
-  }
-  write_file_atomically(path, bytes);
+  write_file_atomically(path, [&](OutputFile& output) {
+    output.write({reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes});
+    output.write(text);
+    for (const auto& [name, tensor] : file.tensors)
+      output.write({reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float)});
+  });
 }
 
 }  // namespace lockstep

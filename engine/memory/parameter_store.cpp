@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/memory/host_zeros.hpp"
 #include "kernels/convert/convert.hpp"
+#include "kernels/runtime/parallel.hpp"
 #include "kernels/runtime/random.hpp"
 #include "kernels/runtime/setting.hpp"
 
@@ -68,14 +70,15 @@ Index ParameterStore::count() const {
 }
 
 std::vector<float> ParameterStore::initial_values(std::uint64_t seed) const {
-  std::vector<float> flat(weights().cols);
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
+  std::vector<float> flat = host_zeros(weights().cols);
+  for_each_in_parallel(std::ssize(entries_), [&](Index index) {
     const Entry& entry = entries_[index];
     const RandomKey key = RandomKey(seed, RandomUse::weights).child(index);
-    for (Index i = 0, size = entry.size(); i < size; ++i) {
-      flat[entry.offset + i] = entry.spec.initial_bound * key.symmetric(static_cast<std::uint32_t>(i));
-    }
-  }
+    const float bound = entry.spec.initial_bound;
+    float* const values = flat.data() + entry.offset;
+    for (Index i = 0, size = entry.size(); i < size; ++i)
+      values[i] = bound * key.symmetric(static_cast<std::uint32_t>(i));
+  });
   return flat;
 }
 

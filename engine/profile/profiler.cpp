@@ -56,7 +56,6 @@ HostProfile Profiler::usage() const {
 }
 
 void Profiler::resume() {
-  if (!first_resumed_) first_resumed_ = Clock::now();
   follows_ = false;
   since_ = usage();
   platform_.spans().start();
@@ -193,16 +192,8 @@ double Profiler::repeated_share() const {
   return all > 0 ? 1 - static_cast<double>(distinct.size()) / all : 0;
 }
 
-// The steps of the warm-up train too, so only what they take beyond a usual step is start-up.
-std::vector<std::pair<std::string, double>> Profiler::startup_ms(double step_ms) const {
-  const PlatformTimes& times = platform_.times();
-  const Clock::time_point mpi_started = platform_.world().created();
-  return {{"mpi", std::max(0.0, process_age_ms() - ms_between(mpi_started, Clock::now()))},
-          {"data", ms_between(mpi_started, times.began)},
-          {"context", ms_between(times.began, times.device_opened) + ms_between(times.connected, times.ready)},
-          {"connect", ms_between(times.device_opened, times.connected)},
-          {"model", ms_between(times.ready, first_resumed_.value_or(Clock::now()))},
-          {"warmup", std::max(0.0, warmup_ms_ - step_ms * static_cast<double>(warmup_steps_))}};
+double Profiler::warmup_ms(double step_ms) const {
+  return std::max(0.0, warmup_ms_ - step_ms * static_cast<double>(warmup_steps_));
 }
 
 OwnProfile Profiler::finish(const std::vector<double>& bucket_bytes, DType gradient_type) {
@@ -220,7 +211,6 @@ OwnProfile Profiler::finish(const std::vector<double>& bucket_bytes, DType gradi
                          .fair_tokens = (totals.most_work.tokens - excess_tokens_) * per_step,
                          .repeated_share = repeated_share(),
                          .gradient_type = gradient_type,
-                         .startup_ms = startup_ms(totals.account.step_ms * per_step),
                          .training_ms = totals.account.step_ms * per_step * static_cast<double>(warmup_steps_ + steps_),
                          .memory = memory_}};
   own.used_graphs = used_graphs_;

@@ -39,6 +39,8 @@ class Profiler {
 
   // Communicates.
   OwnProfile finish(const std::vector<double>& bucket_bytes, DType gradient_type);
+  // The steps of the warm-up train too, so this is only what they took beyond the usual `step_ms`.
+  double warmup_ms(double step_ms) const;
   // This rank's events. Communicates.
   std::vector<TimelineEvent> events() const { return trace_.events(platform_.world(), sums_.layers); }
 
@@ -51,7 +53,6 @@ class Profiler {
   void add_work(const QueuedSteps& steps, StepMeasurement& entry);
   void sample_memory(Index step);
   double repeated_share() const;
-  std::vector<std::pair<std::string, double>> startup_ms(double step_ms) const;
 
   Platform& platform_;
   DeviceKind device_;
@@ -66,7 +67,6 @@ class Profiler {
   std::vector<SampleUse> ids_;  // of some steps
   std::vector<MemoryPoint> memory_;
   Index memory_interval_ = 1;
-  std::optional<Clock::time_point> first_resumed_;
   double warmup_ms_ = 0;
   Index warmup_steps_ = 0;
   bool used_graphs_ = false;

@@ -12,7 +12,8 @@ Number total(const std::vector<Item>& items, Number Item::*field) {
 
 }  // namespace
 
-double RunProfile::total_startup_ms() const { return total(startup_ms, &std::pair<std::string, double>::second); }
+double RunProfile::total_startup_ms() const { return total(startup_ms, &NamedTimes::value_type::second); }
+double RunProfile::total_run_ms() const { return total(whole_run_ms, &NamedTimes::value_type::second); }
 double RunProfile::transfer_ms() const { return total(buckets, &BucketProfile::transfer_ms); }
 double RunProfile::gradient_bytes() const { return total(buckets, &BucketProfile::bytes); }
 int RunProfile::bucket_count() const { return total(buckets, &BucketProfile::count); }

@@ -124,6 +124,8 @@ struct MemoryPoint {
   double reserved_mib = 0;
 };
 
+using NamedTimes = std::vector<std::pair<std::string, double>>;
+
 struct RunProfile {
   DeviceKind device = DeviceKind::cpu;
   std::optional<Rehearsal> rehearsal;
@@ -142,14 +144,17 @@ struct RunProfile {
   std::vector<BucketProfile> buckets;
   double small_exchange_ms = 0;  // the allreduce of a single number
 
-  std::vector<std::pair<std::string, double>> startup_ms;
-  double training_ms = 0;  // all steps, with those of the warm-up at the pace of the rest
+  NamedTimes startup_ms;
+  NamedTimes whole_run_ms;           // see whole_run.hpp
+  double background_writing_ms = 0;  // of the thread that writes the files, beside those parts
+  double training_ms = 0;            // all steps, with those of the warm-up at the pace of the rest
   std::vector<MemoryPoint> memory;
   std::vector<SettingChange> faster_kernel;  // what selects one, if this run did not use the fastest
 
   int rank_count() const { return rehearsal ? rehearsal->ranks : static_cast<int>(ranks.size()); }
   const char* work_unit() const { return most_work.longest > 1 ? "tokens" : "samples"; }
   double total_startup_ms() const;
+  double total_run_ms() const;
   double transfer_ms() const;
   double gradient_bytes() const;
   int bucket_count() const;

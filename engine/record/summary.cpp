@@ -158,13 +158,21 @@ void bind_result(const JsonField& json, TrainingResult& result) {
   json["memory"].optional("driver_allocations_after_warmup", result.memory.driver_allocations_after_warmup);
 }
 
-void bind_startup(const JsonField& json, RunProfile& profile) {
-  double total_ms = profile.total_startup_ms();
+void bind_named_times(const JsonField& json, NamedTimes& parts, double total_ms) {
   json.optional("total_ms", total_ms);
   if (json.reading()) {
-    for (const std::string& name : json["parts"].member_names()) profile.startup_ms.emplace_back(name, 0);
+    for (const std::string& name : json["parts"].member_names()) parts.emplace_back(name, 0);
   }
-  for (auto& [name, ms] : profile.startup_ms) json["parts"].required(name, ms);
+  for (auto& [name, ms] : parts) json["parts"].required(name, ms);
+}
+
+void bind_startup(const JsonField& json, RunProfile& profile) {
+  bind_named_times(json, profile.startup_ms, profile.total_startup_ms());
+}
+
+void bind_whole_run(const JsonField& json, RunProfile& profile) {
+  bind_named_times(json, profile.whole_run_ms, profile.total_run_ms());
+  json.optional("background_writing_ms", profile.background_writing_ms);
 }
 
 void bind_type(const JsonField& json, const char* name, DType& type) {
@@ -188,6 +196,7 @@ void bind_measurements(const JsonField& json, RunRecord& run) {
   RunProfile& profile = run.profile;
   json["memory"].optional("curve", profile.memory, bind_memory_point);
   if (json.reading() || !profile.startup_ms.empty()) json.optional("startup", profile, bind_startup);
+  if (json.reading() || !profile.whole_run_ms.empty()) json.optional("whole_run", profile, bind_whole_run);
   if (json.reading()) {
     profile.timed_steps = run.result.timed_steps;
     profile.tokens = static_cast<double>(run.result.tokens) / static_cast<double>(std::max<Index>(run.result.steps, 1));

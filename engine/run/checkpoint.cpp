@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "engine/io/all_finite.hpp"
 #include "engine/io/fingerprint.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/errors.hpp"
@@ -79,7 +80,7 @@ std::string defect_of(const Checkpoint& checkpoint) {
       return fmt::format("its tensors {}* do not match its weights", prefix);
     }
     for (const auto& [name, tensor] : tensors) {
-      if (std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) continue;
+      if (all_finite(tensor.values)) continue;
       return fmt::format("{}{} holds a value that is not finite", prefix, name);
     }
   }
@@ -139,7 +140,7 @@ std::string checksum_of(const TensorFile& file) {
   return fmt::format("{:016x}", sum.value());
 }
 
-void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) {
+TensorFile checkpoint_file(Checkpoint checkpoint) {
   if (const std::string defect = defect_of(checkpoint); !defect.empty()) throw std::runtime_error(defect);
   TensorFile file;
   const int format = checkpoint.position.scaling.scale > 0 ? kFormatWithLossScale : checkpoint.exchange.empty() ? 1 : 2;
@@ -153,7 +154,7 @@ void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint) 
     for (auto& [name, tensor] : checkpoint.*group) file.tensors[std::string(prefix) + name] = std::move(tensor);
   }
   file.metadata[kChecksumKey] = checksum_of(file);
-  write_safetensors(path, file);
+  return file;
 }
 
 Checkpoint checkpoint_in(TensorFile file, const std::string& name) {

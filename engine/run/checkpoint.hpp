@@ -28,8 +28,8 @@ struct Checkpoint {
   Tensors exchange;
 };
 
-// Writes atomically. A value that is not finite is refused, so that it cannot replace a good checkpoint.
-void write_checkpoint(const std::filesystem::path& path, Checkpoint checkpoint);
+// A value that is not finite is refused, so that it cannot replace a good checkpoint.
+TensorFile checkpoint_file(Checkpoint checkpoint);
 
 // A file that is damaged, of a later format, or no checkpoint, is an InputError.
 Checkpoint read_checkpoint(const std::filesystem::path& path);

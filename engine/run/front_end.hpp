@@ -9,7 +9,7 @@ namespace lockstep {
 // The program around a run. It knows how the settings are spelt, and it shows what happens.
 class FrontEnd : public Immovable {
  public:
-  virtual const Spelling& spelling() const = 0;
+  virtual const Spelling& spelling() const = 0;  // it outlives this object
   virtual std::vector<std::string> arguments() const = 0;
   // What a checkpoint stores of the settings, and a sentence on how stored ones differ. It is empty if they do not.
   virtual Settings settings() const = 0;
@@ -22,7 +22,9 @@ class FrontEnd : public Immovable {
   virtual void show_step(const StepReport& report) = 0;
   virtual void show_validation(Index step, const Validation& validation) = 0;
   virtual void end_progress() = 0;
-  virtual void show_end(const RunRecord& run, const RunFolder& folder) = 0;
+  // The end is shown when the model, the data and this object are gone, so the function must not refer to them.
+  using ShowEnd = std::function<void(const RunRecord& run, const RunFolder& folder)>;
+  virtual ShowEnd prepare_end() const = 0;
   virtual void show_already_finished(const RunFolder& folder, const std::vector<std::string>& notes) = 0;
 };
 

@@ -43,6 +43,7 @@ class Loop {
 
   TrainingResult run() && {
     platform_.world().barrier();  // so that no rank's first step includes another's start-up
+    observer_.on_lap(RunPart::model);
     do {
       const bool checkpoint_due = run_to_next_pause();
       if (position_.step > options_.start.step && is_multiple(epoch_)) end_epoch();
@@ -52,6 +53,7 @@ class Loop {
     if (stopping_ || options_.checkpoint_every != 0) checkpoint();
     divergence_.check_weights(model_.parameters(), position_.step);
     observer_.on_last_step();
+    observer_.on_lap(RunPart::checkpoints);
     choose_final_weights();
     return finish();
   }
@@ -88,6 +90,7 @@ class Loop {
     const LossScaler* scaler = stepper_.optimizer().scaler();
     position_.scaling = scaler != nullptr ? scaler->progress(platform_.compute()) : ScalingProgress();
     stepper_.gather_weights();
+    observer_.on_lap(RunPart::steps);
     return checkpoint_due;
   }
 
@@ -172,6 +175,7 @@ class Loop {
     uncounted_allocations_ += driver_allocations() - before;
     result_.validation = validation;
     validated_step_ = position_.step;
+    observer_.on_lap(RunPart::validation);
     return validation.loss;
   }
 
@@ -181,6 +185,7 @@ class Loop {
       best_weights_ = download<float>(model_.parameters().weights(), platform_.compute());
     }
     observer_.on_validation(position_.step, result_.validation.value_or(Validation()));
+    observer_.on_lap(RunPart::validation);
   }
 
   void checkpoint() {
@@ -191,6 +196,7 @@ class Loop {
     observer_.on_checkpoint(position_, best_weights_);
     saved_step_ = position_.step;
     saved_at_ = Clock::now();
+    observer_.on_lap(RunPart::checkpoints);
   }
 
   // A run that ends within an epoch is judged there too, but only after its checkpoint: a longer one would not be.
@@ -271,8 +277,8 @@ TrainingResult run_training(Platform& platform, Model& model, Stepper& stepper, 
   return Loop(platform, model, stepper, profiler, data, std::move(options), observer).run();
 }
 
-void train(TrainingRun& run) {
-  if (!run.begin()) return;
+std::unique_ptr<RunEnding> train(TrainingRun& run) {
+  if (!run.begin()) return nullptr;
   TrainingResult result;
   try {
     result = run_training(run.platform_, run.model_, *run.stepper_, *run.profiler_, run.data_, run.loop_options(),
@@ -280,7 +286,7 @@ void train(TrainingRun& run) {
   } catch (const std::exception&) {
     run.explain_failure();
   }
-  run.conclude(result);
+  return run.conclude(result);
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include "engine/data/prepare/sequence_data.hpp"
 #include "engine/profile/profiler.hpp"
 #include "engine/profile/step_times.hpp"
+#include "engine/record/whole_run.hpp"
 #include "engine/run/early_stopping.hpp"
 #include "engine/train/evaluation.hpp"
 #include "engine/train/stepper.hpp"
@@ -22,6 +23,8 @@ struct LoopObserver {
   std::function<void(const RunPosition&, std::span<const float> best_weights)> on_checkpoint;
   // After the last step and its checkpoint.
   std::function<void()> on_last_step = [] {};
+  // The time since the last call went to this part of the run.
+  std::function<void(RunPart)> on_lap = [](RunPart) {};
 };
 
 struct LoopOptions {

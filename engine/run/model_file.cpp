@@ -4,12 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "engine/data/text/words.hpp"
+#include "engine/io/all_finite.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/run/checkpoint.hpp"
+#include "engine/run/named_tensors.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
@@ -20,10 +21,6 @@ constexpr const char* kRulesKey = "data";
 
 [[noreturn]] void fail(const std::filesystem::path& path, const std::string& problem) {
   throw InputError(fmt::format("{}: {}", path.string(), problem));
-}
-
-bool all_finite(const std::vector<float>& values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 void check_format(const TensorFile& file, const std::filesystem::path& path) {
@@ -37,17 +34,6 @@ void add_scaling(TensorFile& file, const std::string& prefix, const ColumnScalin
   if (scaling.mean.empty()) return;
   file.tensors[prefix + "_mean"] = {{std::ssize(scaling.mean)}, scaling.mean};
   file.tensors[prefix + "_std"] = {{std::ssize(scaling.deviation)}, scaling.deviation};
-}
-
-TensorFile file_without_weights(const Model& model, const SequenceData& data) {
-  TensorFile file{.metadata = model.describe()};
-  file.metadata[kFormatKey] = std::to_string(kModelFormat);
-  file.metadata["task"] = data.train->shape().task == Task::classify ? "classify" : "regress";
-  if (!data.classes.empty()) file.metadata["classes"] = nlohmann::json(data.classes).dump();
-  if (data.rules) file.metadata[kRulesKey] = rules_to_text(*data.rules);
-  add_scaling(file, "data.input", data.normalization.inputs);
-  add_scaling(file, "data.target", data.normalization.targets);
-  return file;
 }
 
 std::vector<std::string> differences(const TensorFile& saved, const TensorFile& now) {
@@ -114,12 +100,20 @@ void close_gaps_in_layer_numbers(TensorFile& file) {
 
 }  // namespace
 
+TensorFile file_without_weights(const Model& model, const SequenceData& data) {
+  TensorFile file{.metadata = model.describe()};
+  file.metadata[kFormatKey] = std::to_string(kModelFormat);
+  file.metadata["task"] = data.train->shape().task == Task::classify ? "classify" : "regress";
+  if (!data.classes.empty()) file.metadata["classes"] = nlohmann::json(data.classes).dump();
+  if (data.rules) file.metadata[kRulesKey] = rules_to_text(*data.rules);
+  add_scaling(file, "data.input", data.normalization.inputs);
+  add_scaling(file, "data.target", data.normalization.targets);
+  return file;
+}
+
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream) {
   TensorFile file = file_without_weights(model, data);
-  const std::vector<float> flat = download<float>(model.parameters().weights(), stream);
-  for (const auto& [name, shape, range] : model.parameters().named()) {
-    file.tensors[name] = {shape, {flat.begin() + range.begin, flat.begin() + range.end}};
-  }
+  file.tensors.merge(download_by_name(model.parameters().weights(), model.parameters(), stream));
   write_safetensors(path, file);
 }
 

@@ -11,6 +11,7 @@ namespace lockstep {
 
 constexpr int kModelFormat = 1;
 
+TensorFile file_without_weights(const Model& model, const SequenceData& data);
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream);
 
 struct StartingWeights {

@@ -44,9 +44,9 @@ struct ModelTraining {
   Index gpu_steps = 0;  // of the built-in workload
   Index cpu_steps = 0;
   std::vector<std::string> notes;
-  // Every rank calls it with the final weights in the model, so it may communicate. A stopped run skips it. On rank 0
-  // the path leads into the run's folder, even if that has been moved.
-  std::function<void(const std::filesystem::path& folder)> after_training = [](const std::filesystem::path&) {};
+  // If it is set, every rank calls it with the final weights in the model, so it may communicate. A stopped run skips
+  // it. On rank 0 the path leads into the run's folder, even if that has been moved.
+  std::function<void(const std::filesystem::path& folder)> after_training;
 };
 
 }  // namespace lockstep

@@ -109,12 +109,12 @@ RunStart start_afresh(const World& world, const TrainingOptions& options, Model&
   return start;
 }
 
-std::optional<RunStart> start_from_folder(const World& world, const std::optional<RunFolder>& folder,
-                                          const TrainingOptions& options, const FrontEnd& front_end, Model& model,
-                                          const SequenceData& data, Index steps) {
+std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
+                                          const FrontEnd& front_end, Model& model, const SequenceData& data,
+                                          Index steps) {
   std::optional<RunStart> found;
   world.agree([&] {
-    if (folder) folder->use([&] { found = read_folder(*folder, options, front_end, model, data, steps); });
+    if (folder != nullptr) folder->use([&] { found = read_folder(*folder, options, front_end, model, data, steps); });
   });
   const bool exists = found.has_value();
   RunStart start = std::move(found).value_or(RunStart());

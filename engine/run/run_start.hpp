@@ -21,8 +21,8 @@ void require_same_fingerprint(const World& world, const std::string& settings, s
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps);
 // Returns nothing if there is nothing to resume. Only rank 0 has the folder.
-std::optional<RunStart> start_from_folder(const World& world, const std::optional<RunFolder>& folder,
-                                          const TrainingOptions& options, const FrontEnd& front_end, Model& model,
-                                          const SequenceData& data, Index steps);
+std::optional<RunStart> start_from_folder(const World& world, const RunFolder* folder, const TrainingOptions& options,
+                                          const FrontEnd& front_end, Model& model, const SequenceData& data,
+                                          Index steps);
 
 }  // namespace lockstep

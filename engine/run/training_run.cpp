@@ -1,11 +1,11 @@
-// The stages of a run. saving.cpp has those that write to its folder.
 #include "engine/run/training_run.hpp"
 
 #include <algorithm>
 #include <cerrno>
 
-#include "engine/diagnosis/findings.hpp"
 #include "engine/profile/gather.hpp"
+#include "engine/run/model_file.hpp"
+#include "engine/run/named_tensors.hpp"
 #include "engine/train/divergence.hpp"
 #include "engine/train/memory_advice.hpp"
 #include "kernels/runtime/build_config.hpp"
@@ -75,23 +75,23 @@ bool TrainingRun::begin() {
     if (has_weights) model_.parameters().upload(start_.state.weights, platform_.compute());
   });
   if (start_.already_finished) {
-    if (has_weights) training_.after_training(folder_ ? folder_->path() : "");
-    if (folder_) front_end_.show_already_finished(*folder_, start_.notes);
+    if (has_weights) call_after_training();
+    if (writer_) front_end_.show_already_finished(writer_->folder(), start_.notes);
     return false;
   }
   prepare_stepper();
   if (!options_.resume) open_folder();  // only now, so that a run with bad settings leaves no folder
-  saved_step_ = start_.state.position.step;
+  const Index first_step = start_.state.position.step;
   world_.agree([&] {
-    const Index lost = folder_ ? folder_->begin(saved_step_) : 0;
+    const Index lost = writer_ ? writer_->begin(first_step, file_without_weights(model_, data_)) : 0;
     if (lost > 0)
       start_.notes.push_back(fmt::format("metrics.jsonl lacks {} of the steps before the checkpoint.", lost));
   });
   describe_setup();
   profiler_.emplace(platform_, model_.parameters(), options_.profile);
   if (options_.mistakes.host_slowdown > 1) slow_host_.emplace(options_.mistakes.host_slowdown);
-  if (folder_) front_end_.show_start(record_, saved_step_, start_.steps);
-  defer_signals(true);
+  if (writer_) front_end_.show_start(record_, first_step, start_.steps);
+  defer_signals(true);  // to the end of the program, as files are being written until then
   return true;
 }
 
@@ -100,7 +100,7 @@ void TrainingRun::open_folder() {
                            : options_.overwrite ? IfTaken::overwrite
                                                 : IfTaken::refuse;
   world_.agree([&] {
-    if (world_.is_root()) folder_.emplace(options_.out, if_taken);
+    if (world_.is_root()) writer_ = std::make_unique<FolderWriter>(options_.out, if_taken);
   });
 }
 
@@ -116,7 +116,8 @@ void TrainingRun::find_start() {
       planned_steps(options_, training_, data_.train->steps_per_epoch(), platform_.device().info().kind, notes);
   if (options_.resume) {
     open_folder();
-    if (auto resumed = start_from_folder(world_, folder_, options_, front_end_, model_, data_, steps)) {
+    const RunFolder* folder = writer_ ? &writer_->folder() : nullptr;
+    if (auto resumed = start_from_folder(world_, folder, options_, front_end_, model_, data_, steps)) {
       start_ = std::move(*resumed);
       return;
     }
@@ -202,36 +203,67 @@ LoopObserver TrainingRun::observer() {
     if (watched_) watched_->begin_step(step);
   };
   observer.wants_to_stop = [this] {
-    return front_end_.output_failed() ||
+    return front_end_.output_failed() || (writer_ && writer_->has_failed()) ||
            (world_.watchdog() != nullptr && world_.watchdog()->signals().stop_requested());
   };
   observer.on_last_step = [this] {
-    defer_signals(false);
-    if (folder_) front_end_.end_progress();
+    if (writer_) front_end_.end_progress();
+    if (world_.size() > 1) wait_for_files();
   };
+  observer.on_lap = [this](RunPart part) { clock_.lap(part); };
   if (!platform_.rehearsal()) observer.on_checkpoint = std::bind_front(&TrainingRun::save_checkpoint, this);
-  if (!folder_) return observer;
+  if (!writer_) return observer;
   observer.on_validation = std::bind_front(&FrontEnd::show_validation, &front_end_);
   observer.on_step = [this](const StepReport& report) {
     const OptimizerOptions& optimizer = plan_.options.optimizer;
     const bool rate_changes = optimizer.schedule.kind != ScheduleKind::constant || optimizer.schedule.warmup_steps > 0;
-    folder_->log(report, rate_changes ? std::optional(optimizer.learning_rate_at(report.step)) : std::nullopt);
+    writer_->folder().log(report, rate_changes ? std::optional(optimizer.learning_rate_at(report.step)) : std::nullopt);
     front_end_.show_step(report);
   };
   return observer;
 }
 
+// Communicates, and throws the writer's failure on every rank. A rank that fails ends the job at once, whatever rank 0
+// is writing. So a job of several ranks goes on from its last checkpoint, and from its model, only once that is safe.
+void TrainingRun::wait_for_files() {
+  world_.agree([&] {
+    if (writer_) writer_->wait();
+  });
+}
+
+void TrainingRun::save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
+  wait_for_files();  // so that the host holds one snapshot at a time
+  Checkpoint checkpoint = capture(world_, position, best_weights, model_.parameters(), *stepper_, platform_.compute());
+  if (!writer_) return;
+  checkpoint.settings = front_end_.settings();
+  checkpoint.planned_steps = start_.steps;
+  writer_->save_checkpoint(std::move(checkpoint));
+}
+
+void TrainingRun::call_after_training() {
+  if (!training_.after_training) return;
+  wait_for_files();
+  clock_.lap(RunPart::saving);
+  training_.after_training(writer_ ? writer_->folder().path() : "");
+  clock_.lap(RunPart::validation);
+}
+
 // Both explanations run steps of their own, so the stepper that failed must make room.
 void TrainingRun::explain_failure() {
   world_.or_abort([&] {
-    observer().on_last_step();
+    if (writer_) {
+      front_end_.end_progress();
+      writer_->wait_quietly();
+    }
+    defer_signals(false);
     try {
       throw;
     } catch (const NotFinite& failure) {
       world_.announce(fmt::format("the search for the bad samples of step {}", failure.step));
       stepper_.reset();
       const std::string blame = blame_samples(platform_, model_, plan_, failure.step);
-      throw SharedFailure(fmt::format("{}. {}{}", failure.what(), blame, last_checkpoint_note()), kExitFailure);
+      const std::string saved = writer_ ? writer_->last_checkpoint_note() : "";
+      throw SharedFailure(fmt::format("{}. {}{}", failure.what(), blame, saved), kExitFailure);
     } catch (const OutOfMemory& error) {
       if (error.allocator_name != name_of(platform_.device().info().kind)) {
         throw std::runtime_error(
@@ -250,41 +282,37 @@ void TrainingRun::explain_failure() {
 }
 
 // A run that was stopped does not replace a finished one.
-void TrainingRun::conclude(const TrainingResult& result) {
-  const bool replaces = folder_ && (result.finished || !folder_->keeps_a_finished_run());
-  const auto rescue = std::bind_front(&TrainingRun::save_model_in, this);
-  const auto save_weights = [&] {
-    if (!replaces) return;
-    folder_->take_over();
-    if (!platform_.rehearsal()) return save_model_in(folder_->path());
-    std::filesystem::remove(folder_->path() / kModelName);
-  };
-  write_to_folder(save_weights, rescue);
-  if (result.finished) training_.after_training(folder_ ? folder_->path() : "");
-
-  world_.or_abort([&] {
-    const std::string exchange = stepper_->exchange().name;
-    // This may replay a few steps, which leaves the weights as they are.
-    gather_measurements(platform_, *profiler_, std::move(stepper_),
-                        {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile}, record_);
-    slow_host_.reset();
-    if (!folder_) return;
-    record_.result = result;
-    record_.profile.batch = options_.data.batch;
-    record_.profile.exchange =
-        describe_exchange(exchange, options_.trainer, model_.parameters(), platform_.transport());
-    record_.profile.data_samples = count_samples(*data_.train, options_.data.batch);
-    record_.profile.faster_kernel = training_.faster_kernel;
-    const std::vector<std::string> notes = std::exchange(record_.diagnosis, diagnose_run(record_.profile)).notes;
-    record_.diagnosis.notes.insert(record_.diagnosis.notes.begin(), notes.begin(), notes.end());
-  });
-  const auto save_the_rest = [&] {
-    if (replaces) save_record();
-  };
-  write_to_folder(save_the_rest, rescue);
+std::unique_ptr<RunEnding> TrainingRun::conclude(const TrainingResult& result) {
+  const bool replaces = writer_ && (result.finished || !writer_->folder().keeps_a_finished_run());
   world_.agree([&] {
-    if (folder_) front_end_.show_end(record_, *folder_);
+    if (!replaces) return;
+    const ParameterStore& parameters = model_.parameters();
+    writer_->save_model(
+        platform_.rehearsal() ? Tensors() : download_by_name(parameters.weights(), parameters, platform_.compute()));
   });
+  if (world_.size() > 1) wait_for_files();
+  clock_.lap(RunPart::saving);
+  if (result.finished) call_after_training();
+
+  world_.or_abort([&] { measure(result); });
+  clock_.lap(RunPart::measuring);
+  if (!writer_) return nullptr;
+  return std::make_unique<RunEnding>(std::move(writer_), std::move(record_), replaces, clock_, front_end_);
+}
+
+// This may replay a few steps, which leaves the weights as they are.
+void TrainingRun::measure(const TrainingResult& result) {
+  const std::string exchange = stepper_->exchange().name;
+  gather_measurements(platform_, *profiler_, std::move(stepper_),
+                      {plan_, training_.make_stepper, training_.make_faster_stepper, options_.profile}, record_);
+  slow_host_.reset();
+  if (!writer_) return;
+  clock_.set_warmup_ms(profiler_->warmup_ms(result.step_ms.mean));
+  record_.result = result;
+  record_.profile.batch = options_.data.batch;
+  record_.profile.exchange = describe_exchange(exchange, options_.trainer, model_.parameters(), platform_.transport());
+  record_.profile.data_samples = count_samples(*data_.train, options_.data.batch);
+  record_.profile.faster_kernel = training_.faster_kernel;
 }
 
 }  // namespace lockstep

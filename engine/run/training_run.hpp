@@ -3,6 +3,7 @@
 #include "comm/exchange/watched_transport.hpp"
 #include "engine/faults/slow_host.hpp"
 #include "engine/run/loop.hpp"
+#include "engine/run/run_ending.hpp"
 #include "engine/run/run_start.hpp"
 
 namespace lockstep {
@@ -21,7 +22,7 @@ class TrainingRun : public Immovable {
         front_end_(front_end) {}
 
  private:
-  friend void train(TrainingRun& run);
+  friend std::unique_ptr<RunEnding> train(TrainingRun& run);
 
   // Returns false if the run had already finished.
   bool begin();
@@ -29,19 +30,17 @@ class TrainingRun : public Immovable {
   LoopObserver observer();
   // Called while an exception is being handled. It throws one that says more.
   void explain_failure();
-  void conclude(const TrainingResult& result);
+  std::unique_ptr<RunEnding> conclude(const TrainingResult& result);
 
   void open_folder();
   void find_start();
   void prepare_stepper();
   void describe_setup();
   void defer_signals(bool deferred) const;
-  void write_to_folder(const std::function<void()>& write,
-                       const std::function<void(const std::filesystem::path&)>& rescue);
+  void wait_for_files();
   void save_checkpoint(const RunPosition& position, std::span<const float> best_weights);
-  void save_model_in(const std::filesystem::path& folder);
-  void save_record();
-  std::string last_checkpoint_note() const;
+  void call_after_training();
+  void measure(const TrainingResult& result);
 
   Platform& platform_;
   const World& world_ = platform_.world();
@@ -50,7 +49,8 @@ class TrainingRun : public Immovable {
   const TrainingOptions& options_;
   const ModelTraining& training_;
   FrontEnd& front_end_;
-  std::optional<RunFolder> folder_;
+  RunClock clock_{platform_};
+  std::unique_ptr<FolderWriter> writer_;
   RunStart start_;
   std::optional<WatchedTransport> watched_;
   StepperPlan plan_;
@@ -59,11 +59,11 @@ class TrainingRun : public Immovable {
   std::optional<SlowHost> slow_host_;
   RunRecord record_;
   Index next_step_ = 1;
-  Index saved_step_ = 0;
 };
 
-// Carries the run out. It is defined beside the loop, in loop.cpp.
-void train(TrainingRun& run);
+// Carries the run out, but for its ending, which rank 0 gets unless the run had already finished. It is defined beside
+// the loop, in loop.cpp.
+[[nodiscard]] std::unique_ptr<RunEnding> train(TrainingRun& run);
 
 // This rank's plan for the steps up to `steps`, with its mistakes and its part in a rehearsal.
 StepperPlan plan_steps(const TrainingOptions& options, Platform& platform, SampleSource& source, Index steps);

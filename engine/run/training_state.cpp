@@ -4,17 +4,10 @@
 
 #include <algorithm>
 
+#include "engine/run/named_tensors.hpp"
+
 namespace lockstep {
 namespace {
-
-Tensors by_name(std::span<const float> flat, const ParameterStore& parameters) {
-  Tensors tensors;
-  if (flat.empty()) return tensors;
-  for (const auto& [name, shape, range] : parameters.named()) {
-    tensors[name] = {shape, {flat.begin() + range.begin, flat.begin() + range.end}};
-  }
-  return tensors;
-}
 
 std::vector<float> flattened(const Tensors& tensors, const ParameterStore& parameters) {
   if (tensors.empty()) return {};
@@ -64,6 +57,7 @@ std::vector<float> joined_shards(const World& world, const Optimizer& optimizer,
 }
 
 StoredTensor stored_form(const World& world, const ExchangeTensor& tensor, Stream& stream) {
+  if (!tensor.by_rank && !world.is_root()) return {};
   StoredTensor stored{{tensor.values.rows, tensor.values.cols}, download<float>(tensor.values, stream)};
   if (!tensor.by_rank) return stored;
   stored.shape.insert(stored.shape.begin(), world.size());
@@ -103,16 +97,15 @@ Checkpoint capture(const World& world, const RunPosition& position, std::span<co
                    const ParameterStore& parameters, Stepper& stepper, Stream& stream) {
   const auto fetch = [&](Matrix row, bool sharded) {
     if (!row.present() || (!sharded && !world.is_root())) return Tensors();
-    return by_name(sharded ? joined_shards(world, stepper.optimizer(), row, parameters.weights().cols, stream)
-                           : download<float>(row, stream),
-                   parameters);
+    if (!sharded) return download_by_name(row, parameters, stream);
+    return copy_by_name(joined_shards(world, stepper.optimizer(), row, parameters.weights().cols, stream), parameters);
   };
   const bool sharded = !stepper.exchange().shards.empty();
   Checkpoint checkpoint{.position = position,
                         .weights = fetch(parameters.weights(), false),
                         .mean = fetch(stepper.optimizer().mean(), sharded),
                         .mean_square = fetch(stepper.optimizer().mean_square(), sharded),
-                        .best_weights = world.is_root() ? by_name(best_weights, parameters) : Tensors()};
+                        .best_weights = world.is_root() ? copy_by_name(best_weights, parameters) : Tensors()};
   for (const ExchangeTensor& tensor : stepper.exchange().state) {
     checkpoint.exchange[tensor.name] = stored_form(world, tensor, stream);
   }

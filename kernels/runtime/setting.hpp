@@ -64,6 +64,7 @@ inline constexpr Setting kWidths{"widths"};
 // Training.
 inline constexpr Setting kAccumulate{"accumulate"};
 inline constexpr Setting kBatch{"batch"};
+inline constexpr Setting kCheckpointEvery{"checkpoint-every"};
 inline constexpr Setting kClip{"clip"};
 inline constexpr Setting kEpochs{"epochs"};
 inline constexpr Setting kInit{"init"};

@@ -101,7 +101,7 @@ TEST_F(CheckpointFile, AnyStateIsReadBackBitForBitAndNoDamageIsMisread) {
   int refused = 0;
   for (int round = 0; round < 40; ++round) {
     const Checkpoint written = any_checkpoint();
-    write_checkpoint(path_, written);
+    write_safetensors(path_, checkpoint_file(written));
     ASSERT_TRUE(same(read_checkpoint(path_), written)) << "round " << round;
     const std::string bytes = read_file(path_);
     for (int attempt = 0; attempt < 50; ++attempt) {
@@ -119,10 +119,10 @@ TEST_F(CheckpointFile, AnyStateIsReadBackBitForBitAndNoDamageIsMisread) {
 
 TEST_F(CheckpointFile, AValueThatIsNotFiniteNeverReplacesAGoodOne) {
   const Checkpoint good = any_checkpoint();
-  write_checkpoint(path_, good);
+  write_safetensors(path_, checkpoint_file(good));
   Checkpoint bad = good;
   bad.weights.begin()->second.values.back() = NAN;
-  EXPECT_THROW(write_checkpoint(path_, bad), std::runtime_error);
+  EXPECT_THROW(write_safetensors(path_, checkpoint_file(bad)), std::runtime_error);
   EXPECT_TRUE(same(read_checkpoint(path_), good));
 }
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <csignal>
 #include <thread>
 
@@ -156,6 +157,17 @@ TEST_F(Failure, OnAFullDiskThePreviousCheckpointStands) {
   expect_to_resume_from_step_7();
 }
 
+TEST_F(Failure, ACheckpointThatFailsEndsTheRunBeforeTheNextAndLeavesItUnfinished) {
+  run_without_finishing(lstm("--steps 7"));
+  for (const auto& [flags, step] : {std::pair{"--steps 9", 9}, {"--steps 200 --checkpoint-every 100", 100}}) {
+    fs::create_directories(path("run/checkpoint.safetensors.partial/in the way"));
+    expect_one_message(run(lstm(std::string(flags) + " --out run --resume")), 1,
+                       fmt::format("no checkpoint of step {}: .* step 7 stands", step));
+    EXPECT_LT(metric("run", "step").size(), 200U);
+    for (const char* name : {"run/summary.json", "run/model.safetensors"}) EXPECT_FALSE(fs::exists(path(name)));
+  }
+}
+
 TEST_F(Failure, LinksInTheFolderAreNotWrittenThrough) {
   run_without_finishing(lstm("--steps 7"));
   fs::remove(path("run/metrics.jsonl"));
@@ -167,24 +179,76 @@ TEST_F(Failure, LinksInTheFolderAreNotWrittenThrough) {
 }
 
 // A pipe in the place of the new file holds the writer up halfway.
-TEST_F(Failure, KilledDuringACheckpointThePreviousOneStands) {
-  run_without_finishing(lstm("--steps 7"));
-  const fs::path partial = path("run/checkpoint.safetensors.partial");
-  ASSERT_EQ(mkfifo(partial.c_str(), S_IRUSR | S_IWUSR), 0);
-  const Handle<std::FILE*, std::fclose> pipe(std::fopen(partial.c_str(), "r+e"));
-  ASSERT_TRUE(pipe && fcntl(fileno(pipe.get()), F_SETFL, O_NONBLOCK) == 0);
-  ASSERT_GT(fcntl(fileno(pipe.get()), F_SETPIPE_SZ, 1), 0);
+class SlowDisk : public Failure {
+ protected:
+  void SetUp() override {
+    run_without_finishing(lstm("--steps 7"));
+    ASSERT_EQ(mkfifo(partial_.c_str(), S_IRUSR | S_IWUSR), 0);
+    pipe_.reset(std::fopen(partial_.c_str(), "r+e"));
+    ASSERT_TRUE(pipe_ && fcntl(fileno(pipe_.get()), F_SETFL, O_NONBLOCK) == 0);
+    ASSERT_GT(fcntl(fileno(pipe_.get()), F_SETPIPE_SZ, 1), 0);
+  }
 
+  // Returns whether there were any.
+  bool take_some_bytes() {
+    std::array<char, 1000> some{};
+    const ssize_t count = read(fileno(pipe_.get()), some.data(), some.size());
+    if (count > 0) written_.append(some.data(), count);
+    return count > 0;
+  }
+
+  const fs::path partial_ = path("run/checkpoint.safetensors.partial");
+  Handle<std::FILE*, std::fclose> pipe_;
+  std::string written_;
+};
+
+TEST_F(SlowDisk, KilledDuringACheckpointThePreviousOneStands) {
   Job job(folder_, lstm("--steps 20 --checkpoint-every 5 --out run --resume"), 0);
-  std::string written(1000, '\0');
-  job.wait_until([&] { return read(fileno(pipe.get()), written.data(), written.size()) > 0; });
+  job.wait_until([&] { return take_some_bytes(); });
   job.signal_job(SIGKILL);
   EXPECT_EQ(job.wait_for_end(), 128 + SIGKILL);
-  fs::remove(partial);
-  folder_.write("run/checkpoint.safetensors.partial", written);
+  fs::remove(partial_);
+  folder_.write("run/checkpoint.safetensors.partial", written_);
 
   expect_to_resume_from_step_7();
-  EXPECT_FALSE(fs::exists(partial));
+  EXPECT_FALSE(fs::exists(partial_));
+}
+
+TEST_F(SlowDisk, TrainingGoesOnAndTheCheckpointIsStillOfItsOwnStep) {
+  run_for_json(lstm("--steps 19 --out unbroken"));
+  run_for_json(lstm("--steps 10 --out ten"));
+  Job job(folder_, lstm("--steps 19 --checkpoint-every 10 --out run --resume"), 0);
+  job.wait_until([&] { return job.output().find("step 18/") != std::string::npos; });
+  job.wait_until([&] {
+    while (take_some_bytes()) continue;
+    return fs::exists(path("run/summary.json"));
+  });
+  while (take_some_bytes()) continue;
+  EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
+  expect_same_bits("run", "unbroken");
+
+  const Checkpoint held_up = read_checkpoint(folder_.write("held-up", written_));
+  const Checkpoint ten = read_checkpoint(path("ten/checkpoint.safetensors"));
+  EXPECT_EQ(held_up.position, ten.position);
+  for (const auto& [name, tensor] : ten.weights) {
+    EXPECT_EQ(held_up.weights.at(name).values, tensor.values) << name;
+    EXPECT_EQ(held_up.mean.at(name).values, ten.mean.at(name).values) << name;
+  }
+}
+
+TEST_F(SlowDisk, ASignalDuringTheLastCheckpointLosesNothing) {
+  run_for_json(lstm("--steps 9 --out unbroken"));
+  Job job(folder_, lstm("--steps 9 --out run --resume"), 0);
+  job.wait_until([&] { return take_some_bytes(); });
+  job.signal_job(SIGTERM);
+  job.wait_until([&] {
+    take_some_bytes();
+    return fs::exists(path("run/summary.json"));
+  });
+  while (take_some_bytes()) continue;
+  EXPECT_EQ(job.wait_for_end(), 0) << job.errors();
+  EXPECT_TRUE(written_ == bytes("unbroken/checkpoint.safetensors"));
+  EXPECT_TRUE(bytes("run/model.safetensors") == bytes("unbroken/model.safetensors"));
 }
 
 }  // namespace

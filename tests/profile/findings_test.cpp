@@ -338,6 +338,19 @@ TEST_F(Findings, StartUpMustBeOverHalfTheRunAndOverFiveSeconds) {
   EXPECT_THAT(judge().findings, IsEmpty());
 }
 
+TEST_F(Findings, StartUpIsJudgedAgainstTheWholeRunAndAdvisedOnByItsLargestPart) {
+  run_.training_ms = 1300;
+  run_.startup_ms = {{"mpi", 5000}, {"data", 1000}};
+  run_.whole_run_ms = {{"program", 4900}, {"mpi", 100}, {"data", 1000}, {"steps", 1300}, {"closing", 700}};
+  const Finding finding = only("startup-dominated", std::nullopt, 60);
+  EXPECT_THAT(finding.evidence, HasSubstr("6.00 s (program 4.90 s, data 1.00 s) of the run's 8.00 s"));
+  EXPECT_THAT(finding.advice, HasSubstr("on a local disk"));
+
+  run_.whole_run_ms.emplace_back("checkpoints", 8000);
+  EXPECT_THAT(judge().findings, IsEmpty());
+  EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("checkpoints took 8.00 s, which is 50% of the run")));
+}
+
 TEST_F(Findings, SeveralAreSortedByCostAndShareNoMillisecond) {
   for (RankProfile& each : run_.ranks) {
     each.account[Part::allocator] = 5;

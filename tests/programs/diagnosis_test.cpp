@@ -70,6 +70,27 @@ TEST_F(Diagnosing, TheAccountAddsUpToTheTimeThatReallyPassed) {
   EXPECT_NEAR(accounted_ms, timed_ms, 0.1 * timed_ms);
 }
 
+// Here too the file system's clock is the outside one, and it stops at the summary.
+TEST_F(Diagnosing, TheWholeRunAddsUpToTheTimeThatReallyPassedAndEachDelayIsInItsPart) {
+  for (const int ranks : {0, 2}) {
+    const auto began = std::filesystem::last_write_time(folder_.write("began", std::to_string(ranks)));
+    const json summary =
+        train("--steps 10 --slow-start 2 --slow-loader 100 --no-prefetch --overwrite --out run", ranks);
+    const auto ended = std::filesystem::last_write_time(folder_.path() / "run/summary.json");
+    const double outside_ms = std::chrono::duration<double, std::milli>(ended - began).count();
+
+    const json& parts = summary["whole_run"]["parts"];
+    EXPECT_NEAR(sum_of(parts), outside_ms, 0.05 * outside_ms);
+    EXPECT_NEAR(sum_of(parts), summary["whole_run"]["total_ms"], 0.01);
+    EXPECT_GE(parts["connect"], 2000);
+    EXPECT_GE(parts["steps"].get<double>() + parts["warmup"].get<double>(), 1000);
+    EXPECT_EQ(parts["launcher"] > 0, ranks > 0);
+    EXPECT_EQ(parts["validation"], 0);
+  }
+  EXPECT_THAT(run("lockstep explain run").out, ::testing::ContainsRegex("\nstart-up .* connecting ranks"));
+  EXPECT_THAT(read_file(folder_.path() / "run/report.html"), HasSubstr("<h2>The whole run</h2>"));
+}
+
 TEST_F(Diagnosing, OneRanksLoaderIsBlamedAndVerifyRunsTheAdvice) {
   const json finding = train("--slow-loader 1:100 --no-prefetch --out slow", 2)["findings"][0];
   EXPECT_EQ(finding["cause"], "input-bound");

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/io/units.hpp"
+#include "engine/record/whole_run.hpp"
 #include "engine/report/sections/sections.hpp"
 
 namespace lockstep::report {
@@ -52,16 +53,17 @@ Table work_table(const RunRecord& run) {
   return table;
 }
 
+// Only for a run that did not store the whole of its time.
 Table startup_table(const RunProfile& profile) {
-  const std::map<std::string, std::string> labels{{"mpi", "starting MPI"},           {"data", "reading data"},
-                                                  {"context", "opening the device"}, {"connect", "connecting ranks"},
-                                                  {"model", "building the model"},   {"warmup", "warm-up steps"}};
+  if (!profile.whole_run_ms.empty()) return {};
   const double total_ms = profile.total_startup_ms();
   Table table{.title = "Start-up",
               .caption = format_duration(total_ms) + " in all, before the first timed step.",
               .headings = {"part", "ms"}};
-  for (const auto& [name, ms] : profile.startup_ms)
-    table.rows.push_back({{labels.contains(name) ? labels.at(name) : name, format_column(ms, total_ms)}, {{ms}}});
+  for (const auto& [name, ms] : profile.startup_ms) {
+    const auto* const part = std::ranges::find(kRunParts, name, &RunPartInfo::name);
+    table.rows.push_back({{part != kRunParts.end() ? part->label : name, format_column(ms, total_ms)}, {{ms}}});
+  }
   return table;
 }
 

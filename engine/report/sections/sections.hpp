@@ -30,6 +30,8 @@ std::string account_table(const RunRecord& run);
 std::string comparison_waterfall(const Comparison& comparison, const std::string& headline);
 // From a run's useful compute to its step.
 std::string run_waterfall(const RunRecord& run);
+// From the program's start to its end.
+std::string whole_run_waterfall(const RunProfile& profile);
 
 // timeline.cpp
 std::string timeline_html(const RunRecord& run, std::size_t most_spans);

@@ -1,9 +1,11 @@
-// From the ideal step to the measured one, a loss at a time.
+// Times that follow one another: from the ideal step to the measured one, a loss at a time, and the whole run.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "engine/io/units.hpp"
+#include "engine/record/whole_run.hpp"
 #include "engine/report/sections/sections.hpp"
 
 namespace lockstep::report {
@@ -12,7 +14,7 @@ namespace {
 constexpr double kBarHeight = 22;
 constexpr double kPitch = 30;
 constexpr double kLeastShare = 0.01;  // of the step, for a part to have a row of its own
-constexpr std::size_t kLongestLabel = 18;
+constexpr std::size_t kLongestLabel = 19;
 
 struct Stage {
   std::string label;
@@ -27,18 +29,23 @@ std::string amount_of(const Stage& stage) {
   return fmt::format("{}{}", !stage.total && stage.ms > 0 ? "+" : "", format_duration(stage.ms));
 }
 
-Figure draw_stages(const std::vector<Stage>& stages) {
-  Figure figure{.x_label = "ms a step", .right = 72, .height = 4};
+struct TimeUnit {
+  const char* label = "ms a step";
+  double ms = 1;
+};
+
+Figure draw_stages(const std::vector<Stage>& stages, TimeUnit unit) {
+  Figure figure{.x_label = unit.label, .right = 72, .height = 4};
   std::vector<double> ends;
   for (const Stage& stage : stages) {
-    ends.push_back(stage.total ? stage.ms : ends.back() + stage.ms);
+    ends.push_back((stage.total || ends.empty() ? 0 : ends.back()) + stage.ms / unit.ms);
     figure.left =
         std::max(figure.left, 12 + 7 * static_cast<int>(std::min(count_characters(stage.label), kLongestLabel)));
   }
   const Axis axis = linear_axis(std::min(0.0, std::ranges::min(ends)), std::max(0.0, std::ranges::max(ends)));
   for (std::size_t i = 0; i < stages.size(); ++i) {
     const Stage& stage = stages[i];
-    const double from = axis.percent(ends[i] - stage.ms);
+    const double from = axis.percent(ends[i] - stage.ms / unit.ms);
     const double to = axis.percent(ends[i]);
     const Box box{std::min(from, to), std::max(std::abs(to - from), 0.25), figure.height, kBarHeight};
     const double middle = box.y + kBarHeight / 2;
@@ -57,14 +64,14 @@ Figure draw_stages(const std::vector<Stage>& stages) {
   return figure;
 }
 
-std::string waterfall_html(const std::vector<Stage>& stages) {
+std::string waterfall_html(const std::vector<Stage>& stages, TimeUnit unit = {}) {
   std::string html;
   for (const Stage& stage : stages) {
     if (stage.explanation.empty()) continue;
     html += fmt::format(R"(<li><span class="dot {}"></span><b>{}</b> <span class="amount">{}</span> {}</li>)",
                         stage.colour, escape(stage.label), amount_of(stage), escape(stage.explanation));
   }
-  return element("div", figure_html(draw_stages(stages)) + element("ul", html, "explanations"), "waterfall");
+  return element("div", figure_html(draw_stages(stages, unit)) + element("ul", html, "explanations"), "waterfall");
 }
 
 std::string describe_side(const ComparedRun& run) {
@@ -124,6 +131,28 @@ std::string run_waterfall(const RunRecord& run) {
       {run.rehearsed() ? "rehearsed step" : "measured step", step_ms, "", "measured", run.rehearsed(), true});
   const std::string whose = run.profile.ranks.size() > 1 ? ", on the average rank" : "";
   return element("div", element("h3", "From useful compute to the step" + whose) + waterfall_html(stages), "card");
+}
+
+std::string whole_run_waterfall(const RunProfile& profile) {
+  constexpr std::array<const char*, kRunStageNames.size()> kColours{"exchange", "backward", "input", "allocator",
+                                                                    "launch"};
+  const double total_ms = profile.total_run_ms();
+  if (total_ms <= 0) return "";
+  std::vector<Stage> stages;
+  for (const auto& [info, ms] : whole_run_parts(profile)) {
+    if (ms >= kLeastShownShare * total_ms)
+      stages.push_back({info.label, ms, info.meaning, kColours.at(static_cast<std::size_t>(info.stage))});
+  }
+  stages.push_back({.label = "the whole run", .ms = total_ms, .colour = "measured", .total = true});
+  const std::string title =
+      fmt::format("Training took {} of the run's {}", format_share(stage_ms(profile, RunStage::training), total_ms),
+                  format_duration(total_ms));
+  const std::string beside = fmt::format(
+      "These are rank 0's times, from the start of the program. Beside them, another thread spent {} on writing files.",
+      format_duration(profile.background_writing_ms));
+  const TimeUnit unit = total_ms < 10 * 60e3 ? TimeUnit{"seconds", 1e3} : TimeUnit{"minutes", 60e3};
+  return element("div", element("h3", escape(title)) + element("p", escape(beside)) + waterfall_html(stages, unit),
+                 "card");
 }
 
 }  // namespace lockstep::report

@@ -28,6 +28,8 @@ int cudnn_version();
 // Gives up this process's context on a GPU, so that one in exclusive-process mode can take another process's. Nothing
 // that was made on it may be left.
 void leave_gpu(int ordinal);
+// The same for the GPU that this thread has chosen.
+void leave_current_gpu();
 
 // Lets copies from one GPU go straight to another, not through the host. It returns false if they cannot. It makes
 // `from` this thread's GPU.

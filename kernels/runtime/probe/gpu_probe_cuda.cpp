@@ -37,8 +37,10 @@ int cudnn_version() { return static_cast<int>(cudnnGetVersion()); }
 
 void leave_gpu(int ordinal) {
   check_cuda(cudaSetDevice(ordinal), "choosing a GPU");
-  check_cuda(cudaDeviceReset(), "giving up a GPU");
+  leave_current_gpu();
 }
+
+void leave_current_gpu() { check_cuda(cudaDeviceReset(), "giving up a GPU"); }
 
 bool enable_peer_access(int from, int to) {
   check_cuda(cudaSetDevice(from), "choosing a GPU");

@@ -1,0 +1,13 @@
+// Cuts a row that is laid out like a ParameterStore's into tensors under the parameters' names.
+#pragma once
+
+#include "engine/memory/parameter_store.hpp"
+#include "engine/run/checkpoint.hpp"
+
+namespace lockstep {
+
+// Both give no tensors for an empty row. The first waits for the stream.
+Tensors download_by_name(ConstMatrix row, const ParameterStore& parameters, Stream& stream);
+Tensors copy_by_name(std::span<const float> row, const ParameterStore& parameters);
+
+}  // namespace lockstep
