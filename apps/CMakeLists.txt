@@ -25,8 +25,14 @@ endforeach()
 set(LOCKSTEP_PROGRAMS ${trainers} lockstep PARENT_SCOPE)
 
 # The subcommands, a folder each.
-lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp split/*.cpp)
+lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp record/*.cpp
+  split/*.cpp)
 add_library(lockstep_commands STATIC ${sources})
-target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases)
+target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases lockstep_kineto)
+# `lockstep record` carries its Python within it.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS record/recorder.py)
+file(READ record/recorder.py recorder)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/apps/record/recorder.hpp @ONLY CONTENT
+  "#pragma once\ninline constexpr const char* kRecorderScript = R\"script(@recorder@)script\";\n")
 add_executable(lockstep lockstep.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_commands)

@@ -7,11 +7,17 @@ namespace lockstep {
 
 namespace diagnose {
 void run_explain(const World& world, const Arguments& arguments);
+// Explains traces at once, as starting MPI takes longer than most of them. Returns false for any other arguments.
+bool explain_traces_alone(const Arguments& arguments);
 void run_compare(const World& world, const Arguments& arguments);
 void run_report(const World& world, const Arguments& arguments);
 void run_scale(const World& world, const Arguments& arguments);
 void run_forecast(const World& world, const Arguments& arguments);
 }  // namespace diagnose
+namespace record {
+// Returns the exit status of the job that it was given.
+int run_command(const Arguments& arguments);
+}  // namespace record
 namespace split {
 // Returns the exit status of the command that it was given.
 int run_command(const Arguments& arguments);

@@ -18,7 +18,10 @@ struct Command {
 };
 
 constexpr std::array kCommands{
-    Command{"explain", "Say where a run's time went, why, and what would help", diagnose::run_explain},
+    Command{"record", "Profile a few steps of an unchanged PyTorch job, and explain them", nullptr,
+            record::run_command},
+    Command{"explain", "Say where a run's or a PyTorch trace's time went, why, and what would help",
+            diagnose::run_explain},
     Command{"compare", "Say why one run is not as fast as another suggests", diagnose::run_compare},
     Command{"report", "Draw one or more runs on a page", diagnose::run_report},
     Command{"scale", "Run a job on more and more ranks, and compare them", diagnose::run_scale},
@@ -57,6 +60,8 @@ void dispatch(const World& world, const Arguments& arguments) {
 std::optional<int> dispatch_without_mpi(const Arguments& arguments) try {
   if (arguments.empty()) return std::nullopt;
   if (arguments.front() == split::kKeeperCommand) return split::keep_mps_daemon();
+  if (arguments.front() == "explain" && diagnose::explain_traces_alone({arguments.begin() + 1, arguments.end()}))
+    return 0;
   for (const Command& command : kCommands) {
     if (arguments.front() == command.name && command.run_without_mpi != nullptr)
       return command.run_without_mpi({arguments.begin() + 1, arguments.end()});

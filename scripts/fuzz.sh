@@ -5,10 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-300}
 readers=("${@:2}")
-((${#readers[@]})) || readers=(table ts npy safetensors checkpoint)
+((${#readers[@]})) || readers=(table ts npy safetensors checkpoint trace)
 build="build-fuzz"
 cmake -S tests/fuzz -B $build -DCMAKE_CXX_COMPILER=clang++ >/dev/null
-cmake --build $build --parallel "$(nproc)"
+cmake --build $build --parallel "$(nproc)" --target "${readers[@]/#/fuzz_}"
 
 # seed READER FLAGS FIXTURE...: FLAGS are an input's first two bytes.
 seed() {
@@ -24,6 +24,7 @@ seed npy '\0\0' arrays/{inputs,labels}.npy
 seed npy '\0\04' arrays/{inputs-fortran-big-endian,step-targets,lengths}.npy
 seed safetensors '\0\0' tables/model.safetensors
 seed checkpoint '\01\0' checkpoint-1/checkpoint.safetensors
+seed trace "$(sed 's/"rank": 1/"rank": 0/' tests/fixtures/traces/small.json)\\0" traces/small.json
 
 # libFuzzer's own limit is in wall time, which on a busy machine says little.
 fuzz() {

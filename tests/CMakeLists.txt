@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # Tests spend their time in the libraries, so their own code is not optimised, which shortens the build.
@@ -41,6 +42,7 @@ lockstep_add_tests(comm cpu)
 lockstep_add_tests(engine cpu)
 lockstep_add_tests(data cpu)
 lockstep_add_tests(profile cpu)
+lockstep_add_tests(traces cpu lockstep_kineto ZLIB::ZLIB)
 lockstep_add_tests(apps cpu lockstep_commands)
 lockstep_add_tests(programs mpi)
 add_dependencies(programs_tests ${LOCKSTEP_PROGRAMS})
@@ -70,6 +72,10 @@ add_test(NAME package COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/package/pack
   ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${mpirun_line})
 set_tests_properties(package PROPERTIES LABELS package SKIP_RETURN_CODE 77 TIMEOUT 600
   ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+
+# This one needs a Python that has PyTorch.
+add_test(NAME record COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/traces/record_test.py $<TARGET_FILE:lockstep>)
+set_tests_properties(record PROPERTIES LABELS mpi SKIP_RETURN_CODE 77 TIMEOUT 600 RUN_SERIAL ON)
 
 add_test(NAME layering COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/layering.py ${PROJECT_SOURCE_DIR})
 add_test(NAME layering.checker COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)

@@ -7,6 +7,7 @@
 
 #include "apps/cli/progress.hpp"
 #include "apps/cli/spelling.hpp"
+#include "engine/diagnosis/traced.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 #include "engine/record/whole_run.hpp"
@@ -23,7 +24,7 @@ std::string account_table(const RunProfile& profile) {
   std::string text = fmt::format("\nWhere a step went, in mean {}:\nrank      step {:>9}\n", scale == 1 ? "ms" : "us",
                                  fmt::join(kPartNames, " "));
   for (int number = 0; const RankProfile& rank : profile.ranks) {
-    text += fmt::format("{:>4} {:>9.{}f}", number++, scale * rank.account.step_ms, decimals);
+    text += fmt::format("{:>4} {:>9.{}f}", profile.number_of_rank(number++), scale * rank.account.step_ms, decimals);
     for (const double ms : rank.account.parts) text += fmt::format(" {:>9.{}f}", scale * ms, decimals);
     text += "\n";
   }
@@ -35,7 +36,6 @@ std::string account_table(const RunProfile& profile) {
 }
 
 std::string detail_tables(const RunRecord& run) {
-  constexpr std::size_t kMostKernels = 12;
   report::Table layers{.title = "Rank 0 by layer:", .headings = {"layer", "forward", "backward"}};
   for (const LayerProfile& layer : run.profile.ranks.front().layers) {
     if (layer.forward_ms > 0)
@@ -43,14 +43,9 @@ std::string detail_tables(const RunRecord& run) {
   }
   report::Table buckets = report::bucket_table(run);
   buckets.title += ", without the wait for peers:";
-  report::Table kernels{.title = "Rank 0's longest kernels, replayed under CUPTI:",
-                        .headings = {"kernel", "phase", "launches", "time"},
-                        .columns_of_words = 2};
-  for (const auto& [name, phase, launches, ms] : run.profile.ranks.front().replay.kernels) {
-    if (kernels.rows.size() == kMostKernels) break;
-    kernels.rows.push_back({{fmt::format("{:.70}", name), phase, fmt::format("{:.3g}", launches), format_ms(ms)}});
-  }
-  return table_text(layers) + table_text(buckets) + table_text(kernels);
+  report::Table kernels = report::kernel_table(run);
+  kernels.title += run.profile.trace ? ":" : ", replayed under CUPTI:";
+  return table_text(layers) + table_text(buckets) + table_text(kernels) + table_text(report::trace_table(run));
 }
 
 std::string startup_line(const RunProfile& profile) {
@@ -76,6 +71,11 @@ std::string finding_text(const Finding& finding, std::size_t number, const RunRe
     words.push_back(fmt::format("{}mpirun {}", words.empty() ? "" : "and ", fmt::join(launcher, " ")));
   if (!words.empty()) text += fmt::format("   Try       {}\n", fmt::join(words, " "));
   if (finding.predicted_step_ms.value_or(0) <= 0) return text;
+  if (run.profile.trace) {
+    return text + fmt::format("   Predicted {} a step, from {} without the profiler\n",
+                              format_ms(*finding.predicted_step_ms),
+                              format_ms(step_ms - profiler_overhead_ms(run.profile)));
+  }
   const double work = run.work_after(finding);
   return text + fmt::format("   Predicted {} a step, from {}{}\n", format_ms(*finding.predicted_step_ms),
                             format_ms(step_ms),

@@ -39,8 +39,10 @@ std::string comparison_text(const Comparison& comparison) {
     return labelled(fmt::format("{:<16}{:>10}   ", label, amount), text);
   };
   const auto run_row = [&](const char* label, const ComparedRun& run) {
-    return row(label, format_ms(run.step_ms),
-               fmt::format("{}: {}, {:.0f} tokens a step.", run.name, counted(run.ranks, "rank"), run.tokens_per_step));
+    return row(
+        label, format_ms(run.step_ms),
+        fmt::format("{}: {}{}.", run.name, counted(run.ranks, "rank"),
+                    run.tokens_per_step > 0 ? fmt::format(", {:.0f} {} a step", run.tokens_per_step, run.unit) : ""));
   };
   std::string text = labelled("", comparison.verdict) + "\n" + run_row("baseline", comparison.baseline) + "\n";
   text += row("ideal", format_ms(comparison.ideal_ms), "At the baseline's cost a token and rank.");

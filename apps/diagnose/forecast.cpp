@@ -9,6 +9,7 @@
 #include "apps/diagnose/forecast_output.hpp"
 #include "apps/diagnose/sweep.hpp"
 #include "engine/forecast/link_file.hpp"
+#include "engine/kineto/traced_run.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep::diagnose {
@@ -84,6 +85,13 @@ void forecast_a_job(ForecastOptions options) {
                             command_line(rehearsal_of(sweep.job(), 2, forecast.links.front().link))));
 }
 
+// Where nothing is run, a folder is written only if one is asked for.
+void publish_forecast(const Forecast& forecast, const std::string& job, const SweepOptions& options) {
+  if (!options.out) return print_now(options.json ? json_text(forecast_json(forecast)) : forecast_text(forecast));
+  publish_in(create_folder_for_runs(options.out, "forecast"), "forecast", forecast_page(forecast, job),
+             forecast_json(forecast), options.json ? std::nullopt : std::optional(forecast_text(forecast)));
+}
+
 void forecast_from_figures(ForecastOptions options, const Flags& given) {
   for (const char* name : {"--forward-ms", "--backward-ms", "--gradient-mib"}) {
     if (!given.given(name)) throw InputError(fmt::format("a forecast from figures also needs {}", name));
@@ -113,12 +121,44 @@ void forecast_from_figures(ForecastOptions options, const Flags& given) {
   figures.gradient_type = trainer.gradient_type;
   figures.traits.powersgd_rank = trainer.exchange.powersgd_rank;
 
-  const Forecast forecast = make_forecast(workload_of(figures, plan.ranks), plan);
-  if (!options.sweep.out)
-    return print_now(options.sweep.json ? json_text(forecast_json(forecast)) : forecast_text(forecast));
-  publish_in(create_folder_for_runs(options.sweep.out, "forecast"), "forecast",
-             forecast_page(forecast, fmt::format("{:g} MiB of gradients", figures.gradient_mib)),
-             forecast_json(forecast), options.sweep.json ? std::nullopt : std::optional(forecast_text(forecast)));
+  publish_forecast(make_forecast(workload_of(figures, plan.ranks), plan),
+                   fmt::format("{:g} MiB of gradients", figures.gradient_mib), options.sweep);
+}
+
+bool starts_with_traces(const Arguments& job) {
+  std::error_code unreadable;
+  if (job.empty()) return false;
+  const std::string& path = job.front();  // any other file is a trainer
+  return (std::filesystem::is_directory(path, unreadable) || path.ends_with(".json") || path.ends_with(".gz")) &&
+         kineto::names_traces(path);
+}
+
+void forecast_from_traces(ForecastOptions options, const Flags& given) {
+  constexpr double kBucketMibOfDdp = 25;
+  given.reject({"--forward-ms", "--backward-ms", "--optimizer-ms", "--steps"},
+               "cannot be used with traces, which give the step");
+  ForecastPlan& plan = options.plan;
+  Arguments paths;
+  Flags flags("", "", "");
+  flags.pass_on(paths);
+  plan.bucket_mib = kBucketMibOfDdp;
+  flags.real("--bucket-mib", plan.bucket_mib, {1.0 / 64, 1e6}, "");
+  flags.toggle("--no-overlap", plan.overlap, false, "");
+  flags.parse_alone(options.sweep.job);
+  for (const std::string& path : paths) {
+    if (path.starts_with("-")) throw InputError(fmt::format("{} cannot be used with traces; see --help", path));
+  }
+  const RunRecord run = kineto::read_traced_run({paths.begin(), paths.end()});
+  for (const std::string& spec : options.links) {
+    if (spec == "measured" && !run.link())
+      throw InputError("--link measured needs the traces of all ranks of a job, with the sizes of its allreduces");
+    plan.links.push_back(spec == "measured" ? *run.link() : load_link(spec));
+  }
+  if (plan.links.empty()) plan.links = named_links();
+  if (options.links.empty() && run.link()) plan.links.insert(plan.links.begin(), *run.link());
+  const std::optional<double> mib =
+      given.given("--gradient-mib") ? std::optional(options.figures.gradient_mib) : std::nullopt;
+  publish_forecast(make_forecast(traced_workload(run, mib, plan.ranks), plan), run.name, options.sweep);
 }
 
 void add_figure_flags(Flags& flags, StepFigures& figures) {
@@ -135,7 +175,7 @@ void add_figure_flags(Flags& flags, StepFigures& figures) {
 void run_forecast(const World& world, const Arguments& arguments) {
   ForecastOptions options;
   ForecastPlan& plan = options.plan;
-  Flags flags("lockstep forecast [TRAINER|RUN]",
+  Flags flags("lockstep forecast [TRAINER|RUN|TRACES]",
               "Says, with one GPU, whether more would help: real compute, over modelled links.",
               "The job is train_lstm, another trainer, or the one that made RUN. Other flags go to it.\n"
               "  lockstep forecast\n  lockstep forecast runs/20260101-120000 --link pcie3x4 --link nvlink\n"
@@ -152,7 +192,10 @@ void run_forecast(const World& world, const Arguments& arguments) {
   add_figure_flags(flags, options.figures);
   if (!flags.parse(world, arguments)) return;
   const bool has_figures = std::ranges::any_of(kFigureFlags, [&](const char* name) { return flags.given(name); });
-  world.agree([&] { has_figures ? forecast_from_figures(options, flags) : forecast_a_job(options); });
+  world.agree([&] {
+    if (starts_with_traces(options.sweep.job)) return forecast_from_traces(options, flags);
+    has_figures ? forecast_from_figures(options, flags) : forecast_a_job(options);
+  });
 }
 
 }  // namespace lockstep::diagnose

@@ -30,7 +30,8 @@ report::Table link_table(const Forecast& forecast) {
       .title =
           fmt::format("{} ranks at {}, modelled. One rank takes {}", forecast.headline_of(forecast.links.front()).ranks,
                       workload.rehearsed ? same_batch(workload) : same_share(workload), format_ms(workload.alone_ms)),
-      .headings = {"link", "GB/s", "step (range)", "exposed", "speed-up", "best --bucket-mib"}};
+      .headings = {"link", "GB/s", "step (range)", "exposed", "speed-up",
+                   workload.of_pytorch ? "best bucket_cap_mb" : "best --bucket-mib"}};
   if (workload.batch) table.headings.emplace_back(workload.rehearsed ? "break-even batch" : "two break even at");
   for (const LinkForecast& row : forecast.links) {
     const ForecastPoint& point = forecast.headline_of(row);
@@ -41,8 +42,9 @@ report::Table link_table(const Forecast& forecast) {
         step_text(step),
         format_ms(step.exposed_ms),
         fmt::format("{:.2f}x", point.speedup),
-        step.best_bucket_mib ? fmt::format("{:g}, for {}", *step.best_bucket_mib, format_ms(step.best_step_ms))
-                             : "auto"};
+        step.best_bucket_mib  ? fmt::format("{:g}, for {}", *step.best_bucket_mib, format_ms(step.best_step_ms))
+        : workload.of_pytorch ? "1"
+                              : "auto"};
     if (workload.batch)
       cells.push_back(row.break_even_batch ? fmt::format("{:.0f}", *row.break_even_batch) : "none in reach");
     table.rows.push_back({std::move(cells)});

@@ -100,8 +100,10 @@ Launch launch_of(const RunRecord& run, const std::optional<fs::path>& program) {
   return launch;
 }
 
+bool has_launcher() { return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr; }
+
 void require_no_launcher(const std::string& command) {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return;
+  if (!has_launcher()) return;
   throw InputError(fmt::format("`lockstep {}` starts its own ranks; run it without mpirun", command));
 }
 

@@ -29,6 +29,7 @@ Launch launch_of(const RunRecord& run, const std::optional<std::filesystem::path
 
 // Throws an InputError if this program was itself started by mpirun, which cannot be nested.
 void require_no_launcher(const std::string& command);
+bool has_launcher();
 
 // Creates `wanted`, which must hold nothing yet, or else a new folder under runs/ whose name begins with `purpose`.
 std::filesystem::path create_folder_for_runs(const std::optional<std::filesystem::path>& wanted,

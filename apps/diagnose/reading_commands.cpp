@@ -3,14 +3,16 @@
 
 #include <algorithm>
 
-#include "apps/cli/explanation.hpp"
 #include "apps/cli/flags.hpp"
 #include "apps/cli/spelling.hpp"
 #include "apps/commands.hpp"
 #include "apps/diagnose/comparison_output.hpp"
+#include "apps/diagnose/launch.hpp"
+#include "apps/diagnose/run_output.hpp"
 #include "apps/diagnose/verification.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/plural.hpp"
+#include "engine/kineto/traced_run.hpp"
 #include "engine/report/page.hpp"
 #include "kernels/runtime/errors.hpp"
 
@@ -19,17 +21,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Where folders have the same name, the path tells them apart.
+bool is_trace_file(const std::string& path) {
+  std::error_code unreadable;
+  return !fs::is_directory(path, unreadable) && kineto::names_traces(path);
+}
+
+// Trace files are the ranks of one job, unless two runs are needed. Where names are the same, the path tells them
+// apart.
 std::vector<RunRecord> read_runs(const Arguments& paths, std::size_t least, std::size_t most, const char* usage) {
   for (const std::string& path : paths) {
     if (path.starts_with("-")) throw InputError(fmt::format("unknown argument {}; see --help", path));
   }
+  if (least == 1 && !paths.empty() && std::ranges::all_of(paths, is_trace_file))
+    return {kineto::read_traced_run({paths.begin(), paths.end()})};
   if (paths.size() < least || paths.size() > most) {
     throw InputError(fmt::format("{} given; use: lockstep {}", counted(paths.size(), "run"), usage));
   }
   std::vector<RunRecord> runs(paths.size());
-  std::ranges::transform(paths, runs.begin(),
-                         [](const std::string& path) { return read_summary(path, kFlagSpelling); });
+  std::ranges::transform(paths, runs.begin(), [](const std::string& path) {
+    return kineto::names_traces(path) ? kineto::read_traced_run({path}) : read_summary(path, kFlagSpelling);
+  });
   const auto shares_its_name = [&](const RunRecord& run) {
     return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
   };
@@ -44,7 +55,9 @@ void write_report(const fs::path& path, ReportPage page) {
   if (fs::exists(path) && path.extension() != ".html" && path.extension() != ".htm") {
     throw InputError(fmt::format("{} exists and is no .html file; choose another --out", path.string()));
   }
-  std::ranges::for_each(page.runs, read_history);
+  for (RunRecord& run : page.runs) {
+    if (!run.profile.trace) read_history(run);
+  }
   try {
     write_file_atomically(path, render_report(std::move(page), kFlagSpelling));
   } catch (const std::system_error& error) {
@@ -80,16 +93,6 @@ ReportPage page_of(const std::vector<RunRecord>& runs) {
   return page;
 }
 
-Json explanation_json(const RunRecord& run) {
-  const Json summary = summary_json(run, kFlagSpelling);
-  Json json{{"run", run.folder.string()}};
-  for (const char* field :
-       {"verdict", "rehearsed", "step_ms", "account", "bucket_detail", "startup", "whole_run", "findings", "notes"}) {
-    json[field] = summary.value(field, Json());
-  }
-  return json;
-}
-
 }  // namespace
 
 void run_explain(const World& world, const Arguments& arguments) {
@@ -98,7 +101,8 @@ void run_explain(const World& world, const Arguments& arguments) {
   bool verify = false;
   VerifyOptions options;
   Flags flags("lockstep explain RUN", "Says where a run's time went, why, and what would help.",
-              "RUN is a run's folder, or its summary.json.\n  lockstep explain runs/20260101-120000 --verify");
+              "RUN is a run's folder or its summary.json, or PyTorch's profiler traces: files, or a folder with one a "
+              "rank.\n  lockstep explain runs/20260101-120000 --verify\n  lockstep explain traces/");
   flags.pass_on(paths);
   flags.toggle("--verify", verify, true,
                "Run each finding's advice, and compare the predicted step with the measured one");
@@ -112,17 +116,25 @@ void run_explain(const World& world, const Arguments& arguments) {
       throw InputError("--steps, --program and --out need --verify");
     const RunRecord run = read_runs(paths, 1, 1, "explain RUN").front();
     if (!world.is_root()) return;
-    if (!json) {
-      print_verbatim(fmt::format("{}: {} on {}, {}\n", run.name, run.setup.program,
-                                 counted(run.setup.ranks, run.rehearsed() ? "rehearsed rank" : "rank"),
-                                 run.setup.device_name));
-      print_verbatim(run.timed() ? explanation(run, {.detail = true}) : "No step was timed.\n");
-    }
+    if (verify && run.profile.trace)
+      throw InputError("--verify cannot change a PyTorch script; follow the advice, record again, and compare the two");
+    if (!json) print_verbatim(explanation_text(run));
     Json document = explanation_json(run);
     const Verification verification = verify ? verify_advice(run, options) : Verification();
     if (verify) document["verification"] = verification.json;
     print_verbatim(json ? json_text(document) : verification.text);
   });
+}
+
+bool explain_traces_alone(const Arguments& arguments) {
+  Arguments paths = arguments;
+  const bool json = std::erase(paths, "--json") > 0;
+  const bool of_traces =
+      paths.size() == 1 ? kineto::names_traces(paths.front()) : std::ranges::all_of(paths, is_trace_file);
+  if (paths.empty() || !of_traces || has_launcher()) return false;
+  const RunRecord run = kineto::read_traced_run({paths.begin(), paths.end()});
+  print_verbatim(json ? json_text(explanation_json(run)) : explanation_text(run));
+  return true;
 }
 
 void run_compare(const World& world, const Arguments& arguments) {
@@ -131,7 +143,8 @@ void run_compare(const World& world, const Arguments& arguments) {
   std::optional<fs::path> out;
   Flags flags("lockstep compare RUN RUN",
               "Says why one run is not as fast as the other suggests: the ideal step, then each loss.",
-              "The run with fewer ranks is the baseline; if they have as many, the first.");
+              "The run with fewer ranks is the baseline; if they have as many, the first. A RUN may be a PyTorch "
+              "trace, or a folder of them.");
   flags.pass_on(paths);
   flags.path("--out", out, "FILE", "Also write the comparison as an .html page");
   flags.toggle("--json", json, true, "Print one JSON document");
@@ -152,7 +165,8 @@ void run_report(const World& world, const Arguments& arguments) {
   bool json = false;
   std::optional<fs::path> out;
   Flags flags("lockstep report RUN...", "Draws one run, or compares several, on a page that needs no network.",
-              "Several runs are each compared with the one with the fewest ranks.");
+              "Several runs are each compared with the one with the fewest ranks. A RUN may be a folder of PyTorch "
+              "traces; trace files are taken for the ranks of one job.");
   flags.pass_on(paths);
   flags.path("--out", out, "FILE", "The page (report.html in the run's folder; for several runs, here)");
   flags.toggle("--json", json, true, "Print the page's path and the comparisons as JSON");

@@ -21,7 +21,6 @@ from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
-PROFILER_WARMUP_STEPS = 2
 LINES_A_CALL = 3
 # The calls that advice can point to.
 NOTED_CALLS = {
@@ -107,6 +106,7 @@ class Recorder:
     def __init__(self, torch: Any, settings: dict[str, Any]) -> None:
         self.torch = torch
         self.settings = settings
+        self.profiler_warmup: int = settings.get("profiler_warmup", 2)
         self.ended_steps = 0
         self.marks: list[Any] = []
         self.observer = Observer(torch)
@@ -137,9 +137,9 @@ class Recorder:
                 self.facts.update(self.observer.facts())
                 self.observer.inputs.clear()
             self.profiler.step()
-            if since_timing == PROFILER_WARMUP_STEPS:
+            if since_timing == self.profiler_warmup:
                 self.profiler.add_metadata_json("lockstep", json.dumps(self.facts, ensure_ascii=False))
-            if since_timing == PROFILER_WARMUP_STEPS + steps:
+            if since_timing == self.profiler_warmup + steps:
                 self.finish()
                 if not self.settings["keep_running"]:
                     sys.exit(0)
@@ -165,9 +165,7 @@ class Recorder:
             self.facts["gpu"] = str(getattr(torch.cuda.get_device_properties(torch.cuda.current_device()), "uuid", ""))
         ms = first.elapsed_time(last) if self.on_gpu() else 1000 * (last - first)
         self.facts.update(step_ms=ms / self.settings["steps"], host=socket.gethostname(), torch=str(torch.__version__))
-        schedule = torch.profiler.schedule(
-            wait=0, warmup=PROFILER_WARMUP_STEPS, active=self.settings["steps"], repeat=1
-        )
+        schedule = torch.profiler.schedule(wait=0, warmup=self.profiler_warmup, active=self.settings["steps"], repeat=1)
         self.profiler = torch.profiler.profile(
             activities=activities, schedule=schedule, record_shapes=True, on_trace_ready=self.write_trace
         )
@@ -189,7 +187,7 @@ class Recorder:
     def script_ended(self, process: int) -> None:
         if self.done or process != os.getpid():
             return
-        before_recording = self.settings["warmup"] + self.settings["steps"] + PROFILER_WARMUP_STEPS
+        before_recording = self.settings["warmup"] + self.settings["steps"] + self.profiler_warmup
         if self.ended_steps <= before_recording:
             print(f"lockstep record: the script ended after {self.ended_steps} steps", file=sys.stderr)
         if self.profiler is not None:

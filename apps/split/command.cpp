@@ -7,8 +7,8 @@
 #include "apps/cli/flags.hpp"
 #include "apps/commands.hpp"
 #include "apps/diagnose/launch.hpp"
+#include "apps/diagnose/supervision.hpp"
 #include "apps/split/split_gpu.hpp"
-#include "comm/world/stop_signals.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "models/registry.hpp"
 
@@ -16,29 +16,6 @@ namespace lockstep::split {
 namespace {
 
 constexpr const char* kExample = "lockstep split --parts 2 -- train_lstm --batch 128";
-
-// Runs the job in the foreground, and passes on the signals that ask it to stop, so that it can save its work.
-int supervise(const Arguments& words, const diagnose::EnvironmentChanges& environment) {
-  sigset_t awaited{};
-  sigemptyset(&awaited);
-  sigaddset(&awaited, SIGCHLD);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) {
-    if (!StopSignals::is_ignored(signal)) sigaddset(&awaited, signal);
-  }
-  if (const int error = pthread_sigmask(SIG_BLOCK, &awaited, nullptr))
-    throw std::system_error(error, std::generic_category(), "blocking signals");
-
-  diagnose::ChildProcess job(
-      words, {.environment = environment, .input = STDIN_FILENO, .output = STDOUT_FILENO, .errors = STDERR_FILENO});
-  while (true) {
-    if (const std::optional<int> status = job.wait_for(0)) return *status;
-    siginfo_t sender{};
-    const int signal = sigwaitinfo(&awaited, &sender);
-    // The terminal's Ctrl-C has reached the job already, and a second one would cut its saving short.
-    const bool from_terminal = signal == SIGINT && sender.si_code == SI_KERNEL;
-    if (signal > 0 && signal != SIGCHLD && !from_terminal) job.send(signal);
-  }
-}
 
 // The driver's threads inherit the signals that are blocked when they start, and must take none of the job's.
 std::string find_gpu_with_signals_blocked() {
@@ -85,7 +62,7 @@ int run_command(const Arguments& arguments) {
 
   require(std::signal(SIGCHLD, SIG_DFL) != SIG_ERR, "children can be waited for");
   const SplitGpu gpu(find_gpu_with_signals_blocked(), parts);
-  const int status = supervise(words, gpu.environment());
+  const int status = diagnose::supervise(words, gpu.environment(), STDOUT_FILENO);
   if (const std::string failures = gpu.logged_failures(); !failures.empty()) print_error("MPS reported:" + failures);
   return status;
 }

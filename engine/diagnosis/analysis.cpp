@@ -8,10 +8,19 @@
 #include "engine/io/units.hpp"
 
 namespace lockstep {
+namespace {
+
+// The ranks of a traced job may have begun to record at different times, so their steps can differ.
+double step_of(const RunProfile& profile) {
+  return profile.trace ? profile.training_ms / static_cast<double>(profile.timed_steps)
+                       : profile.ranks.front().account.step_ms;
+}
+
+}  // namespace
 
 Analysis::Analysis(const RunProfile& profile)
     : run(profile),
-      step_ms(profile.ranks.front().account.step_ms),
+      step_ms(step_of(profile)),
       unexplained(profile.critical_path()),
       lost_to_sharing(profile.ranks.size()) {}
 

@@ -7,12 +7,15 @@
 
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
+#include "engine/record/trace_profile.hpp"
 
 namespace lockstep {
 namespace {
 
 bool differ(double one, double other, double by = 0.02) { return std::abs(one - other) > by * std::max(one, other); }
 const MachineProfile& machine_of(const RunRecord& run) { return run.profile.ranks.front().machine; }
+// The tokens of Lockstep's own runs already count each sample once.
+double distinct_share(const RunRecord& run) { return run.profile.trace ? 1 - run.profile.repeated_share : 1; }
 
 class Comparer {
  public:
@@ -35,7 +38,12 @@ class Comparer {
 
  private:
   static ComparedRun summarize(const RunRecord& run) {
-    return {run.name, run.setup.ranks, run.profile.batch, run.profile.tokens, run.mean_account().step_ms};
+    return {run.name,
+            run.setup.ranks,
+            run.profile.batch,
+            run.profile.tokens,
+            run.mean_account().step_ms,
+            run.profile.trace ? "input values" : "tokens"};
   }
 
   bool modelled() const { return baseline_.rehearsed() || other_.rehearsed(); }
@@ -163,15 +171,20 @@ class Comparer {
 
   std::vector<std::string> unequal_work() const {
     std::vector<std::string> notes;
-    if (other_.setup.program != baseline_.setup.program || other_.setup.parameters != baseline_.setup.parameters) {
+    const bool both_traced = other_.profile.trace && baseline_.profile.trace;
+    const bool sizes_differ = other_.setup.parameters != baseline_.setup.parameters;
+    if (both_traced ? sizes_differ && work_is_known_
+                    : sizes_differ || other_.setup.program != baseline_.setup.program) {
       notes.push_back(fmt::format(
           "The models differ: {} with {} parameters, against {} with {}. A token is not the same work in both.",
           other_.setup.program, other_.setup.parameters, baseline_.setup.program, baseline_.setup.parameters));
     }
-    if (differ(work_ratio_, 1)) {
-      notes.push_back(
-          fmt::format("A step has {:.0f} tokens, against {:.0f}. The ideal and the speed-up allow for that.",
-                      other_.profile.tokens, baseline_.profile.tokens));
+    if (!work_is_known_) {
+      notes.emplace_back(
+          "A rank is taken to have the same batch in both runs. Two traces with record_shapes=True would tell.");
+    } else if (differ(other_.profile.tokens, baseline_.profile.tokens)) {
+      notes.push_back(fmt::format("A step has {:.0f} {}, against {:.0f}. The ideal and the speed-up allow for that.",
+                                  other_.profile.tokens, summarize(other_).unit, baseline_.profile.tokens));
     }
     if (differ(other_.profile.repeated_share, baseline_.profile.repeated_share, 0.1)) {
       notes.push_back(
@@ -210,6 +223,8 @@ class Comparer {
           "the runs.");
     }
     for (const RunRecord* run : {&baseline_, &other_}) {
+      if (run->profile.trace && !run->profile.trace->waits_are_known())
+        notes.push_back(fmt::format("The traces of {} cannot tell transfer from a wait for a later rank.", run->name));
       if (run->rehearsed())
         notes.push_back(fmt::format("{} is a rehearsal: its compute is real, and its link is modelled.", run->name));
     }
@@ -244,7 +259,11 @@ class Comparer {
   const RunRecord& other_;
   const Account before_ = baseline_.mean_account();
   const Account after_ = other_.mean_account();
-  const double work_ratio_ = other_.profile.tokens / baseline_.profile.tokens;
+  // Where a trace does not give the work, the ranks are taken to have the same each, as PyTorch's batch_size has it.
+  const bool work_is_known_ =
+      other_.profile.tokens > 0 && baseline_.profile.tokens > 0 && !other_.profile.trace == !baseline_.profile.trace;
+  const double work_ratio_ = (work_is_known_ ? other_.profile.tokens / baseline_.profile.tokens : ideal_speedup()) *
+                             distinct_share(other_) / distinct_share(baseline_);
   const double scale_ = work_ratio_ * baseline_.setup.ranks / other_.setup.ranks;  // of a rank's work
 };
 

@@ -19,6 +19,7 @@ struct ComparedRun {
   int batch = 0;
   double tokens_per_step = 0;
   double step_ms = 0;
+  const char* unit = "tokens";
 };
 
 struct Comparison {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "engine/diagnosis/analysis.hpp"
+#include "engine/diagnosis/traced.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
 
@@ -39,6 +39,13 @@ void add_minor_notes(Analysis& analysis) {
 
 std::string verdict_of(const Analysis& analysis) {
   const std::vector<Finding>& findings = analysis.diagnosis.findings;
+  const double exchange_ms = analysis.unexplained[Part::exchange];
+  if (findings.empty() && analysis.run.trace && !analysis.run.trace->waits_are_known() &&
+      analysis.significant(exchange_ms)) {
+    return fmt::format(
+        "Collectives hold up {} of the {} step, but these traces cannot tell a slow link from a late rank.",
+        format_ms(exchange_ms), format_ms(analysis.step_ms));
+  }
   if (findings.empty()) {
     return fmt::format("No cause costs a tenth of the {} step: {} of it is forward, backward and update.",
                        format_ms(analysis.step_ms),
@@ -56,17 +63,26 @@ std::string as_modelled(std::string sentence) {
   return "Modelled: " + sentence;
 }
 
+using Check = void (*)(Analysis&);
+
+// Causes that distort every part come first, so that the later checks see only what is left.
+std::vector<Check> checks_for(const RunProfile& profile) {
+  if (profile.trace) {
+    return {check_traced_duplicates, check_traced_input,      check_traced_copies,  check_traced_allocator,
+            check_data_parallel,     check_traced_late_ranks, check_traced_waits,   check_traced_launches,
+            check_traced_exchange,   note_profilers_overhead, note_limits_of_traces};
+  }
+  return {check_shared_devices, check_duplicated_work, check_input,      check_copies,
+          check_allocator,      check_launches,        check_late_ranks, check_contention,
+          check_small_batch,    check_exchange,        check_whole_run,  add_minor_notes};
+}
+
 Diagnosis apply_rules(const RunProfile& profile) {
   if (profile.timed_steps == 0) return {"No step was timed."};
   Analysis analysis(profile);
-  if (analysis.unexplained.compute_ms() == 0) return {"The steps were not profiled."};
+  if (analysis.unexplained.compute_ms() == 0 && !profile.trace) return {"The steps were not profiled."};
 
-  // Causes that distort every part come first, so that the later checks see only what is left.
-  for (const auto check :
-       {check_shared_devices, check_duplicated_work, check_input, check_copies, check_allocator, check_launches,
-        check_late_ranks, check_contention, check_small_batch, check_exchange, check_whole_run, add_minor_notes}) {
-    check(analysis);
-  }
+  for (const Check check : checks_for(profile)) check(analysis);
   std::ranges::stable_sort(analysis.diagnosis.findings, std::greater{}, &Finding::ms_per_step);
   analysis.diagnosis.verdict = profile.rehearsal ? as_modelled(verdict_of(analysis)) : verdict_of(analysis);
   if (!profile.rehearsal) analysis.diagnosis.measured_link = analysis.link();

@@ -60,6 +60,10 @@ std::string verdict_on_exchanges(const Forecast& forecast) {
   if (chosen == nullptr) return several ? "" : " No other exchange does clearly better.";
   const ForecastPoint& point = forecast.headline_of(*chosen);
   const ExchangeChoices& choices = point.projection.exchanges;
+  if (forecast.workload.of_pytorch) {
+    return fmt::format(" With the comm hook bf16_compress_hook, which halves the bytes, the speed-up is {:.2f}x{}.",
+                       point.speedup_with(choices.best), several ? " over " + chosen->link.description() : "");
+  }
   return fmt::format(" With {} the speed-up is {:.2f}x{}. {}", choices.best.settings(),
                      point.speedup_with(choices.best), several ? " over " + chosen->link.description() : "",
                      exchange_advice(choices));

@@ -1,7 +1,10 @@
 #include "engine/forecast/workload.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "engine/diagnosis/traced.hpp"
 #include "engine/io/plural.hpp"
 #include "kernels/runtime/errors.hpp"
 
@@ -57,6 +60,26 @@ void measure_exchanges(ScalableJob& job, const RunRecord& pair, Workload& worklo
   } catch (const std::runtime_error&) {
     workload.notes.emplace_back("PowerSGD could not be run here, so its arithmetic is an estimate.");
   }
+}
+
+std::vector<LayerProfile> traced_gradients(const RunRecord& run, int rank, std::optional<double> mib) {
+  std::vector<LayerProfile> layers = run.profile.ranks[rank].layers;
+  if (layers.empty()) {
+    throw InputError(
+        fmt::format("{} has no backward pass whose gradients could be replayed; record training steps with the CPU's "
+                    "activity, and without a CUDA graph",
+                    run.name));
+  }
+  for (LayerProfile& layer : layers) {
+    if (mib) layer.elements = std::max<Index>(std::llround(*mib * kMebibyte / sizeof(float)) / std::ssize(layers), 1);
+  }
+  if (layers.front().elements == 0) {
+    throw InputError(
+        fmt::format("{} does not have the gradients' sizes; record with record_shapes=True or with `lockstep record`, "
+                    "or give their total in MiB",
+                    run.name));
+  }
+  return layers;
 }
 
 }  // namespace
@@ -126,6 +149,56 @@ Workload workload_of(const StepFigures& figures, const std::vector<int>& ranks) 
       "matrices of 1024 x 1024 whose compression takes twice as long as the optimizer. At the same batch, forward "
       "and "
       "backward are taken to shrink with a rank's share, which holds only while that still fills the GPU.");
+  return workload;
+}
+
+Workload traced_workload(const RunRecord& run, std::optional<double> gradient_mib, const std::vector<int>& ranks) {
+  const Analysis analysis(run.profile);
+  const int rank = critical_rank(analysis);
+  const Account& traced = run.profile.ranks[rank].account;
+  const HostPace pace(run.profile, rank);
+  RehearsedShare whole{.samples = 1,
+                       .account = traced,
+                       .layers = traced_gradients(run, rank, gradient_mib),
+                       .update_ms = traced[Part::optimizer]};
+  whole.account.step_ms -= std::exchange(whole.account[Part::exchange], 0) +
+                           std::exchange(whole.account[Part::peer_wait], 0) + pace.overhead_ms;
+  whole.account[Part::launch] = pace.launch_bound_ms;
+  // Where the host sets the pace, the profiler has stretched backward too.
+  const double unstretched =
+      pace.launch_bound_ms > 0 ? whole.account.step_ms / (whole.account.step_ms + pace.overhead_ms) : 1;
+
+  const auto share_on = [&](int count) {
+    RehearsedShare share = whole;
+    share.samples = share.work = 1.0 / count;
+    const double shrinking_ms = traced.passes_ms() + traced[Part::input] + traced[Part::copy];
+    const double busy_ms = whole.account.step_ms - pace.launch_bound_ms - shrinking_ms * (1 - share.work);
+    share.account.step_ms = std::clamp(run.on_gpu() ? pace.dispatch_ms : 0, std::max(busy_ms, 0.0),
+                                       std::max(busy_ms, whole.account.step_ms));
+    share.account[Part::launch] = share.account.step_ms - busy_ms;
+    for (LayerProfile& layer : share.layers) {
+      layer.backward_ms *= unstretched * share.account.step_ms / whole.account.step_ms;
+      layer.lead_ms *= unstretched * share.account.step_ms / whole.account.step_ms;
+    }
+    return share;
+  };
+  if (whole.account.step_ms <= 0)
+    throw InputError(fmt::format("the steps of {} have no compute to forecast", run.name));
+  Workload workload{.alone_ms = whole.account.step_ms,
+                    .exchange = {.type = run.profile.gradient_type, .optimizer_ms = traced[Part::optimizer]},
+                    .on_gpu = run.on_gpu(),
+                    .rehearsed = false,
+                    .of_pytorch = true,
+                    .pair = share_on(2),
+                    .weak = share_on(1)};
+  add_strong_shares(workload, ranks, ranks.back(), share_on);
+  workload.notes.emplace_back(
+      "Nothing was run. The trace's gradients are replayed over each link in DistributedDataParallel's buckets, once a "
+      "step. At the same batch, forward, backward and the input are taken to shrink with a rank's share until the host "
+      "sets the pace, which holds only while that share still fills the device.");
+  if (gradient_mib || !run.profile.trace->has_shapes)
+    workload.notes.emplace_back(
+        "The gradients are taken to be of one size; a trace with record_shapes=True has each one's.");
   return workload;
 }
 

@@ -15,6 +15,7 @@ struct Workload {
   ExchangeModel exchange;  // the job's own, without the link and the ranks; each share has its own layers
   bool on_gpu = true;
   bool rehearsed = true;
+  bool of_pytorch = false;               // then advice is in its terms
   RehearsedShare pair;                   // of two ranks at that batch, or with a sample each if it has only one
   std::map<int, RehearsedShare> strong;  // by the number of ranks that divide the batch
   RehearsedShare weak;                   // all that the one rank had
@@ -39,5 +40,9 @@ struct StepFigures {
 
 // Takes forward and backward to follow the share, and the gradients to become ready evenly through backward.
 Workload workload_of(const StepFigures& figures, const std::vector<int>& ranks);
+
+// From the step of a PyTorch job's rank, without its exchange and the profiler's overhead. `gradient_mib` stands in for
+// the gradients' sizes. If neither it nor the trace gives them, that is an InputError.
+Workload traced_workload(const RunRecord& run, std::optional<double> gradient_mib, const std::vector<int>& ranks);
 
 }  // namespace lockstep

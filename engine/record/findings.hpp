@@ -22,6 +22,7 @@ inline constexpr const char* kSlowLink = "slow-link";
 inline constexpr const char* kSmallBatch = "small-batch";
 inline constexpr const char* kStartupDominated = "startup-dominated";
 inline constexpr const char* kStraggler = "straggler";
+inline constexpr const char* kSyncBound = "sync-bound";
 }  // namespace cause
 
 struct Finding {

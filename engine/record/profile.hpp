@@ -1,6 +1,7 @@
 // The measurements of a run. The findings are a pure function of it. Times are mean ms a step.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -125,6 +126,7 @@ struct MemoryPoint {
 };
 
 using NamedTimes = std::vector<std::pair<std::string, double>>;
+struct TraceProfile;
 
 struct RunProfile {
   DeviceKind device = DeviceKind::cpu;
@@ -151,6 +153,11 @@ struct RunProfile {
   std::vector<MemoryPoint> memory;
   std::vector<SettingChange> faster_kernel;  // what selects one, if this run did not use the fastest
 
+  // Only of a PyTorch job. Not all its ranks need have a trace, and its tokens are the values of the model's input.
+  std::shared_ptr<const TraceProfile> trace;
+  std::vector<int> rank_numbers;
+
+  int number_of_rank(std::size_t index) const { return index < rank_numbers.size() ? rank_numbers[index] : int(index); }
   int rank_count() const { return rehearsal ? rehearsal->ranks : static_cast<int>(ranks.size()); }
   const char* work_unit() const { return most_work.longest > 1 ? "tokens" : "samples"; }
   double total_startup_ms() const;

@@ -40,7 +40,7 @@ RunRecord with_settings_spelt(RunRecord run, const Spelling& spelling) {
 }
 
 void require_timed_steps(const RunRecord& run) {
-  if (run.timed() && run.profile.tokens > 0) return;
+  if (run.timed() && (run.profile.tokens > 0 || run.profile.trace)) return;
   throw InputError(fmt::format("the run {} timed no step; run it for more {}", run.name, setting::kSteps));
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/io/files.hpp"
 #include "engine/record/json_field.hpp"
+#include "engine/record/trace_profile.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
@@ -243,7 +244,16 @@ Json summary_json(const RunRecord& run, const Spelling& spelling) {
   RunRecord copy = with_settings_spelt(run, spelling);
   Json summary{{"format", kSummaryFormat}};
   bind_summary({&summary, JsonField::Direction::write}, copy, spelling);
-  for (int rank = 0; Json & entry : summary.at("account")) entry["rank"] = rank++;
+  for (std::size_t index = 0; index < run.profile.ranks.size(); ++index) {
+    Json& entry = summary.at("account").at(index);
+    entry["rank"] = run.profile.number_of_rank(index);
+    if (!run.profile.trace) continue;
+    const TracedRank& traced = run.profile.trace->ranks.at(index);
+    entry["idle_percent"] = json_or_null(traced.idle_percent);
+    entry["overlap_percent"] = json_or_null(traced.overlap_percent);
+    entry["collective_ms"] = traced.collective_ms;
+    entry["unprofiled_step_ms"] = json_or_null(traced.recorder.unprofiled_step_ms);
+  }
   return summary;
 }
 

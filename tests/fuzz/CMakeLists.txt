@@ -33,3 +33,15 @@ foreach(reader table ts npy safetensors checkpoint)
   target_compile_definitions(fuzz_${reader} PRIVATE LOCKSTEP_READER=${reader})
   target_link_libraries(fuzz_${reader} PRIVATE readers)
 endforeach()
+
+# The reader of PyTorch's traces, with the account and the diagnosis behind it.
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
+set(patterns
+  engine/kineto/* engine/diagnosis/* engine/record/account engine/record/metrics engine/record/profile
+  engine/record/run_record engine/record/json_field engine/io/units comm/link/* comm/exchange/buckets
+  tests/traces/trace_trial)
+list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+add_executable(fuzz_trace trace_fuzzer.cpp ${sources})
+target_link_libraries(fuzz_trace PRIVATE readers simdjson::simdjson ZLIB::ZLIB)

@@ -37,7 +37,7 @@ class BarStack {
       const bool blamed = culprits.contains(rank);
       const bool crowded =
           std::ranges::any_of(blamed_rows, [&](int other) { return std::abs(other - row) * pitch < kLabelHeight; });
-      const std::string name = run.rehearsed() ? "played" : fmt::format("rank {}", rank);
+      const std::string name = run.rehearsed() ? "played" : fmt::format("rank {}", run.profile.number_of_rank(rank));
       const Account& account = run.profile.ranks[rank].account;
       draw_bar(account, run.rehearsed() ? "the rank played" : name, run.rehearsed());
       if (blamed || (row % stride == 0 && !crowded)) {
@@ -140,8 +140,9 @@ std::string account_table(const RunRecord& run) {
   const double step_ms = run.mean_account().step_ms;
   for (const RankProfile& profile : timed_ranks(run)) {
     const auto rank = static_cast<int>(table.rows.size());
-    TableRow row{.cells = {std::to_string(rank), format_column(profile.account.step_ms, step_ms)},
-                 .blamed = culprits.contains(rank)};
+    TableRow row{
+        .cells = {std::to_string(run.profile.number_of_rank(rank)), format_column(profile.account.step_ms, step_ms)},
+        .blamed = culprits.contains(rank)};
     for (const PartLook& look : kParts) row.cells.push_back(format_column(profile.account[look.part], step_ms));
     table.rows.push_back(std::move(row));
   }

@@ -70,9 +70,9 @@ std::string run_curves(const RunRecord& run) {
              " ");
   if (curves.first_step_not_finite) loss.mark = {*curves.first_step_not_finite, "not finite from here"};
   Chart times = chart_by_step("Step time", "ms", {series_of(curves.step_ms, "step time")}, 12);
-  times.caption = joined(
-      {run.rehearsed() ? "The times include the modelled link's waits." : "", "The warm-up is left out.", thinned},
-      " ");
+  times.caption = joined({run.rehearsed() ? "The times include the modelled link's waits." : "",
+                          run.profile.trace ? "" : "The warm-up is left out.", thinned},
+                         " ");
   return damage_notice("metrics.jsonl", curves.damage) +
          element("div",
                  figure_html(draw_chart(loss)) + figure_html(draw_chart(times)) +

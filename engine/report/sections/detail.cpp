@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/io/units.hpp"
+#include "engine/record/trace_profile.hpp"
 #include "engine/record/whole_run.hpp"
 #include "engine/report/sections/sections.hpp"
 
@@ -91,7 +92,42 @@ Table bucket_table(const RunRecord& run) {
   return table;
 }
 
+Table kernel_table(const RunRecord& run) {
+  constexpr std::size_t kMostKernels = 12;
+  Table table{.title = fmt::format("Rank {}'s longest kernels", run.profile.number_of_rank(0)),
+              .headings = {"kernel", "phase", "launches", "time"},
+              .columns_of_words = 2};
+  for (const auto& [name, phase, launches, ms] : run.profile.ranks.front().replay.kernels) {
+    if (table.rows.size() == kMostKernels) break;
+    table.rows.push_back({{fmt::format("{:.70}", name), phase, fmt::format("{:.3g}", launches), format_ms(ms)}});
+  }
+  return table;
+}
+
+Table trace_table(const RunRecord& run) {
+  if (!run.profile.trace || !run.on_gpu()) return {};
+  Table table{.title = "Idle time and overlap",
+              .caption =
+                  "Idle is the share of the whole trace in which the GPU ran nothing. Overlap is the share of "
+                  "NCCL's time in which it computed too. Collectives are ms a step, waits included.",
+              .headings = {"rank", "idle", "overlap", "collectives"}};
+  const auto percent = [](std::optional<double> share) { return share ? fmt::format("{:.1f}%", *share) : "-"; };
+  const std::set<int> culprits = culprits_of(run);
+  for (const TracedRank& rank : run.profile.trace->ranks) {
+    const auto index = static_cast<int>(table.rows.size());
+    table.rows.push_back({{std::to_string(run.profile.number_of_rank(index)), percent(rank.idle_percent),
+                           percent(rank.overlap_percent), format_number(rank.collective_ms)},
+                          {{rank.collective_ms, "exchange"}},
+                          culprits.contains(index)});
+  }
+  return table;
+}
+
 std::string detail_html(const RunRecord& run) {
+  if (run.profile.trace) {
+    return element("div", table_html(trace_table(run)) + table_html(bucket_table(run)), "cards") +
+           element("div", table_html(kernel_table(run)), "card");
+  }
   return element("div",
                  table_html(layer_table(run)) + table_html(bucket_table(run)) + table_html(work_table(run)) +
                      table_html(startup_table(run.profile)),

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/diagnosis/traced.hpp"
 #include "engine/io/units.hpp"
 #include "engine/report/sections/sections.hpp"
 
@@ -30,12 +31,16 @@ std::string prediction(double now_ms, double predicted_ms, double work) {
 
 // The part of the account in which a cause shows.
 std::optional<Part> part_with_cause(std::string_view name) {
-  const std::map<std::string_view, Part> parts{
-      {cause::kInputBound, Part::input},           {cause::kCopyBound, Part::copy},
-      {cause::kAllocatorBound, Part::allocator},   {cause::kLaunchBound, Part::launch},
-      {cause::kSlowLink, Part::exchange},          {cause::kPoorOverlap, Part::exchange},
-      {cause::kStraggler, Part::peer_wait},        {cause::kLengthImbalance, Part::peer_wait},
-      {cause::kExchangeContention, Part::exchange}};
+  const std::map<std::string_view, Part> parts{{cause::kInputBound, Part::input},
+                                               {cause::kCopyBound, Part::copy},
+                                               {cause::kAllocatorBound, Part::allocator},
+                                               {cause::kLaunchBound, Part::launch},
+                                               {cause::kSlowLink, Part::exchange},
+                                               {cause::kPoorOverlap, Part::exchange},
+                                               {cause::kStraggler, Part::peer_wait},
+                                               {cause::kLengthImbalance, Part::peer_wait},
+                                               {cause::kExchangeContention, Part::exchange},
+                                               {cause::kSyncBound, Part::launch}};
   return parts.contains(name) ? std::optional(parts.at(name)) : std::nullopt;
 }
 
@@ -55,7 +60,8 @@ std::string finding_card(const Finding& finding, const RunRecord& run, const Spe
   const std::string detail =
       entry("Evidence", escape(finding.evidence)) + entry("Advice", escape(finding.advice)) +
       entry("Flags", code(finding.changes)) + entry("For mpirun", code(finding.launcher_changes)) +
-      entry("Predicted", prediction(step_ms, finding.predicted_step_ms.value_or(0), run.work_after(finding)));
+      entry("Predicted", prediction(step_ms - profiler_overhead_ms(run.profile), finding.predicted_step_ms.value_or(0),
+                                    run.work_after(finding)));
   const std::string title = element("h3", escape(finding.title.empty() ? finding.cause : finding.title));
   return element(
       "article",
@@ -68,7 +74,7 @@ std::string finding_card(const Finding& finding, const RunRecord& run, const Spe
 std::string findings_html(const RunRecord& run, const Spelling& spelling) {
   std::string html;
   for (const Finding& finding : run.diagnosis.findings) html += finding_card(finding, run, spelling);
-  if (html.empty() && run.timed()) {
+  if (html.empty() && run.timed() && (!run.profile.trace || run.profile.trace->waits_are_known())) {
     html = run.diagnosis.verdict.empty()
                ? element("p", "This run was recorded without a diagnosis.", "missing")
                : element("p", "<b>Nothing to fix.</b> No cause costs a tenth of the step.", "card healthy");

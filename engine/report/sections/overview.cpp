@@ -30,7 +30,7 @@ Table machine_table(const RunRecord& run) {
   const std::set<int> culprits = culprits_of(run);
   for (int rank = 0; rank < std::ssize(run.profile.ranks); ++rank) {
     const MachineProfile& machine = run.profile.ranks[rank].machine;
-    if (machine.host.empty()) continue;
+    if (machine.host.empty() || run.profile.trace) continue;
     table.rows.push_back(
         {.cells = {std::to_string(rank), machine.host, machine.device, machine.cpu, format_number(machine.host_ghz),
                    std::to_string(machine.cores), std::to_string(machine.threads)},
@@ -71,7 +71,11 @@ std::string headline_figures(const RunRecord& run) {
     const double step_ms = run.mean_account().step_ms;
     tiles = tile("Mean step" + how, format_duration(step_ms), "95% within " + format_duration(result.step_ms.p95)) +
             tile("Useful compute", format_share(useful_ms(run), step_ms), format_duration(useful_ms(run)) + " a step") +
-            tile("Tokens/s" + how, format_rate(result.tokens_per_second), "on " + count_of(run.setup.ranks, "rank"));
+            (run.profile.trace
+                 ? tile("Traced", count_of(result.steps, "step"),
+                        fmt::format("on {} of {}", run.profile.ranks.size(), count_of(run.setup.ranks, "rank")))
+                 : tile("Tokens/s" + how, format_rate(result.tokens_per_second),
+                        "on " + count_of(run.setup.ranks, "rank")));
   }
   if (result.final_loss)
     tiles += tile("Final loss" + how, format_number(*result.final_loss), "at step " + format_quantity(result.steps));
@@ -90,18 +94,21 @@ std::string headline_figures(const RunRecord& run) {
 std::string setup_html(const RunRecord& run) {
   const RunSetup& setup = run.setup;
   const TrainingResult& result = run.result;
+  const bool traced = run.profile.trace != nullptr;
   const std::vector<std::pair<const char*, std::string>> settings{
       {"Device", setup.device_name.empty() ? setup.device : setup.device_name},
       {"Ranks", format_quantity(setup.ranks) + (run.rehearsed() ? ", played by one" : "")},
       {"Batch", run.profile.batch > 0 ? format_quantity(run.profile.batch) + " over all ranks" : ""},
-      {"Steps", format_quantity(result.steps) + ", " + format_quantity(result.warmup_steps) + " of them warm-up"},
+      {"Steps", format_quantity(result.steps) +
+                    (traced ? "" : ", " + format_quantity(result.warmup_steps) + " of them warm-up")},
       {"Median step", format_quantity(result.step_ms.median) + " ms"},
-      {"Parameters", format_quantity(setup.parameters)},
+      {"Parameters", traced && setup.parameters == 0 ? "" : format_quantity(setup.parameters)},
       {"Precision", setup.precision},
       {"Kernel", joined({setup.kernel_name(), setup.lstm_kernel_reason.value_or("")}, ": ")},
-      {"Exchange", joined({setup.comm, count_of(setup.buckets, "bucket")}, ", ")},
+      {"Exchange", joined({setup.comm, traced && setup.buckets == 0 ? "" : count_of(setup.buckets, "bucket")}, ", ")},
       {"Modelled link", run.rehearsed() ? describe_link(*run.link()) : ""},
-      {"Driver allocations", format_quantity(result.memory.driver_allocations_after_warmup) + " after warm-up"},
+      {"Driver allocations",
+       traced ? "" : format_quantity(result.memory.driver_allocations_after_warmup) + " after warm-up"},
       {"Lockstep", setup.version}};
   std::string list;
   for (const auto& [term, text] : settings) {
@@ -123,7 +130,8 @@ std::string runs_table(const std::vector<RunRecord>& runs) {
         {{run.name + run.suffix(),
           diagnosis.findings.empty() ? (diagnosis.verdict.empty() ? kDash : "none") : diagnosis.findings.front().cause,
           format_quantity(run.setup.ranks), run.profile.batch > 0 ? format_quantity(run.profile.batch) : kDash,
-          run.timed() ? format_duration(step_ms) : kDash, format_rate(run.result.tokens_per_second),
+          run.timed() ? format_duration(step_ms) : kDash,
+          run.profile.trace ? kDash : format_rate(run.result.tokens_per_second),
           run.timed() ? format_share(useful_ms(run), step_ms) : kDash}});
   }
   return element("div", table_html(table), "card");

@@ -39,6 +39,10 @@ std::string timeline_html(const RunRecord& run, std::size_t most_spans);
 // detail.cpp
 // Very many buckets are timed in groups, and then a row is a range of them. The terminal shows this table too.
 Table bucket_table(const RunRecord& run);
+// The first rank's. The terminal shows these two as well.
+Table kernel_table(const RunRecord& run);
+// The idle time and the overlap of each rank of a PyTorch job.
+Table trace_table(const RunRecord& run);
 // Tables by layer, by bucket and by rank, and of the start-up.
 std::string detail_html(const RunRecord& run);
 

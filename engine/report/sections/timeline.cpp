@@ -24,7 +24,8 @@ constexpr const char* kControls =
 class TimelineDrawing {
  public:
   TimelineDrawing(const RunRecord& run, const Stretch& stretch)
-      : stretch_(stretch),
+      : profile_(run.profile),
+        stretch_(stretch),
         rehearsed_(run.rehearsed()),
         culprits_(culprits_of(run)),
         view_(linear_axis(stretch.view_start_ms, stretch.view_end_ms)) {
@@ -66,7 +67,7 @@ class TimelineDrawing {
 
  private:
   void begin_rank(int rank) {
-    const std::string name = rehearsed_ ? "played" : fmt::format("rank {}", rank);
+    const std::string name = rehearsed_ ? "played" : fmt::format("rank {}", profile_.number_of_rank(rank));
     const std::string style = culprits_.contains(rank) ? "end blamed" : roomy() ? "end strong" : "end";
     figure_.height = std::max(figure_.height + (roomy() ? 26 : 3), rank_top_ + kLeastRankPitch);
     rank_top_ = figure_.height;
@@ -88,8 +89,8 @@ class TimelineDrawing {
     const double y = figure_.height;
     figure_.rect({0, 100, y, lane_height_}, "lane");
     if (roomy()) figure_.text(0, y + lane_height_ / 2, lane, "end muted", -8);
-    strip_ +=
-        fmt::format(R"svg(<g data-lane="rank {}, {}" transform="translate(0 {:g})">)svg", spans.front().rank, lane, y);
+    strip_ += fmt::format(R"svg(<g data-lane="rank {}, {}" transform="translate(0 {:g})">)svg",
+                          profile_.number_of_rank(spans.front().rank), lane, y);
     for (const TimelineEvent& span : spans) {
       // On the host's lane, launching is ordinary work, not lost time.
       const bool queueing = span.track == Track::host && span.part == Part::launch;
@@ -124,6 +125,7 @@ class TimelineDrawing {
     strip_ += "</g>";
   }
 
+  const RunProfile& profile_;
   const Stretch& stretch_;
   bool rehearsed_;
   std::set<int> culprits_;
@@ -154,7 +156,8 @@ std::string timeline_html(const RunRecord& run, std::size_t most_spans) {
                 view.ranks > 1 || run.rehearsed()
                     ? "A bucket that lies under backward is hidden; one that outlasts it makes compute wait."
                     : "",
-                "trace.json opens in Perfetto with all that was recorded."},
+                run.profile.trace ? "This is an outline of the first steps; the traces themselves open in Perfetto."
+                                  : "trace.json opens in Perfetto with all that was recorded."},
                " ");
     html += fmt::format(R"(<div class="stretch"{}>{}</div>)", &stretch == &view.stretches.back() ? "" : " hidden",
                         figure_html(figure, kControls));
