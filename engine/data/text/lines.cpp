@@ -17,6 +17,7 @@ constexpr std::size_t kLookAhead = 4096;  // for near_end()
 void TextLines::load(std::size_t bytes) {
   while (complete_ - position_ < bytes && !decoder_.ended()) {
     text_.erase(0, start_);
+    dropped_ += start_;
     position_ -= start_;
     complete_ -= start_;
     start_ = 0;

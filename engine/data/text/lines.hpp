@@ -24,6 +24,9 @@ class TextLines {
   // Whether at most a few lines follow.
   bool near_end() const;
   bool all_ahead() const { return decoder_.ended(); }
+  // Places in the whole text, which stay the same as it is read. The pointer is into what a method has just returned.
+  std::size_t offset_of(const char* place) const { return dropped_ + (place - text_.data()); }
+  std::size_t offset_of_next() const { return dropped_ + position_; }
 
   const std::filesystem::path& path() const { return path_; }
   const std::string& encoding() const { return decoder_.encoding(); }
@@ -39,6 +42,7 @@ class TextLines {
   std::filesystem::path path_;
   TextDecoder decoder_;
   std::string text_;
+  std::size_t dropped_ = 0;   // the bytes that came before text_
   std::size_t start_ = 0;     // of the line last given
   std::size_t position_ = 0;  // of the next
   std::size_t complete_ = 0;  // the end of the last whole line

@@ -12,13 +12,16 @@ using Words = std::initializer_list<std::string_view>;
 
 constexpr std::size_t kLongestWord = 9;
 
+// No prefix or suffix holds a digit, and most cells have one at either end.
 bool strip_prefix(std::string_view& text, Words prefixes) {
+  if (text.empty() || is_digit(text.front())) return false;
   const auto* found = std::ranges::find_if(prefixes, [&](std::string_view each) { return text.starts_with(each); });
   if (found != prefixes.end()) text.remove_prefix(found->size());
   return found != prefixes.end();
 }
 
 bool strip_suffix(std::string_view& text, Words suffixes) {
+  if (text.empty() || is_digit(text.back())) return false;
   const auto* found = std::ranges::find_if(suffixes, [&](std::string_view each) { return text.ends_with(each); });
   if (found != suffixes.end()) text = trimmed(text.substr(0, text.size() - found->size()));
   return found != suffixes.end();

@@ -11,7 +11,40 @@ namespace {
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
+bool fits_fp32(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+
+// Reads bare numbers for as long as each is followed at once by `separator`, and moves `first` past them. Nearly all of
+// a table's time is spent here.
+Index read_bare_numbers(const char*& first, const char* last, char separator, char mark, std::span<float> values) {
+  const fast_float::parse_options options(fast_float::general, mark);
+  const char* at = first;
+  Index count = 0;
+  for (; count < std::ssize(values) && at < last; ++count) {
+    // The parser would branch on the sign, which in measured data no processor can predict.
+    const int minus = *at == '-' ? 1 : 0;
+    if (!is_digit(at[minus])) break;
+    double size = 0;
+    const auto [end, error] = fast_float::from_chars_advanced(at + minus, last, size, options);
+    if (error != std::errc() || !fits_fp32(size) || (*end != separator && end != last)) break;
+    values[count] = static_cast<float>(size) * static_cast<float>(1 - 2 * minus);
+    at = end + 1;
+  }
+  first = at;
+  return count;
+}
+
 }  // namespace
+
+Index Cells::take_numbers(char mark, std::span<float> values) {
+  Index count = 0;
+  for (double value = 0; count < std::ssize(values); values[count++] = static_cast<float>(value)) {
+    if (dialect_.separator != ' ')
+      count += read_bare_numbers(at_, end_, dialect_.separator, mark != dialect_.separator ? mark : '\0',
+                                 values.subspan(count));
+    if (count == std::ssize(values) || !take_number(mark, value)) break;
+  }
+  return count;
+}
 
 [[gnu::flatten]] bool Cells::take_number(char mark, double& value) {
   if (done()) return false;
@@ -20,7 +53,7 @@ bool is_blank(char c) { return c == ' ' || c == '\t'; }
   const bool quoted = *at == '"';
   const fast_float::parse_options options(fast_float::general, quoted || mark != dialect_.separator ? mark : '\0');
   const auto [end, error] = fast_float::from_chars_advanced(at + (quoted ? 1 : 0), end_, value, options);
-  const bool fits = error == std::errc() && std::abs(value) <= std::numeric_limits<float>::max();
+  const bool fits = error == std::errc() && fits_fp32(value);
   at = quoted ? end + 1 : end;
   if (!fits || (quoted && *end != '"') || !ends_cell(at)) return false;
   pass_separator(at);

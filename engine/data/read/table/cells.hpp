@@ -1,6 +1,7 @@
 // The cells of one row of a table.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,9 +25,14 @@ class Cells {
   }
 
   bool done() const { return at_ > end_; }
+  // Where the next cell begins. Skipping is for cells that another object has taken from the same place.
+  const char* place() const { return at_; }
+  void skip(std::size_t bytes) { at_ += bytes; }
 
   // Takes the cell only if it is a plain number, such as -12.5e-3, within the range of fp32.
   bool take_number(char mark, double& value);
+  // Takes such cells until `values` is full or another kind comes, and returns how many it took.
+  Index take_numbers(char mark, std::span<float> values);
 
   // Returns the cell without quotes and surrounding spaces, or "" once done(). It is valid until the next call.
   std::string_view take();

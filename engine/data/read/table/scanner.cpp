@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "engine/data/limits.hpp"
+#include "engine/data/read/table/lookahead.hpp"
 #include "engine/data/read/table/stages.hpp"
 #include "engine/io/plural.hpp"
+#include "kernels/runtime/parallel.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,6 +18,7 @@ struct Slot {
   Role role = Role::unused;
   int index = 0;  // among the columns of that role
   const Column* column = nullptr;
+  std::span<float> values;  // of this column and the adjacent ones that follow it in the row's inputs or targets
 };
 
 class Scanner {
@@ -40,13 +43,18 @@ class Scanner {
     assign(Role::id, columns.id);
     assign(Role::time, columns.time);
     if (!targets_.empty()) assign(task == Task::classify ? Role::label : Role::target, columns.targets);
+    join_adjacent_values();
     table_.set.inputs.cols = std::ssize(inputs_);
     table_.set.targets.cols = std::ssize(targets_);
   }
 
   ScannedTable scan() && {
+    std::vector<Index> widths(slots_.size());
+    std::ranges::transform(slots_, widths.begin(), [](const Slot& slot) { return std::ssize(slot.values); });
+    NumberLookahead lookahead(lines_, layout_.dialect, std::move(widths), parallel_threads());
     while (const std::optional<std::string_view> row = next_row()) {
-      if (lines_.line() >= layout_.first_line && !is_skipped(*row)) read_row(*row);
+      if (lines_.line() >= layout_.first_line && !is_skipped(*row)) read_row(*row, lookahead);
+      lookahead.refill(numbers_.mark());
     }
     table_.set.ids = std::move(ids_).texts();
     table_.labels = std::move(labels_).texts();
@@ -54,6 +62,15 @@ class Scanner {
   }
 
  private:
+  void join_adjacent_values() {
+    std::span<float> after;
+    for (auto slot = slots_.rbegin(); slot != slots_.rend(); after = slot++->values) {
+      if (slot->role != Role::input && slot->role != Role::target) continue;
+      float* const own = &(slot->role == Role::input ? inputs_ : targets_)[slot->index];
+      slot->values = {own, 1 + (after.data() == own + 1 ? after.size() : 0)};
+    }
+  }
+
   std::optional<std::string_view> next_row() {
     std::optional<std::string_view> row = lines_.next();
     bool open = row && !is_comment_row(*row, layout_.dialect) && ends_within_quotes(*row, layout_.dialect);
@@ -85,18 +102,16 @@ class Scanner {
     return true;
   }
 
-  void read_row(std::string_view row) {
+  void read_row(std::string_view row, NumberLookahead& lookahead) {
     Cells cells(row, layout_.dialect);
     has_id_and_time_ = true;
     time_is_number_ = false;
-    for (const Slot& slot : slots_) {
-      const bool is_value = slot.role == Role::input || slot.role == Role::target;
-      double number = 0;
-      if (is_value && cells.take_number(numbers_.mark(), number)) {
-        (slot.role == Role::input ? inputs_ : targets_)[slot.index] = static_cast<float>(number);
-      } else {
-        read_cell(cells, slot);
-      }
+    for (auto slot = slots_.begin(); slot != slots_.end();) {
+      const Index taken = slot->values.empty()
+                              ? 0
+                              : lookahead.take_numbers(cells, slot - slots_.begin(), numbers_.mark(), slot->values);
+      if (taken == 0) read_cell(cells, *slot);
+      slot += std::max<Index>(taken, 1);
     }
     Index count = layout_.width;
     for (Index col = count + 1; !cells.done(); ++col) count = cells.take().empty() ? count : col;

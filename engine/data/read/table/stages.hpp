@@ -2,7 +2,8 @@
 //
 //   head, layout   the separator, the header and the first row of data, from the first lines
 //   columns        which column is the id, the time, a target or an input
-//   scanner        every row's values, in one pass (cells splits a row; values reads numbers and times)
+//   scanner        every row's values, in one pass (cells splits a row; values reads numbers and times; lookahead
+//                  parses the plain numbers on several threads)
 //   grouping       each id's rows together, in time order
 //   reader         targets by sequence or by step, missing values, and notes for the user
 #pragma once
