@@ -64,14 +64,16 @@ Figure draw_stages(const std::vector<Stage>& stages, TimeUnit unit) {
   return figure;
 }
 
-std::string waterfall_html(const std::vector<Stage>& stages, TimeUnit unit = {}) {
+std::string waterfall_html(const std::vector<Stage>& stages, TimeUnit unit = {}, const std::string& caption = "") {
   std::string html;
   for (const Stage& stage : stages) {
     if (stage.explanation.empty()) continue;
     html += fmt::format(R"(<li><span class="dot {}"></span><b>{}</b> <span class="amount">{}</span> {}</li>)",
                         stage.colour, escape(stage.label), amount_of(stage), escape(stage.explanation));
   }
-  return element("div", figure_html(draw_stages(stages, unit)) + element("ul", html, "explanations"), "waterfall");
+  Figure figure = draw_stages(stages, unit);
+  figure.caption = caption;
+  return element("div", figure_html(figure) + element("ul", html, "explanations"), "waterfall");
 }
 
 std::string describe_side(const ComparedRun& run) {
@@ -151,8 +153,7 @@ std::string whole_run_waterfall(const RunProfile& profile) {
       "These are rank 0's times, from the start of the program. Beside them, another thread spent {} on writing files.",
       format_duration(profile.background_writing_ms));
   const TimeUnit unit = total_ms < 10 * 60e3 ? TimeUnit{"seconds", 1e3} : TimeUnit{"minutes", 60e3};
-  return element("div", element("h3", escape(title)) + element("p", escape(beside)) + waterfall_html(stages, unit),
-                 "card");
+  return element("div", element("h3", escape(title)) + waterfall_html(stages, unit, beside), "card");
 }
 
 }  // namespace lockstep::report
