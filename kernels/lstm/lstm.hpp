@@ -98,6 +98,14 @@ class LstmKernel : public Immovable {
   virtual LstmWorkspace workspace(const PackedLayout& layout) = 0;
   virtual void forward(const LstmForward& op) = 0;
   virtual void backward(const LstmBackward& op) = 0;
+
+  // A recurrence leaves multiprocessors idle, and nothing waits for the weights' gradients. So backward also comes in
+  // two parts, of which the second may go to another stream once the first is done. The first calls the function, if
+  // there is one, just before it queues its recurrence. A kernel may do everything in the first part.
+  virtual void backward_to_input(const LstmBackward& op, const std::function<void()>& /*before_recurrence*/) {
+    backward(op);
+  }
+  virtual void backward_to_weights(const LstmBackward& /*op*/, Stream& /*stream*/) {}
 };
 
 }  // namespace lockstep

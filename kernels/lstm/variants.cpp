@@ -2,13 +2,58 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
+#include "kernels/lstm/fused/recurrence.hpp"
 #include "kernels/lstm/implementations.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
+namespace {
+
+constexpr std::array kFusedVariants{LstmVariant::cluster, LstmVariant::persistent, LstmVariant::tiled};
+
+fused::Candidate fused_candidate(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits) {
+  if constexpr (kCudaBuilt) {
+    if (!limits.supports(shape.precision)) return {.obstacle = fmt::format("needs a GPU with {}", name_of(shape.precision))};
+    const fused::Geometry geometry = fused::geometry_of(shape);
+    if (variant == LstmVariant::cluster) return fused::cluster_recurrence(geometry, limits);
+    if (variant == LstmVariant::tiled) return fused::tiled_recurrence(geometry, limits);
+    return fused::persistent_recurrence(geometry, limits);
+  }
+  return {.obstacle = "needs a GPU"};
+}
+
+void add_obstacle(LstmChoice& choice, LstmVariant variant, const std::string& obstacle) {
+  choice.why_not_faster += fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(variant), obstacle);
+}
+
+// Any fused variant beats the others. Which of them is fastest depends on the batch as well as on the layer.
+LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
+  constexpr int kUsualSequences = 64;
+  LstmChoice choice;
+  double least = std::numeric_limits<double>::infinity();
+  for (const LstmVariant variant : kFusedVariants) {
+    const auto [recurrence, obstacle] = fused_candidate(variant, shape, limits);
+    if (recurrence == nullptr) {
+      if (choice.variant == LstmVariant::stepwise) add_obstacle(choice, variant, obstacle);
+      continue;
+    }
+    const double cost = recurrence->estimated_microseconds(shape.sequences > 0 ? shape.sequences : kUsualSequences);
+    if (cost < least) choice.variant = variant;
+    least = std::min(least, cost);
+  }
+  if (choice.variant != LstmVariant::stepwise) return choice;
+  const std::string obstacle = why_lstm_unsupported(LstmVariant::cudnn, shape, limits);
+  if (obstacle.empty()) return {LstmVariant::cudnn, choice.why_not_faster};
+  add_obstacle(choice, LstmVariant::cudnn, obstacle);
+  return choice;
+}
+
+}  // namespace
 
 const char* name_of(LstmVariant variant) {
-  constexpr std::array kNames{"stepwise", "cudnn", "persistent", "cluster"};
+  constexpr std::array kNames{"stepwise", "cudnn", "persistent", "cluster", "tiled"};
   return kNames.at(static_cast<std::size_t>(variant));
 }
 
@@ -17,12 +62,7 @@ std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, co
   if constexpr (kCudaBuilt) {
     if (limits.kind == DeviceKind::cuda) {
       if (variant == LstmVariant::cudnn) return why_cudnn_unsupported(shape);
-      const bool cluster = variant == LstmVariant::cluster;
-      if (cluster && limits.compute_capability != 90) return "needs a Hopper GPU (sm_90)";
-      if (limits.compute_capability < 80) return "needs an Ampere GPU (sm_80) or later";
-      if (shape.cell != CellKind::lstm) return "has no GRU cell";
-      if (shape.precision != Precision::bf16) return fmt::format("needs {} bf16", setting::kPrecision);
-      return cluster ? why_cluster_does_not_fit(shape, limits) : why_persistent_does_not_fit(shape, limits);
+      return fused_candidate(variant, shape, limits).obstacle;
     }
   }
   return "needs a GPU";
@@ -36,16 +76,7 @@ LstmChoice choose_lstm_variant(std::optional<LstmVariant> wanted, const LstmShap
                                  setting::kLstmKernel, name_of(*wanted), obstacle));
   }
   if (limits.kind == DeviceKind::cpu) return {LstmVariant::stepwise, "the others need a GPU"};
-
-  LstmChoice choice;
-  for (auto variant = kLstmVariants.rbegin(); variant != kLstmVariants.rend(); ++variant) {
-    choice.variant = *variant;
-    const std::string obstacle = why_lstm_unsupported(*variant, shape, limits);
-    if (obstacle.empty()) break;
-    choice.why_not_faster +=
-        fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(*variant), obstacle);
-  }
-  return choice;
+  return fastest_on_gpu(shape, limits);
 }
 
 std::unique_ptr<LstmKernel> make_lstm_kernel(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits,
@@ -53,11 +84,9 @@ std::unique_ptr<LstmKernel> make_lstm_kernel(LstmVariant variant, const LstmShap
   require(why_lstm_unsupported(variant, shape, limits).empty(),
           "an LSTM kernel is made only for a shape that it accepts");
   if constexpr (kCudaBuilt) {
-    switch (variant) {
-      case LstmVariant::cudnn: return make_cudnn_lstm(shape, as_cuda(stream));
-      case LstmVariant::persistent: return make_persistent_lstm(shape, limits, as_cuda(stream));
-      case LstmVariant::cluster: return make_cluster_lstm(shape, limits, as_cuda(stream));
-      case LstmVariant::stepwise: break;
+    if (variant == LstmVariant::cudnn) return make_cudnn_lstm(shape, as_cuda(stream));
+    if (variant != LstmVariant::stepwise) {
+      return fused::make_layer(shape, fused_candidate(variant, shape, limits).recurrence, as_cuda(stream));
     }
   }
   return make_stepwise_lstm(shape, stream);

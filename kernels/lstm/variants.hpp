@@ -1,4 +1,4 @@
-// The LSTM kernels from slowest to fastest, and the choice among them.
+// The kernels of a recurrent layer, and the choice among them.
 #pragma once
 
 #include <array>
@@ -8,10 +8,10 @@
 
 namespace lockstep {
 
-enum class LstmVariant { stepwise, cudnn, persistent, cluster };
+enum class LstmVariant { stepwise, cudnn, persistent, cluster, tiled };
 
 inline constexpr std::array kLstmVariants{LstmVariant::stepwise, LstmVariant::cudnn, LstmVariant::persistent,
-                                          LstmVariant::cluster};
+                                          LstmVariant::cluster, LstmVariant::tiled};
 
 const char* name_of(LstmVariant variant);
 

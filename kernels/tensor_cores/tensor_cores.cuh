@@ -1,4 +1,4 @@
-// The two instructions of a bf16 product on the tensor cores, for sm_80 and later. A warp multiplies a 16 x 16 matrix A
+// The two instructions of a 16-bit product on the tensor cores, for sm_75 and later. A warp multiplies a 16 x 16 matrix A
 // by a 16 x 8 matrix B. Hopper's wgmma is not used: it is built for wide products, and at 8 columns takes twice as
 // long.
 #pragma once
@@ -25,13 +25,35 @@ __device__ uint4 load_operand(unsigned address) {
   return loaded;
 }
 
-// One load holds B for two products. This adds a times its first or second half to `sums`, of which lane l has rows
-// l / 4 and l / 4 + 8 in column 2 (l % 4) and the next.
+// Adds a b to `sums`, of which lane l has rows l / 4 and l / 4 + 8 in column 2 (l % 4) and the next.
+template <class Narrow>
+__device__ void multiply_add(uint4 a, uint2 b, Quad& sums) {
+#define LOCKSTEP_SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+#if __CUDA_ARCH__ < 800
+  // Turing has fp16 alone, and half the inner dimension.
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
+      : LOCKSTEP_SUMS
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+#else
+#define LOCKSTEP_MMA(types)                                                                           \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                                                  \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                          \
+      : LOCKSTEP_SUMS                                                                                 \
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+  if constexpr (std::is_same_v<Narrow, __half>) {
+    LOCKSTEP_MMA("f16.f16");
+  } else {
+    LOCKSTEP_MMA("bf16.bf16");
+  }
+#undef LOCKSTEP_MMA
+#endif
+#undef LOCKSTEP_SUMS
+}
+
+// One load holds B for two products. This takes its first or second half, in bf16.
 __device__ inline void multiply_add(uint4 a, uint4 b, bool second_half, Quad& sums) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(second_half ? b.z : b.x), "r"(second_half ? b.w : b.y));
+  multiply_add<__nv_bfloat16>(a, second_half ? uint2{b.z, b.w} : uint2{b.x, b.y}, sums);
 }
 
 }  // namespace lockstep::tensor_cores

@@ -1,62 +1,68 @@
 // Everything in a fused layer that is not recurrent: large cuBLAS products over all tokens, both directions at once.
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
-#include "kernels/lstm/fused/fused.hpp"
 #include "kernels/lstm/fused/rearrange.hpp"
+#include "kernels/lstm/fused/recurrence.hpp"
 #include "kernels/runtime/carver.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
 
 namespace lockstep::fused {
 namespace {
 
-// The sizes of one call.
-struct Plan {
+// The sizes of one call. Where one is odd, a matrix passes through a padded copy, which is otherwise empty.
+struct Sizes {
   Geometry geometry;
   Index tokens = 0;
+  int sequences = 0;
   Index inputs = 0;
-  std::vector<Wave> waves;
   const Recurrence& recurrence;
 
-  // cuBLAS is several times slower on rows that are not a multiple of 16 bytes.
-  Index padded_inputs() const { return round_up(inputs, 8); }
-  Matrix padded_copy_of_x(Carver& memory) const {
-    return padded_inputs() == inputs ? Matrix{} : memory.matrix(DType::bf16, tokens, padded_inputs());
-  }
-  // With an odd hidden size, y and dy pass through a copy that has a column more in each direction.
-  Matrix padded_copy_of_y(Carver& memory) const {
-    if (geometry.even() == geometry.hidden) return {};
-    return memory.matrix(DType::bf16, tokens * geometry.directions, geometry.even());
-  }
+  DType dtype() const { return operand_type(geometry.precision); }
   Index state_cols() const { return Index{geometry.directions} * geometry.padded(); }
+  int y_units() const { return round_up(geometry.hidden, recurrence.units_in_access()); }
+
+  Matrix padded_x(Carver& memory) const {
+    return inputs % kAlignedUnits == 0 ? Matrix{} : memory.matrix(dtype(), tokens, round_up(inputs, kAlignedUnits));
+  }
+  Matrix padded_y(Carver& memory) const {
+    return y_units() == geometry.hidden ? Matrix{} : memory.matrix(dtype(), tokens * geometry.directions, y_units());
+  }
+  Matrix padded_weights(Carver& memory, DType type, Index cols) const {
+    if (geometry.padded() == geometry.hidden && cols % kAlignedUnits == 0) return {};
+    return memory.matrix(type, geometry.gate_cols(), round_up(cols, kAlignedUnits));
+  }
 };
 
+template <class View>
+View padded_or(Matrix padded, View plain) {
+  return padded.present() ? padded : plain;
+}
+
 struct Saved {
-  Matrix gates;
-  Matrix previous_cells;
+  Matrix sums;
+  Matrix gates;  // the sums that have an input
+  Matrix previous_state;
   Matrix previous_hidden;
-  Matrix input_weights;
+  std::byte* arranged;
+  Matrix padded_weights;
   Matrix padded_x;
 
-  Saved(Carver& memory, const Plan& plan)
-      : gates(memory.matrix(DType::bf16, plan.tokens, plan.geometry.gate_cols())),
-        previous_cells(memory.matrix(DType::f32, plan.tokens, plan.state_cols())),
-        previous_hidden(memory.matrix(DType::bf16, plan.tokens, plan.state_cols())),
-        input_weights(memory.matrix(DType::bf16, plan.geometry.gate_cols(), plan.padded_inputs())),
-        padded_x(plan.padded_copy_of_x(memory)) {}
-
-  ConstMatrix x(const LstmForward& op) const { return padded_x.present() ? padded_x : op.x; }
+  Saved(Carver& memory, const Sizes& sizes)
+      : sums(memory.matrix(sizes.dtype(), sizes.tokens, sizes.geometry.sum_cols())),
+        gates(sums.col_range(0, sizes.geometry.gate_cols())),
+        previous_state(memory.matrix(DType::f32, sizes.tokens, sizes.state_cols())),
+        previous_hidden(memory.matrix(sizes.dtype(), sizes.tokens, sizes.state_cols())),
+        arranged(memory.bytes(2 * sizes.recurrence.weight_bytes())),
+        padded_weights(sizes.padded_weights(memory, sizes.dtype(), sizes.inputs)),
+        padded_x(sizes.padded_x(memory)) {}
 };
 
 struct RecurrenceScratch {
-  std::byte* fragments;
-  std::byte* mailboxes;
+  std::byte* own;
   Matrix padded_y;
 
-  // The first wave is the largest.
-  RecurrenceScratch(Carver& memory, const Plan& plan, Pass pass)
-      : fragments(memory.bytes(fragment_bytes(plan.geometry))),
-        mailboxes(memory.bytes(plan.recurrence.mailbox_bytes(pass, plan.waves.front()))),
-        padded_y(plan.padded_copy_of_y(memory)) {}
+  RecurrenceScratch(Carver& memory, const Sizes& sizes, Pass pass)
+      : own(memory.bytes(sizes.recurrence.scratch_bytes(pass, sizes.sequences))), padded_y(sizes.padded_y(memory)) {}
 };
 
 struct BackwardScratch {
@@ -66,100 +72,154 @@ struct BackwardScratch {
   Matrix d_recurrent_weights;
   Matrix bias_parts;
 
-  BackwardScratch(Carver& memory, const Plan& plan)
-      : recurrence(memory, plan, Pass::backward),
-        padded_dx(plan.padded_copy_of_x(memory)),
-        d_input_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.padded_inputs())),
-        d_recurrent_weights(memory.matrix(DType::f32, plan.geometry.gate_cols(), plan.geometry.padded())),
-        bias_parts(memory.matrix(DType::f32, plan.waves.back().first_group + plan.waves.back().groups,
-                                 plan.geometry.gate_cols())) {}
+  BackwardScratch(Carver& memory, const Sizes& sizes)
+      : recurrence(memory, sizes, Pass::backward),
+        padded_dx(sizes.padded_x(memory)),
+        d_input_weights(sizes.padded_weights(memory, DType::f32, sizes.inputs)),
+        d_recurrent_weights(sizes.padded_weights(memory, DType::f32, sizes.geometry.hidden)),
+        bias_parts(memory.matrix(DType::f32, sizes.recurrence.bias_parts(sizes.sequences), sizes.geometry.sum_cols())) {
+  }
 };
+
+template <class View>
+auto pointers_of(const LstmState<View>& state) {
+  using Float = typename View::template Element<float>;
+  return States<Float>{state.hidden.template at<float>(), state.cells.template at<float>()};
+}
 
 class FusedLstm final : public LstmKernel {
  public:
   FusedLstm(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence, CudaStream& stream)
-      : shape_(shape), recurrence_(std::move(recurrence)), stream_(stream) {}
+      : shape_(shape), geometry_(geometry_of(shape)), recurrence_(std::move(recurrence)), stream_(stream) {}
 
   LstmWorkspace workspace(const PackedLayout& layout) override {
-    const Plan forward = plan_for(layout, Pass::forward);
-    return {.saved = carved_bytes<Saved>(forward),
-            .forward_scratch = carved_bytes<RecurrenceScratch>(forward, Pass::forward),
-            .backward_scratch = carved_bytes<BackwardScratch>(plan_for(layout, Pass::backward))};
+    const Sizes sizes = sizes_of(layout);
+    return {.saved = carved_bytes<Saved>(sizes),
+            .forward_scratch = carved_bytes<RecurrenceScratch>(sizes, Pass::forward),
+            .backward_scratch = carved_bytes<BackwardScratch>(sizes)};
   }
 
   void forward(const LstmForward& op) override {
-    const Plan plan = plan_for(op.layout, Pass::forward);
-    const auto saved = carve<Saved>(op.saved, plan);
-    const auto scratch = carve<RecurrenceScratch>(op.scratch, plan, Pass::forward);
+    const Sizes sizes = sizes_of(op.layout);
+    const auto saved = carve<Saved>(op.saved, sizes);
+    const auto scratch = carve<RecurrenceScratch>(op.scratch, sizes, Pass::forward);
 
     if (saved.padded_x.present()) launch(Convert{.from = op.x, .to = saved.padded_x}, stream_);
-    interleave_gates(plan.geometry, op.weights.input, saved.input_weights, stream_);
-    multiply({.a = saved.x(op), .b = saved.input_weights, .transpose_b = true, .c = saved.gates});
-    const Matrix padded_y = scratch.padded_y;
-    recur(Pass::forward, plan, op, saved, scratch, {.y = padded_y.present() ? padded_y.data : op.y.data});
-    if (padded_y.present())
-      launch(Convert{.from = padded_y, .to = op.y.reshaped(padded_y.rows, shape_.hidden)}, stream_);
+    if (saved.padded_weights.present()) pad_weights(geometry_, op.weights.input, saved.padded_weights, stream_);
+    multiply({.a = padded_or(saved.padded_x, op.x),
+              .b = padded_or(saved.padded_weights, op.weights.input),
+              .transpose_b = true,
+              .c = saved.gates},
+             stream_);
+    recurrence_->arrange(op.weights.recurrent, saved.arranged, stream_);
+
+    RecurrenceArguments arguments = common_arguments(op, sizes, saved, scratch);
+    arguments.weights = saved.arranged;
+    arguments.y = padded_or(scratch.padded_y, op.y).data;
+    arguments.entering = pointers_of(op.initial);
+    if (geometry_.state_is_hidden()) arguments.entering.own = arguments.entering.hidden;
+    arguments.leaving = pointers_of(op.last);
+    recurrence_->run(Pass::forward, arguments, stream_);
+    if (scratch.padded_y.present()) launch(Convert{.from = scratch.padded_y, .to = by_direction(op.y)}, stream_);
   }
 
   void backward(const LstmBackward& op) override {
-    const Plan plan = plan_for(op.pass.layout, Pass::backward);
-    const auto saved = carve<Saved>(op.pass.saved, plan);
-    const auto scratch = carve<BackwardScratch>(op.pass.scratch, plan);
+    backward_to_input(op, {});
+    backward_to_weights(op, stream_);
+  }
+
+  void backward_to_input(const LstmBackward& op, const std::function<void()>& before_recurrence) override {
+    const Sizes sizes = sizes_of(op.pass.layout);
+    const auto saved = carve<Saved>(op.pass.saved, sizes);
+    const auto scratch = carve<BackwardScratch>(op.pass.scratch, sizes);
 
     const Matrix padded_dy = scratch.recurrence.padded_y;
-    if (padded_dy.present())
-      launch(Convert{.from = op.dy.reshaped(padded_dy.rows, shape_.hidden), .to = padded_dy}, stream_);
-    recur(Pass::backward, plan, op.pass, saved, scratch.recurrence,
-          {.dy = padded_dy.present() ? padded_dy.data : op.dy.data, .bias_parts = scratch.bias_parts.at<float>()});
-    const Matrix d_gates = saved.gates;
-
-    const Index units = plan.geometry.padded();
-    for (Index direction = 0; direction < shape_.directions; ++direction) {
-      multiply({.a = d_gates.col_range(direction * units * kGates, units * kGates),
-                .transpose_a = true,
-                .b = saved.previous_hidden.col_range(direction * units, units),
-                .c = scratch.d_recurrent_weights.row_range(direction * units * kGates, units * kGates)});
-    }
-    multiply({.a = d_gates, .transpose_a = true, .b = saved.x(op.pass), .c = scratch.d_input_weights});
-    restore_gradients(plan.geometry, {scratch.d_input_weights, scratch.d_recurrent_weights, scratch.bias_parts},
-                      op.gradients, op.accumulate, stream_);
+    if (padded_dy.present()) launch(Convert{.from = by_direction(op.dy), .to = padded_dy}, stream_);
+    RecurrenceArguments arguments = common_arguments(op.pass, sizes, saved, scratch.recurrence);
+    arguments.weights = saved.arranged + recurrence_->weight_bytes();
+    arguments.dy = padded_or(padded_dy, op.dy).data;
+    arguments.bias_parts = scratch.bias_parts.at<float>();
+    arguments.entering = pointers_of(op.d_last);
+    arguments.leaving = pointers_of(op.d_initial);
+    if (before_recurrence) before_recurrence();
+    recurrence_->run(Pass::backward, arguments, stream_);
 
     if (!op.dx.present()) return;
-    multiply({.a = d_gates, .b = saved.input_weights, .c = scratch.padded_dx.present() ? scratch.padded_dx : op.dx});
+    multiply({.a = saved.gates,
+              .b = padded_or(saved.padded_weights, op.pass.weights.input),
+              .c = padded_or(scratch.padded_dx, op.dx)},
+             stream_);
     if (scratch.padded_dx.present()) launch(Convert{.from = scratch.padded_dx, .to = op.dx}, stream_);
   }
 
- private:
-  Plan plan_for(const PackedLayout& layout, Pass pass) const {
-    return {geometry_of(shape_), layout.host.tokens, shape_.inputs,
-            plan_waves(layout.host.sequences, shape_.directions, recurrence_->resident_groups(pass)), *recurrence_};
-  }
+  void backward_to_weights(const LstmBackward& op, Stream& stream) override {
+    const Sizes sizes = sizes_of(op.pass.layout);
+    const auto saved = carve<Saved>(op.pass.saved, sizes);
+    const auto scratch = carve<BackwardScratch>(op.pass.scratch, sizes);
+    const auto finish = [&](Matrix padded, Matrix gradient) {
+      if (padded.present()) unpad_gradient(geometry_, padded, gradient, op.accumulate, as_cuda(stream));
+    };
 
-  void recur(Pass pass, const Plan& plan, const LstmForward& op, const Saved& saved, const RecurrenceScratch& scratch,
-             RecurrenceArguments arguments) {
-    arrange_fragments(plan.geometry, pass, op.weights.recurrent, scratch.fragments, stream_);
-    arguments.geometry = plan.geometry;
-    arguments.index = op.layout.device;
-    arguments.fragments = scratch.fragments;
-    arguments.gates = saved.gates.data;
-    arguments.previous_cells = saved.previous_cells.at<float>();
-    arguments.previous_hidden = saved.previous_hidden.data;
-    arguments.input_bias = op.weights.input_bias.at<float>();
-    arguments.recurrent_bias = op.weights.recurrent_bias.at<float>();
-    arguments.mailboxes = scratch.mailboxes;
-    for (const Wave& wave : plan.waves) {
-      arguments.wave = wave;
-      stream_.zero(scratch.mailboxes, recurrence_->mailbox_bytes(pass, wave));
-      recurrence_->run(pass, arguments, stream_);
+    // The rows of W_hh's gradient for neighbouring gates are one product where their sums are neighbours too.
+    const Index units = geometry_.padded();
+    const Matrix d_recurrent = padded_or(scratch.d_recurrent_weights, op.gradients.recurrent);
+    const auto multiply_gates = [&](int direction, int first_sum, int count) {
+      const Index first_gate = direction * geometry_.gates() + geometry_.recurrent_gate(first_sum);
+      multiply({.a = saved.sums.col_range(geometry_.first_col(direction, first_sum), count * units),
+                .transpose_a = true,
+                .b = saved.previous_hidden.col_range(direction * units, units),
+                .c = d_recurrent.row_range(first_gate * units, count * units),
+                .accumulate = op.accumulate && !scratch.d_recurrent_weights.present()},
+               stream);
+    };
+    for (int direction = 0; direction < geometry_.directions; ++direction) {
+      const bool together = geometry_.gates() == kSums;
+      multiply_gates(direction, 0, together ? kSums : geometry_.gates() - 1);
+      if (!together) multiply_gates(direction, kSums - 1, 1);
     }
+    finish(scratch.d_recurrent_weights, op.gradients.recurrent);
+
+    multiply({.a = saved.gates,
+              .transpose_a = true,
+              .b = padded_or(saved.padded_x, op.pass.x),
+              .c = padded_or(scratch.d_input_weights, op.gradients.input),
+              .accumulate = op.accumulate && !scratch.d_input_weights.present()},
+             stream);
+    finish(scratch.d_input_weights, op.gradients.input);
+    sum_bias_parts(geometry_, scratch.bias_parts, op.gradients, op.accumulate, as_cuda(stream));
   }
 
-  void multiply(Gemm product) {
-    product.precision = Precision::bf16;
-    launch(product, stream_);
+ private:
+  Sizes sizes_of(const PackedLayout& layout) const {
+    return {geometry_, layout.host.tokens, layout.host.sequences, shape_.inputs, *recurrence_};
+  }
+
+  // y or dy with a row for each token and direction.
+  template <class View>
+  View by_direction(View y) const {
+    return y.reshaped(y.rows * shape_.directions, shape_.hidden);
+  }
+
+  RecurrenceArguments common_arguments(const LstmForward& op, const Sizes& sizes, const Saved& saved,
+                                       const RecurrenceScratch& scratch) const {
+    return {.geometry = geometry_,
+            .index = op.layout.device,
+            .sums = saved.sums.data,
+            .previous_state = saved.previous_state.at<float>(),
+            .previous_hidden = saved.previous_hidden.data,
+            .input_bias = op.weights.input_bias.at<float>(),
+            .recurrent_bias = op.weights.recurrent_bias.at<float>(),
+            .y_units = sizes.y_units(),
+            .scratch = scratch.own};
+  }
+
+  void multiply(Gemm product, Stream& stream) const {
+    product.precision = shape_.precision;
+    launch(product, stream);
   }
 
   LstmShape shape_;
+  Geometry geometry_;
   std::unique_ptr<Recurrence> recurrence_;
   CudaStream& stream_;
 };

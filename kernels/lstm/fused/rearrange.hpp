@@ -1,4 +1,4 @@
-// Moves weights into the fused kernels' padded order, and their gradients back. Each is one pass over the weights.
+// Moves weights into the order of the fused kernels, and gradients back to PyTorch's. Each is one pass over them.
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
@@ -6,20 +6,16 @@
 
 namespace lockstep::fused {
 
-// W_ih [gate_rows, inputs] -> [gate_cols, at least inputs], padded with zeros.
-void interleave_gates(Geometry geometry, ConstMatrix weights, Matrix interleaved, CudaStream& stream);
+// Sizes that are no multiple of 8 pass through copies with zeros after each gate's rows, and after the columns.
+void pad_weights(Geometry geometry, ConstMatrix weights, Matrix padded, CudaStream& stream);
+void unpad_gradient(Geometry geometry, ConstMatrix padded, Matrix gradient, bool accumulate, CudaStream& stream);
 
-// W_hh -> [direction][block][chunk][fragment][thread] x 16 bytes: a thread's registers, ready to load.
-std::size_t fragment_bytes(Geometry geometry);
-void arrange_fragments(Geometry geometry, Pass pass, ConstMatrix weights, std::byte* fragments, CudaStream& stream);
+// `parts` is [any, sum_cols].
+void sum_bias_parts(Geometry geometry, ConstMatrix parts, const LstmTensors<Matrix>& gradients, bool accumulate,
+                    CudaStream& stream);
 
-struct InterleavedGradients {
-  ConstMatrix input;       // [gate_cols, at least inputs]
-  ConstMatrix recurrent;   // [gate_cols, padded]
-  ConstMatrix bias_parts;  // [any, gate_cols], to be summed
-};
-
-void restore_gradients(Geometry geometry, const InterleavedGradients& from, const LstmTensors<Matrix>& to,
-                       bool accumulate, CudaStream& stream);
+// W_hh -> [pass][direction][block][piece] x 16 bytes, as the resident or the tiled kernels load it.
+void arrange_for_resident(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
+void arrange_for_tiled(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
 
 }  // namespace lockstep::fused

@@ -43,11 +43,11 @@ __device__ inline void store(Matrix matrix, Index row, Index col, float value) {
 template <class Narrow = __nv_bfloat16>
 __device__ unsigned pack_pair(float low, float high) {
   if constexpr (std::is_same_v<Narrow, __half>) {
-    const __half2_raw pair = __floats2half2_rn(low, high);
-    return pair.x | static_cast<unsigned>(pair.y) << 16;
+    const __half2 pair = __floats2half2_rn(low, high);
+    return reinterpret_cast<const unsigned&>(pair);
   } else {
-    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
-    return pair.x | static_cast<unsigned>(pair.y) << 16;
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    return reinterpret_cast<const unsigned&>(pair);
   }
 }
 template <class Narrow = __nv_bfloat16>

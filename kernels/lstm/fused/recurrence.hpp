@@ -1,0 +1,65 @@
+// A fused recurrence does all steps of a layer, in both directions, without returning to the host.
+#pragma once
+
+#include "kernels/lstm/fused/geometry.hpp"
+#include "kernels/runtime/launch.hpp"
+
+namespace lockstep::fused {
+
+// h and the cell's own state for each sequence, [sequences, directions * hidden]. Either may be null.
+template <class Float>
+struct States {
+  Float* hidden = nullptr;
+  Float* own = nullptr;
+};
+
+struct RecurrenceArguments {
+  Geometry geometry;
+  PackedIndex index;
+  const std::byte* weights = nullptr;  // W_hh as arranged for this pass
+  // [tokens, sum_cols]. Forward turns W_ih x into what the cell saves, and backward that into the sums' gradients.
+  std::byte* sums = nullptr;
+  // What each token started from, [tokens, directions * padded]. The cell's own state is fp32.
+  float* previous_state = nullptr;
+  std::byte* previous_hidden = nullptr;
+  const float* input_bias = nullptr;
+  const float* recurrent_bias = nullptr;
+  int y_units = 0;                // the columns of one direction in y and dy
+  std::byte* y = nullptr;         // forward
+  const std::byte* dy = nullptr;  // backward
+  float* bias_parts = nullptr;    // backward: [any, sum_cols], to be summed
+  States<const float> entering;   // the initial state, or in backward the last one's gradient
+  States<float> leaving;          // the last state, or in backward the initial one's gradient
+  std::byte* scratch = nullptr;
+};
+
+class Recurrence : public Immovable {
+ public:
+  // A thread moves this many units of y or dy at once.
+  virtual int units_in_access() const = 0;
+  // Of W_hh as arranged for one pass.
+  virtual std::size_t weight_bytes() const = 0;
+  // Writes W_hh as forward reads it, and after that as backward does.
+  virtual void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const = 0;
+  virtual std::size_t scratch_bytes(Pass pass, int sequences) const = 0;
+  virtual int bias_parts(int sequences) const = 0;
+  virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
+  // The time of one step forward and one backward, from constants measured on an H100. It only ranks the variants.
+  virtual double estimated_microseconds(int sequences) const = 0;
+};
+
+// A variant's recurrence for a shape, or else the reason that it has none.
+struct Candidate {
+  std::unique_ptr<Recurrence> recurrence;
+  std::string obstacle;
+};
+
+Candidate persistent_recurrence(Geometry geometry, const DeviceInfo& limits);
+Candidate cluster_recurrence(Geometry geometry, const DeviceInfo& limits);
+Candidate tiled_recurrence(Geometry geometry, const DeviceInfo& limits);
+
+// Adds the large matrix products that make a recurrence into a layer.
+std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence,
+                                       CudaStream& stream);
+
+}  // namespace lockstep::fused

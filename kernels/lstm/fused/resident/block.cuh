@@ -1,0 +1,192 @@
+// The parts of a block that both passes use. The grid is (block of the group, group, direction).
+//
+// A block has teams of warps that run different loops. Eight *product* warps hold the weights and only multiply. Four
+// *cell* warps do the elementwise work. On Hopper four *traffic* warps read and write device memory; other GPUs have
+// no registers for those, and leave it to the cell warps. A warp issues its instructions in order, so one team doing
+// everything would leave the tensor cores idle for most of a turn. Several teams work on several tiles at once.
+#pragma once
+
+#include "kernels/lstm/fused/columns.cuh"
+#include "kernels/lstm/fused/formats.cuh"
+#include "kernels/lstm/fused/resident/launcher.hpp"
+#include "kernels/lstm/fused/waiting.cuh"
+#include "kernels/tensor_cores/tensor_cores.cuh"
+
+namespace lockstep::fused::resident {
+
+// What a kernel is compiled for. Registers can only be indexed by constants, so there is a kernel for each count of
+// spans that fits them, and one more for any count beyond, which keeps the rest in shared memory.
+template <class TheFormat, int HeldSpans, bool Spills>
+struct Build : TheFormat {
+  static constexpr int kHeldSpans = HeldSpans;
+  static constexpr int kHeldChunks = HeldSpans * TheFormat::kPlanes;
+  static constexpr bool kSpills = Spills;
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool kHasTrafficWarps = true;
+#else
+constexpr bool kHasTrafficWarps = false;
+#endif
+constexpr int kThreads = kProductThreads + (kHasTrafficWarps ? 2 : 1) * kCellThreads;
+
+// A traffic thread serves the cell thread of the same number.
+__device__ inline int cell_thread() { return threadIdx.x % kCellThreads; }
+__device__ inline int direction_of(const Arguments& arguments) { return arguments.wave.first_direction + blockIdx.z; }
+
+// In the recurrent product the weights are operand A. B is the eight sequences of a tile, and a warp reads it in loads
+// of [member][64 bytes]. With two planes, high and low words alternate.
+constexpr int kLoadPieces = kWarpThreads;
+
+// Loads piece_at(First) up to piece_at(End - 1). The compiler puts each load just before its use, which is too late
+// when eight warps load at once. But it keeps volatile loads in order, so these are written last first.
+template <int First, int End, class PieceAt>
+__device__ __forceinline__ void load_together(const PieceAt& piece_at, uint4* pieces) {
+#pragma unroll
+  for (int i = End - 1; i >= First; --i) {
+    asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pieces[i].x), "=r"(pieces[i].y), "=r"(pieces[i].z), "=r"(pieces[i].w)
+                 : "r"(shared_address(piece_at(i)))
+                 : "memory");
+  }
+}
+
+// All loads of operand B. The first goes ahead, so that the products can begin.
+template <int Count, class PieceAt>
+__device__ __forceinline__ void load_operand(const PieceAt& piece_at, uint4 (&pieces)[Count]) {
+  load_together<0, 1>(piece_at, pieces);
+  load_together<1, (Count < 4 ? Count : 4)>(piece_at, pieces);
+  load_together<4, Count>(piece_at, pieces);
+}
+
+// Adds the products of one load of B with its two fragments. Each waits for the one before it on the same sums, so a
+// caller with registers to spare gives two, and adds them afterwards.
+template <class B>
+__device__ __forceinline__ void multiply_load(uint4 first, uint4 second, uint4 b, Quad& sums, Quad& other_sums) {
+  using Narrow = typename B::Narrow;
+  if constexpr (B::kPlanes == 1) {
+    tensor_cores::multiply_add<Narrow>(first, {b.x, b.y}, sums);
+    tensor_cores::multiply_add<Narrow>(second, {b.z, b.w}, other_sums);
+  } else {
+    tensor_cores::multiply_add<Narrow>(first, {b.y, b.w}, other_sums);
+    tensor_cores::multiply_add<Narrow>(first, {b.x, b.z}, sums);
+    tensor_cores::multiply_add<Narrow>(second, {b.x, b.z}, other_sums);
+  }
+}
+
+// The teams synchronise once in each turn to pass a tile on. They pass it through two buffers in turn, so that one team
+// can fill the second while the other still reads the first. This is __syncthreads, but reached from two places in the
+// code.
+class Handover {
+ public:
+  __device__ int buffer() const { return buffer_; }
+  // Returns the buffer that was just filled.
+  __device__ int sync() {
+    barrier();
+    buffer_ ^= 1;
+    return buffer_ ^ 1;
+  }
+  // The traffic warps are a turn ahead with inputs and a turn behind with results, so all teams also meet before the
+  // first turn and after the last.
+  __device__ static void sync_with_traffic() {
+    if constexpr (kHasTrafficWarps) barrier();
+  }
+
+ private:
+  __device__ static void barrier() { asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory"); }
+
+  int buffer_ = 0;
+};
+
+__device__ inline int slot_of(const Arguments& arguments, int tile, int member) {
+  return arguments.wave.tile(blockIdx.y, tile) * kTileSequences + member;
+}
+
+struct Turn {
+  int step;
+  int tile;
+  bool has_later_step;  // this is not the tile's last step, which in backward comes first
+};
+
+// The lengths of a group's sequences, one in each lane.
+class Schedule {
+ public:
+  static_assert(kMaxTiles * kTileSequences == kWarpThreads);
+
+  __device__ explicit Schedule(const Arguments& arguments)
+      : length_(length_of(arguments, slot_of(arguments, lane_id() / kTileSequences, lane_id() % kTileSequences))) {
+    for (int tile = 0; tile < kMaxTiles; ++tile) last_bits_ |= (length(tile) & 3) << 2 * tile;
+  }
+
+  __device__ int length(int tile, int member = 0) const {
+    return __shfl_sync(kAllLanes, length_, tile * kTileSequences + member);
+  }
+  __device__ int running_tiles(int step) const {
+    constexpr unsigned kFirstMembers = 0x01010101;
+    return __popc(__ballot_sync(kAllLanes, step < length_) & kFirstMembers);
+  }
+  // In backward, the number of the message that a step sends. Only its two lowest bits are right, or ever used.
+  __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 2 * tile) - 1 - step; }
+
+  // Goes through the running tiles of one step, and then on to the next step of the pass. It leaves out the steps
+  // before `lowest`. A short body is worth unrolling.
+  template <Pass ThePass, int Unrolled = 1, class Body>
+  __device__ __forceinline__ void for_each_turn(int lowest, const Body& body) const {
+    constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
+    const int steps = length(0);
+    int step = ThePass == Pass::forward ? lowest : steps - 1;
+    int previous = 0;
+    int tiles = running_tiles(step);
+#pragma unroll 1
+    for (int left = steps - lowest; left > 0; --left, step += kStride) {
+      const int next = running_tiles(step + kStride);
+#pragma unroll Unrolled
+      for (int tile = 0; tile < kMaxTiles; ++tile) {
+        body(Turn{step, tile, tile < (ThePass == Pass::forward ? next : previous)});
+        if (tile + 1 >= tiles) break;
+      }
+      previous = tiles;
+      tiles = next;
+    }
+  }
+
+ private:
+  int length_;
+  int last_bits_ = 0;
+};
+
+// A product thread's share of the block's W_hh: the first chunks in registers, any others in shared memory.
+template <class B>
+struct Weights {
+  static constexpr int kHeld = B::kHeldChunks * kChunkFragments;
+  uint4 fragments[kHeld];
+  uint4* shared;
+
+  __device__ Weights(const Arguments& arguments, std::byte* memory)
+      : shared(reinterpret_cast<uint4*>(memory) + threadIdx.x) {
+    const int count = B::kSpills ? chunks_of(arguments.geometry) * kChunkFragments : kHeld;
+    const Index block = direction_of(arguments) * gridDim.x + blockIdx.x;
+    const uint4* own = reinterpret_cast<const uint4*>(arguments.weights) + block * count * kProductThreads + threadIdx.x;
+#pragma unroll 8
+    for (int i = kHeld; i < count; ++i) shared[(i - kHeld) * kProductThreads] = __ldg(own + i * kProductThreads);
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) fragments[i] = __ldg(own + i * kProductThreads);
+  }
+
+  __device__ const uint4* spilled(int fragment) const { return shared + (fragment - kHeld) * kProductThreads; }
+};
+
+// The dynamic shared memory of a kernel: its own fixed part, then the exchange's, then the spilled weights.
+template <class B, class Fixed, class Exchange>
+struct SharedLayout {
+  static constexpr int kExchangeOffset = round_up(sizeof(Fixed), 128);
+
+  LOCKSTEP_HOST_DEVICE static int weights_offset(Geometry geometry) {
+    return kExchangeOffset + Exchange::shared_bytes(geometry);
+  }
+  static std::size_t bytes(Geometry geometry) {
+    return weights_offset(geometry) + std::size_t{kChunkBytes} * (chunks_of(geometry) - B::kHeldChunks);
+  }
+};
+
+}  // namespace lockstep::fused::resident

@@ -1,0 +1,121 @@
+// How the two kernels that keep W_hh on chip cut up a layer. This is plain arithmetic, so it is tested without a GPU.
+//
+//   groups     The blocks that together own all units are a group. Only they exchange h, at every step.
+//   tiles      Eight neighbouring sequences, the narrowest tensor-core product. A group takes a few tiles and gives
+//              each a turn at every step, so one tile's h travels while the next tile computes.
+//   members    The sequences of a tile.
+//   spans      128 units of h. A block's weights for a span are a chunk of 128 x 128 for each plane, and four chunks
+//              fill half of a multiprocessor's registers.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/lstm/fused/geometry.hpp"
+
+namespace lockstep::fused::resident {
+
+constexpr int kTileSequences = 8;
+constexpr int kProductThreads = 256;
+constexpr int kCellThreads = kBlockUnits * kTileSequences / 2;
+constexpr int kCellWarps = kCellThreads / 32;
+constexpr int kMaxTiles = 4;  // of one group in one launch; three already hide the exchange
+constexpr int kSpanUnits = 128;
+constexpr int kSpanBlocks = kSpanUnits / kBlockUnits;
+constexpr int kChunkFragments = 8;  // 16 x 16 pieces of a chunk that one warp holds
+constexpr int kRegisterChunks = 4;
+constexpr int kMostChunks = 10;  // no GPU has the shared memory for more
+constexpr int kChunkBytes = kSpanUnits * kSpanUnits * 2;
+
+// There is never just one, as st.async is undefined in a cluster of one block.
+inline int blocks_of(Geometry geometry) { return std::max(ceil_div(geometry.hidden, kBlockUnits), 2); }
+LOCKSTEP_HOST_DEVICE inline int spans_of(Geometry geometry) { return ceil_div(geometry.hidden, kSpanUnits); }
+LOCKSTEP_HOST_DEVICE inline int chunks_of(Geometry geometry) { return spans_of(geometry) * geometry.planes(); }
+inline std::size_t weight_bytes(Geometry geometry) {
+  return std::size_t{kChunkBytes} * geometry.directions * blocks_of(geometry) * chunks_of(geometry);
+}
+
+// A block's weights are [chunk][fragment][thread] x 16 bytes: a thread's registers for operand A of mma.m16n8k16.
+//
+// A thread's B comes from one 16-byte load, which serves two fragments: two halves of the inner dimension, or the two
+// planes. The inner dimension is ordered for that, and the rows for what follows the product.
+struct WeightOrder {
+  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, int planes, int /*blocks*/, int block, int piece, int word) {
+    const int row = piece % 32 / 4;
+    const int quarter = piece % 4;
+    const int warp = piece % kProductThreads / 32;
+    const int fragment = piece / kProductThreads % kChunkFragments;
+    const int chunk = piece / kProductThreads / kChunkFragments;
+    const int lower_rows = word % 2;
+    const int second = pass == Pass::forward ? fragment / 2 % 2 : fragment % 2;  // of the two that a load serves
+    const int pair = planes == 1 ? 2 * second + word / 2 : word / 2;             // of the values in that load
+    const int plane = planes == 1 ? 0 : second;
+    if (pass == Pass::forward) {
+      // A warp has 8 units and one half of each chunk. Even fragments hold the first two sums, and odd ones the others.
+      const int load = chunk * 4 + warp / 4 * 2 + fragment / 4;
+      return {block * kBlockUnits + warp % 4 * 8 + row, fragment % 2 * 2 + lower_rows,
+              (load * 4 + quarter) * 8 / planes + 2 * pair, plane};
+    }
+    // Transposed. A thread gets two neighbouring units of dh, which go to the same block.
+    const int load = chunk % planes * 4 + fragment / 2;
+    return {block * kBlockUnits + (load / planes * 4 + quarter) * 2, load % planes * 2 + pair,
+            chunk / planes * kSpanUnits + warp * 16 + row * 2 + lower_rows, plane};
+  }
+};
+
+// The part of a batch that one launch does. Nearly always that is all of it.
+struct Wave {
+  int first_direction = 0;
+  int directions = 0;
+  int first_tile = 0;
+  int tiles = 0;
+  int groups = 0;       // for each direction
+  int first_group = 0;  // the groups that earlier waves gave this direction
+
+  LOCKSTEP_HOST_DEVICE int tiles_per_group() const { return ceil_div(tiles, groups); }
+
+  // The group's tile in this round, or -1. Tiles come longest first and are dealt out like cards, but the middle rounds
+  // go backwards, so that the group with the longest tile gets the least beside it.
+  LOCKSTEP_HOST_DEVICE int tile(int group, int round) const {
+    const bool backwards = round == 1 || round == 2;
+    const int dealt = round * groups + (backwards ? groups - 1 - group : group);
+    return dealt < tiles ? first_tile + dealt : -1;
+  }
+};
+
+// `resident_groups` is how many groups the GPU holds at once, over both directions.
+inline std::vector<Wave> plan_waves(int sequences, int directions, int resident_groups) {
+  const int all_tiles = ceil_div(sequences, kTileSequences);
+  // Two directions at once leave one of an odd number of groups idle, so taking them in turn can need fewer rounds.
+  // With fewer than three tiles a group saves little by that, since it waits for their h.
+  const int rounds_in_turn = directions * std::max(ceil_div(all_tiles, resident_groups), 3);
+  const bool in_turn =
+      resident_groups < directions || rounds_in_turn < ceil_div(all_tiles, resident_groups / directions);
+  const int together = in_turn ? 1 : directions;
+  const int most_groups = resident_groups / together;
+  const int rounds = ceil_div(all_tiles, most_groups);
+  const int wave_tiles = ceil_div(rounds, ceil_div(rounds, kMaxTiles)) * most_groups;
+
+  std::vector<Wave> waves;
+  for (int direction = 0; direction < directions; direction += together) {
+    for (int first = 0, first_group = 0; first < all_tiles; first += wave_tiles) {
+      const int tiles = std::min(wave_tiles, all_tiles - first);
+      waves.push_back({direction, together, first, tiles, std::min(tiles, most_groups), first_group});
+      first_group += waves.back().groups;
+    }
+  }
+  return waves;
+}
+
+// Microseconds on an H100. A step takes one tile's round trip, or a turn for each tile if that is longer.
+struct StepCosts {
+  double round_trip = 0;
+  double turn = 0;
+};
+
+inline StepCosts step_costs(Geometry geometry, bool in_cluster) {
+  const double product = 0.08 * spans_of(geometry) * (geometry.planes() == 2 ? 3 : 1);
+  return {.round_trip = product + (in_cluster ? 0.6 : 1.3), .turn = std::max(product, 0.35) + (in_cluster ? 0.1 : 0.5)};
+}
+
+}  // namespace lockstep::fused::resident
