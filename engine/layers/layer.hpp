@@ -47,6 +47,8 @@ class Layer : public Immovable {
   // Whether its work can be recorded as a graph and replayed for any batch with the same lengths. The launches must
   // then depend on nothing else: not on context.step, on the host's copy of the ids, or on state that the host changes.
   virtual bool replayable() const { return false; }
+  // Whether its forward starts a job of context.background.
+  virtual bool leaves_room() const { return false; }
 };
 
 }  // namespace lockstep

@@ -2,10 +2,18 @@
 
 #include <cmath>
 
+#include "engine/layers/background.hpp"
 #include "engine/layers/builder.hpp"
 
 namespace lockstep {
 namespace {
+
+// Starting a job in the background costs a few microseconds.
+bool is_worth_deferring(const LinearBackward& op, const Context& context) {
+  constexpr Index kFewestProducts = Index{1} << 29;
+  return context.background != nullptr && context.background->takes_gradients && size_of(op.x.dtype) == 2 &&
+         op.x.rows * op.weight.size() >= kFewestProducts;
+}
 
 // PyTorch's nn.Linear, and the activation that follows it.
 class Linear final : public Layer {
@@ -34,15 +42,21 @@ class Linear final : public Layer {
     }
     pass.y = {};  // so that dx can have its memory
     Tensor dx = wants_dx ? context.tensor(pass.x.dtype, pass.x.rows, pass.x.cols) : Tensor();
-    launch(LinearBackward{.x = pass.x,
-                          .weight = weight_.operand(),
-                          .dy = dy,
-                          .dx = dx,
-                          .d_weight = weight_.gradient(),
-                          .d_bias = bias_.gradient(),
-                          .accumulate = context.accumulate,
-                          .precision = precision_},
-           context.stream);
+    LinearBackward op{.x = pass.x,
+                      .weight = weight_.operand(),
+                      .dy = dy,
+                      .dx = dx,
+                      .d_weight = weight_.gradient(),
+                      .d_bias = bias_.gradient(),
+                      .accumulate = context.accumulate,
+                      .precision = precision_};
+    if (!wants_dx || !is_worth_deferring(op, context)) {
+      launch(op, context.stream);
+      return dx;
+    }
+    launch(Gemm{.a = dy, .b = op.weight, .c = std::exchange(op.dx, {}), .precision = precision_}, context.stream);
+    context.background->hold([op](Stream& stream) { launch(op, stream); });
+    pass.saved.push_back(std::move(dz));
     return dx;
   }
 

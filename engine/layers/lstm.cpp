@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/layers/background.hpp"
 #include "engine/layers/builder.hpp"
 #include "kernels/dropout/dropout.hpp"
 
@@ -20,32 +21,54 @@ class LstmLayer final : public Layer {
     const LstmWorkspace needed = kernel_->workspace(pass.layout);
     pass.y = context.tensor(pass.x.dtype, pass.x.rows, shape_.outputs());
     pass.saved_bytes = context.buffer(needed.saved);
-    kernel_->forward(arguments(pass, context.buffer(needed.forward_scratch)));
+    const Buffer scratch = context.buffer(needed.forward_scratch);
+    kernel_->forward(arguments(pass, scratch, background_beside(LstmPass::forward, pass, context)));
   }
 
   Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override {
-    const Buffer scratch = context.buffer(kernel_->workspace(pass.layout).backward_scratch);
+    Buffer scratch = context.buffer(kernel_->workspace(pass.layout).backward_scratch);
     Tensor dx = wants_dx ? context.tensor(dy.dtype, dy.rows, shape_.inputs) : Tensor();
-    kernel_->backward({.pass = arguments(pass, scratch),
-                       .dy = dy,
-                       .dx = dx,
-                       .gradients = {weights_.input.gradient(), weights_.recurrent.gradient(),
-                                     weights_.input_bias.gradient(), weights_.recurrent_bias.gradient()},
-                       .accumulate = context.accumulate});
+    BackgroundWork* const background = background_beside(LstmPass::backward, pass, context);
+    // In 16 bits, W_hh's gradient takes a quarter of the GPU about as long as the recurrence below takes the rest.
+    const bool defers = background != nullptr && background->takes_gradients && wants_dx && size_of(dy.dtype) == 2;
+    const LstmBackward op{.pass = arguments(pass, scratch, background),
+                          .dy = dy,
+                          .dx = dx,
+                          .gradients = {weights_.input.gradient(), weights_.recurrent.gradient(),
+                                        weights_.input_bias.gradient(), weights_.recurrent_bias.gradient()},
+                          .accumulate = context.accumulate,
+                          .defers = defers};
+    kernel_->backward(op);
+    if (defers) {
+      background->hold([this, op](Stream& stream) { kernel_->finish_backward(op, stream); });
+      background->keep(std::make_shared<Buffer>(std::move(scratch)));
+    }
     return dx;
   }
 
+  bool leaves_room() const override {
+    return shape_.sequences > 0 && kernel_->leaves_room(LstmPass::forward, shape_.sequences);
+  }
   bool replayable() const override { return true; }
 
  private:
-  LstmForward arguments(const LayerPass& pass, const Buffer& scratch) const {
+  BackgroundWork* background_beside(LstmPass direction, const LayerPass& pass, const Context& context) const {
+    const bool has_room = context.background != nullptr && kernel_->leaves_room(direction, pass.layout.host.sequences);
+    return has_room ? context.background : nullptr;
+  }
+
+  LstmForward arguments(const LayerPass& pass, const Buffer& scratch, BackgroundWork* background) const {
+    AroundRecurrence around;
+    if (background != nullptr)
+      around = {[=] { background->before_recurrence(); }, [=] { background->after_recurrence(); }};
     return {.layout = pass.layout,
             .weights = {weights_.input.operand(), weights_.recurrent.operand(), weights_.input_bias.master(),
                         weights_.recurrent_bias.master()},
             .x = pass.x,
             .y = pass.y,
             .saved = pass.saved_bytes.bytes(),
-            .scratch = scratch.bytes()};
+            .scratch = scratch.bytes(),
+            .around = std::move(around)};
   }
 
   LstmShape shape_;
@@ -109,7 +132,7 @@ void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int l
   shape.sequences = target_.sequences;
   const LstmChoice choice = choose_lstm_variant(wanted_lstm_kernel_, shape, target_.limits);
   lstm_kernels_.push_back(
-      {choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant <= choice.variant, shape.cell});
+      {choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant == choice.variant, shape.cell});
 
   for (int depth = 0; depth < layers; ++depth) {
     if (depth > 0 && dropout > 0) add(std::make_unique<DropoutLayer>(dropout, seed_, store_.layer_count()));

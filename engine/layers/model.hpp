@@ -28,7 +28,7 @@ class Model : public Immovable {
 
   void initialize(std::uint64_t seed) { store_.upload(store_.initial_values(seed), stream_); }
   ParameterStore& parameters() { return store_; }
-  const Layer& network() const { return *network_; }
+  const Sequential& network() const { return *network_; }
   const Loss& loss() const { return *loss_; }
   const ModelDefinition& definition() const { return definition_; }
   ModelDescription describe() const { return definition_.description; }

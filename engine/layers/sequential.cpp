@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/layers/background.hpp"
+
 namespace lockstep {
 
 Sequential::Sequential(std::vector<Entry> entries, const ParameterStore& store)
@@ -18,6 +20,7 @@ void Sequential::forward(LayerPass& pass, const Context& context) const {
   pass.inner.reserve(entries_.size());
   for (const Entry& entry : entries_) {
     begin_span(Activity::forward, entry.first, open_span, context);
+    if (context.background != nullptr) context.background->finish_up_to(entry.end - 1);
     if (x.dtype != operand) x = pass.saved.emplace_back(converted(x, operand, context));
     LayerPass& inner = pass.nest(x);
     inner.y_type = &entry == &entries_.back() ? pass.y_type : operand;
@@ -44,10 +47,20 @@ Tensor Sequential::backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, cons
     const bool needs_dx = position > 1 || wants_dx;
     dy = gradient = entry.layer->backward(inner, dy, needs_dx, context);
     if (needs_dx) require_shape(dy, inner.x.rows, inner.x.cols, "dx", position);
+    if (context.background != nullptr) context.background->keep(std::make_shared<LayerPass>(std::move(inner)));
     if (!context.on_gradients) continue;
     for (const int number : entry.own) context.on_gradients(number);  // these travel while the layers below run
   }
+  if (context.background != nullptr) context.background->finish();
   return gradient;
+}
+
+std::vector<int> Sequential::layers_after_room() const {
+  std::vector<int> numbers;
+  for (const Entry& entry : entries_) {
+    if (entry.layer->leaves_room() && entry.end < store_.layer_count()) numbers.push_back(entry.end);
+  }
+  return numbers;
 }
 
 bool Sequential::replayable() const {

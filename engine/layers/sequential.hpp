@@ -26,6 +26,8 @@ class Sequential final : public Layer {
   void forward(LayerPass& pass, const Context& context) const override;
   Tensor backward(LayerPass& pass, ConstMatrix dy, bool wants_dx, const Context& context) const override;
   bool replayable() const override;
+  // The numbers of the layers that come next after one that leaves room for background work.
+  std::vector<int> layers_after_room() const;
 
  private:
   void begin_span(Activity activity, int number, int& open, const Context& context) const;

@@ -39,6 +39,7 @@ class Loop {
         epoch_(data.valid ? data.train->steps_per_epoch() : 0),
         warm_from_(queued_ + std::min(kMostWarmupSteps, (options_.steps - queued_) / 2)) {
     losses_.used_on(platform.compute());
+    stepper.allow_late_updates();
   }
 
   TrainingResult run() && {
@@ -215,7 +216,7 @@ class Loop {
   MemoryUse largest_memory_use() const {
     const AllocatorStatistics memory = platform_.memory().statistics();
     const auto mib = [&](std::size_t bytes) {
-      return static_cast<double>(bytes + platform_.compute().workspace_bytes()) / kMebibyte;
+      return static_cast<double>(bytes + stepper_.workspace_bytes()) / kMebibyte;
     };
     const Index late_allocations = result_.timed_steps > 0 ? driver_allocations() - uncounted_allocations_ : 0;
     std::array negated{-mib(memory.peak_live_bytes), -mib(memory.peak_reserved_bytes),

@@ -1,5 +1,6 @@
 #include "engine/train/optimizer.hpp"
 
+#include "engine/layers/background.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/runtime/setting.hpp"
@@ -35,14 +36,38 @@ void Optimizer::update(Stream& stream) {
   if (spans_ != nullptr) spans_->begin(stream, Activity::optimizer);
   float* const squared_norm = squared_norm_.view().at<float>();
   if (clips()) launch(SumOfSquares{parameters_.gradients(), squared_norm}, stream);
-  apply(0, squared_norm, {first_bad_update_, updates_ + 1}, stream);
+  const Index number = updates_ + 1;
+  // Later layers lie first in the weights. A late part's alarm is for the step in which it runs.
+  const auto range_of = [&](std::size_t part) {
+    const auto end_of = [&](std::size_t late) {
+      return late < late_layers_.size() ? parameters_.layer_range(late_layers_[late]).end : 0;
+    };
+    return ParameterRange{end_of(part), part == 0 ? parameters_.weights().cols : end_of(part - 1)};
+  };
+  apply(range_of(0), range_of(0).begin, number, squared_norm, {first_bad_update_, number}, stream);
+  for (std::size_t late = 0; late < late_layers_.size(); ++late) {
+    const auto job = [this, range = range_of(late + 1), number, squared_norm](Stream& on) {
+      apply(range, range.begin, number, squared_norm, {first_bad_update_, number + 1}, on);
+    };
+    background_->hold(job, late_layers_[late]);
+  }
   if (scaler_) return end_update(squared_norm, stream);
   ++updates_;
 }
 
+// The loss scale changes straight after an update, and a rule may read any of the weights.
+void Optimizer::update_late(std::vector<int> layers, BackgroundWork& background) {
+  constexpr Index kFewestWeights = Index{1} << 19;  // a smaller part is done before a job could start
+  if (scaler_ || options_.rule || shards_.front().size() != parameters_.weights().cols) return;
+  std::erase_if(layers, [&](int layer) { return parameters_.layer_range(layer).size() < kFewestWeights; });
+  late_layers_ = std::move(layers);
+  background_ = &background;
+}
+
 // One rank's alarm would stop that rank alone, so the norm raises it instead, on all of them.
 void Optimizer::update_shard(std::size_t shard, const float* squared_norm, Stream& stream) {
-  if (shards_.at(shard).size() > 0) apply(shard, squared_norm, {}, stream);
+  if (shards_.at(shard).size() > 0)
+    apply(shards_[shard], state_offsets_[shard], updates_ + 1, squared_norm, {}, stream);
 }
 
 void Optimizer::end_update(const float* squared_norm, Stream& stream) {
@@ -51,12 +76,10 @@ void Optimizer::end_update(const float* squared_norm, Stream& stream) {
   launch(CheckNorm{squared_norm, alarm}, stream);
 }
 
-void Optimizer::apply(std::size_t shard, const float* squared_norm, GradientAlarm alarm, Stream& stream) const {
-  const auto part = [&](Matrix row, Index first) {
-    return row.present() ? row.col_range(first, shards_[shard].size()) : row;
-  };
-  const Index first = shards_[shard].begin;
-  const Index number = updates_ + 1;
+void Optimizer::apply(ParameterRange range, Index state_offset, Index number, const float* squared_norm,
+                      GradientAlarm alarm, Stream& stream) const {
+  const auto part = [&](Matrix row, Index first) { return row.present() ? row.col_range(first, range.size()) : row; };
+  const Index first = range.begin;
   const WeightUpdate update{.weights = part(parameters_.weights(), first),
                             .gradients = part(parameters_.gradients(), first),
                             .rounded_weights = part(parameters_.rounded_weights(), first),
@@ -65,7 +88,7 @@ void Optimizer::apply(std::size_t shard, const float* squared_norm, GradientAlar
                             .weight_decay = options_.decay(),
                             .alarm = alarm,
                             .unless_overflowed = scaler_ ? squared_norm : nullptr};
-  const std::array state{part(mean(), state_offsets_[shard]), part(mean_square(), state_offsets_[shard])};
+  const std::array state{part(mean(), state_offset), part(mean_square(), state_offset)};
   if (options_.rule) return apply_rule(update, state, stream);
   if (options_.kind == OptimizerKind::sgd) return launch(SgdStep{update}, stream);
   launch(AdamStep{update, state[0], state[1], options_.kind == OptimizerKind::adamw, number,

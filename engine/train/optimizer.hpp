@@ -69,6 +69,9 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   bool clips() const override { return options_.clip || scaler_; }
   void update_shard(std::size_t shard, const float* squared_norm, Stream& stream) override;
   void end_update(const float* squared_norm, Stream& stream) override;
+  // From now on, update() leaves these layers' parts to `background`, for the next forward pass. Each part goes from
+  // its layer up to the next one given.
+  void update_late(std::vector<int> layers, BackgroundWork& background);
   // From now on, each update begins a span.
   void record_spans_in(SpanRecorder& spans) { spans_ = &spans; }
 
@@ -89,7 +92,9 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   Index* alarm() const { return first_bad_update_; }
 
  private:
-  void apply(std::size_t shard, const float* squared_norm, GradientAlarm alarm, Stream& stream) const;
+  // `state_offset` is where the range's state begins.
+  void apply(ParameterRange range, Index state_offset, Index number, const float* squared_norm, GradientAlarm alarm,
+             Stream& stream) const;
   void apply_rule(const WeightUpdate& update, const std::array<Matrix, 2>& state, Stream& stream) const;
 
   OptimizerOptions options_;
@@ -97,6 +102,8 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   std::vector<ParameterRange> shards_;
   std::vector<Index> state_offsets_;  // of each shard
   SpanRecorder* spans_ = nullptr;
+  std::vector<int> late_layers_;
+  BackgroundWork* background_ = nullptr;
   Index updates_ = 0;
   Index* first_bad_update_ = nullptr;
   Tensor squared_norm_;

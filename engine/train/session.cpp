@@ -1,5 +1,7 @@
 #include "engine/train/session.hpp"
 
+#include "kernels/runtime/trial.hpp"
+
 namespace lockstep {
 
 Session::Session(Platform& platform, Model& model, SampleSource& source, const TrainerOptions& options)
@@ -11,6 +13,12 @@ Session::Session(Platform& platform, Model& model, const StepperPlan& plan)
   optimizer().record_spans_in(platform.spans());
   if (StepGraph::serves(platform, model, plan, buckets().size()))
     graph_.emplace(platform, model.parameters().count(), plan.options.graphs);
+  has_background_ = model.network().replayable() && !model.network().layers_after_room().empty();
+  background_.takes_gradients = plan.transport == nullptr && !trying("nodefer");
+}
+
+void Session::allow_late_updates() {
+  if (has_background_ && !trying("nolate")) optimizer().update_late(model_.network().layers_after_room(), background_);
 }
 
 QueuedSteps Session::step() {
@@ -19,12 +27,18 @@ QueuedSteps Session::step() {
   has_gradients_.assign(unsubmitted_, false);
 
   const auto passes_alone = [&](const Context& context) { queue_passes(batches, context, /*exchanges=*/false); };
+  const bool is_small = graph_ && graph_->is_small(batches);
+  if (is_small || batches.micro_batches.empty()) background_.finish();
   const bool as_graph = graph_ && graph_->queue(batches, passes_alone);
-  if (as_graph) {
+  Context context = platform_.context();
+  if (has_background_ && !is_small) context.background = &background_;
+  // Gradients that were held back are whole only at the end of backward.
+  const bool submits_at_end =
+      as_graph || (context.background != nullptr && background_.takes_gradients && !batches.micro_batches.empty());
+  if (!as_graph) queue_passes(batches, context, /*exchanges=*/!submits_at_end);
+  if (submits_at_end) {
     exchange_->sum_loss(loss_, compute_);
     submit_all_gradients();
-  } else {
-    queue_passes(batches, platform_.context(), /*exchanges=*/true);
   }
   require(unsubmitted_ == 0, "backward goes through every layer that has parameters");
   exchange_->update(optimizer(), compute_);

@@ -18,6 +18,7 @@ class Session final : public Stepper {
   float last_loss() const;
 
   QueuedSteps queue(Matrix losses) override;
+  void allow_late_updates() override;
 
  private:
   void queue_passes(const StepBatches& batches, Context context, bool exchanges);
@@ -27,6 +28,7 @@ class Session final : public Stepper {
 
   Loader loader_;
   std::optional<StepGraph> graph_;
+  bool has_background_ = false;
   std::vector<bool> has_gradients_;  // by layer, in this step
   int unsubmitted_ = 0;              // the layers with lower numbers have not been submitted
 };

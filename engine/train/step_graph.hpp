@@ -20,6 +20,7 @@ class StepGraph {
 
   StepGraph(Platform& platform, Index parameters, GraphUse use);
 
+  bool is_small(const StepBatches& batches) const;
   // Returns false, and has queued nothing, if this step should be launched kernel by kernel.
   bool queue(const StepBatches& batches, const Passes& passes);
 
@@ -34,7 +35,6 @@ class StepGraph {
     bool operator==(const Key&) const = default;
   };
 
-  bool is_small(const StepBatches& batches) const;
   Key key_of(const StepBatches& batches) const;
   void queue_timed(const Passes& passes);
   void queue_plain(Key key, const Passes& passes);

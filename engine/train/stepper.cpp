@@ -11,7 +11,8 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
       model_(model),
       compute_(platform.compute()),
       loss_(platform.context().tensor(DType::f32, 1, 1)),
-      buckets_(buckets_for(model.parameters(), plan.options)) {
+      buckets_(buckets_for(model.parameters(), plan.options)),
+      background_(platform.device(), compute_) {
   // The exchange may fill the memory on its own stream, so the memory's last user must be done with it.
   const auto allocate = [this](DType dtype, Index rows, Index cols) {
     compute_.synchronize();
@@ -51,6 +52,11 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
 }
 
 Stepper::~Stepper() { model_.parameters().set_sharded(false); }
+
+void Stepper::gather_weights() {
+  background_.finish();
+  exchange_->gather_weights(compute_);
+}
 
 LayerPass Stepper::forward_with_loss(const Batch& batch, Index global_targets, const Context& context) const {
   LayerPass pass = model_.forward(batch, context);

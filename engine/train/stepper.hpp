@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "engine/layers/background.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/train/optimizer.hpp"
 #include "engine/train/platform.hpp"
@@ -63,8 +64,12 @@ class Stepper : public Immovable {
 
   // Every rank calls this between steps before it reads the model's fp32 weights, as a sharded exchange leaves them
   // spread over the ranks. It only queues work.
-  void gather_weights() { exchange_->gather_weights(compute_); }
+  void gather_weights();
+  // Lets a step leave part of its update to the next, until gather_weights() is called.
+  virtual void allow_late_updates() {}
 
+  // Device memory that its streams keep for their kernels.
+  std::size_t workspace_bytes() const { return compute_.workspace_bytes() + background_.workspace_bytes(); }
   Optimizer& optimizer() { return *optimizer_; }
   const ExchangeDescription& exchange() const { return description_; }
   const std::vector<ParameterRange>& buckets() const { return buckets_; }
@@ -89,6 +94,9 @@ class Stepper : public Immovable {
   std::vector<ParameterRange> buckets_;
   ExchangeDescription description_;
   std::unique_ptr<Optimizer> optimizer_;
+
+ protected:
+  BackgroundWork background_;  // its jobs use all of the above
 };
 
 using StepperFactory = std::function<std::unique_ptr<Stepper>(const StepperPlan&)>;

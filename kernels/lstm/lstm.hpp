@@ -64,6 +64,14 @@ struct LstmState {
   bool present() const { return hidden.present() || cells.present(); }
 };
 
+enum class LstmPass { forward, backward };
+
+// A kernel that leaves room calls these, if they are set, just before and just after it queues its recurrence.
+struct AroundRecurrence {
+  std::function<void()> before;
+  std::function<void()> after;
+};
+
 // x, y, their gradients and the two weight matrices have the precision's operand type. All are contiguous.
 struct LstmForward {
   PackedLayout layout;
@@ -74,6 +82,7 @@ struct LstmForward {
   std::span<std::byte> scratch;  // free again after the call, in stream order
   LstmState<ConstMatrix> initial;
   LstmState<Matrix> last;  // after each sequence's last step, which in reverse is its first token
+  AroundRecurrence around;
 };
 
 struct LstmBackward {
@@ -84,6 +93,7 @@ struct LstmBackward {
   bool accumulate = false;        // add to the gradients
   LstmState<ConstMatrix> d_last;
   LstmState<Matrix> d_initial;
+  bool defers = false;  // a kernel that leaves room leaves the gradients of W_hh and the biases to finish_backward
 };
 
 struct LstmWorkspace {
@@ -99,13 +109,10 @@ class LstmKernel : public Immovable {
   virtual void forward(const LstmForward& op) = 0;
   virtual void backward(const LstmBackward& op) = 0;
 
-  // A recurrence leaves multiprocessors idle, and nothing waits for the weights' gradients. So backward also comes in
-  // two parts, of which the second may go to another stream once the first is done. The first calls the function, if
-  // there is one, just before it queues its recurrence. A kernel may do everything in the first part.
-  virtual void backward_to_input(const LstmBackward& op, const std::function<void()>& /*before_recurrence*/) {
-    backward(op);
-  }
-  virtual void backward_to_weights(const LstmBackward& /*op*/, Stream& /*stream*/) {}
+  // Whether the recurrence of this pass leaves room on the GPU for a background stream's work.
+  virtual bool leaves_room(LstmPass /*pass*/, int /*sequences*/) const { return false; }
+  // Queues what LstmBackward::defers left out. The stream must have waited for backward.
+  virtual void finish_backward(const LstmBackward& /*op*/, Stream& /*stream*/) {}
 };
 
 }  // namespace lockstep

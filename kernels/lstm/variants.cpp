@@ -15,7 +15,8 @@ constexpr std::array kFusedVariants{LstmVariant::cluster, LstmVariant::persisten
 
 fused::Candidate fused_candidate(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits) {
   if constexpr (kCudaBuilt) {
-    if (!limits.supports(shape.precision)) return {.obstacle = fmt::format("needs a GPU with {}", name_of(shape.precision))};
+    if (!limits.supports(shape.precision))
+      return {.obstacle = fmt::format("needs a GPU with {}", name_of(shape.precision))};
     const fused::Geometry geometry = fused::geometry_of(shape);
     if (variant == LstmVariant::cluster) return fused::cluster_recurrence(geometry, limits);
     if (variant == LstmVariant::tiled) return fused::tiled_recurrence(geometry, limits);
@@ -25,7 +26,8 @@ fused::Candidate fused_candidate(LstmVariant variant, const LstmShape& shape, co
 }
 
 void add_obstacle(LstmChoice& choice, LstmVariant variant, const std::string& obstacle) {
-  choice.why_not_faster += fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(variant), obstacle);
+  choice.why_not_faster +=
+      fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(variant), obstacle);
 }
 
 // Any fused variant beats the others. Which of them is fastest depends on the batch as well as on the layer.

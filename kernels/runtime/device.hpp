@@ -25,6 +25,8 @@ struct DeviceInfo {
   int percent_of_gpu = 100;      // less if MPS gives this process only a part, whose multiprocessors are those above
   int reserved_in_backward = 0;  // multiprocessors that a kernel of the backward pass should leave to the exchange
 
+  // What background work plans for, and so what a recurrence has to leave idle to have it run beside it.
+  int background_multiprocessors() const { return multiprocessors / 4 / 2 * 2; }
   bool supports(Precision precision) const {
     return precision == Precision::fp32 || compute_capability >= (precision == Precision::fp16 ? 70 : 80);
   }
@@ -80,7 +82,8 @@ struct ReleaseTo {
 };
 using OwnedMemory = std::unique_ptr<std::byte, ReleaseTo>;
 
-enum class StreamRole { compute, copy, exchange };
+// Work on a `background` stream gives way to all other work.
+enum class StreamRole { compute, copy, exchange, background };
 
 // Events that only order work are cheaper to record than those that time it.
 enum class EventUse { ordering, timing };

@@ -1,5 +1,5 @@
-// The two instructions of a 16-bit product on the tensor cores, for sm_75 and later. A warp multiplies a 16 x 16 matrix A
-// by a 16 x 8 matrix B. Hopper's wgmma is not used: it is built for wide products, and at 8 columns takes twice as
+// The two instructions of a 16-bit product on the tensor cores, for sm_75 and later. A warp multiplies a 16 x 16 matrix
+// A by a 16 x 8 matrix B. Hopper's wgmma is not used: it is built for wide products, and at 8 columns takes twice as
 // long.
 #pragma once
 
@@ -36,10 +36,10 @@ __device__ void multiply_add(uint4 a, uint2 b, Quad& sums) {
       : LOCKSTEP_SUMS
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 #else
-#define LOCKSTEP_MMA(types)                                                                           \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                                                  \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                          \
-      : LOCKSTEP_SUMS                                                                                 \
+#define LOCKSTEP_MMA(types)                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                         \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : LOCKSTEP_SUMS                                                        \
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
   if constexpr (std::is_same_v<Narrow, __half>) {
     LOCKSTEP_MMA("f16.f16");

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/lstm/fused/geometry.hpp"
+#include "kernels/lstm/fused/resident/plan.hpp"
+#include "kernels/lstm/fused/tiled/plan.hpp"
 #include "kernels/lstm/variants.hpp"
 #include "kernels/runtime/build_config.hpp"
 #include "tests/support/files.hpp"
@@ -12,35 +13,98 @@
 namespace lockstep::testing {
 namespace {
 
-using namespace fused;
+using fused::Geometry;
+using fused::kBlockUnits;
+using fused::kSums;
+using fused::Pass;
+using fused::WeightPlace;
+using fused::resident::kMaxTiles;
+using fused::resident::kTileSequences;
+using fused::resident::plan_waves;
+using fused::resident::Wave;
 using ::testing::HasSubstr;
 
-TEST(FusedGeometry, FragmentsHoldEachWeightOfABlockOnce) {
-  constexpr int kBlock = 2;
-  constexpr int kChunks = 2;
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    std::set<std::tuple<int, int, int>> seen;
-    for (int i = 0; i < kChunks * kChunkUnits * kChunkUnits; ++i) {
-      const WeightPlace at = weight_in_fragment(pass, kBlock, i >> 14, i >> 11 & 7, i >> 8 & 7, i >> 4 & 15, i & 15);
-      ASSERT_EQ(at.unit / kBlockUnits, kBlock);
-      ASSERT_LT(at.gate, kGates);
-      ASSERT_LT(at.source, kChunks * kChunkUnits);
-      ASSERT_TRUE(seen.emplace(at.unit, at.gate, at.source).second);
+// A word holds two weights, so over all blocks each pair must come once in each plane.
+template <class Order>
+void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry)) {
+  const int hidden = blocks * kBlockUnits;
+  for (const Precision precision : {Precision::bf16, Precision::fp32}) {
+    const Geometry geometry{.hidden = hidden, .directions = 1, .precision = precision};
+    const int words = static_cast<int>(weight_bytes(geometry) / sizeof(unsigned)) / blocks;
+    ASSERT_EQ(2 * words * blocks, kSums * hidden * hidden * geometry.planes());
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      std::vector<bool> seen(std::size_t{2} * kSums * hidden * hidden);
+      for (int i = 0; i < words * blocks; ++i) {
+        const WeightPlace at = Order::place(pass, geometry.planes(), blocks, i / words, i % words / 4, i % 4);
+        ASSERT_TRUE(at.unit < hidden && at.sum < kSums && at.source < hidden && at.plane < geometry.planes());
+        ASSERT_EQ((pass == Pass::forward ? at.source : at.unit) % 2, 0);
+        const int number = ((at.plane * kSums + at.sum) * hidden + at.unit) * hidden + at.source;
+        ASSERT_FALSE(seen.at(number));
+        seen[number] = true;
+      }
     }
   }
 }
 
-TEST(FusedGeometry, InterleavedColumnsCoverPyTorchsRowsOnce) {
-  const Geometry geometry{.hidden = 37, .directions = 2};
-  std::multiset<int> rows;
-  for (int col = 0; col < geometry.gate_cols(); ++col) rows.insert(geometry.pytorch_row(col));
-  for (int row = 0; row < 2 * kGates * 37; ++row) EXPECT_EQ(rows.count(row), 1U);
-  EXPECT_EQ(rows.count(-1), 2U * kGates * (64 - 37));
+TEST(FusedGeometry, TheResidentOrderHoldsEachWeightOnce) {
+  expect_each_weight_once<fused::resident::WeightOrder>(8, fused::resident::weight_bytes);
+}
+
+TEST(FusedGeometry, TheTiledOrderHoldsEachWeightOnce) {
+  expect_each_weight_once<fused::tiled::WeightOrder>(8, fused::tiled::weight_bytes);
+}
+
+TEST(FusedGeometry, SumsCoverPyTorchsRowsOnceAndKeepTheirOrder) {
+  for (const CellKind cell : {CellKind::lstm, CellKind::gru}) {
+    const Geometry geometry{.hidden = 37, .directions = 2, .cell = cell};
+    std::set<int> recurrent_rows;
+    std::set<int> cols;
+    for (int i = 0; i < 2 * kSums; ++i) {
+      const int direction = i / kSums;
+      const int sum = i % kSums;
+      cols.insert(geometry.first_col(direction, sum));
+      recurrent_rows.insert(geometry.weight_row(direction, geometry.recurrent_gate(sum), 0));
+      const int input_row = geometry.weight_row(direction, geometry.input_gate(sum), 0);
+      EXPECT_EQ(std::min(geometry.first_col(direction, sum), geometry.gate_cols()),
+                input_row < 0 ? geometry.gate_cols() : input_row / 37 * 40);
+    }
+    EXPECT_THAT(cols, ::testing::ElementsAre(0, 40, 80, 120, 160, 200, 240, 280));
+    recurrent_rows.erase(-1);
+    EXPECT_EQ(std::ssize(recurrent_rows), 2 * gates_of(cell));
+    EXPECT_EQ(*recurrent_rows.rbegin(), (2 * gates_of(cell) - 1) * 37);
+  }
 }
 
 TEST(FusedGeometry, AGroupIsNeverASingleBlock) {
-  for (const int hidden : {1, 32, 33, 64}) EXPECT_EQ((Geometry{hidden, 2}.blocks()), 2);
-  EXPECT_EQ((Geometry{65, 2}.blocks()), 3);
+  for (const int hidden : {1, 32, 33, 64}) EXPECT_EQ(fused::resident::blocks_of({hidden, 2}), 2);
+  EXPECT_EQ(fused::resident::blocks_of({65, 2}), 3);
+}
+
+TEST(FusedGeometry, ATiledLaunchDealsEveryTileOnceAndFitsTheGpu) {
+  namespace tiled = fused::tiled;
+  constexpr int kSharedBytes = 227 * 1024;
+  for (const int hidden : {1, 200, 512, 700, 2048, 4224}) {
+    for (const int sequences : {1, 64, 65, 700, 5000}) {
+      const Geometry geometry{.hidden = hidden, .directions = 2, .precision = Precision::fp32};
+      const tiled::Plan plan = tiled::plan_launch(geometry, sequences, 132, kSharedBytes);
+      ASSERT_LE(tiled::blocks_of(geometry) * plan.groups * plan.directions, 132);
+      ASSERT_LE(plan.panel_bytes() + tiled::kOtherSharedBytes, kSharedBytes);
+      ASSERT_EQ(plan.weight_stages > 0, plan.resident < plan.panels);
+
+      tiled::Residency residency(plan);
+      int resident = 0;
+      for (int panel = 0; panel < plan.panels; ++panel) resident += residency.next() ? 1 : 0;
+      ASSERT_EQ(resident, plan.resident);
+
+      std::multiset<int> dealt;
+      for (int seat = 0; seat < plan.groups * plan.workers; ++seat) {
+        const auto tile_in = [&](int round) { return plan.tile(seat / plan.workers, seat % plan.workers, round); };
+        for (int round = 0; tile_in(round) < plan.tiles; ++round) dealt.insert(tile_in(round));
+      }
+      ASSERT_EQ(std::ssize(dealt), plan.tiles);
+      for (int tile = 0; tile < plan.tiles; ++tile) ASSERT_EQ(dealt.count(tile), 1U);
+    }
+  }
 }
 
 TEST(FusedGeometry, WavesDealEveryTileOnceAndFitTheGpu) {
@@ -91,15 +155,19 @@ TEST(LstmVariants, FallBackByDeviceShapeAndPrecision) {
                           .compute_capability = 86,
                           .multiprocessors = 46,
                           .shared_memory_per_block = std::size_t{99} * 1024};
-  DeviceInfo turing = ampere;
-  turing.compute_capability = 75;
+  const DeviceInfo turing{.kind = DeviceKind::cuda,
+                          .compute_capability = 75,
+                          .multiprocessors = 40,
+                          .shared_memory_per_block = std::size_t{64} * 1024};
 
   const LstmChoice usual = choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::bf16}, ampere);
   EXPECT_EQ(usual.variant, LstmVariant::persistent);
   EXPECT_EQ(usual.why_not_faster, "cluster needs a Hopper GPU (sm_90)");
   const LstmChoice fp32 = choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, ampere);
   EXPECT_EQ(fp32.variant, LstmVariant::cudnn);
-  EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent needs ⟨precision⟩ bf16"));
+  EXPECT_THAT(fp32.why_not_faster, HasSubstr("persistent holds at most 256 hidden units in fp32"));
+  EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp16}, turing).variant, LstmVariant::persistent);
+  EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 256, 2, Precision::fp32}, turing).variant, LstmVariant::persistent);
   EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32}, turing).variant, LstmVariant::cudnn);
   EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).variant,
             LstmVariant::stepwise);

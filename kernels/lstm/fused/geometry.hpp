@@ -14,7 +14,7 @@ constexpr int kSums = 4;
 constexpr int kBlockUnits = 32;
 constexpr int kAlignedUnits = 8;  // cuBLAS is several times slower on rows that are not a multiple of 16 bytes
 
-enum class Pass { forward, backward };
+using Pass = LstmPass;
 
 // No collective runs beside the forward pass, so that has the whole GPU.
 inline int multiprocessors_for(Pass pass, const DeviceInfo& limits) {

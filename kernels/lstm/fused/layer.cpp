@@ -119,16 +119,11 @@ class FusedLstm final : public LstmKernel {
     arguments.entering = pointers_of(op.initial);
     if (geometry_.state_is_hidden()) arguments.entering.own = arguments.entering.hidden;
     arguments.leaving = pointers_of(op.last);
-    recurrence_->run(Pass::forward, arguments, stream_);
+    recur(Pass::forward, arguments, op.around);
     if (scratch.padded_y.present()) launch(Convert{.from = scratch.padded_y, .to = by_direction(op.y)}, stream_);
   }
 
   void backward(const LstmBackward& op) override {
-    backward_to_input(op, {});
-    backward_to_weights(op, stream_);
-  }
-
-  void backward_to_input(const LstmBackward& op, const std::function<void()>& before_recurrence) override {
     const Sizes sizes = sizes_of(op.pass.layout);
     const auto saved = carve<Saved>(op.pass.saved, sizes);
     const auto scratch = carve<BackwardScratch>(op.pass.scratch, sizes);
@@ -141,9 +136,16 @@ class FusedLstm final : public LstmKernel {
     arguments.bias_parts = scratch.bias_parts.at<float>();
     arguments.entering = pointers_of(op.d_last);
     arguments.leaving = pointers_of(op.d_initial);
-    if (before_recurrence) before_recurrence();
-    recurrence_->run(Pass::backward, arguments, stream_);
+    recur(Pass::backward, arguments, op.pass.around);
 
+    multiply({.a = saved.gates,
+              .transpose_a = true,
+              .b = padded_or(saved.padded_x, op.pass.x),
+              .c = padded_or(scratch.d_input_weights, op.gradients.input),
+              .accumulate = op.accumulate && !scratch.d_input_weights.present()},
+             stream_);
+    unpad(scratch.d_input_weights, op.gradients.input, op.accumulate, stream_);
+    if (!op.defers) finish_backward(op, stream_);
     if (!op.dx.present()) return;
     multiply({.a = saved.gates,
               .b = padded_or(saved.padded_weights, op.pass.weights.input),
@@ -152,13 +154,15 @@ class FusedLstm final : public LstmKernel {
     if (scratch.padded_dx.present()) launch(Convert{.from = scratch.padded_dx, .to = op.dx}, stream_);
   }
 
-  void backward_to_weights(const LstmBackward& op, Stream& stream) override {
+  bool leaves_room(Pass pass, int sequences) const override {
+    const DeviceInfo& device = stream_.device();
+    return recurrence_->blocks(pass, sequences) + device.background_multiprocessors() <= device.multiprocessors;
+  }
+
+  void finish_backward(const LstmBackward& op, Stream& stream) override {
     const Sizes sizes = sizes_of(op.pass.layout);
     const auto saved = carve<Saved>(op.pass.saved, sizes);
     const auto scratch = carve<BackwardScratch>(op.pass.scratch, sizes);
-    const auto finish = [&](Matrix padded, Matrix gradient) {
-      if (padded.present()) unpad_gradient(geometry_, padded, gradient, op.accumulate, as_cuda(stream));
-    };
 
     // The rows of W_hh's gradient for neighbouring gates are one product where their sums are neighbours too.
     const Index units = geometry_.padded();
@@ -177,15 +181,7 @@ class FusedLstm final : public LstmKernel {
       multiply_gates(direction, 0, together ? kSums : geometry_.gates() - 1);
       if (!together) multiply_gates(direction, kSums - 1, 1);
     }
-    finish(scratch.d_recurrent_weights, op.gradients.recurrent);
-
-    multiply({.a = saved.gates,
-              .transpose_a = true,
-              .b = padded_or(saved.padded_x, op.pass.x),
-              .c = padded_or(scratch.d_input_weights, op.gradients.input),
-              .accumulate = op.accumulate && !scratch.d_input_weights.present()},
-             stream);
-    finish(scratch.d_input_weights, op.gradients.input);
+    unpad(scratch.d_recurrent_weights, op.gradients.recurrent, op.accumulate, stream);
     sum_bias_parts(geometry_, scratch.bias_parts, op.gradients, op.accumulate, as_cuda(stream));
   }
 
@@ -211,6 +207,16 @@ class FusedLstm final : public LstmKernel {
             .recurrent_bias = op.weights.recurrent_bias.at<float>(),
             .y_units = sizes.y_units(),
             .scratch = scratch.own};
+  }
+
+  void recur(Pass pass, const RecurrenceArguments& arguments, const AroundRecurrence& around) const {
+    if (around.before) around.before();
+    recurrence_->run(pass, arguments, stream_);
+    if (around.after) around.after();
+  }
+
+  void unpad(Matrix padded, Matrix gradient, bool accumulate, Stream& stream) const {
+    if (padded.present()) unpad_gradient(geometry_, padded, gradient, accumulate, as_cuda(stream));
   }
 
   void multiply(Gemm product, Stream& stream) const {

@@ -34,8 +34,8 @@ void arrange(Geometry geometry, int blocks, std::size_t bytes, ConstMatrix weigh
   const dim3 grid(bytes / geometry.directions / blocks / sizeof(uint4) / kBlockThreads, blocks,
                   2 * geometry.directions);
   with_format(geometry.precision, [&]<class F>(F) {
-    arrange_kernel<F, Order><<<grid, kBlockThreads, 0, stream.native()>>>(
-        geometry, weights.at<typename F::Element>(), reinterpret_cast<uint4*>(arranged));
+    arrange_kernel<F, Order><<<grid, kBlockThreads, 0, stream.native()>>>(geometry, weights.at<typename F::Element>(),
+                                                                          reinterpret_cast<uint4*>(arranged));
   });
   check_cuda(cudaGetLastError(), "arranging the recurrent weights");
 }

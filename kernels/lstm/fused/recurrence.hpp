@@ -44,6 +44,8 @@ class Recurrence : public Immovable {
   virtual std::size_t scratch_bytes(Pass pass, int sequences) const = 0;
   virtual int bias_parts(int sequences) const = 0;
   virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
+  // The most multiprocessors that a launch takes.
+  virtual int blocks(Pass pass, int sequences) const = 0;
   // The time of one step forward and one backward, from constants measured on an H100. It only ranks the variants.
   virtual double estimated_microseconds(int sequences) const = 0;
 };

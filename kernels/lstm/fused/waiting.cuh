@@ -38,16 +38,20 @@ __device__ inline void init_barrier(std::uint64_t& barrier, int arrivals) {
 
 // Publishes what this thread has written.
 __device__ inline void arrive(unsigned barrier, bool wanted = true) {
-  asm volatile("{ .reg .b64 state; .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(
-                   barrier), "r"(static_cast<int>(wanted))
-               : "memory");
+  asm volatile(
+      "{ .reg .b64 state; .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(
+          barrier),
+      "r"(static_cast<int>(wanted))
+      : "memory");
 }
 
 // On Hopper, a phase can also wait for this many bytes of asynchronous copies.
 __device__ inline void arrive_and_expect(unsigned barrier, int bytes, bool wanted = true) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1; }" ::"r"(
-                   barrier), "r"(bytes), "r"(static_cast<int>(wanted))
-               : "memory");
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1; }" ::"r"(
+          barrier),
+      "r"(bytes), "r"(static_cast<int>(wanted))
+      : "memory");
 }
 
 // Phases count from 0, and a waiter is never more than one behind.

@@ -132,7 +132,7 @@ class CpuDevice final : public Device {
 
   const DeviceInfo& info() const override { return info_; }
   std::unique_ptr<Stream> make_stream(StreamRole role) override {
-    return std::make_unique<CpuStream>(info_, role == StreamRole::exchange);
+    return std::make_unique<CpuStream>(info_, role == StreamRole::exchange || role == StreamRole::background);
   }
   std::unique_ptr<Event> make_event(EventUse /*use*/) override { return std::make_unique<CpuEvent>(); }
   MemorySource& memory() override { return memory_; }

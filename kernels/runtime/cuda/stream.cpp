@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/launch.hpp"
 #include "kernels/runtime/probe/compatibility.hpp"
@@ -58,13 +60,18 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   int highest = 0;
   check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading stream priorities");
   // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
-  const int priority = role == StreamRole::exchange ? highest : lowest;
+  const int usual = std::max(lowest - 1, highest);  // a lower number is a higher priority
+  const int priority = role == StreamRole::exchange ? highest : role == StreamRole::background ? lowest : usual;
   check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
   if (role == StreamRole::copy) return;
-  if (role == StreamRole::compute) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
+  if (role != StreamRole::exchange) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
   constexpr std::size_t kProductWorkspace = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
   constexpr std::size_t kSumWorkspace = kMebibyte / 16;
-  workspace_bytes_ = role == StreamRole::compute ? kProductWorkspace : kSumWorkspace;
+  workspace_bytes_ = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspace;
+  if (role == StreamRole::background) {
+    multiprocessors_ = info.background_multiprocessors();
+    workspace_bytes_ /= 4;
+  }
   check_cuda(cudaMalloc(OutHandle(workspace_), workspace_bytes_), "allocating a stream's workspace");
 }
 

@@ -247,8 +247,8 @@ __device__ void backward_cells(const Arguments& arguments, BackwardShared<B>& sh
     const auto [first, second] = shared.carried[tile][cell_thread()].state;
     float2 d_h = geometry.state_is_hidden() ? float2{first, second} : float2{};
     if (first_step_with_product<Pass::backward>(arguments) == 0) {
- exchange.add_received(tile, schedule.backward_message(tile, 0), d_h);
-}
+      exchange.add_received(tile, schedule.backward_message(tile, 0), d_h);
+    }
     store_leaving(arguments, tile, {{first, second}, {d_h.x, d_h.y}});
   }
 }
@@ -257,7 +257,9 @@ template <class B, class Exchange>
 __global__ void __launch_bounds__(kThreads, 1) backward_kernel(const __grid_constant__ Arguments arguments) {
   run_block<Pass::backward, B, BackwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) { backward_products(arguments, weights, shared, exchange); },
+      [&](const auto& weights, auto& shared, auto& exchange) {
+        backward_products(arguments, weights, shared, exchange);
+      },
       [&](auto& shared, auto& exchange) { backward_cells(arguments, shared, exchange); });
 }
 

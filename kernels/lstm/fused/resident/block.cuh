@@ -166,7 +166,8 @@ struct Weights {
       : shared(reinterpret_cast<uint4*>(memory) + threadIdx.x) {
     const int count = B::kSpills ? chunks_of(arguments.geometry) * kChunkFragments : kHeld;
     const Index block = direction_of(arguments) * gridDim.x + blockIdx.x;
-    const uint4* own = reinterpret_cast<const uint4*>(arguments.weights) + block * count * kProductThreads + threadIdx.x;
+    const uint4* own =
+        reinterpret_cast<const uint4*>(arguments.weights) + block * count * kProductThreads + threadIdx.x;
 #pragma unroll 8
     for (int i = kHeld; i < count; ++i) shared[(i - kHeld) * kProductThreads] = __ldg(own + i * kProductThreads);
 #pragma unroll

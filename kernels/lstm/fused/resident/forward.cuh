@@ -180,7 +180,9 @@ template <class B, class Exchange>
 __global__ void __launch_bounds__(kThreads, 1) forward_kernel(const __grid_constant__ Arguments arguments) {
   run_block<Pass::forward, B, ForwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) { forward_products(arguments, weights, shared, exchange); },
+      [&](const auto& weights, auto& shared, auto& exchange) {
+        forward_products(arguments, weights, shared, exchange);
+      },
       [&](auto& shared, auto& exchange) { forward_cells(arguments, shared, exchange); });
 }
 

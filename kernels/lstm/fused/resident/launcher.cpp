@@ -4,8 +4,8 @@
 
 #include <climits>
 
-#include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/lstm/fused/prepare.hpp"
+#include "kernels/lstm/fused/rearrange.hpp"
 
 namespace lockstep::fused {
 namespace resident {
@@ -22,8 +22,9 @@ class Launcher final : public Recurrence {
   Launcher(Geometry geometry, const KernelPair& kernels, Start start, const DeviceInfo& limits)
       : geometry_(geometry), kernels_(kernels), start_(start) {
     for (const Pass pass : kPasses) {
-      groups_.at(static_cast<std::size_t>(pass)) = std::min(multiprocessors_for(pass, limits) / blocks_of(geometry),
-                                                            start == Start::as_clusters ? clusters(pass, limits) : INT_MAX);
+      groups_.at(static_cast<std::size_t>(pass)) =
+          std::min(multiprocessors_for(pass, limits) / blocks_of(geometry),
+                   start == Start::as_clusters ? clusters(pass, limits) : INT_MAX);
     }
   }
 
@@ -53,6 +54,11 @@ class Launcher final : public Recurrence {
       const cudaLaunchConfig_t config = configure(pass, wave, stream.native(), attribute);
       check_cuda(cudaLaunchKernelExC(&config, kernel(pass).function, pointers.data()), "launching the recurrence");
     }
+  }
+
+  int blocks(Pass pass, int sequences) const override {
+    const Wave first = waves(pass, sequences).front();
+    return blocks_of(geometry_) * first.groups * first.directions;
   }
 
   double estimated_microseconds(int sequences) const override {
@@ -112,7 +118,7 @@ class Launcher final : public Recurrence {
   Geometry geometry_;
   KernelPair kernels_;
   Start start_;
-  std::array<int, 2> groups_{};  // that the GPU holds at once in each pass
+  std::array<int, 2> groups_{};           // that the GPU holds at once in each pass
   mutable std::array<int, 2> threads_{};  // found at the first launch, as choosing a variant needs no GPU
 };
 

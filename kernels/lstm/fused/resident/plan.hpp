@@ -114,8 +114,11 @@ struct StepCosts {
 };
 
 inline StepCosts step_costs(Geometry geometry, bool in_cluster) {
-  const double product = 0.08 * spans_of(geometry) * (geometry.planes() == 2 ? 3 : 1);
-  return {.round_trip = product + (in_cluster ? 0.6 : 1.3), .turn = std::max(product, 0.35) + (in_cluster ? 0.1 : 0.5)};
+  const double chunks = chunks_of(geometry);
+  const double spilled = std::max(chunks - kRegisterChunks, 0.0);
+  const double width = size_of(operand_type(geometry.precision)) == 2 ? 1 : 1.35;
+  if (in_cluster) return {width * (0.36 + 0.13 * chunks), width * (0.36 + 0.05 * chunks)};
+  return {width * (0.55 + 0.21 * chunks + 0.12 * spilled), width * (0.45 + 0.09 * chunks + 0.11 * spilled)};
 }
 
 }  // namespace lockstep::fused::resident

@@ -15,7 +15,10 @@ class BackwardCells {
 
  public:
   __device__ BackwardCells(const Arguments& arguments, Worker<F, Pass::backward>& worker)
-      : arguments_(arguments), worker_(worker), own_(own_units(arguments, worker.direction())), sums_(own_.sum_columns<Element>(arguments.sums)) {}
+      : arguments_(arguments),
+        worker_(worker),
+        own_(own_units(arguments, worker.direction())),
+        sums_(own_.sum_columns<Element>(arguments.sums)) {}
 
   __device__ __forceinline__ void run() {
     worker_.for_each_turn([&](Turn turn) { take(turn); });
@@ -132,8 +135,9 @@ class BackwardCells {
         const int second = i / kOctet;
         const int unit = i % kOctet;
         const auto& [saved, previous, dy] = inputs[second];
-        const Quad d = cell.derivatives({saved[0][unit], saved[1][unit], saved[2][unit], saved[3][unit]}, previous[unit])
-                           .apply(d_h[second][unit] + dy[unit], carried[second][unit]);
+        const Quad d =
+            cell.derivatives({saved[0][unit], saved[1][unit], saved[2][unit], saved[3][unit]}, previous[unit])
+                .apply(d_h[second][unit] + dy[unit], carried[second][unit]);
 #pragma unroll
         for (int sum = 0; sum < kSums; ++sum) d_sums[second][sum][unit] = d[sum];
       }
@@ -151,9 +155,7 @@ class BackwardCells {
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
         const float(&values)[kOctet] = d_sums[second][sum];
-        Octet<F>::of([&](int unit) {
-          return values[unit];
-        }).store(sums_[sum], rows[second]);
+        Octet<F>::of([&](int unit) { return values[unit]; }).store(sums_[sum], rows[second]);
 #pragma unroll
         for (int unit = 0; unit < kOctet; ++unit) d_bias_[sum][unit] += values[unit];
       }

@@ -13,7 +13,10 @@ class ForwardCells {
 
  public:
   __device__ ForwardCells(const Arguments& arguments, Worker<F, Pass::forward>& worker)
-      : arguments_(arguments), worker_(worker), own_(own_units(arguments, worker.direction())), sums_(own_.sum_columns<Element>(arguments.sums)) {}
+      : arguments_(arguments),
+        worker_(worker),
+        own_(own_units(arguments, worker.direction())),
+        sums_(own_.sum_columns<Element>(arguments.sums)) {}
 
   __device__ __forceinline__ void run() {
     for (int round = 0; arguments_.plan.tile(blockIdx.y, worker_.number(), round) < arguments_.plan.tiles; ++round) {
@@ -43,7 +46,8 @@ class ForwardCells {
       const Member member(arguments_, tile, second);
       float h[kOctet];
 #pragma unroll
-      for (int unit = 0; unit < kOctet; ++unit) h[unit] = own_.load_state(arguments_.entering.hidden, member.slot, unit);
+      for (int unit = 0; unit < kOctet; ++unit)
+        h[unit] = own_.load_state(arguments_.entering.hidden, member.slot, unit);
       const int row = member.row(own_, 0);
       Octet<F>::of([&](int unit) { return h[unit]; }).store(previous_hidden(), row);
       Floats::of([&](int unit) {
@@ -112,9 +116,7 @@ class ForwardCells {
     for (int second = 0; second < 2; ++second) {
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
-        Octet<F>::of([&](int unit) {
-          return result_of(sums, sum, second, unit);
-        }).store(sums_[sum], rows[second]);
+        Octet<F>::of([&](int unit) { return result_of(sums, sum, second, unit); }).store(sums_[sum], rows[second]);
       }
       const auto hidden = Octet<F>::of([&](int unit) { return h[second][unit]; });
       hidden.store(own_.column<Element>(arguments_.y, arguments_.y_units), rows[second]);

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/lstm/fused/prepare.hpp"
+#include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/runtime/carver.hpp"
 
 namespace lockstep::fused {
@@ -77,6 +77,11 @@ class Launcher final : public Recurrence {
                                       pointers.data(), plan.panel_bytes() + kOtherSharedBytes, stream.native()),
           "launching the recurrence");
     }
+  }
+
+  int blocks(Pass pass, int sequences) const override {
+    const Plan plan = plan_for(pass, sequences);
+    return blocks_of(geometry_) * plan.groups * plan.directions;
   }
 
   double estimated_microseconds(int sequences) const override {

@@ -136,7 +136,7 @@ class Worker {
       for (int i = 0, held = 0; i < plan.panels; ++i) {
         if (!residency.next()) continue;
         copy_to_shared(resident_ + held++ * kWeightPanelBytes, own + i * kWeightPanelBytes, kWeightPanelBytes,
-shared_address(&shared_.resident_loaded));
+                       shared_address(&shared_.resident_loaded));
       }
     }
     if (plan.resident == plan.panels) return;
@@ -281,7 +281,8 @@ shared_address(&shared_.resident_loaded));
 template <class F, Pass ThePass, class Cells>
 __device__ __forceinline__ void run_block(const Arguments& arguments, const Cells& cells) {
   extern __shared__ __align__(1024) std::byte all_shared[];
-  auto* const panels = static_cast<std::byte*>(__cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(all_shared), 0)));
+  auto* const panels =
+      static_cast<std::byte*>(__cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(all_shared), 0)));
   auto& shared = *reinterpret_cast<Shared*>(panels + arguments.plan.panel_bytes());
   if (threadIdx.x < kMaxWorkers * kMostStages) {
     const int worker = threadIdx.x / kMostStages;

@@ -130,9 +130,9 @@ inline Plan plan_launch(Geometry geometry, int sequences, int multiprocessors, s
 
 // The microseconds of one step on an H100: one tile's round trip, or a turn for each tile if that is longer.
 inline double step_cost(Geometry geometry, const Plan& plan) {
-  const double product = 0.2 * plan.panels * (geometry.planes() == 2 ? 1.3 : 1);
-  const double round_trip = product + 4;
-  const double turn = std::max(product, round_trip / 2);
+  const bool narrow = size_of(operand_type(geometry.precision)) == 2;
+  const double round_trip = (narrow ? 2.3 : 5.5) + 0.26 * plan.panels;
+  const double turn = (2.5 + 0.21 * plan.panels) * (narrow ? 1 : 1.85);
   return std::max(round_trip, turn * ceil_div(plan.tiles, plan.groups)) * geometry.directions / plan.directions;
 }
 

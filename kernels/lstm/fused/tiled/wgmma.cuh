@@ -34,19 +34,20 @@ __device__ inline std::uint64_t describe(unsigned operand) {
   return kSwizzle128 | kEightRows | operand;
 }
 
-#define LOCKSTEP_EIGHT(i) \
-  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
-#define LOCKSTEP_WGMMA(types) \
-  asm volatile( \
-      "{ .reg .pred add; setp.ne.b32 add, %66, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32." types " {" \
-      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
-      "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, " \
-      "%42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, " \
-      "%62, %63 " \
-      "}, %64, %65, add, 1, 1, 0, 0; }" \
-      : LOCKSTEP_EIGHT(0), LOCKSTEP_EIGHT(8), LOCKSTEP_EIGHT(16), LOCKSTEP_EIGHT(24), LOCKSTEP_EIGHT(32), \
-        LOCKSTEP_EIGHT(40), LOCKSTEP_EIGHT(48), LOCKSTEP_EIGHT(56) \
-      : "l"(describe(a)), "l"(describe(b)), "r"(static_cast<int>(add)))
+#define LOCKSTEP_EIGHT(i)                                                                                     \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), \
+      "+f"(d[i + 7])
+#define LOCKSTEP_WGMMA(types)                                                                                         \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %66, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32." types        \
+               " {"                                                                                                   \
+               "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
+               "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, " \
+               "%42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, " \
+               "%62, %63 "                                                                                            \
+               "}, %64, %65, add, 1, 1, 0, 0; }"                                                                      \
+               : LOCKSTEP_EIGHT(0), LOCKSTEP_EIGHT(8), LOCKSTEP_EIGHT(16), LOCKSTEP_EIGHT(24), LOCKSTEP_EIGHT(32),    \
+                 LOCKSTEP_EIGHT(40), LOCKSTEP_EIGHT(48), LOCKSTEP_EIGHT(56)                                           \
+               : "l"(describe(a)), "l"(describe(b)), "r"(static_cast<int>(add)))
 
 // Starts sums = a b^T, or sums += a b^T, over 16 values of each row.
 template <class Narrow>
