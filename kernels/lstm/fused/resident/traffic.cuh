@@ -10,7 +10,7 @@ namespace lockstep::fused::resident {
 
 // A read from device memory takes as long as several turns, so it is asked for this many ahead.
 template <class B>
-constexpr int kTurnsAhead = B::kNarrow ? 6 : 4;
+constexpr int kTurnsAhead = B::kNarrow ? 6 : 4 - B::kPlanes / 2;
 
 // Copies to a place of the thread's own in shared memory, or zeroes that if the row does not exist. Before sm_80 the
 // thread has to wait for the value, which it does while its last h travels.
