@@ -122,7 +122,7 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
   Handover handover;
 
   handover.sync_with_traffic();
-  schedule.for_each_turn<Pass::backward, kMaxTiles>(first_step, [&](Turn turn) {
+  schedule.for_each_turn<Pass::backward>(first_step, [&](Turn turn) {
     const auto outbox = exchange.outbox(turn.tile, schedule.backward_message(turn.tile, turn.step), first_block, place);
     const int buffer = handover.sync();
     const auto load_at = [&](int number) {
@@ -137,7 +137,8 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
     constexpr int kOther = B::kHeldSpans > 2 ? 0 : 1;
     Quad partials[B::kHeldSpans][2]{};
     uint4 b[kLoads];
-    load_operand(load_at, b);
+#pragma unroll
+    for (int number = 0; number < kLoads; ++number) b[number] = *load_at(number);
 #pragma unroll
     for (int number = 0; number < kLoads; ++number) {
 #pragma unroll

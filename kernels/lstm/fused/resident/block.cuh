@@ -51,14 +51,6 @@ __device__ __forceinline__ void load_together(const PieceAt& piece_at, uint4* pi
   }
 }
 
-// All loads of operand B. The first goes ahead, so that the products can begin.
-template <int Count, class PieceAt>
-__device__ __forceinline__ void load_operand(const PieceAt& piece_at, uint4 (&pieces)[Count]) {
-  load_together<0, 1>(piece_at, pieces);
-  load_together<1, (Count < 4 ? Count : 4)>(piece_at, pieces);
-  load_together<4, Count>(piece_at, pieces);
-}
-
 // Adds the products of one load of B with its two fragments. Each waits for the one before it on the same sums, so a
 // caller with registers to spare gives two, and adds them afterwards.
 template <class B>
@@ -129,8 +121,8 @@ class Schedule {
   __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 2 * tile) - 1 - step; }
 
   // Goes through the running tiles of one step, and then on to the next step of the pass. It leaves out the steps
-  // before `lowest`. A short body is worth unrolling.
-  template <Pass ThePass, int Unrolled = 1, class Body>
+  // before `lowest`.
+  template <Pass ThePass, class Body>
   __device__ __forceinline__ void for_each_turn(int lowest, const Body& body) const {
     constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
     const int steps = length(0);
@@ -140,7 +132,7 @@ class Schedule {
 #pragma unroll 1
     for (int left = steps - lowest; left > 0; --left, step += kStride) {
       const int next = running_tiles(step + kStride);
-#pragma unroll Unrolled
+#pragma unroll 1
       for (int tile = 0; tile < kMaxTiles; ++tile) {
         body(Turn{step, tile, tile < (ThePass == Pass::forward ? next : previous)});
         if (tile + 1 >= tiles) break;

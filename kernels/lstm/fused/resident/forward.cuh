@@ -101,7 +101,7 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
 
   handover.sync_with_traffic();
   for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile) hand_over({}, {});
-  schedule.for_each_turn<Pass::forward, kMaxTiles>(first_step, [&](Turn turn) {
+  schedule.for_each_turn<Pass::forward>(first_step, [&](Turn turn) {
     const uint4* const h = exchange.receive(turn.tile, turn.step - first_step) + own_operand;
     const auto load_at = [&](int number) { return h + (number / 2 * 4 + number % 2) * kLoadPieces; };
     Quad sums[2][2]{};  // [the first two sums or the last two][twice, to be added]
@@ -112,7 +112,8 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
 
     constexpr int kLoads = 2 * B::kHeldChunks;
     uint4 b[kLoads];
-    load_operand(load_at, b);
+#pragma unroll
+    for (int number = 0; number < kLoads; ++number) b[number] = *load_at(number);
 #pragma unroll
     for (int number = 0; number < kLoads; ++number) multiply(weights.fragments + 4 * number, b[number]);
 #pragma unroll 1

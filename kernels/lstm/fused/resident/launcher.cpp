@@ -69,7 +69,8 @@ class Launcher final : public Recurrence {
         total += std::max(costs.round_trip, costs.turn * wave.tiles_per_group());
       }
     }
-    return total;
+    // With uneven lengths a cluster's shorter round trip counts for more, and it leaves room for background work.
+    return total * (start_ == Start::as_clusters ? 0.8 : 1);
   }
 
  private:

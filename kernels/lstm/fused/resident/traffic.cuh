@@ -81,6 +81,8 @@ class Traffic {
 
   // The loop of the traffic warps.
   __device__ void run() {
+    // Straight after a handover, the product warps wait for shared memory.
+    constexpr int kQuietAfter = ThePass == Pass::forward ? 0 : 200;
     int turns = 0;
     for (int tile = 0; tile < kMaxTiles; ++tile) turns += schedule_.length(tile);
     Handover handover;
@@ -92,6 +94,7 @@ class Traffic {
       const int row = shared_.stages[stage_].rows[cell_thread()];
       wait_for_copies<kTurnsAhead<B> - 2>();
       const int last_buffer = handover.sync() ^ 1;
+      pause(kQuietAfter);
       if (turn > 0) tensors_.store(last_row, shared_.get(last_buffer));
       refill();
       last_row = row;
