@@ -1,7 +1,7 @@
 configure_file(runtime/build_config.hpp.in ${PROJECT_BINARY_DIR}/generated/kernels/runtime/build_config.hpp)
 
 lockstep_find_sources(sources *.cpp *.cu)
-list(FILTER sources EXCLUDE REGEX "^cases/|^lstm/fused/(resident|tiled)/.*\\.cu$")
+list(FILTER sources EXCLUDE REGEX "^cases/|/(turing|persistent|cluster|tiled)\\.cu$")
 if(LOCKSTEP_HAS_CUDA)
   list(REMOVE_ITEM sources runtime/cpu/cuda_absent.cpp)
 else()

@@ -1,7 +1,7 @@
 // Everything in a fused layer that is not recurrent: large cuBLAS products over all tokens, both directions at once.
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
-#include "kernels/lstm/fused/rearrange.hpp"
+#include "kernels/lstm/fused/padding.hpp"
 #include "kernels/lstm/fused/recurrence.hpp"
 #include "kernels/runtime/carver.hpp"
 #include "kernels/runtime/cuda_stream.hpp"

@@ -5,7 +5,6 @@
 #include <climits>
 
 #include "kernels/lstm/fused/prepare.hpp"
-#include "kernels/lstm/fused/rearrange.hpp"
 
 namespace lockstep::fused {
 namespace resident {
@@ -33,7 +32,7 @@ class Launcher final : public Recurrence {
   int units_in_access() const override { return 2; }
   std::size_t weight_bytes() const override { return resident::weight_bytes(geometry_); }
   void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const override {
-    arrange_for_resident(geometry_, weights, arranged, stream);
+    arrange_weights(geometry_, weights, arranged, stream);
   }
 
   // The first wave is the largest.

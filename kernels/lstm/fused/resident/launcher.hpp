@@ -27,4 +27,6 @@ std::optional<KernelPair> cluster_kernels(Geometry geometry);
 std::optional<KernelPair> persistent_kernels(Geometry geometry);
 std::optional<KernelPair> turing_kernels(Geometry geometry);
 
+void arrange_weights(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
+
 }  // namespace lockstep::fused::resident

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "kernels/lstm/fused/prepare.hpp"
-#include "kernels/lstm/fused/rearrange.hpp"
 #include "kernels/runtime/carver.hpp"
 
 namespace lockstep::fused {
@@ -43,7 +42,7 @@ class Launcher final : public Recurrence {
   int units_in_access() const override { return kAlignedUnits; }
   std::size_t weight_bytes() const override { return tiled::weight_bytes(geometry_); }
   void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const override {
-    arrange_for_tiled(geometry_, weights, arranged, stream);
+    arrange_weights(geometry_, weights, arranged, stream);
   }
   std::size_t scratch_bytes(Pass pass, int sequences) const override {
     return carved_bytes<Scratch>(geometry_, plan_for(pass, sequences), pass);

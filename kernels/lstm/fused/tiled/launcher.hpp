@@ -22,4 +22,6 @@ struct Arguments : RecurrenceArguments {
 
 const void* kernel_for(Pass pass, Precision precision);
 
+void arrange_weights(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
+
 }  // namespace lockstep::fused::tiled

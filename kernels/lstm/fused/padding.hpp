@@ -1,4 +1,4 @@
-// Moves weights into the order of the fused kernels, and gradients back to PyTorch's. Each is one pass over them.
+// Moves weights into the fused kernels' padded rows, and gradients back to PyTorch's.
 #pragma once
 
 #include "kernels/lstm/fused/geometry.hpp"
@@ -13,9 +13,5 @@ void unpad_gradient(Geometry geometry, ConstMatrix padded, Matrix gradient, bool
 // `parts` is [any, sum_cols].
 void sum_bias_parts(Geometry geometry, ConstMatrix parts, const LstmTensors<Matrix>& gradients, bool accumulate,
                     CudaStream& stream);
-
-// W_hh -> [pass][direction][block][piece] x 16 bytes, as the resident or the tiled kernels load it.
-void arrange_for_resident(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
-void arrange_for_tiled(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
 
 }  // namespace lockstep::fused
