@@ -42,9 +42,11 @@ void build_linear(Workbench& bench) {
 
 template <class Op>
 void build_loss(Workbench& bench, Matrix outputs, Matrix targets, double (*reference)(Reals&, const Reals&)) {
+  // The gradient of a mean underflows in fp16, so a step takes it in fp32, and rounds it only once it is scaled.
+  const DType gradient_type = bench.operand() == DType::f16 ? DType::f32 : bench.operand();
   const Op op{{outputs, targets, 1 / static_cast<float>(targets.size()),
                bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-               bench.result("d_outputs", bench.operand(), outputs.rows, outputs.cols)}};
+               bench.result("d_outputs", gradient_type, outputs.rows, outputs.cols)}};
   bench.add_stage("", op, {op.outputs, op.targets, op.d_outputs});
   bench.reference = [reference](const Values& in) {
     Reals gradient = in.at("outputs");
