@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "comm/placement/unlike_gpus.hpp"
-#include "comm/world/cores.hpp"
 #include "comm/world/deadline.hpp"
 #include "comm/world/watchdog.hpp"
 #include "kernels/runtime/build_config.hpp"
@@ -110,9 +109,8 @@ AllocatorOptions Platform::allocator_options(const char* name, std::optional<dou
           }};
 }
 
-// Communicates. Ranks that share a GPU each count on their part of its free memory.
+// Ranks that share a GPU each count on their part of its free memory.
 ResidenceOptions Platform::residence_options(const PlatformOptions& options) const {
-  constexpr int kMostThreads = 8;  // these reach the rate of the bus
   const auto spare_bytes = [this, limit = bytes_in(options.memory_limit_mib).value_or(SIZE_MAX)] {
     std::size_t spare = limit - std::min(limit, memory_->statistics().reserved_bytes);
     if constexpr (kCudaBuilt) {
@@ -124,8 +122,7 @@ ResidenceOptions Platform::residence_options(const PlatformOptions& options) con
   // A CPU has the rows already, so it gains nothing by a second copy.
   return {.gathers = device().info().kind == DeviceKind::cuda || options.resident_mib.has_value(),
           .most_bytes = bytes_in(options.resident_mib),
-          .spare_bytes = spare_bytes,
-          .threads = std::clamp(find_core_share(world_).threads - 1, 1, kMostThreads)};
+          .spare_bytes = spare_bytes};
 }
 
 }  // namespace lockstep

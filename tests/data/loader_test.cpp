@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "engine/data/feed/row_writer.hpp"
+#include "engine/data/feed/row_runs.hpp"
 #include "engine/data/prepare/sequence_data.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/files.hpp"
@@ -183,19 +183,18 @@ struct NumberedRows final : TableRows {
   }
 };
 
-TEST(RowWriter, ThreadsDivideRunsAnywhereAndPassOnAFailure) {
-  constexpr Index kCols = 8;
+TEST(NeededRows, AreWrittenInOrderWhereverThreadsDivideThem) {
+  constexpr Index kCols = 24;
   std::vector<RowRun> runs{{5, 20'001}, {30'000, 1}, {40'000, 19'999}};
   std::vector<int> values(40'001 * kCols, -1);
   const Matrix to{reinterpret_cast<std::byte*>(values.data()), DType::i32, 40'001, kCols};
-  RowWriter writer(3);
-  writer.write(NumberedRows(), runs, to);
+  write_runs(NumberedRows(), runs, to);
   Index row = 0;
   for (const RowRun& run : runs) {
     for (Index i = 0; i < run.count; ++i) ASSERT_EQ(*to.at<int>(row++), run.first + i);
   }
   runs.front().first = 99'000;
-  EXPECT_THROW(writer.write(NumberedRows(), runs, to), std::logic_error);
+  EXPECT_THROW(write_runs(NumberedRows(), runs, to), std::logic_error);
 }
 
 TEST(Packing, SamplesOfOneLengthKeepTheirOrderHoweverTheyAreSorted) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comm/world/host.hpp"
+#include "engine/data/feed/row_runs.hpp"
 
 namespace lockstep {
 
@@ -22,8 +23,7 @@ BatchMaker::BatchMaker(SampleSource& source, const SampleTable* table, const Loa
       resources_(resources),
       plan_(plan),
       step_(plan.first_step),
-      streams_(table != nullptr),
-      writer_(resources.tables.threads()) {
+      streams_(table != nullptr) {
   if (table != nullptr || source.fills_on_device()) return;
   host_ = open_cpu_device(1);
   host_stream_ = host_->make_stream(StreamRole::compute);
@@ -108,8 +108,8 @@ void BatchMaker::send_rows(const BatchIndex& index, Batch& batch, Delivery& deli
   };
   Buffer staged = resources_.pinned_memory.allocate_for_host(
       carved_bytes<BatchValues>(shape, plan_.input_type, inputs.count, targets.count));
-  writer_.write(*table_->inputs, inputs.runs, values_in(staged).inputs);
-  if (table_->targets) writer_.write(*table_->targets, targets.runs, values_in(staged).targets);
+  write_runs(*table_->inputs, inputs.runs, values_in(staged).inputs);
+  if (table_->targets) write_runs(*table_->targets, targets.runs, values_in(staged).targets);
   send(std::move(staged), batch, work);
   delivery.rows = {values_in(batch.uploaded).inputs, values_in(batch.uploaded).targets};
 }

@@ -7,9 +7,9 @@
 #pragma once
 
 #include <atomic>
+#include <thread>
 
 #include "engine/data/feed/loader.hpp"
-#include "engine/data/feed/row_writer.hpp"
 #include "kernels/runtime/carver.hpp"
 
 namespace lockstep {
@@ -60,7 +60,6 @@ class BatchMaker {
   LoaderPlan plan_;
   Index step_;
   std::atomic<bool> streams_;
-  RowWriter writer_;
   std::thread::id training_thread_ = std::this_thread::get_id();
   std::unique_ptr<Device> host_;  // if the source fills on the host
   std::unique_ptr<Stream> host_stream_;

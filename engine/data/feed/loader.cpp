@@ -6,6 +6,7 @@
 #include "engine/data/feed/batch_maker.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/gather/gather.hpp"
+#include "kernels/runtime/worker_thread.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/data/feed/row_writer.hpp"
+#include "engine/data/feed/row_runs.hpp"
 
 namespace lockstep {
 
@@ -60,10 +60,9 @@ Tensor ResidentTables::upload(const TableRows& rows, DType dtype, Index cols) co
   Tensor values(memory_, stream_, dtype, rows.count(), cols);
   const Index most_rows = std::min(ceil_div(kValuesAtOnce, cols), rows.count());
   std::vector<std::byte> staged(most_rows * cols * size_of(dtype));
-  RowWriter writer(options_.threads);
   for (Index first = 0; first < rows.count(); first += most_rows) {
     const Matrix piece{staged.data(), dtype, std::min(most_rows, rows.count() - first), cols};
-    writer.write(rows, std::array{RowRun{first, piece.rows}}, piece);
+    write_runs(rows, std::array{RowRun{first, piece.rows}}, piece);
     stream_.copy(values.view().row_range(first, piece.rows).data, piece.data, piece.bytes());
     stream_.synchronize();
   }

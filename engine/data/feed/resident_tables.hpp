@@ -21,7 +21,6 @@ struct ResidenceOptions {
   // What all tables together may take. Without it, that follows from the memory that is spare.
   std::optional<std::size_t> most_bytes;
   std::function<std::size_t()> spare_bytes;  // what the allocator could still get from the driver
-  int threads = 1;                           // that may standardise rows
 };
 
 // Whether the memory that a step takes is known yet.
@@ -33,7 +32,6 @@ class ResidentTables : public Immovable {
       : memory_(memory), stream_(stream), options_(std::move(options)) {}
 
   bool gathers() const { return options_.gathers; }
-  int threads() const { return options_.threads; }
 
   // Empty if the source's table does not fit, or is too large to be worth uploading for so few `steps`. The rows stay
   // for as long as the table lives.

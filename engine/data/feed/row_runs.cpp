@@ -1,6 +1,8 @@
-#include "engine/data/feed/row_writer.hpp"
+#include "engine/data/feed/row_runs.hpp"
 
 #include <algorithm>
+
+#include "kernels/runtime/parallel.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,19 +38,12 @@ NeededRows find_needed_rows(std::span<Index> first_rows, const int* lengths) {
   return needed;
 }
 
-void RowWriter::write(const TableRows& rows, std::span<const RowRun> runs, Matrix to) {
-  constexpr Index kLeastValuesAThread = 1 << 16;  // fewer take no longer than waking it
-  const Index parts = std::clamp<Index>(to.size() / kLeastValuesAThread, 1, most_threads_);
-  while (std::ssize(threads_) < parts - 1) threads_.emplace_back();
-
-  std::vector<std::future<void>> done;
-  for (Index part = 0; part < parts; ++part) {
-    const auto work = [&, part] { write_part(rows, runs, to, to.rows * part / parts, to.rows * (part + 1) / parts); };
-    done.push_back(part + 1 < parts ? threads_[part].submit(work) : std::async(std::launch::deferred, work));
-  }
-  // This thread's own part is the last. No failure is thrown until all have stopped writing.
-  for (auto part = done.rbegin(); part != done.rend(); ++part) part->wait();
-  for (std::future<void>& part : done) part.get();
+void write_runs(const TableRows& rows, std::span<const RowRun> runs, Matrix to) {
+  constexpr Index kValuesAPart = 1 << 18;  // fewer take no longer than starting a thread
+  const Index parts = to.size() / kValuesAPart;
+  if (parts < 2) return write_part(rows, runs, to, 0, to.rows);
+  for_each_in_parallel(
+      parts, [&](Index part) { write_part(rows, runs, to, to.rows * part / parts, to.rows * (part + 1) / parts); });
 }
 
 }  // namespace lockstep

@@ -1,11 +1,9 @@
-// Standardises a table's rows into host memory, on several threads if there are many.
+// Finds the rows of a table that have to go to the device, and writes them into host memory.
 #pragma once
 
-#include <deque>
 #include <span>
 
 #include "engine/data/source.hpp"
-#include "kernels/runtime/worker_thread.hpp"
 
 namespace lockstep {
 
@@ -24,16 +22,7 @@ struct NeededRows {
 // replaced by that row's place among those needed.
 NeededRows find_needed_rows(std::span<Index> first_rows, const int* lengths);
 
-class RowWriter {
- public:
-  explicit RowWriter(int most_threads) : most_threads_(most_threads) {}
-
-  // Fills `to` with the runs, one after another.
-  void write(const TableRows& rows, std::span<const RowRun> runs, Matrix to);
-
- private:
-  int most_threads_;
-  std::deque<WorkerThread> threads_;  // beside the caller's; started when they are first needed
-};
+// Fills `to` with the runs, one after another, on several threads if they are long.
+void write_runs(const TableRows& rows, std::span<const RowRun> runs, Matrix to);
 
 }  // namespace lockstep
