@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "kernels/delay/delay.hpp"
-#include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
 
@@ -33,7 +32,7 @@ void BackgroundWork::after_recurrence() {
   stream_->wait(*forked_);
   // The recurrence needs whole groups of free multiprocessors, so it has to be placed first.
   constexpr double kHeadStartMs = 0.003;
-  if (!trying("nodelay")) launch(Delay{kHeadStartMs}, *stream_);
+  launch(Delay{kHeadStartMs}, *stream_);
   running_ = std::move(held_.front());
   held_.pop_front();
   running_->job(*stream_);

@@ -1,7 +1,5 @@
 #include "engine/train/session.hpp"
 
-#include "kernels/runtime/trial.hpp"
-
 namespace lockstep {
 
 Session::Session(Platform& platform, Model& model, SampleSource& source, const TrainerOptions& options)
@@ -14,11 +12,11 @@ Session::Session(Platform& platform, Model& model, const StepperPlan& plan)
   if (StepGraph::serves(platform, model, plan, buckets().size()))
     graph_.emplace(platform, model.parameters().count(), plan.options.graphs);
   has_background_ = model.network().replayable() && !model.network().layers_after_room().empty();
-  background_.takes_gradients = plan.transport == nullptr && !trying("nodefer");
+  background_.takes_gradients = plan.transport == nullptr;
 }
 
 void Session::allow_late_updates() {
-  if (has_background_ && !trying("nolate")) optimizer().update_late(model_.network().layers_after_room(), background_);
+  if (has_background_) optimizer().update_late(model_.network().layers_after_room(), background_);
 }
 
 QueuedSteps Session::step() {
@@ -42,6 +40,7 @@ QueuedSteps Session::step() {
   }
   require(unsubmitted_ == 0, "backward goes through every layer that has parameters");
   exchange_->update(optimizer(), compute_);
+  if (is_small) background_.finish();  // or the next step would do it, and count it as input
   return {{batches.tokens}, std::move(batches.work), as_graph};
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/runtime/trial.hpp"
-
 namespace lockstep {
 
 bool StepGraph::serves(const Platform& platform, const Model& model, const StepperPlan& plan, std::size_t buckets) {
@@ -16,7 +14,7 @@ bool StepGraph::serves(const Platform& platform, const Model& model, const Stepp
   if (plan.options.graphs != GraphUse::automatic) return plan.options.graphs == GraphUse::always;
   // The stepwise kernel is there to show what launches cost. A second bucket would travel during backward, which a
   // graph does not interrupt.
-  return trying("graph") && platform.device().info().kind == DeviceKind::cuda && !uses(LstmVariant::stepwise) &&
+  return platform.device().info().kind == DeviceKind::cuda && !uses(LstmVariant::stepwise) &&
          (plan.transport == nullptr || buckets == 1);
 }
 
@@ -55,7 +53,7 @@ bool StepGraph::is_small(const StepBatches& batches) const {
   constexpr double kMostProducts = 2e10;  // of a weight and a token
   constexpr Index kUpdateInTokens = 512;
   const auto tokens = static_cast<double>(batches.work.tokens + kUpdateInTokens);
-  return use_ == GraphUse::always || trying("always") || static_cast<double>(parameters_) * tokens <= kMostProducts;
+  return use_ == GraphUse::always || static_cast<double>(parameters_) * tokens <= kMostProducts;
 }
 
 StepGraph::Key StepGraph::key_of(const StepBatches& batches) const {

@@ -36,8 +36,7 @@ cublasLtMatmulDescOpaque_t describe(const Gemm& op, const CudaStream& stream) {
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
-  if (stream.multiprocessors() > 0 && !trying("notarget"))
-    set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::int32_t{stream.multiprocessors()});
+  if (stream.multiprocessors() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::int32_t{stream.multiprocessors()});
   if (op.bias.present()) {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.data);
@@ -67,9 +66,10 @@ cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace
 // up to one of four sizes to a doubling.
 Gemm with_rounded_rows(Gemm op) {
   constexpr Index kLargestSmallProduct = Index{1} << 30;
-  if (op.c.size() * op.inner() > kLargestSmallProduct || !trying("bucket")) return op;
+  constexpr Index kFewestRows = 128;  // below this there are few shapes, and cuBLAS has kernels for particular ones
+  if (op.c.size() * op.inner() > kLargestSmallProduct || op.a.rows < (trying("tiny") ? 8 : kFewestRows)) return op;
+  if (op.transpose_a && op.transpose_b) return op;
   const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(op.a.rows)) / 4);
-  if (unit <= 1 || (op.transpose_a && op.transpose_b)) return op;
   op.a.rows = round_up(op.a.rows, unit);
   (op.transpose_a ? op.b.rows : op.c.rows) = op.a.rows;
   return op;

@@ -1,7 +1,6 @@
 #include "kernels/gemm/linear.hpp"
 
 #include "kernels/gemm/narrow_linear.hpp"
-#include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,7 +13,7 @@ bool launch_if_narrow(const Operation& op, Stream& stream) {
     constexpr Index kMostRows = 2048;
     constexpr Index kMostProducts = 1 << 20;
     if (stream.device().kind == DeviceKind::cuda && op.weight.rows <= kMostOutputs && op.x.rows <= kMostRows &&
-        op.x.rows * op.weight.size() <= kMostProducts && !trying("nonarrow")) {
+        op.x.rows * op.weight.size() <= kMostProducts) {
       run_narrow_on_cuda(op, as_cuda(stream));
       return true;
     }

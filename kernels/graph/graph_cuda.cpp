@@ -1,8 +1,10 @@
 #include <list>
+#include <vector>
 
 #include "kernels/graph/graph.hpp"
-#include "kernels/runtime/cuda_stream.hpp"
+#include "kernels/runtime/cuda/driver_function.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 #include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
@@ -29,6 +31,29 @@ Recording capture(CudaStream& stream, const GraphWork& work) {
   return recording;
 }
 
+// The kind of each edge. From CUDA 12.3 on, one may let a kernel start before the one that it follows has ended.
+std::vector<int> edge_types_of([[maybe_unused]] const Recording& recording) {
+  std::vector<int> types;
+#if CUDART_VERSION >= 12030
+#if CUDART_VERSION >= 13000
+  const auto get_edges = cudaGraphGetEdges;
+#else
+  const auto get_edges = cudaGraphGetEdges_v2;
+#endif
+  constexpr int kFirstDriverWithTypes = 12030;
+  if (driver_cuda_version() < kFirstDriverWithTypes) return types;
+  std::size_t count = 0;
+  check_cuda(get_edges(recording.get(), nullptr, nullptr, nullptr, &count), "counting a graph's edges");
+  if (count == 0) return types;
+  std::vector<cudaGraphNode_t> from(count);
+  std::vector<cudaGraphNode_t> to(count);
+  std::vector<cudaGraphEdgeData> edges(count);
+  check_cuda(get_edges(recording.get(), from.data(), to.data(), edges.data(), &count), "listing a graph's edges");
+  for (const cudaGraphEdgeData& edge : edges) types.insert(types.end(), {edge.type, edge.from_port});
+#endif
+  return types;
+}
+
 class CudaGraph final : public Graph {
  public:
   explicit CudaGraph(CudaStream& stream) : stream_(stream) {}
@@ -37,21 +62,22 @@ class CudaGraph final : public Graph {
     Stopwatch_ watch;
     const Recording recording = capture(stream_, work);
     watch.lap(laps_, 0);
-    std::size_t nodes = 0;
-    check_cuda(cudaGraphGetNodes(recording.get(), nullptr, &nodes), "counting a graph's launches");
-    int skip = trying("rotate") ? 2 : 0;
+    Form form = form_of(recording);
     for (auto each = executables_.begin(); each != executables_.end(); ++each) {
-      if (each->nodes != nodes || skip-- > 0 || !update(*each, recording)) continue;
+      const bool alike = trying("anyform")     ? each->form.kernels.size() == form.kernels.size()
+                         : trying("anykernel") ? each->form.edge_types == form.edge_types
+                                               : each->form == form;
+      if (!alike || !update(*each, recording)) continue;
       executables_.splice(executables_.begin(), executables_, each);
       watch.lap(laps_, 1);
       return;
     }
-    Executable fresh{.nodes = nodes};
+    laps_.nodes = form.kernels.size();
+    Executable fresh{.form = std::move(form)};
     check_cuda(cudaGraphInstantiateWithFlags(OutHandle(fresh.graph), recording.get(), 0), "preparing a graph");
     executables_.push_front(std::move(fresh));
     if (executables_.size() > kMostExecutables) executables_.pop_back();
     watch.lap(laps_, 2);
-    laps_.nodes = nodes;
   }
 
   void replay() override {
@@ -62,15 +88,40 @@ class CudaGraph final : public Graph {
   }
 
  private:
-  // cuBLAS launches one kernel or two for a product, depending on its sizes, so a few forms of the work take turns.
-  static constexpr std::size_t kMostExecutables = 16;
+  // cuBLAS chooses a product's kernels by its sizes, so several forms of the work take turns.
+  static constexpr std::size_t kMostExecutables = 64;
+
+  // What an update must leave as it is. The driver would let it put in any other kernel, even one that does not know
+  // that it has to wait for the kernel before.
+  struct Form {
+    std::vector<const void*> kernels;  // by node; null for one of another kind
+    std::vector<int> edge_types;
+
+    bool operator==(const Form&) const = default;
+  };
 
   struct Executable {
     Handle<cudaGraphExec_t, cudaGraphExecDestroy> graph;
-    std::size_t nodes = 0;
+    Form form;
   };
 
-  // False if the recording has another form.
+  Form form_of(const Recording& recording) const {
+    std::size_t count = 0;
+    check_cuda(cudaGraphGetNodes(recording.get(), nullptr, &count), "counting a graph's nodes");
+    std::vector<cudaGraphNode_t> nodes(count);
+    if (count > 0) check_cuda(cudaGraphGetNodes(recording.get(), nodes.data(), &count), "listing a graph's nodes");
+    Form form{.edge_types = edge_types_of(recording)};
+    for (cudaGraphNode_t node : nodes) {
+      cudaGraphNodeType type{};
+      check_cuda(cudaGraphNodeGetType(node, &type), "reading a graph's node");
+      CUDA_KERNEL_NODE_PARAMS launched{};
+      if (type == cudaGraphNodeTypeKernel) read_launch_(node, &launched);
+      form.kernels.push_back(launched.func != nullptr ? static_cast<const void*>(launched.func) : launched.kern);
+    }
+    return form;
+  }
+
+  // False if the driver cannot make this change in place.
   static bool update(const Executable& executable, const Recording& recording) {
     cudaGraphExecUpdateResultInfo result{};
     const cudaError_t status = cudaGraphExecUpdate(executable.graph.get(), recording.get(), &result);
@@ -83,6 +134,8 @@ class CudaGraph final : public Graph {
   }
 
   CudaStream& stream_;
+  // The runtime's own version knows only the kernels of this program, and not cuBLAS's.
+  DriverFunction<CUgraphNode, CUDA_KERNEL_NODE_PARAMS*> read_launch_{"cuGraphKernelNodeGetParams"};
   std::list<Executable> executables_;  // the latest first
   Laps_ laps_;
 };

@@ -184,7 +184,7 @@ struct NumberedRows final : TableRows {
 };
 
 TEST(NeededRows, AreWrittenInOrderWhereverThreadsDivideThem) {
-  constexpr Index kCols = 24;
+  constexpr Index kCols = 80;
   std::vector<RowRun> runs{{5, 20'001}, {30'000, 1}, {40'000, 19'999}};
   std::vector<int> values(40'001 * kCols, -1);
   const Matrix to{reinterpret_cast<std::byte*>(values.data()), DType::i32, 40'001, kCols};

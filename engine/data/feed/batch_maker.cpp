@@ -22,20 +22,38 @@ BatchMaker::BatchMaker(SampleSource& source, const SampleTable* table, const Loa
       table_(table),
       resources_(resources),
       plan_(plan),
-      step_(plan.first_step),
+      next_draw_(plan.first_step),
       streams_(table != nullptr) {
   if (table != nullptr || source.fills_on_device()) return;
   host_ = open_cpu_device(1);
   host_stream_ = host_->make_stream(StreamRole::compute);
 }
 
-PreparedStep BatchMaker::take() {
-  require(step_ < plan_.steps, "a loader is asked for no more steps than planned");
+void BatchMaker::abandon() {
+  abandoned_ = true;
+  const std::lock_guard lock(drawing_);
+  drawn_.notify_all();
+}
+
+// A source serves one thread at a time, and shuffles anew whenever it is asked for another epoch.
+std::optional<std::vector<Sample>> BatchMaker::draw_in_turn(Index step) {
+  std::unique_lock lock(drawing_);
+  drawn_.wait(lock, [&] { return next_draw_ == step || abandoned_; });
+  if (abandoned_) return std::nullopt;
+  ++next_draw_;
+  drawn_.notify_all();
+  return source_.draw(step);
+}
+
+PreparedStep BatchMaker::make(Index step) {
+  require(step < plan_.steps, "a loader is asked for no more steps than planned");
   const Clock::time_point start = Clock::now();
   const double cpu_ms_at_start = thread_cpu_ms();
-  PreparedStep prepared{.batches = {.step = step_++}};
+  const std::optional<std::vector<Sample>> samples = draw_in_turn(step);
+  if (!samples) return {};
+  PreparedStep prepared{.batches = {.step = step}};
   StepBatches& batches = prepared.batches;
-  const std::vector<Sample> share = share_of(source_.draw(batches.step), batches);
+  const std::vector<Sample> share = share_of(*samples, batches);
   for (const std::vector<Sample>& part : split_by_work(share, plan_.micro_batches)) {
     if (!part.empty()) add_batch(part, prepared);
   }

@@ -7,6 +7,8 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "engine/data/feed/loader.hpp"
@@ -43,11 +45,16 @@ class BatchMaker {
   // `table` is null unless batches are gathered from it.
   BatchMaker(SampleSource& source, const SampleTable* table, const LoaderResources& resources, const LoaderPlan& plan);
 
-  PreparedStep take();
-  // From now on no rows are sent. Any thread may call it.
+  // Every step from the plan's first on is asked for once. While rows are streamed, several threads may each make one.
+  PreparedStep make(Index step);
+  bool streams() const { return streams_; }
+  // From now on no rows are sent.
   void stop_streaming() { streams_ = false; }
+  // Steps that have not been drawn yet come out empty.
+  void abandon();
 
  private:
+  std::optional<std::vector<Sample>> draw_in_turn(Index step);
   std::vector<Sample> share_of(const std::vector<Sample>& samples, StepBatches& batches) const;
   void add_batch(std::span<const Sample> samples, PreparedStep& prepared);
   void send_rows(const BatchIndex& index, Batch& batch, Delivery& delivery, ShareWork& work);
@@ -58,7 +65,10 @@ class BatchMaker {
   const SampleTable* table_;
   LoaderResources resources_;
   LoaderPlan plan_;
-  Index step_;
+  std::mutex drawing_;
+  std::condition_variable drawn_;
+  Index next_draw_;
+  std::atomic<bool> abandoned_ = false;
   std::atomic<bool> streams_;
   std::thread::id training_thread_ = std::this_thread::get_id();
   std::unique_ptr<Device> host_;  // if the source fills on the host

@@ -1,33 +1,39 @@
 #include "engine/data/feed/loader.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <future>
 
 #include "engine/data/feed/batch_maker.hpp"
 #include "kernels/convert/convert.hpp"
 #include "kernels/gather/gather.hpp"
+#include "kernels/runtime/parallel.hpp"
 #include "kernels/runtime/worker_thread.hpp"
 
 namespace lockstep {
 namespace {
 
-// Runs another feed on a thread of its own, a few steps ahead.
+// Makes the batches a few steps ahead: on one thread, or while rows are streamed, a batch on each of several.
 class Prefetcher : public Immovable {
  public:
-  Prefetcher(BatchFeed inner, Device& device, Index steps) : inner_(std::move(inner)), unrequested_(steps) {
-    thread_.submit([&device] { device.attach_thread(); }).get();
+  Prefetcher(std::shared_ptr<BatchMaker> maker, Device& device, const LoaderPlan& plan)
+      : maker_(std::move(maker)),
+        next_step_(plan.first_step),
+        end_(plan.steps),
+        threads_(maker_->streams() ? std::min(parallel_threads(), kMostThreads) : 1) {
+    for (WorkerThread& thread : threads_) thread.submit([&device] { device.attach_thread(); }).get();
     request_up_to(kStepsAhead);
   }
 
-  ~Prefetcher() override { abandoned_ = true; }
+  ~Prefetcher() override { maker_->abandon(); }
 
   PreparedStep take() {
     require(!ahead_.empty(), "a loader is asked for no more steps than planned");
     PreparedStep prepared = ahead_.front().get();
     ahead_.pop_front();
-    // Waking the thread costs a small step a tenth of its time, so a batch that is only an index is made in bursts.
+    // Waking a thread costs a small step a tenth of its time, so a batch that is only an index is made in bursts.
     if (prepared.copied || prepared.batches.work.copied_bytes > kLargestIndex) {
-      request_up_to(kStepsAhead);
+      request_up_to(kStepsAhead + threads_in_use() - 1);
     } else if (ahead_.size() <= kBurst) {
       request_up_to(2 * kBurst);
     }
@@ -35,21 +41,25 @@ class Prefetcher : public Immovable {
   }
 
  private:
+  static constexpr int kMostThreads = 4;
   static constexpr std::size_t kStepsAhead = 2;
   static constexpr std::size_t kBurst = 8;
   static constexpr std::size_t kLargestIndex = 64 << 10;
 
+  std::size_t threads_in_use() const { return maker_->streams() ? threads_.size() : 1; }
+
   void request_up_to(std::size_t steps) {
-    for (; ahead_.size() < steps && unrequested_ > 0; --unrequested_) {
-      ahead_.push_back(thread_.submit([this] { return abandoned_ ? PreparedStep() : inner_(); }));
+    for (; ahead_.size() < steps && next_step_ < end_; ++next_step_) {
+      WorkerThread& thread = threads_[next_step_ % threads_in_use()];
+      ahead_.push_back(thread.submit([this, step = next_step_] { return maker_->make(step); }));
     }
   }
 
-  BatchFeed inner_;
-  Index unrequested_;
-  std::atomic<bool> abandoned_ = false;
+  std::shared_ptr<BatchMaker> maker_;
+  Index next_step_;
+  Index end_;
   std::deque<std::future<PreparedStep>> ahead_;
-  WorkerThread thread_;  // last, so that it stops before what it uses is destroyed
+  std::vector<WorkerThread> threads_;  // last, so that they stop before what they use is destroyed
 };
 
 }  // namespace
@@ -65,10 +75,12 @@ Loader::Loader(SampleSource& source, const LoaderResources& resources, const Loa
   table_ = resources.tables.gathers() && !plan.parts.staging ? source_->table() : nullptr;
   maker_ = std::make_shared<BatchMaker>(*source_, table_, resources, plan);
   try_to_keep_table(StepMemory::unknown);
-  const BatchFeed make = std::bind_front(&BatchMaker::take, maker_);
+  const BatchFeed make = [maker = maker_, step = std::make_shared<Index>(plan.first_step)] {
+    return maker->make((*step)++);
+  };
   feed_ = plan.parts.scheduler
               ? plan.parts.scheduler(make)
-              : std::bind_front(&Prefetcher::take, std::make_shared<Prefetcher>(make, resources.device, steps_));
+              : std::bind_front(&Prefetcher::take, std::make_shared<Prefetcher>(maker_, resources.device, plan));
 }
 
 void Loader::try_to_keep_table(StepMemory known) {

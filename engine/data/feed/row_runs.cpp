@@ -39,7 +39,7 @@ NeededRows find_needed_rows(std::span<Index> first_rows, const int* lengths) {
 }
 
 void write_runs(const TableRows& rows, std::span<const RowRun> runs, Matrix to) {
-  constexpr Index kValuesAPart = 1 << 18;  // fewer take no longer than starting a thread
+  constexpr Index kValuesAPart = 1 << 20;  // fewer take no longer than starting a thread
   const Index parts = to.size() / kValuesAPart;
   if (parts < 2) return write_part(rows, runs, to, 0, to.rows);
   for_each_in_parallel(
