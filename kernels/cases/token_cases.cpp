@@ -5,6 +5,7 @@
 
 #include "kernels/cases/workbench.hpp"
 #include "kernels/dropout/dropout.hpp"
+#include "kernels/gather/gather.hpp"
 #include "kernels/gemm/linear.hpp"
 #include "kernels/loss/loss.hpp"
 #include "kernels/pool/pool.hpp"
@@ -152,6 +153,31 @@ void build_synthetic(Workbench& bench) {
   };
 }
 
+// The sequences overlap, as windows do, and each has one target.
+void build_gather_sequences(Workbench& bench) {
+  const Sizes sizes = bench.sizes();
+  const PackedIndex index = bench.layout().host;
+  const RandomKey key(sizes.seed, RandomUse::shuffle);
+  std::vector<Index> first_rows(index.sequences);
+  for (int slot = 0; slot < index.sequences; ++slot)
+    first_rows[slot] = static_cast<Index>(key.child(slot).below(index.tokens - index.lengths[slot] + 1));
+  const Index* const on_device = bench.constant(first_rows);
+  const GatherSequences op{bench.layout(),
+                           {bench.input("table", sizes.inputs), on_device, true, bench.result("inputs", sizes.inputs)},
+                           {bench.input("target_table", DType::f32, index.tokens, sizes.outputs), on_device, false,
+                            bench.result("targets", DType::f32, index.sequences, sizes.outputs)}};
+  bench.add_stage("", op, {op.inputs.to, op.inputs.to, op.targets.to, op.targets.to});
+  bench.reference = [=](const Values& in) {
+    Reals inputs(index.tokens, sizes.inputs);
+    Reals targets(index.sequences, sizes.outputs);
+    for_each_token(index, [&](int row, TokenPlace at) {
+      inputs.row(row) = in.at("table").row(first_rows[at.slot] + at.step);
+      targets.row(at.slot) = in.at("target_table").row(first_rows[at.slot]);
+    });
+    return Values{{"inputs", inputs}, {"targets", targets}};
+  };
+}
+
 }  // namespace
 
 void for_each_token(const PackedIndex& index, const std::function<void(int row, TokenPlace)>& visit) {
@@ -186,7 +212,9 @@ std::vector<Operation> token_operations() {
           {"pool", "steps to one row a sequence", SizedBy::hidden, build_pool, {"mean", "last"}},
           {"dropout", "dropout with a mask that is never stored", SizedBy::hidden, build_dropout},
           {"column-sum", "a bias's gradient", SizedBy::outputs, build_column_sum},
-          {"synthetic", "a batch of the built-in workload", SizedBy::linear, build_synthetic}};
+          {"synthetic", "a batch of the built-in workload", SizedBy::linear, build_synthetic},
+          {"gather", "a batch of sequences from a table that is kept on the device", SizedBy::linear,
+           build_gather_sequences}};
 }
 
 }  // namespace lockstep::cases
