@@ -11,7 +11,7 @@ using TrainerMain = std::function<std::unique_ptr<RunEnding>(const World&, const
 enum class GpuOwner { lockstep, caller };
 
 // Runs one rank of a trainer, as run_program does, and finishes the run once all that `body` made and MPI are closed.
-// The GPU's context is closed too, unless the caller may have something of its own in it.
+// After a run on a GPU it closes the context too and ends the process, unless the caller may have more to do there.
 int run_trainer_main(int argc, char** argv, const TrainerMain& body, GpuOwner owner = GpuOwner::lockstep);
 
 }  // namespace lockstep

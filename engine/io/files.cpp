@@ -91,6 +91,11 @@ void OutputFile::start_sending_to_disk() {
   check(sync_file_range(fileno(file_.get()), 0, 0, SYNC_FILE_RANGE_WRITE) == 0 || (errno != EIO && errno != ENOSPC));
 }
 
+void OutputFile::overwrite_start(std::string_view bytes) {
+  check(std::fseek(file_.get(), 0, SEEK_SET) == 0);
+  write(bytes);
+}
+
 void OutputFile::flush() { check(std::fflush(file_.get()) == 0); }
 
 void OutputFile::sync() {

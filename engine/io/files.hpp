@@ -50,6 +50,8 @@ class OutputFile {
   explicit OutputFile(std::filesystem::path path, Mode mode = Mode::replace);
 
   void write(std::string_view bytes);
+  // Replaces the first bytes of a plain file. Nothing may be written after it.
+  void overwrite_start(std::string_view bytes);
   void flush();
   // Both return once the bytes are on the disk. One thread may sync while another writes.
   void sync();

@@ -66,6 +66,21 @@ StoredTensor read_tensor(const nlohmann::json& entry, std::string_view data, Ind
   return tensor;
 }
 
+// With its length before it.
+std::string header_of(const TensorFile& file, const TensorMetadata& metadata) {
+  nlohmann::json header{{kMetadataKey, metadata}};
+  std::size_t data_bytes = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    const std::size_t end = data_bytes + tensor.values.size() * sizeof(float);
+    header[name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {data_bytes, end}}};
+    data_bytes = end;
+  }
+  std::string text = header.dump();
+  text.resize(round_up(text.size(), 8), ' ');  // aligns the data for readers that map the file
+  const std::uint64_t header_bytes = text.size();
+  return std::string(reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes) + text;
+}
+
 }  // namespace
 
 TensorFile read_safetensors(const std::filesystem::path& path) {
@@ -103,23 +118,17 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   return file;
 }
 
-void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
-  nlohmann::json header{{kMetadataKey, file.metadata}};
-  std::size_t data_bytes = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    const std::size_t end = data_bytes + tensor.values.size() * sizeof(float);
-    header[name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {data_bytes, end}}};
-    data_bytes = end;
-  }
-  std::string text = header.dump();
-  text.resize(round_up(text.size(), 8), ' ');  // aligns the data for readers that map the file
-
-  const std::uint64_t header_bytes = text.size();
+void write_safetensors(const std::filesystem::path& path, const TensorFile& file,
+                       const std::function<TensorMetadata()>& final_metadata) {
   write_file_atomically(path, [&](OutputFile& output) {
-    output.write({reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes});
-    output.write(text);
+    const std::string header = header_of(file, file.metadata);
+    output.write(header);
     for (const auto& [name, tensor] : file.tensors)
       output.write({reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float)});
+    if (!final_metadata) return;
+    const std::string final_header = header_of(file, final_metadata());
+    require(final_header.size() == header.size(), "the final metadata is as long as the first");
+    output.overwrite_start(final_header);
   });
 }
 

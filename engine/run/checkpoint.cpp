@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <future>
 
 #include "engine/io/all_finite.hpp"
 #include "engine/io/fingerprint.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/errors.hpp"
+#include "kernels/runtime/parallel.hpp"
 
 namespace lockstep {
 namespace {
@@ -69,6 +71,16 @@ std::string unescaped(std::string_view ascii) {
   return text;
 }
 
+std::optional<std::string> first_not_finite(const Tensors& tensors) {
+  std::vector<const Tensors::value_type*> suspects;
+  for (const auto& each : tensors) suspects.push_back(&each);
+  for_each_in_parallel(std::ssize(suspects), [&](Index i) {
+    if (all_finite(suspects[i]->second.values)) suspects[i] = nullptr;
+  });
+  std::erase(suspects, nullptr);
+  return suspects.empty() ? std::nullopt : std::optional(suspects.front()->first);
+}
+
 // Says what is wrong with the checkpoint, or returns an empty string.
 std::string defect_of(const Checkpoint& checkpoint) {
   const auto alike = [](const auto& one, const auto& other) {
@@ -79,10 +91,8 @@ std::string defect_of(const Checkpoint& checkpoint) {
     if (group != &Checkpoint::exchange && !tensors.empty() && !std::ranges::equal(tensors, checkpoint.weights, alike)) {
       return fmt::format("its tensors {}* do not match its weights", prefix);
     }
-    for (const auto& [name, tensor] : tensors) {
-      if (all_finite(tensor.values)) continue;
-      return fmt::format("{}{} holds a value that is not finite", prefix, name);
-    }
+    if (const std::optional<std::string> name = first_not_finite(tensors))
+      return fmt::format("{}{} holds a value that is not finite", prefix, *name);
   }
   const RunPosition& at = checkpoint.position;
   if (checkpoint.weights.empty() || (checkpoint.mean.empty() && !checkpoint.mean_square.empty()) ||
@@ -153,8 +163,23 @@ TensorFile checkpoint_file(Checkpoint checkpoint) {
   for (const auto& [prefix, group] : kGroups) {
     for (auto& [name, tensor] : checkpoint.*group) file.tensors[std::string(prefix) + name] = std::move(tensor);
   }
-  file.metadata[kChecksumKey] = checksum_of(file);
+  file.metadata[kChecksumKey] = checksum_of({});  // keeps its place
   return file;
+}
+
+void write_checkpoint(const std::filesystem::path& path, TensorFile& file) {
+  constexpr std::size_t kLeastValuesForAThread = std::size_t{1} << 20;
+  std::size_t values = 0;
+  for (const auto& each : file.tensors) values += each.second.values.size();
+  if (values < kLeastValuesForAThread) {
+    file.metadata[kChecksumKey] = checksum_of(file);
+    return write_safetensors(path, file);
+  }
+  std::future<std::string> checksum = std::async(std::launch::async, [&] { return checksum_of(file); });
+  write_safetensors(path, file, [&] {
+    file.metadata.at(kChecksumKey) = checksum.get();
+    return file.metadata;
+  });
 }
 
 Checkpoint checkpoint_in(TensorFile file, const std::string& name) {

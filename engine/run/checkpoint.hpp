@@ -30,6 +30,8 @@ struct Checkpoint {
 
 // A value that is not finite is refused, so that it cannot replace a good checkpoint.
 TensorFile checkpoint_file(Checkpoint checkpoint);
+// Writes such a file atomically, and gives it its checksum meanwhile.
+void write_checkpoint(const std::filesystem::path& path, TensorFile& file);
 
 // A file that is damaged, of a later format, or no checkpoint, is an InputError.
 Checkpoint read_checkpoint(const std::filesystem::path& path);

@@ -24,7 +24,7 @@ void FolderWriter::save_checkpoint(Checkpoint checkpoint) {
     };
     TensorFile file;
     explained([&] { file = checkpoint_file(std::move(snapshot)); });
-    use_folder([&] { explained([&] { write_safetensors(folder_.prepare_checkpoint(), file); }); }, &file);
+    use_folder([&] { explained([&] { write_checkpoint(folder_.prepare_checkpoint(), file); }); }, &file);
     saved_step_ = step;
   });
 }
@@ -74,7 +74,7 @@ void FolderWriter::queue(std::function<void()> task) {
   });
 }
 
-void FolderWriter::use_folder(const std::function<void()>& write, const TensorFile* checkpoint) {
+void FolderWriter::use_folder(const std::function<void()>& write, TensorFile* checkpoint) {
   try {
     folder_.use(write);
   } catch (const std::runtime_error&) {
@@ -86,11 +86,11 @@ void FolderWriter::use_folder(const std::function<void()>& write, const TensorFi
 }
 
 // Returns the end of a message.
-std::string FolderWriter::rescue(const TensorFile* checkpoint) try {
+std::string FolderWriter::rescue(TensorFile* checkpoint) try {
   const std::filesystem::path other = create_new_folder("rescued-");
   if (checkpoint != nullptr) {
-    write_safetensors(other / kCheckpointName, *checkpoint);
-    model_.tensors.merge(checkpoint_in(*checkpoint, kCheckpointName).weights);
+    write_checkpoint(other / kCheckpointName, *checkpoint);
+    model_.tensors.merge(checkpoint_in(std::move(*checkpoint), kCheckpointName).weights);
   }
   write_safetensors(other / kModelName, model_);
   return fmt::format("; the weights were saved in {} instead", other.string());

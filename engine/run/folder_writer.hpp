@@ -39,8 +39,8 @@ class FolderWriter : public Immovable {
 
  private:
   void queue(std::function<void()> task);
-  void use_folder(const std::function<void()>& write, const TensorFile* checkpoint = nullptr);
-  std::string rescue(const TensorFile* checkpoint);
+  void use_folder(const std::function<void()>& write, TensorFile* checkpoint = nullptr);
+  std::string rescue(TensorFile* checkpoint);
 
   RunFolder folder_;
   TensorFile model_;

@@ -6,7 +6,6 @@
 #include "kernels/runtime/parallel.hpp"
 
 namespace lockstep {
-namespace {
 
 Tensors zeros_by_name(const std::vector<NamedParameter>& named) {
   Tensors tensors;
@@ -16,12 +15,10 @@ Tensors zeros_by_name(const std::vector<NamedParameter>& named) {
   return tensors;
 }
 
-}  // namespace
-
-Tensors download_by_name(ConstMatrix row, const ParameterStore& parameters, Stream& stream) {
+Tensors download_by_name(ConstMatrix row, const ParameterStore& parameters, Stream& stream, Tensors room) {
   if (!row.present()) return {};
   const std::vector<NamedParameter> named = parameters.named();
-  Tensors tensors = zeros_by_name(named);
+  Tensors tensors = room.empty() ? zeros_by_name(named) : std::move(room);
   for (const auto& [name, shape, range] : named)
     stream.copy(tensors.at(name).values.data(), row.at<float>(0, range.begin), range.size() * sizeof(float));
   stream.synchronize();

@@ -6,8 +6,11 @@
 
 namespace lockstep {
 
-// Both give no tensors for an empty row. The first waits for the stream.
-Tensors download_by_name(ConstMatrix row, const ParameterStore& parameters, Stream& stream);
+Tensors zeros_by_name(const std::vector<NamedParameter>& named);
+
+// Both give no tensors for an empty row. The first waits for the stream, and fills `room` if that is given: any result
+// of zeros_by_name for these parameters.
+Tensors download_by_name(ConstMatrix row, const ParameterStore& parameters, Stream& stream, Tensors room = {});
 Tensors copy_by_name(std::span<const float> row, const ParameterStore& parameters);
 
 }  // namespace lockstep

@@ -87,6 +87,7 @@ bool TrainingRun::begin() {
     if (lost > 0)
       start_.notes.push_back(fmt::format("metrics.jsonl lacks {} of the steps before the checkpoint.", lost));
   });
+  start_making_room();
   describe_setup();
   profiler_.emplace(platform_, model_.parameters(), options_.profile);
   if (options_.mistakes.host_slowdown > 1) slow_host_.emplace(options_.mistakes.host_slowdown);
@@ -223,6 +224,14 @@ LoopObserver TrainingRun::observer() {
   return observer;
 }
 
+// A GPU's first steps leave the host's other cores idle, which a CPU's do not.
+void TrainingRun::start_making_room() {
+  const bool on_gpu = platform_.device().info().kind == DeviceKind::cuda;
+  if (!writer_ || !on_gpu || options_.checkpoint_every == 0 || platform_.rehearsal()) return;
+  const int rows = stepper_->exchange().shards.empty() ? plan_.options.optimizer.state_rows() : 0;
+  room_ = std::async(std::launch::async, room_for_checkpoint, model_.parameters().named(), rows);
+}
+
 // Communicates, and throws the writer's failure on every rank. A rank that fails ends the job at once, whatever rank 0
 // is writing. So a job of several ranks goes on from its last checkpoint, and from its model, only once that is safe.
 void TrainingRun::wait_for_files() {
@@ -233,7 +242,8 @@ void TrainingRun::wait_for_files() {
 
 void TrainingRun::save_checkpoint(const RunPosition& position, std::span<const float> best_weights) {
   wait_for_files();  // so that the host holds one snapshot at a time
-  Checkpoint checkpoint = capture(world_, position, best_weights, model_.parameters(), *stepper_, platform_.compute());
+  Checkpoint checkpoint = capture(world_, position, best_weights, model_.parameters(), *stepper_, platform_.compute(),
+                                  room_.valid() ? room_.get() : Checkpoint());
   if (!writer_) return;
   checkpoint.settings = front_end_.settings();
   checkpoint.planned_steps = start_.steps;

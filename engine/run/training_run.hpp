@@ -37,6 +37,7 @@ class TrainingRun : public Immovable {
   void prepare_stepper();
   void describe_setup();
   void defer_signals(bool deferred) const;
+  void start_making_room();
   void wait_for_files();
   void save_checkpoint(const RunPosition& position, std::span<const float> best_weights);
   void call_after_training();
@@ -51,6 +52,7 @@ class TrainingRun : public Immovable {
   FrontEnd& front_end_;
   RunClock clock_{platform_};
   std::unique_ptr<FolderWriter> writer_;
+  std::future<Checkpoint> room_;  // for the first checkpoint
   RunStart start_;
   std::optional<WatchedTransport> watched_;
   StepperPlan plan_;

@@ -94,22 +94,28 @@ std::vector<float> part_for_rank(const StoredTensor& stored, int rank, int ranks
 }  // namespace
 
 Checkpoint capture(const World& world, const RunPosition& position, std::span<const float> best_weights,
-                   const ParameterStore& parameters, Stepper& stepper, Stream& stream) {
-  const auto fetch = [&](Matrix row, bool sharded) {
+                   const ParameterStore& parameters, Stepper& stepper, Stream& stream, Checkpoint room) {
+  const auto fetch = [&](Matrix row, bool sharded, Tensors& into) {
     if (!row.present() || (!sharded && !world.is_root())) return Tensors();
-    if (!sharded) return download_by_name(row, parameters, stream);
+    if (!sharded) return download_by_name(row, parameters, stream, std::move(into));
     return copy_by_name(joined_shards(world, stepper.optimizer(), row, parameters.weights().cols, stream), parameters);
   };
   const bool sharded = !stepper.exchange().shards.empty();
   Checkpoint checkpoint{.position = position,
-                        .weights = fetch(parameters.weights(), false),
-                        .mean = fetch(stepper.optimizer().mean(), sharded),
-                        .mean_square = fetch(stepper.optimizer().mean_square(), sharded),
+                        .weights = fetch(parameters.weights(), false, room.weights),
+                        .mean = fetch(stepper.optimizer().mean(), sharded, room.mean),
+                        .mean_square = fetch(stepper.optimizer().mean_square(), sharded, room.mean_square),
                         .best_weights = world.is_root() ? copy_by_name(best_weights, parameters) : Tensors()};
   for (const ExchangeTensor& tensor : stepper.exchange().state) {
     checkpoint.exchange[tensor.name] = stored_form(world, tensor, stream);
   }
   return checkpoint;
+}
+
+Checkpoint room_for_checkpoint(const std::vector<NamedParameter>& named, int optimizer_rows) {
+  return {.weights = zeros_by_name(named),
+          .mean = optimizer_rows > 0 ? zeros_by_name(named) : Tensors(),
+          .mean_square = optimizer_rows > 1 ? zeros_by_name(named) : Tensors()};
 }
 
 TrainingState state_in(const Checkpoint& checkpoint, const ParameterStore& parameters) {

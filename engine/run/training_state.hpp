@@ -18,9 +18,12 @@ struct TrainingState {
   Tensors exchange;  // only on rank 0
 };
 
-// Communicates. On rank 0 it fills in the position and the tensors. It waits for the stream.
+// Communicates. On rank 0 it fills in the position and the tensors. It waits for the stream. `room` is a result of
+// room_for_checkpoint, or is empty.
 Checkpoint capture(const World& world, const RunPosition& position, std::span<const float> best_weights,
-                   const ParameterStore& parameters, Stepper& stepper, Stream& stream);
+                   const ParameterStore& parameters, Stepper& stepper, Stream& stream, Checkpoint room);
+// Getting this memory from the system takes longer than filling it, so another thread can do that beforehand.
+Checkpoint room_for_checkpoint(const std::vector<NamedParameter>& named, int optimizer_rows);
 
 // A checkpoint of another model is an InputError.
 TrainingState state_in(const Checkpoint& checkpoint, const ParameterStore& parameters);

@@ -74,6 +74,11 @@ class CheckpointFile : public ::testing::Test {
     return checkpoint;
   }
 
+  void write(const Checkpoint& checkpoint) const {
+    TensorFile file = checkpoint_file(checkpoint);
+    write_checkpoint(path_, file);
+  }
+
   std::string damaged(std::string bytes) {
     const Index at = below(std::ssize(bytes));
     switch (below(4)) {
@@ -101,7 +106,7 @@ TEST_F(CheckpointFile, AnyStateIsReadBackBitForBitAndNoDamageIsMisread) {
   int refused = 0;
   for (int round = 0; round < 40; ++round) {
     const Checkpoint written = any_checkpoint();
-    write_safetensors(path_, checkpoint_file(written));
+    write(written);
     ASSERT_TRUE(same(read_checkpoint(path_), written)) << "round " << round;
     const std::string bytes = read_file(path_);
     for (int attempt = 0; attempt < 50; ++attempt) {
@@ -117,12 +122,22 @@ TEST_F(CheckpointFile, AnyStateIsReadBackBitForBitAndNoDamageIsMisread) {
   EXPECT_GT(refused, 1900);
 }
 
+// Its checksum is taken while it is written, and it goes to the disk in several batches.
+TEST_F(CheckpointFile, ALargeOneIsReadBackToo) {
+  constexpr Index kValues = 3'000'001;
+  const Checkpoint written{.planned_steps = 2,
+                           .position = {.step = 1},
+                           .weights = refilled({{"large", {{kValues}, std::vector<float>(kValues)}}})};
+  write(written);
+  EXPECT_TRUE(same(read_checkpoint(path_), written));
+}
+
 TEST_F(CheckpointFile, AValueThatIsNotFiniteNeverReplacesAGoodOne) {
   const Checkpoint good = any_checkpoint();
-  write_safetensors(path_, checkpoint_file(good));
+  write(good);
   Checkpoint bad = good;
   bad.weights.begin()->second.values.back() = NAN;
-  EXPECT_THROW(write_safetensors(path_, checkpoint_file(bad)), std::runtime_error);
+  EXPECT_THROW(write(bad), std::runtime_error);
   EXPECT_TRUE(same(read_checkpoint(path_), good));
 }
 

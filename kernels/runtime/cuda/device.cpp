@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/device.hpp"
@@ -50,7 +51,6 @@ DeviceInfo describe_gpu(int ordinal) {
   const int percent = percent_given_by_mps(ordinal);
   return {.kind = DeviceKind::cuda,
           .name = percent < 100 ? fmt::format("{}% part of one {}", percent, card.name) : card.name,
-          .libraries = library_versions(),
           .identity = card.identity,
           .compute_capability = card.compute_capability,
           .multiprocessors = card.multiprocessors,
@@ -58,9 +58,11 @@ DeviceInfo describe_gpu(int ordinal) {
           .percent_of_gpu = percent};
 }
 
+void choose_gpu(int ordinal) { check_cuda(cudaSetDevice(ordinal), "choosing the GPU"); }
+
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int ordinal) : ordinal_(ordinal), info_(describe_gpu(ordinal)) {}
+  CudaDevice(int ordinal, DeviceInfo info) : ordinal_(ordinal), info_(std::move(info)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::unique_ptr<Stream> make_stream(StreamRole role) override { return std::make_unique<CudaStream>(info_, role); }
@@ -68,7 +70,7 @@ class CudaDevice final : public Device {
   MemorySource& memory() override { return memory_; }
   MemorySource& pinned_memory() override { return pinned_; }
   // A thread that has not chosen its GPU would make a second context, on GPU 0.
-  void attach_thread() override { check_cuda(cudaSetDevice(ordinal_), "choosing the GPU"); }
+  void attach_thread() override { choose_gpu(ordinal_); }
 
  private:
   int ordinal_;
@@ -88,13 +90,15 @@ GpuCensus count_gpus() {
 }
 
 std::unique_ptr<Device> open_cuda_device(int ordinal) {
-  auto device = std::make_unique<CudaDevice>(ordinal);
+  DeviceInfo gpu = describe_gpu(ordinal);
   // Otherwise cuBLAS would be the first to fail, with a message that does not name the cause.
-  const DeviceInfo& gpu = device->info();
   const std::string unserved = why_toolkit_cannot_serve(toolkit_cuda_version(), gpu.name, gpu.compute_capability);
   if (!unserved.empty()) throw InputError(unserved);
-  device->attach_thread();
-  return device;
+  // Asking for its version loads cuBLAS, which can be done while the context is made.
+  std::future<std::string> libraries = std::async(std::launch::async, library_versions);
+  choose_gpu(ordinal);
+  gpu.libraries = libraries.get();
+  return std::make_unique<CudaDevice>(ordinal, std::move(gpu));
 }
 
 }  // namespace lockstep
