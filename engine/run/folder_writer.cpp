@@ -13,7 +13,8 @@ Index FolderWriter::begin(Index step, TensorFile model) {
 }
 
 void FolderWriter::save_checkpoint(Checkpoint checkpoint) {
-  queue([this, step = checkpoint.position.step, snapshot = std::move(checkpoint)]() mutable {
+  queue([this, snapshot = std::move(checkpoint)]() mutable {
+    const Index step = snapshot.position.step;
     const auto explained = [&](const std::function<void()>& work) {
       try {
         work();

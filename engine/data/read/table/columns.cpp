@@ -140,11 +140,11 @@ class ColumnChooser {
     Index quantities = 0;
     for (const HeadRow& row : layout_.sample) {
       const HeadCell& cell = row.cells[col];
-      if (cell.kind == CellKind::number || cell.kind == CellKind::boolean) return nullptr;
-      timestamps += cell.kind == CellKind::timestamp ? 1 : 0;
-      texts += cell.kind == CellKind::text ? 1 : 0;
+      if (cell.kind == CellContent::number || cell.kind == CellContent::boolean) return nullptr;
+      timestamps += cell.kind == CellContent::timestamp ? 1 : 0;
+      texts += cell.kind == CellContent::text ? 1 : 0;
       const std::size_t start = cell.text.find_first_not_of("+-<>");
-      quantities += cell.kind == CellKind::text && start != std::string::npos && is_digit(cell.text[start]) ? 1 : 0;
+      quantities += cell.kind == CellContent::text && start != std::string::npos && is_digit(cell.text[start]) ? 1 : 0;
     }
     if (timestamps > 0) return "dates or times";
     if (texts > 0) return quantities == texts ? nullptr : "text";
@@ -204,11 +204,11 @@ Task choose_task(const TableLayout& layout, const TableColumns& columns, const R
                  const TextLines& lines) {
   // A column of numbers with a typing error in it must not become a hundred classes, so a mix fails as numbers.
   const auto is_text = [&](const Column& column) {
-    const auto has = [&](CellKind kind) {
+    const auto has = [&](CellContent kind) {
       return std::ranges::any_of(layout.sample,
                                  [&](const HeadRow& row) { return row.cells[column.position].kind == kind; });
     };
-    return !has(CellKind::number) && (has(CellKind::text) || has(CellKind::boolean));
+    return !has(CellContent::number) && (has(CellContent::text) || has(CellContent::boolean));
   };
   if (options.targets == TargetUse::ignored) return Task::regress;
   const Task task =

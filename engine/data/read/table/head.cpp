@@ -49,17 +49,17 @@ Index count_names(const Head& head, const NameSet& names) {
 
 }  // namespace
 
-CellKind kind_of(std::string_view cell) {
-  if (cell.empty()) return CellKind::empty;
-  if (parse_written_number(cell, '.') || parse_written_number(cell, ',')) return CellKind::number;
-  if (marks_missing_number(cell)) return CellKind::missing;
-  if (parse_boolean(cell)) return CellKind::boolean;
+CellContent kind_of(std::string_view cell) {
+  if (cell.empty()) return CellContent::empty;
+  if (parse_written_number(cell, '.') || parse_written_number(cell, ',')) return CellContent::number;
+  if (marks_missing_number(cell)) return CellContent::missing;
+  if (parse_boolean(cell)) return CellContent::boolean;
   const bool is_timestamp = parse_timestamp(cell, std::nullopt) || parse_timestamp(cell, DateOrder::day_first);
-  return is_timestamp ? CellKind::timestamp : CellKind::text;
+  return is_timestamp ? CellContent::timestamp : CellContent::text;
 }
 
 Index HeadRow::filled() const {
-  return std::ranges::count_if(cells, [](const HeadCell& cell) { return cell.kind != CellKind::empty; });
+  return std::ranges::count_if(cells, [](const HeadCell& cell) { return cell.kind != CellContent::empty; });
 }
 
 Index HeadRow::count_of(const NameSet& names) const {
@@ -69,7 +69,7 @@ Index HeadRow::count_of(const NameSet& names) const {
 
 Index HeadRow::extent() const {
   Index count = std::ssize(cells);
-  while (count > 0 && cells[count - 1].kind == CellKind::empty) --count;
+  while (count > 0 && cells[count - 1].kind == CellContent::empty) --count;
   return count;
 }
 

@@ -10,15 +10,17 @@ namespace lockstep {
 
 using NameSet = std::set<std::string>;  // each folded
 
-enum class CellKind { empty, missing, number, boolean, timestamp, text };
+enum class CellContent { empty, missing, number, boolean, timestamp, text };
 
-CellKind kind_of(std::string_view cell);
+CellContent kind_of(std::string_view cell);
 
 struct HeadCell {
   std::string text;
-  CellKind kind = CellKind::empty;
+  CellContent kind = CellContent::empty;
 
-  bool is_value() const { return kind == CellKind::number || kind == CellKind::boolean || kind == CellKind::timestamp; }
+  bool is_value() const {
+    return kind == CellContent::number || kind == CellContent::boolean || kind == CellContent::timestamp;
+  }
 };
 
 struct HeadRow {

@@ -21,7 +21,7 @@ class RowClassifier {
     for (const HeadRow& row : head.rows) {
       if (!is_usual(row)) continue;
       for (Index col = 0; col < head.usual_cells; ++col) {
-        lead[col] += row.cells[col].is_value() ? 2 : row.cells[col].kind == CellKind::text ? -1 : 0;
+        lead[col] += row.cells[col].is_value() ? 2 : row.cells[col].kind == CellContent::text ? -1 : 0;
       }
       filled_ = std::max(filled_, row.filled());
     }
@@ -48,7 +48,7 @@ class RowClassifier {
   // A row of units has words where the numbers belong, and nothing in common with the row below.
   bool is_units(const HeadRow& row, const HeadRow& below) const {
     for (std::size_t col = 0; col < std::min(row.cells.size(), below.cells.size()); ++col) {
-      if (row.cells[col].kind == CellKind::text && row.cells[col].text == below.cells[col].text) return false;
+      if (row.cells[col].kind == CellContent::text && row.cells[col].text == below.cells[col].text) return false;
     }
     const auto is_dash = [](const HeadCell& cell) { return cell.text.empty() || cell.text == "-"; };
     return std::ranges::none_of(row.cells, &HeadCell::is_value) &&
@@ -61,7 +61,7 @@ class RowClassifier {
     std::pair<Index, Index> counts;
     for (std::size_t col = 0; col < std::min(row.cells.size(), numeric_.size()); ++col) {
       counts.first += numeric_[col] && row.cells[col].is_value() ? 1 : 0;
-      counts.second += numeric_[col] && row.cells[col].kind == CellKind::text ? 1 : 0;
+      counts.second += numeric_[col] && row.cells[col].kind == CellContent::text ? 1 : 0;
     }
     return counts;
   }
@@ -100,7 +100,7 @@ const HeadRow* row_like_names(const Head& head, const RowClassifier& classifier)
   for (const HeadRow& row : head.rows) {
     if (classifier.is_full_data(row)) break;
     const bool is_title = std::ssize(row.cells) < head.usual_cells && !row.cells.empty() &&
-                          row.cells[0].kind == CellKind::text &&
+                          row.cells[0].kind == CellContent::text &&
                           std::ranges::any_of(row.cells, &HeadCell::is_value);  // "Test rig 4", split at its spaces
     if (!classifier.is_names(row) || is_title) continue;
     std::set<std::string_view> words;

@@ -96,7 +96,7 @@ class Scanner {
     while (alone && !cells.done()) alone = cells.take().empty();
     constexpr std::array<std::string_view, 6> kSummaries{"total", "totals", "grand total", "sum", "mean", "average"};
     const bool is_total = std::ranges::count(kSummaries, folded(first)) > 0;
-    if (!(alone || is_total) || kind_of(first) != CellKind::text || ids_.find(first) || labels_.find(first))
+    if (!(alone || is_total) || kind_of(first) != CellContent::text || ids_.find(first) || labels_.find(first))
       return false;
     if (table_.footer_line == 0) table_.footer_line = lines_.line();
     return true;

@@ -88,7 +88,7 @@ double TimeParser::read(std::string_view cell, const std::string& column, char m
                     "{} dmy, mdy or ymd",
                     setting::kDates));
   }
-  if (!timestamp && kind_of(cell) != CellKind::number) {
+  if (!timestamp && kind_of(cell) != CellContent::number) {
     fail("which is not a number, a date or a time of day; write it as 2024-01-31 10:15:00, or " + file_order_remedy());
   }
   const Kind kind = !timestamp ? Kind::number : timestamp->has_date ? Kind::date : Kind::clock;
