@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::size_t kBytesForAThread = std::size_t{1} << 18;
+constexpr std::size_t kTextForAThread = std::size_t{1} << 18;
 
 // Moves whole lines of about that many bytes out of `text`.
 std::string_view take_lines(std::string_view& text, std::size_t bytes) {
@@ -27,9 +27,9 @@ NumberLookahead::NumberLookahead(TextLines& lines, Dialect dialect, std::vector<
 
 void NumberLookahead::refill(char mark) {
   if (pieces_.empty() || lines_.offset_of_next() < parsed_until_) return;
-  std::string_view text = lines_.ahead(pieces_.size() * kBytesForAThread);
+  std::string_view text = lines_.ahead(pieces_.size() * kTextForAThread);
   parsed_until_ = lines_.offset_of_next() + text.size();
-  const std::size_t share = std::max(text.size() / pieces_.size(), kBytesForAThread / 4);
+  const std::size_t share = std::max(text.size() / pieces_.size(), kTextForAThread / 4);
   Index used = 0;
   for (Piece& piece : pieces_) {
     piece.text = take_lines(text, share);
