@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <unordered_map>
 #include <utility>
 
@@ -72,8 +73,14 @@ float elements_of(Member shape) {
   return elements;
 }
 
+// Unlike ==, this is compiled to one comparison of words. It is done for every key of every event.
+template <std::size_t Size>
+bool is(std::string_view text, const char (&literal)[Size]) {  // NOLINT(modernize-avoid-c-arrays)
+  return text.size() == Size - 1 && std::memcmp(text.data(), literal, Size - 1) == 0;
+}
+
 struct EventFields {
-  std::string_view phase;
+  bool complete = false;
   std::string_view category;
   std::string_view name;
   Member process;
@@ -82,17 +89,26 @@ struct EventFields {
   Member duration;
   Member arguments;
 
-  explicit EventFields(Element event) {
-    for_each_member(Member(std::move(event)), [this](std::string_view key, Member value) {
-      if (key == "ph") phase = value_or<std::string_view>(value, "");
-      if (key == "cat") category = value_or<std::string_view>(value, "");
-      if (key == "name") name = value_or<std::string_view>(value, "");
-      if (key == "pid") process = value;
-      if (key == "tid") thread = value;
-      if (key == "ts") start = value;
-      if (key == "dur") duration = value;
-      if (key == "args") arguments = value;
-    });
+  // It stops at a phase other than that of complete events.
+  explicit EventFields(simdjson::dom::object event) {
+    for (auto member = event.begin(), end = event.end(); member != end; ++member) {
+      const std::string_view key = member.key();
+      Member* const field = is(key, "pid")    ? &process
+                            : is(key, "tid")  ? &thread
+                            : is(key, "ts")   ? &start
+                            : is(key, "dur")  ? &duration
+                            : is(key, "args") ? &arguments
+                                              : nullptr;
+      if (field != nullptr) {
+        *field = member.value();
+        continue;
+      }
+      std::string_view text;
+      if (member.value().get(text) != simdjson::SUCCESS) continue;
+      if (is(key, "cat")) category = text;
+      if (is(key, "name")) name = text;
+      if (is(key, "ph") && !(complete = is(text, "X"))) return;
+    }
   }
 
   Member input_shape(std::size_t index) const {
@@ -107,9 +123,10 @@ class TraceBuilder {
 
   void add_event(Element json) {
     ++events_read_;
-    if (!json.is_object()) reject("is not an object");
-    const EventFields fields(json);
-    const Category category = fields.phase == "X" ? category_of(fields.category) : Category::unused;
+    simdjson::dom::object object;
+    if (json.get(object) != simdjson::SUCCESS) reject("is not an object");
+    const EventFields fields(object);
+    const Category category = fields.complete ? category_of(fields.category) : Category::unused;
     if (category == Category::unused) return;
     trace_.operator_count += category == Category::operation || category == Category::annotation ? 1 : 0;
     trace_.call_count += category == Category::call ? 1 : 0;

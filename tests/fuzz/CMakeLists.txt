@@ -1,4 +1,4 @@
-# A libFuzzer program for each reader. It is a project of its own, as it needs Clang and nothing of MPI or CUDA.
+# A libFuzzer program for each reader. It is a project of its own, as it needs Clang and no CUDA.
 # scripts/fuzz.sh builds and runs it.
 cmake_minimum_required(VERSION 3.22)
 project(lockstep_fuzz LANGUAGES CXX)
@@ -35,6 +35,8 @@ foreach(reader table ts npy safetensors checkpoint)
 endforeach()
 
 # The reader of PyTorch's traces, with the account and the diagnosis behind it.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)  # the model of an exchange shares its headers
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 set(patterns
@@ -44,4 +46,4 @@ set(patterns
 list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_executable(fuzz_trace trace_fuzzer.cpp ${sources})
-target_link_libraries(fuzz_trace PRIVATE readers simdjson::simdjson ZLIB::ZLIB)
+target_link_libraries(fuzz_trace PRIVATE readers MPI::MPI_CXX simdjson::simdjson ZLIB::ZLIB)
