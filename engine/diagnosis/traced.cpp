@@ -32,7 +32,11 @@ HostPace::HostPace(const RunProfile& run, std::size_t rank) {
   sync_ms = std::min(traced.wait_ms, rest_ms - launch_bound_ms);
 }
 
-double step_after(const Analysis& analysis, const std::function<Cure(const Account&, const TracedRank&)>& cure_of) {
+namespace {
+
+// The step of the slowest rank if it never waited for another.
+double longest_own_step(const Analysis& analysis,
+                        const std::function<Cure(const Account&, const TracedRank&)>& cure_of) {
   const RunProfile& run = analysis.run;
   const double exchange_ms = run.critical_path()[Part::exchange];
   double ms = 0;
@@ -56,12 +60,33 @@ double step_after(const Analysis& analysis, const std::function<Cure(const Accou
   return ms;
 }
 
+}  // namespace
+
+double wait_for_late_start_ms(const RunProfile& run) {
+  if (!run.trace->has_collectives || !run.trace->waits_are_known()) return 0;
+  const double latest_ms = std::ranges::max(run.trace->ranks, {}, &TracedRank::late_start_ms).late_start_ms;
+  double ms = 0;
+  for (std::size_t rank = 0; rank < run.ranks.size(); ++rank) {
+    const double ahead_ms = (latest_ms - run.trace->ranks[rank].late_start_ms) / static_cast<double>(run.timed_steps);
+    ms += std::min(ahead_ms, run.ranks[rank].account[Part::peer_wait]) / static_cast<double>(run.ranks.size());
+  }
+  return ms;
+}
+
+double step_after(const Analysis& analysis, const std::function<Cure(const Account&, const TracedRank&)>& cure_of) {
+  const double now_ms = longest_own_step(analysis, [](const Account&, const TracedRank&) { return Cure{}; });
+  return longest_own_step(analysis, cure_of) + std::max(0.0, unprofiled_step_ms(analysis) - now_ms);
+}
+
 int critical_rank(const Analysis& analysis) {
   return analysis.slowest_rank([](const RankProfile& rank) { return rank.last_share; });
 }
 
 double profiler_overhead_ms(const RunProfile& run) {
-  return run.trace ? HostPace(run, critical_rank(Analysis(run))).overhead_ms : 0;
+  if (!run.trace) return 0;
+  // Each rank starts its own profiler, and in the first step waits for the last to do so.
+  return HostPace(run, critical_rank(Analysis(run))).overhead_ms +
+         (run.timed_steps > 1 ? wait_for_late_start_ms(run) : 0);
 }
 
 double unprofiled_step_ms(const Analysis& analysis) { return analysis.step_ms - profiler_overhead_ms(analysis.run); }

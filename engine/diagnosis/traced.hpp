@@ -26,6 +26,8 @@ struct Cure {
 
 // The step after the cure, without the profiler.
 double step_after(const Analysis& analysis, const std::function<Cure(const Account&, const TracedRank&)>& cure_of);
+// The mean rank's wait for the one that began the first step last.
+double wait_for_late_start_ms(const RunProfile& run);
 // Zero for a run that is not from traces.
 double profiler_overhead_ms(const RunProfile& run);
 double unprofiled_step_ms(const Analysis& analysis);

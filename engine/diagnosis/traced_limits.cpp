@@ -104,14 +104,14 @@ void note_other_users_of_the_gpu(Analysis& analysis) {
 void note_profilers_overhead(Analysis& analysis) {
   const int rank = critical_rank(analysis);
   const TracedRank& traced = analysis.run.trace->ranks[rank];
-  const HostPace pace(analysis.run, rank);
+  const double overhead_ms = profiler_overhead_ms(analysis.run);
   const std::optional<double> unprofiled_ms = traced.recorder.unprofiled_step_ms;
   analysis.note(
       fmt::format("{} the profiler's own overhead is about {} of the step ({}). It stays in the account, but is in no "
                   "finding and no prediction.{}",
                   unprofiled_ms ? fmt::format("Steps without the profiler took {}, and", format_ms(*unprofiled_ms))
                                 : "By the count of events,",
-                  format_ms(pace.overhead_ms), format_share(pace.overhead_ms, analysis.step_ms),
+                  format_ms(overhead_ms), format_share(overhead_ms, analysis.step_ms),
                   unprofiled_ms                    ? ""
                   : analysis.run.trace->has_stacks ? " Stacks add much to it. lockstep record measures it."
                                                    : " lockstep record measures it."));

@@ -144,23 +144,15 @@ void check_slow_host(Analysis& analysis) {
       "work that only this rank does, such as logging or a checkpoint, or another process on its cores (top)");
 }
 
-// Each rank starts its own profiler, so over several steps a late start of the first is no fault of the job's.
+// Over several steps, a late start of the first counts as the profiler's overhead. With one step it is all there is.
 void check_late_start(Analysis& analysis) {
   const RunProfile& run = analysis.run;
   const std::vector<TracedRank>& traced = run.trace->ranks;
   const int late = ranks_by(analysis, [&](int rank) { return traced[rank].late_start_ms; }).front();
-  const auto steps = static_cast<double>(run.timed_steps);
-  double waited_ms = 0;
-  for (std::size_t rank = 0; rank < traced.size(); ++rank) {
-    const double ahead_ms = (traced[late].late_start_ms - traced[rank].late_start_ms) / steps;
-    waited_ms += std::min(ahead_ms, run.ranks[rank].account[Part::peer_wait]) / run.rank_count();
-  }
-  const bool explained =
-      std::ranges::any_of(analysis.diagnosis.findings, [&](const Finding& finding) { return finding.rank == late; });
-  if (explained || !analysis.significant(2 * waited_ms)) return;
-  const std::string evidence = fmt::format("Rank {} began the {} {} after the earliest rank.", late,
-                                           steps > 1 ? "first step" : "step", format_ms(traced[late].late_start_ms));
-  if (steps > 1) return analysis.note(evidence + " The others' wait for that is in the account, and in no finding.");
+  if (run.timed_steps > 1 || std::ranges::count(analysis.diagnosis.findings, late, &Finding::rank) > 0) return;
+  const double waited_ms = wait_for_late_start_ms(run);
+  const std::string evidence =
+      fmt::format("Rank {} began the step {} after the earliest rank.", late, format_ms(traced[late].late_start_ms));
   analysis.report(
       {.cause = cause::kStraggler,
        .title = fmt::format("Rank {} is late", late),

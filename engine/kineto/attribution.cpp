@@ -1,6 +1,7 @@
 #include "engine/kineto/attribution.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace lockstep::kineto {
 namespace {
@@ -53,6 +54,7 @@ void Attribution::attribute_cpu(const Trace& trace, const HostTimeline& host) {
 
 // Whatever the host does between its last launch and a copy to the GPU is taken for making that copy's data.
 void Attribution::find_uploads(const HostTimeline& host, const GpuTimeline& gpu) {
+  constexpr double kFewBytes = 64 * 1024;
   std::vector<double> launch_ends;
   for (const GpuWork& each : gpu.work) {
     if (each.launch != nullptr && host.trains(*each.launch)) launch_ends.push_back(each.launch->end);
@@ -60,10 +62,17 @@ void Attribution::find_uploads(const HostTimeline& host, const GpuTimeline& gpu)
   if (!std::ranges::is_sorted(launch_ends)) std::ranges::sort(launch_ends);
   std::vector<Interval> making;
   std::vector<Interval> copies;
+  const HostStep* last_step = nullptr;
+  const Event* first_of_model = nullptr;
   for (const GpuWork& each : gpu.work) {
     if (!is_upload(each.event->role) || each.launch == nullptr || each.phase != Part::forward) continue;
     const HostStep* step = host.step_at(each.launch->begin);
     if (step == nullptr || !host.trains(*each.launch)) continue;
+    // Beside a loader, a small copy from within the model is of something else, such as indices.
+    if (!host.loading.all().empty() && each.event->bytes() < kFewBytes) {
+      if (std::exchange(last_step, step) != step) first_of_model = host.first_of_model(*step);
+      if (first_of_model != nullptr && first_of_model->begin < each.launch->begin) continue;
+    }
     const Event* around = host.operator_around(*each.launch);
     const Interval copy = around != nullptr ? *around : *each.launch;
     const auto later = std::ranges::upper_bound(launch_ends, copy.begin);

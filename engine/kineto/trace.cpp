@@ -24,6 +24,13 @@ Value value_or(Member member, Value fallback) {
   return member.get(value) == simdjson::SUCCESS ? value : fallback;
 }
 
+// A program that rewrites a trace may write 7.0 for 7.
+std::int64_t whole_or(Member member, std::int64_t fallback) {
+  if (std::int64_t whole = 0; member.get(whole) == simdjson::SUCCESS) return whole;
+  const double number = value_or(member, 0.5);
+  return std::abs(number) < 1e18 && number == std::floor(number) ? static_cast<std::int64_t>(number) : fallback;
+}
+
 template <class Take>
 void for_each_item(Member member, const Take& take) {
   simdjson::dom::array list;
@@ -57,7 +64,7 @@ std::string text_of(Member member) { return printable(value_or<std::string_view>
 std::uint32_t id_of(Member member) {
   if (std::string_view text; member.get(text) == simdjson::SUCCESS)
     return static_cast<std::uint32_t>(parse_number<std::int64_t>(text.substr(text.rfind(' ') + 1)).value_or(0));
-  return static_cast<std::uint32_t>(value_or<std::int64_t>(member, 0));
+  return static_cast<std::uint32_t>(whole_or(member, 0));
 }
 
 float count_of(double number) { return static_cast<float>(std::clamp(number, 0.0, 1e15)); }
@@ -141,7 +148,7 @@ class TraceBuilder {
     if (category == Category::overhead) {
       if (fields.name.starts_with("Activity Buffer")) keep(overheads_, event);
     } else if (category == Category::call) {
-      event.number = value_or<std::int64_t>(fields.arguments["correlation"], -1);
+      event.number = whole_or(fields.arguments["correlation"], -1);
       keep(trace_.calls, event);
     } else {
       add_host_event(fields, event);
@@ -151,8 +158,8 @@ class TraceBuilder {
   void add_fields(Member document) {
     const Member job = document["distributedInfo"];
     if (job.is_object()) {
-      const auto rank = value_or<std::int64_t>(job["rank"], -1);
-      const auto ranks = value_or<std::int64_t>(job["world_size"], std::min<std::int64_t>(rank, kMostRanks) + 1);
+      const auto rank = whole_or(job["rank"], -1);
+      const auto ranks = whole_or(job["world_size"], std::min<std::int64_t>(rank, kMostRanks) + 1);
       if (rank < 0 || rank >= ranks || ranks > kMostRanks)
         throw InputError(fmt::format("{} has no valid rank and world_size in distributedInfo", trace_.path.string()));
       trace_.rank = static_cast<int>(rank);
@@ -229,7 +236,7 @@ class TraceBuilder {
   void add_gpu_work(const EventFields& fields, Event event) {
     const Member gpu = fields.arguments["device"];
     event.place = id_of(gpu.error() == simdjson::SUCCESS ? gpu : fields.process);
-    event.number = value_or<std::int64_t>(fields.arguments["correlation"], -1);
+    event.number = whole_or(fields.arguments["correlation"], -1);
     if (event.role == Role::collective_kernel) {
       event.elements = count_of(value_or(fields.arguments["In msg nelems"], 0.0));
       event.element_bytes = bytes_of_type(value_or<std::string_view>(fields.arguments["dtype"], ""));
@@ -267,7 +274,7 @@ class TraceBuilder {
     if (!operators.empty() && within(event, operators.back())) return;
     for (; !operators.empty() && within(operators.back(), event); --events_kept_) operators.pop_back();
     if (event.role == Role::operation) {
-      event.number = value_or<std::int64_t>(fields.arguments["Sequence number"], -1);
+      event.number = whole_or(fields.arguments["Sequence number"], -1);
       event.elements = elements_of(fields.input_shape(fields.name.starts_with("aten::embedding") ? 1 : 0));
     }
     keep(operators, event);

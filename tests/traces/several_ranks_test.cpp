@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/diagnosis/comparison.hpp"
-#include "engine/record/trace_profile.hpp"
+#include "engine/diagnosis/traced.hpp"
 #include "tests/support/files.hpp"
 #include "tests/traces/scripted_rank.hpp"
 
@@ -189,7 +189,7 @@ TEST(TracedJob, ALateStartIsAFindingOnlyIfThereIsNoOtherStep) {
   };
   EXPECT_EQ(causes_in(with_steps(1)), "straggler:1");
   EXPECT_EQ(causes_in(with_steps(3)), "");
-  EXPECT_THAT(notes_in(with_steps(3)), HasSubstr("Rank 1 began the first step 20.0 ms after"));
+  EXPECT_NEAR(profiler_overhead_ms(with_steps(3).profile), 20.0 / 3 / 2, 0.05);
 }
 
 TEST(TracedJob, TracesOfDifferentJobsAreRefused) {
