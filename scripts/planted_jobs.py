@@ -72,7 +72,7 @@ def model_and_shape(job: Job, on_gpu: bool) -> tuple[nn.Module, list[int]]:
     wide = job.fault in ("slow-link", "accumulate")
     batch = 8 if wide else 256 * FAULTS[job.fault][0]
     if job.fault == "item":  # the host can keep ahead of the GPU, but not by much
-        batch = {"conv": 96, "transformer": 160, "lstm": 192}[job.model]
+        batch = {"conv": 96, "transformer": 320, "lstm": 192}[job.model]
     if job.fault == "tiny" or not on_gpu:
         batch = 2
     model: nn.Module
@@ -109,7 +109,7 @@ def batches(job: Job, shape: list[int], rank: int, device: torch.device) -> Iter
         return (torch.randn(shape).to(device) for _ in itertools.count())
     batch = torch.randn(shape, device=device)
     if job.fault == "slow-loader":
-        return iter(torch.utils.data.DataLoader(SlowSamples(batch, 0.05 * rank), batch_size=None))
+        return iter(torch.utils.data.DataLoader(SlowSamples(batch, 0.1 * rank), batch_size=None))
     return itertools.repeat(batch)
 
 

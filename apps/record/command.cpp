@@ -95,6 +95,8 @@ int run_command(const Arguments& arguments) {
 
   const fs::path shown = diagnose::create_folder_for_runs(options.out, "record");
   const fs::path folder = fs::absolute(shown);
+  const int first_step = options.warmup + options.steps + kProfilerWarmupSteps + 1;
+  fmt::print(stderr, "Recording steps {} to {} into {}\n", first_step, first_step + options.steps - 1, shown.string());
   const int status = run_with_recorder(words, options, folder);
   const bool recorded = kineto::names_traces(folder);
   if (std::error_code not_empty; !recorded) fs::remove(folder, not_empty);
@@ -106,7 +108,7 @@ int run_command(const Arguments& arguments) {
   throw InputError(fmt::format(
       "nothing was recorded. The job must be Python that imports torch, without -E, -I or -S, and take over {} steps "
       "of an optimizer; for a shorter one, lower --warmup and --steps",
-      options.warmup + options.steps + kProfilerWarmupSteps));
+      first_step - 1));
 }
 
 }  // namespace lockstep::record

@@ -17,6 +17,7 @@ import os
 import socket
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
 from typing import Any
@@ -106,7 +107,7 @@ class Recorder:
     def __init__(self, torch: Any, settings: dict[str, Any]) -> None:
         self.torch = torch
         self.settings = settings
-        self.profiler_warmup: int = settings.get("profiler_warmup", 2)
+        self.profiler_warmup: int = settings["profiler_warmup"]
         self.ended_steps = 0
         self.marks: list[Any] = []
         self.observer = Observer(torch)
@@ -169,6 +170,7 @@ class Recorder:
         self.profiler = torch.profiler.profile(
             activities=activities, schedule=schedule, record_shapes=True, on_trace_ready=self.write_trace
         )
+        warnings.filterwarnings("ignore", ".*Profiler clears events")  # there is only one cycle
         self.profiler.__enter__()
 
     def write_trace(self, profiler: Any) -> None:

@@ -7,10 +7,11 @@ namespace lockstep {
 // A step is as long as the host's work and its waits, and as long as the GPU's work and its idle time. So a host that
 // needs less time than the GPU leaves it idle only because something else has stopped it from running ahead.
 HostPace::HostPace(const RunProfile& run, std::size_t rank) {
-  constexpr double kMostEstimatedShare = 0.7;
+  constexpr double kMostShareOfWaits = 0.3;  // the rest is the latency of a wait and of a launch
+  const double most_share = run.trace->has_stacks ? 0.7 : 0.5;
   const Account& account = run.ranks[rank].account;
   const TracedRank& traced = run.trace->ranks[rank];
-  const double estimate_ms = std::min(traced.estimated_overhead_ms, kMostEstimatedShare * traced.dispatch_ms);
+  const double estimate_ms = std::min(traced.estimated_overhead_ms, most_share * traced.dispatch_ms);
   const std::optional<double> unprofiled_ms = traced.recorder.unprofiled_step_ms;
   const double measured_ms = std::max(0.0, account.step_ms - unprofiled_ms.value_or(0));
   if (run.device == DeviceKind::cpu) {
@@ -22,7 +23,7 @@ HostPace::HostPace(const RunProfile& run, std::size_t rank) {
   const double busy_ms = account.compute_ms() + account[Part::other] +
                          std::max(0.0, account[Part::exchange] - traced.unawaited_exchange_ms);
   const double behind_ms = std::clamp(traced.dispatch_ms - busy_ms, 0.0, idle_ms);
-  const double estimated_share = estimate_ms > 0 ? estimate_ms / traced.dispatch_ms : 0;
+  const double estimated_share = estimate_ms > 0 ? std::min(estimate_ms / traced.dispatch_ms, kMostShareOfWaits) : 0;
   overhead_ms = unprofiled_ms ? std::min(measured_ms, idle_ms)
                               : std::min(behind_ms, estimate_ms) + estimated_share * (idle_ms - behind_ms);
   const bool host_sets_pace = unprofiled_ms && behind_ms > estimate_ms;

@@ -211,7 +211,7 @@ void check_traced_waits(Analysis& analysis) {
 }
 
 void check_traced_launches(Analysis& analysis) {
-  constexpr double kPauseInAGraphMs = 0.0005;
+  constexpr double kPauseInAGraphMs = 0.0003;
   const RunProfile& run = analysis.run;
   if (run.device == DeviceKind::cpu || (run.trace->uses_data_parallel && run.trace->ranks.front().gpus > 1)) return;
   const int rank = critical_rank(analysis);

@@ -52,9 +52,12 @@ void Attribution::attribute_cpu(const Trace& trace, const HostTimeline& host) {
   give(Part::forward, host.in_steps);
 }
 
-// Whatever the host does between its last launch and a copy to the GPU is taken for making that copy's data.
+// Whatever the host does between its last launch and a copy to the GPU is taken for making that copy's data. A
+// pause right after the copy is the freeing of that data.
 void Attribution::find_uploads(const HostTimeline& host, const GpuTimeline& gpu) {
   constexpr double kFewBytes = 64 * 1024;
+  constexpr double kAtOnceMs = 0.01;
+  constexpr double kFreedBytesPerMs = 5e6;  // at the slowest
   std::vector<double> launch_ends;
   for (const GpuWork& each : gpu.work) {
     if (each.launch != nullptr && host.trains(*each.launch)) launch_ends.push_back(each.launch->end);
@@ -62,6 +65,7 @@ void Attribution::find_uploads(const HostTimeline& host, const GpuTimeline& gpu)
   if (!std::ranges::is_sorted(launch_ends)) std::ranges::sort(launch_ends);
   std::vector<Interval> making;
   std::vector<Interval> copies;
+  std::vector<Interval> freeing;
   const HostStep* last_step = nullptr;
   const Event* first_of_model = nullptr;
   for (const GpuWork& each : gpu.work) {
@@ -78,10 +82,14 @@ void Attribution::find_uploads(const HostTimeline& host, const GpuTimeline& gpu)
     const auto later = std::ranges::upper_bound(launch_ends, copy.begin);
     making.push_back({later == launch_ends.begin() ? step->begin : std::max(step->begin, later[-1]), copy.begin});
     copies.push_back(copy);
+    const std::span<const Interval> next = host.python.overlapping({copy.end, copy.end + kAtOnceMs});
+    if (!next.empty())
+      freeing.push_back({copy.end, std::min(next[0].end, copy.end + each.event->bytes() / kFreedBytesPerMs)});
   }
   uploading = Intervals(std::move(copies));
   input = Intervals(std::move(making)) - uploading;
   if (!host.loading.all().empty()) input = input - host.python;
+  input = input | Intervals(std::move(freeing));
 }
 
 void Attribution::attribute_gpu(const Trace& trace, const HostTimeline& host, const GpuTimeline& gpu) {
@@ -94,7 +102,10 @@ void Attribution::attribute_gpu(const Trace& trace, const HostTimeline& host, co
   }
   std::vector<Interval> blocked;
   blocked.reserve(waits.size());
-  for (const Event* call : waits) blocked.push_back({call->begin, call->end});
+  for (const Event* call : waits) {
+    const Event* around = host.operator_around(*call);
+    blocked.push_back(around != nullptr && trace.name_of(*around) == "aten::item" ? *around : *call);
+  }
 
   const Intervals in_collectives = (host.python - host.loading) & host.collectives;
   const Intervals transfers = gpu.time_in([](Role role) { return is_upload(role) || is_download(role); });
@@ -113,7 +124,7 @@ void Attribution::attribute_gpu(const Trace& trace, const HostTimeline& host, co
   const Intervals in_waits(std::move(blocked));
   // Before the first step the GPU was busy with work that the account leaves out.
   const Intervals unfinished = busy | Intervals({{host.steps.front().begin, gpu.steps.front().begin}});
-  waiting = ((in_waits & unfinished) | in_collectives) & host.in_steps;
+  waiting = ((in_waits & unfinished) | (in_waits - uploading - host.loading) | in_collectives) & host.in_steps;
   held_back = ((launches_into_a_full_queue(gpu) | (in_driver & unfinished)) & host.in_steps) - waiting;
   const Intervals working = host.in_steps - waiting - held_back;
   input = (host.loading | (input - in_driver - in_waits - host.update - host.backward)) & working;

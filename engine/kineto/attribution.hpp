@@ -1,4 +1,4 @@
-// Gives each moment of a rank's steps to one part of the account. docs/pytorch.md states the rules.
+// Gives each moment of a rank's steps to one part of the account. docs/traces.md states the rules.
 #pragma once
 
 #include "engine/kineto/gpu_timeline.hpp"

@@ -49,7 +49,7 @@ class GpuTimeline {
   std::vector<std::pair<double, double>> done_by_launch_;
 };
 
-// The figures of the whole file that docs/pytorch.md defines.
+// The figures of the whole file that docs/traces.md defines.
 double idle_percent(const Trace& trace);
 std::optional<double> overlap_percent(const Trace& trace);
 

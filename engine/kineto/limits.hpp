@@ -1,4 +1,4 @@
-// What a trace may hold. docs/pytorch.md states these.
+// What a trace may hold. docs/traces.md states these.
 #pragma once
 
 #include <cstddef>

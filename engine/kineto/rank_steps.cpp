@@ -178,10 +178,12 @@ class RankReducer {
   }
 
   void find_collectives() {
+    bool past_earlier_steps = trace_.calls.empty();  // whose launches came before the trace
     std::vector<Event> annotations;
     std::ranges::copy_if(trace_.scopes, std::back_inserter(annotations), has_role(Role::collective_launch));
     for (const GpuWork& each : gpu_.work) {
-      if (each.event->role != Role::collective_kernel || !trace_.rank) continue;
+      past_earlier_steps |= each.launch != nullptr;
+      if (each.event->role != Role::collective_kernel || !trace_.rank || !past_earlier_steps) continue;
       const Event* sized = each.event;
       const auto later = std::ranges::upper_bound(annotations, each.launched(), {}, &Event::begin);
       if (sized->elements == 0 && later != annotations.begin() && later[-1].holds(each.launched())) sized = &later[-1];
@@ -248,10 +250,10 @@ class RankReducer {
     for (std::size_t index = 0; index < layers.size(); ++index) layers[index].name = fmt::format("gradient {}", index);
   }
 
-  // docs/pytorch.md says how these were measured.
+  // docs/traces.md says how these were measured.
   void estimate_overhead() {
-    const double operator_us = rank_.job.has_shapes ? 1.5 : 1.0;
-    constexpr double kCallUs = 1.0;
+    const double operator_us = rank_.job.has_shapes ? 3 : 2;
+    constexpr double kCallUs = 2;
     constexpr double kPythonUs = 0.3;
     const double us = operator_us * static_cast<double>(trace_.operator_count) +
                       kCallUs * static_cast<double>(trace_.call_count) +

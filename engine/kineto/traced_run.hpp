@@ -1,4 +1,4 @@
-// PyTorch's profiler traces as a run. docs/pytorch.md says what is read and how.
+// PyTorch's profiler traces as a run. docs/traces.md says what is read and how.
 #pragma once
 
 #include "engine/record/run_record.hpp"

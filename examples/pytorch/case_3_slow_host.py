@@ -7,13 +7,13 @@ import torch
 from harness import Job
 from torch import nn
 
-job = Job(__doc__)
+job = Job(__doc__, steps=1000)
 model = nn.Sequential(nn.Linear(3, 128), nn.Tanh(), nn.Linear(128, 3)).to(job.device)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+x = torch.rand(256, 3, device=job.device)
 
 
 def step() -> None:
-    x = torch.rand(256, 3, device=job.device)
     optimizer.zero_grad()
     nn.functional.mse_loss(model(x), x.sin()).backward()
     optimizer.step()

@@ -11,10 +11,10 @@ from torch import nn
 
 
 class Job:
-    def __init__(self, description: str | None) -> None:
+    def __init__(self, description: str | None, steps: int = 60) -> None:
         parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
         parser.add_argument("--cure", action="store_true", help="train without the mistake")
-        parser.add_argument("--steps", type=int, default=60)
+        parser.add_argument("--steps", type=int, default=steps)
         flags = parser.parse_args()
         self.cure: bool = flags.cure
         self.steps: int = flags.steps

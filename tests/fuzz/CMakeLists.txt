@@ -12,6 +12,8 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+configure_file(${root}kernels/runtime/build_config.hpp.in generated/kernels/runtime/build_config.hpp)
+include_directories(${root} ${PROJECT_BINARY_DIR}/generated)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
@@ -25,7 +27,6 @@ set(patterns
 list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(readers STATIC ${sources})
-target_include_directories(readers PUBLIC ${root})
 target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json FastFloat::fast_float ${UTF8PROC_LIBRARY})
 
 foreach(reader table ts npy safetensors checkpoint)
@@ -41,9 +42,9 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 set(patterns
   engine/kineto/* engine/diagnosis/* engine/record/account engine/record/metrics engine/record/profile
-  engine/record/run_record engine/record/json_field engine/io/units comm/link/* comm/exchange/buckets
-  tests/traces/trace_trial)
+  engine/record/run_record engine/record/whole_run engine/record/json_field engine/io/units comm/link/* comm/exchange/buckets
+  engine/io/files tests/support/files tests/traces/trace_trial)
 list(TRANSFORM patterns REPLACE ".+" "${root}\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_executable(fuzz_trace trace_fuzzer.cpp ${sources})
-target_link_libraries(fuzz_trace PRIVATE readers MPI::MPI_CXX simdjson::simdjson ZLIB::ZLIB)
+target_link_libraries(fuzz_trace PRIVATE fmt::fmt nlohmann_json::nlohmann_json MPI::MPI_CXX simdjson::simdjson ZLIB::ZLIB)

@@ -1,5 +1,6 @@
 #include "tests/traces/trace_trial.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
