@@ -62,8 +62,8 @@ def main() -> None:
         write_trace(flags.recording, path, flags.gb * 1e9)
         load = f"import gzip, json, os, sys; kept = json.load({'gzip.' * flags.gzip}open(sys.argv[1])); os._exit(0)"
         seconds, mb = min(measure([flags.lockstep, "explain", str(path)]) for _ in range(3))
-        python_seconds, python_mb = min(measure([sys.executable, "-c", load, str(path)]) for _ in range(2))
-    print(f"lockstep explain  {seconds:6.2f} s  {mb:6.0f} MB")
+        print(f"lockstep explain  {seconds:6.2f} s  {mb:6.0f} MB", flush=True)
+        python_seconds, python_mb = measure([sys.executable, "-c", load, str(path)])
     print(f"json.load         {python_seconds:6.2f} s  {python_mb:6.0f} MB")
     print(f"{python_seconds / seconds:.1f} times as fast")
 
