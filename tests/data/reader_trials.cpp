@@ -157,8 +157,8 @@ bool ReaderTrials::checkpoint(std::string_view bytes, unsigned choices) const {
     read = read_checkpoint(path);
   });
   if (!accepted) return false;
-  TensorFile again = checkpoint_file(read);
-  write_checkpoint(path, again);
+  TensorFile packed = checkpoint_file(read);
+  write_checkpoint(path, packed);
   const Checkpoint again = read_checkpoint(path);
   require(again.settings == read.settings && again.position.step == read.position.step &&
               again.weights.size() == read.weights.size(),
