@@ -44,6 +44,7 @@ std::vector<TimelineEvent> outline_of(const Trace& trace, const HostTimeline& ho
                                       const Attribution& attribution) {
   const std::size_t steps = std::min(kStepsDrawn, host.steps.size());
   std::vector<Candidate> parts;
+  parts.reserve(kPartNames.size());
   for (std::size_t part = 0; part < kPartNames.size(); ++part)
     parts.push_back({&attribution.parts.at(part), static_cast<Part>(part), kPartNames.at(part)});
   const Intervals waiting = attribution.waiting | attribution.held_back;

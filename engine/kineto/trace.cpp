@@ -83,7 +83,7 @@ float elements_of(Member shape) {
 // Unlike ==, this is compiled to one comparison of words. It is done for every key of every event.
 template <std::size_t Size>
 bool is(std::string_view text, const char (&literal)[Size]) {  // NOLINT(modernize-avoid-c-arrays)
-  return text.size() == Size - 1 && std::memcmp(text.data(), literal, Size - 1) == 0;
+  return text.size() == Size - 1 && std::memcmp(text.data(), literal, text.size()) == 0;
 }
 
 struct EventFields {
@@ -114,7 +114,9 @@ struct EventFields {
       if (member.value().get(text) != simdjson::SUCCESS) continue;
       if (is(key, "cat")) category = text;
       if (is(key, "name")) name = text;
-      if (is(key, "ph") && !(complete = is(text, "X"))) return;
+      if (!is(key, "ph")) continue;
+      complete = is(text, "X");
+      if (!complete) return;
     }
   }
 
@@ -298,7 +300,7 @@ Trace read_trace(const std::filesystem::path& path) {
       [&](simdjson::dom::array events) {
         for (const Element event : events) builder.add_event(event);
       },
-      [&](Element document) { builder.add_fields(Member(std::move(document))); });
+      [&](Element document) { builder.add_fields(Member(Element(document))); });
   return builder.finish();
 }
 

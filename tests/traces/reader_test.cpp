@@ -1,4 +1,5 @@
 // The reader, on files in any layout, damaged files, and files beyond its limits.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <zlib.h>
 
@@ -89,7 +90,7 @@ TEST_F(TraceReader, LayoutOrderAndCompressionDoNotChangeTheAccount) {
     std::shuffle(events.begin(), events.end(), random_);
     for (auto& event : events) {
       std::string decoy(random_() % 4000, ' ');
-      if (trial % 3 == 0) event["args"]["text"] = decoy + R"(}, {"ph": \"X"]\)" + decoy + "},{";
+      if (trial % 3 == 0) event["args"]["text"] = fmt::format("{0}{1}{0}}},{{", decoy, R"(}, {"ph": \"X"]\)");
       if (trial % 3 == 1) event["args"]["list"] = {{{"a", decoy}}, {{"traceEvents", {1}}}, {{"b", decoy}}};
     }
     document["deviceProperties"] = {{{"id", 0}, {"name", "A"}}, {{"id", 1}, {"name", "B"}}};
