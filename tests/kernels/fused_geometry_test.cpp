@@ -28,14 +28,14 @@ using ::testing::HasSubstr;
 template <class Order>
 void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry)) {
   const int hidden = blocks * kBlockUnits;
-  for (const Precision precision : {Precision::bf16, Precision::fp32}) {
+  for (const Precision precision : {Precision::bf16, Precision::tf32, Precision::fp32}) {
     const Geometry geometry{.hidden = hidden, .directions = 1, .precision = precision};
     const int words = static_cast<int>(weight_bytes(geometry) / sizeof(unsigned)) / blocks;
     ASSERT_EQ(2 * words * blocks, kSums * hidden * hidden * geometry.planes());
     for (const Pass pass : {Pass::forward, Pass::backward}) {
       std::vector<bool> seen(std::size_t{2} * kSums * hidden * hidden);
       for (int i = 0; i < words * blocks; ++i) {
-        const WeightPlace at = Order::place(pass, geometry.planes(), blocks, i / words, i % words / 4, i % 4);
+        const WeightPlace at = Order::place(pass, precision, blocks, i / words, i % words / 4, i % 4);
         ASSERT_TRUE(at.unit < hidden && at.sum < kSums && at.source < hidden && at.plane < geometry.planes());
         ASSERT_EQ((pass == Pass::forward ? at.source : at.unit) % 2, 0);
         const int number = ((at.plane * kSums + at.sum) * hidden + at.unit) * hidden + at.source;

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int piece = blockIdx.x * kBlockThreads + threadIdx.x;
   const auto word = [&](int number) {
     const WeightPlace at =
-        Order::place(forward ? Pass::forward : Pass::backward, F::kPlanes, gridDim.y, blockIdx.y, piece, number);
+        Order::place(forward ? Pass::forward : Pass::backward, F::kPrecision, gridDim.y, blockIdx.y, piece, number);
     const int row = geometry.weight_row(direction, geometry.recurrent_gate(at.sum), at.unit);
     const auto* const first = weights + Index{row} * geometry.hidden + at.source;
     const bool has_first = row >= 0 && at.source < geometry.hidden;

@@ -22,8 +22,9 @@ class Column {
     asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(row), "r"(row_bytes_), "l"(first_));
     return address + offset_;
   }
-  __device__ Column moved(int cols) const {
+  __device__ Column moved(int cols, bool exists = true) const {
     Column column = *this;
+    column.exists_ = exists_ && exists;
     column.offset_ += cols * sizeof(Element);
     return column;
   }
@@ -69,7 +70,7 @@ struct OwnUnits {
   // In a matrix with `width` columns for each direction.
   template <class Element>
   __device__ Column<Element> column(const void* matrix, int width) const {
-    return {matrix, arguments.geometry.directions * width, direction * width + unit, unit < width};
+    return {matrix, arguments.geometry.directions * width, direction * width + unit, matrix != nullptr && unit < width};
   }
   template <class Element>
   __device__ SumColumns<Element> sum_columns(const void* matrix) const {

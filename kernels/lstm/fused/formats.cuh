@@ -15,7 +15,8 @@ namespace lockstep::fused {
 
 template <Precision ThePrecision>
 struct Format {
-  static constexpr bool kNarrow = size_of(operand_type(ThePrecision)) == 2;
+  static constexpr Precision kPrecision = ThePrecision;
+  static constexpr bool kNarrow = is_narrow(ThePrecision);
   static constexpr int kPlanes = planes_of(ThePrecision);
   // Weights and h are multiplied by this, so that their low parts do not underflow. They must then stay under 1,024.
   static constexpr float kScale = kPlanes == 2 ? 64 : 1;

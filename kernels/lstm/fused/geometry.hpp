@@ -21,6 +21,7 @@ inline int multiprocessors_for(Pass pass, const DeviceInfo& limits) {
   return limits.multiprocessors - (pass == Pass::backward ? limits.reserved_in_backward : 0);
 }
 
+LOCKSTEP_HOST_DEVICE constexpr bool is_narrow(Precision precision) { return size_of(operand_type(precision)) == 2; }
 LOCKSTEP_HOST_DEVICE constexpr int planes_of(Precision precision) { return precision == Precision::fp32 ? 2 : 1; }
 
 struct Geometry {

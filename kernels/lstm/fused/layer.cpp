@@ -167,14 +167,20 @@ class FusedLstm final : public LstmKernel {
     // The rows of W_hh's gradient for neighbouring gates are one product where their sums are neighbours too.
     const Index units = geometry_.padded();
     const Matrix d_recurrent = padded_or(scratch.d_recurrent_weights, op.gradients.recurrent);
+    const bool from_y = y_is_previous_hidden(op.pass);
+    const ConstMatrix previous = from_y ? op.pass.y : saved.previous_hidden;
+    const Index shift = from_y ? sizes.sequences : 0;
     const auto multiply_gates = [&](int direction, int first_sum, int count) {
       const Index first_gate = direction * geometry_.gates() + geometry_.recurrent_gate(first_sum);
-      multiply({.a = saved.sums.col_range(geometry_.first_col(direction, first_sum), count * units),
-                .transpose_a = true,
-                .b = saved.previous_hidden.col_range(direction * units, units),
-                .c = d_recurrent.row_range(first_gate * units, count * units),
-                .accumulate = op.accumulate && !scratch.d_recurrent_weights.present()},
-               stream);
+      const Matrix d_sums = saved.sums.col_range(geometry_.first_col(direction, first_sum), count * units);
+      multiply(
+          {.a = d_sums.row_range(direction == 0 ? shift : 0, sizes.tokens - shift),
+           .transpose_a = true,
+           .b =
+               previous.col_range(direction * units, units).row_range(direction == 0 ? 0 : shift, sizes.tokens - shift),
+           .c = d_recurrent.row_range(first_gate * units, count * units),
+           .accumulate = op.accumulate && !scratch.d_recurrent_weights.present()},
+          stream);
     };
     for (int direction = 0; direction < geometry_.directions; ++direction) {
       const bool together = geometry_.gates() == kSums;
@@ -190,6 +196,13 @@ class FusedLstm final : public LstmKernel {
     return {geometry_, layout.host.tokens, layout.host.sequences, shape_.inputs, *recurrence_};
   }
 
+  // If all sequences are equally long and start from zero, the h that a token started from is y a whole step away.
+  bool y_is_previous_hidden(const LstmForward& op) const {
+    const PackedIndex& index = op.layout.host;
+    return index.steps > 1 && index.tokens == Index{index.sequences} * index.steps && !op.initial.hidden.present() &&
+           geometry_.padded() == geometry_.hidden;
+  }
+
   // y or dy with a row for each token and direction.
   template <class View>
   View by_direction(View y) const {
@@ -202,7 +215,7 @@ class FusedLstm final : public LstmKernel {
             .index = op.layout.device,
             .sums = saved.sums.data,
             .previous_state = saved.previous_state.at<float>(),
-            .previous_hidden = saved.previous_hidden.data,
+            .previous_hidden = y_is_previous_hidden(op) ? nullptr : saved.previous_hidden.data,
             .input_bias = op.weights.input_bias.at<float>(),
             .recurrent_bias = op.weights.recurrent_bias.at<float>(),
             .y_units = sizes.y_units(),

@@ -40,7 +40,9 @@ inline std::size_t weight_bytes(Geometry geometry) {
 // A thread's B comes from one 16-byte load, which serves two fragments: two halves of the inner dimension, or the two
 // planes. The inner dimension is ordered for that, and the rows for what follows the product.
 struct WeightOrder {
-  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, int planes, int /*blocks*/, int block, int piece, int word) {
+  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, Precision precision, int /*blocks*/, int block, int piece,
+                                                int word) {
+    const int planes = planes_of(precision);
     const int row = piece % 32 / 4;
     const int quarter = piece % 4;
     const int warp = piece % kProductThreads / 32;
@@ -116,7 +118,7 @@ struct StepCosts {
 inline StepCosts step_costs(Geometry geometry, bool in_cluster) {
   const double chunks = chunks_of(geometry);
   const double spilled = std::max(chunks - kRegisterChunks, 0.0);
-  const double width = size_of(operand_type(geometry.precision)) == 2 ? 1 : 1.35;
+  const double width = is_narrow(geometry.precision) ? 1 : 1.35;
   if (in_cluster) return {width * (0.36 + 0.13 * chunks), width * (0.36 + 0.05 * chunks)};
   return {width * (0.55 + 0.21 * chunks + 0.12 * spilled), width * (0.45 + 0.09 * chunks + 0.11 * spilled)};
 }

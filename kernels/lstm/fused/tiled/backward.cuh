@@ -10,15 +10,11 @@ namespace lockstep::fused::tiled {
 
 template <class F>
 class BackwardCells {
-  using Element = typename F::Element;
   static constexpr int kPieces = Octet<F>::kPieces;
 
  public:
   __device__ BackwardCells(const Arguments& arguments, Worker<F, Pass::backward>& worker)
-      : arguments_(arguments),
-        worker_(worker),
-        own_(own_units(arguments, worker.direction())),
-        sums_(own_.sum_columns<Element>(arguments.sums)) {}
+      : arguments_(arguments), worker_(worker), own_(arguments, worker.direction()) {}
 
   __device__ __forceinline__ void run() {
     worker_.for_each_turn([&](Turn turn) { take(turn); });
@@ -32,27 +28,25 @@ class BackwardCells {
     Octet<F> dy;
   };
 
-  __device__ Column<float> d_state() const {
-    return own_.column<float>(arguments_.d_state, arguments_.geometry.padded());
-  }
-
   __device__ __forceinline__ Inputs load(int row) const {
     Inputs inputs;
 #pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) {
-      inputs.saved[sum] = Octet<F>::load(sums_[sum], row);
-    }
-    inputs.previous_state =
-        Floats::load(own_.column<float>(arguments_.previous_state, arguments_.geometry.padded()), row);
-    inputs.dy = Octet<F>::load(own_.column<Element>(arguments_.dy, arguments_.y_units), row);
+    for (int sum = 0; sum < kSums; ++sum) inputs.saved[sum] = own_.sums(sum).load(row);
+    inputs.previous_state = own_.state(arguments_.previous_state).load(row);
+    inputs.dy = own_.hidden(arguments_.dy).load(row);
     return inputs;
   }
 
   __device__ void prefetch(int row) const {
 #pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) prefetch_to_l2(sums_[sum], row);
-    prefetch_to_l2(own_.column<float>(arguments_.previous_state, arguments_.geometry.padded()), row);
-    prefetch_to_l2(own_.column<Element>(arguments_.dy, arguments_.y_units), row);
+    for (int sum = 0; sum < kSums; ++sum) own_.sums(sum).prefetch(row);
+    own_.state(arguments_.previous_state).prefetch(row);
+    own_.hidden(arguments_.dy).prefetch(row);
+  }
+
+  // A worker with just one tile keeps the state's gradient in registers, if there are enough.
+  __device__ bool keeps_d_state() const {
+    return F::kNarrow && arguments_.plan.tile(blockIdx.y, worker_.number(), 1) >= arguments_.plan.tiles;
   }
 
   // A thread swaps only with the same thread of the other blocks.
@@ -90,7 +84,7 @@ class BackwardCells {
 
   __device__ __forceinline__ void take(Turn turn) {
     const Member members[2]{{arguments_, turn.tile, 0}, {arguments_, turn.tile, 1}};
-    const int rows[2]{members[0].row(own_, turn.step), members[1].row(own_, turn.step)};
+    const int rows[2]{members[0].row(own_.direction(), turn.step), members[1].row(own_.direction(), turn.step)};
     const bool continues[2]{turn.step + 1 < members[0].length, turn.step + 1 < members[1].length};
 
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
@@ -103,67 +97,64 @@ class BackwardCells {
     if (swaps) send_partials(partials);
 
     float d_h[2][kOctet];
-    float carried[2][kOctet];
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
-      const Floats stored = Floats::load(d_state(), continues[second] ? members[second].slot : -1);
+      if (!keeps_d_state())
+        d_state_[second] = own_.state(arguments_.d_state).load(continues[second] ? members[second].slot : -1);
 #pragma unroll
-      for (int unit = 0; unit < kOctet; ++unit) {
-        d_h[second][unit] = result_of(partials, 0, second, unit);
-        carried[second][unit] = stored[unit];
-      }
+      for (int number = 0; number < kOctet; ++number) d_h[second][number] = result_of(partials, 0, second, number);
     }
     if (swaps) add_partials(d_h);
-    if constexpr (!F::kNarrow) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
       if (continues[second]) continue;
       // A sequence that has not begun yet gets zeros, which make all its gradients zero.
       const int slot = rows[second] >= 0 ? members[second].slot : -1;
+      const Floats last = own_.load_state(arguments_.entering.hidden, slot);
 #pragma unroll
-      for (int unit = 0; unit < kOctet; ++unit) {
-        d_h[second][unit] = own_.load_state(arguments_.entering.hidden, slot, unit);
-        carried[second][unit] = own_.load_state(arguments_.entering.own, slot, unit);
-      }
+      for (int number = 0; number < kOctet; ++number) d_h[second][number] = last[number];
+      d_state_[second] = own_.load_state(arguments_.entering.own, slot);
     }
-    if (turn.step < 0) return store_initial_hidden(members, d_h, carried);
+    if (turn.step < 0) return store_initial_hidden(members, d_h);
 
+    // 32-bit inputs fill the registers, so the two sequences take theirs in turn.
     float d_sums[2][kSums][kOctet];
-    with_cell<F>(arguments_.geometry.cell, [&](auto cell) {
 #pragma unroll
-      for (int i = 0; i < 2 * kOctet; ++i) {
-        const int second = i / kOctet;
-        const int unit = i % kOctet;
-        const auto& [saved, previous, dy] = inputs[second];
-        const Quad d =
-            cell.derivatives({saved[0][unit], saved[1][unit], saved[2][unit], saved[3][unit]}, previous[unit])
-                .apply(d_h[second][unit] + dy[unit], carried[second][unit]);
-#pragma unroll
-        for (int sum = 0; sum < kSums; ++sum) d_sums[second][sum][unit] = d[sum];
-      }
-    });
-    if (turn.sends) {
-      write_operand(turn, 0, rows[0], d_sums[0]);
-      write_operand(turn, 1, rows[1], d_sums[1]);
-      worker_.send(turn);
+    for (int second = 0; second < 2; ++second) {
+      if constexpr (!F::kNarrow) inputs[second] = load(rows[second]);
+      differentiate(inputs[second], d_h[second], d_state_[second], d_sums[second]);
+      if (turn.sends) write_operand(turn, second, rows[second], d_sums[second]);
     }
+    if (turn.sends) worker_.send(turn);
 
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
       const int slot = rows[second] >= 0 ? members[second].slot : -1;
-      Floats::of([&](int unit) { return carried[second][unit]; }).store(d_state(), slot);
+      if (!keeps_d_state()) own_.state(arguments_.d_state).store(slot, d_state_[second]);
+      if (turn.step == 0) own_.store_state(arguments_.leaving.own, slot, d_state_[second]);
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
-        const float(&values)[kOctet] = d_sums[second][sum];
-        Octet<F>::of([&](int unit) { return values[unit]; }).store(sums_[sum], rows[second]);
+        own_.sums(sum).store(rows[second], Octet<F>::from(d_sums[second][sum]));
 #pragma unroll
-        for (int unit = 0; unit < kOctet; ++unit) d_bias_[sum][unit] += values[unit];
-      }
-#pragma unroll
-      for (int unit = 0; turn.step == 0 && unit < kOctet; ++unit) {
-        own_.store_state(arguments_.leaving.own, slot, unit, carried[second][unit]);
+        for (int number = 0; number < kOctet; ++number) d_bias_[sum][number] += d_sums[second][sum][number];
       }
     }
+  }
+
+  __device__ __forceinline__ void differentiate(const Inputs& inputs, const float (&d_h)[kOctet], Floats& d_state,
+                                                float (&d_sums)[kSums][kOctet]) const {
+    float carried[kOctet];
+    with_cell<F>(arguments_.geometry.cell, [&](auto cell) {
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i) {
+        const Quad saved{inputs.saved[0][i], inputs.saved[1][i], inputs.saved[2][i], inputs.saved[3][i]};
+        carried[i] = d_state[i];
+        const Quad d = cell.derivatives(saved, inputs.previous_state[i]).apply(d_h[i] + inputs.dy[i], carried[i]);
+#pragma unroll
+        for (int sum = 0; sum < kSums; ++sum) d_sums[sum][i] = d[sum];
+      }
+    });
+    d_state = Floats::from(carried);
   }
 
   __device__ __forceinline__ void write_operand(Turn turn, int second, int row,
@@ -184,12 +175,13 @@ class BackwardCells {
     }
   }
 
-  __device__ __forceinline__ void store_initial_hidden(const Member (&members)[2], const float (&d_h)[2][kOctet],
-                                                       const float (&d_state)[2][kOctet]) const {
+  __device__ __forceinline__ void store_initial_hidden(const Member (&members)[2],
+                                                       const float (&d_h)[2][kOctet]) const {
+    const bool through_state = arguments_.geometry.state_is_hidden();
 #pragma unroll
-    for (int i = 0; i < 2 * kOctet; ++i) {
-      const float through_state = arguments_.geometry.state_is_hidden() ? d_state[i % 2][i / 2] : 0;
-      own_.store_state(arguments_.leaving.hidden, members[i % 2].slot, i / 2, d_h[i % 2][i / 2] + through_state);
+    for (int second = 0; second < 2; ++second) {
+      const Floats sum = Floats::of([&](int i) { return d_h[second][i] + (through_state ? d_state_[second][i] : 0); });
+      own_.store_state(arguments_.leaving.hidden, members[second].slot, sum);
     }
   }
 
@@ -198,20 +190,21 @@ class BackwardCells {
     const int part = blockIdx.y * arguments_.plan.workers * kWorkerWarps + warp_id();
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) {
-      Floats::of([&](int unit) {
-        float total = d_bias_[sum][unit];
+      const Floats totals = Floats::of([&](int number) {
+        float total = d_bias_[sum][number];
 #pragma unroll
         for (int lanes = 4; lanes < kWarpThreads; lanes *= 2) total += __shfl_xor_sync(kAllLanes, total, lanes);
         return total;
-      }).store(own_.sum_columns<float>(arguments_.bias_parts)[sum], lane_id() < 4 ? part : -1);
+      });
+      own_.bias_part(sum).store(lane_id() < 4 ? part : -1, totals);
     }
   }
 
   const Arguments& arguments_;
   Worker<F, Pass::backward>& worker_;
-  OwnUnits own_;
-  SumColumns<Element> sums_;
+  OwnOctet<F> own_;
   int swaps_ = 0;  // of this warp, which skips those where none of its sequences runs
+  Floats d_state_[2]{};
   float d_bias_[kSums][kOctet]{};
 };
 

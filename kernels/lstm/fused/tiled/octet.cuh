@@ -1,4 +1,4 @@
-// In a turn of the `tiled` kernel a thread owns 8 neighbouring units of two sequences.
+// In a turn of the `tiled` kernel a thread owns 8 units of two sequences.
 #pragma once
 
 #include "kernels/lstm/fused/tiled/pipeline.cuh"
@@ -10,12 +10,8 @@ constexpr int kOctet = 8;
 // The thread's first sequence, or with `second` the other, within a tile.
 __device__ inline int member_of(int second) { return warp_id() % kWorkerWarps * 16 + lane_id() / 4 + 8 * second; }
 
-__device__ inline OwnUnits own_units(const Arguments& arguments, int direction) {
-  return {arguments, direction, static_cast<int>(blockIdx.x) * kBlockUnits + lane_id() % 4 * kOctet};
-}
-
-__device__ __forceinline__ float& result_of(Accumulator& sums, int part, int second, int unit) {
-  return sums.values[16 * part + 4 * (unit / 2) + 2 * second + unit % 2];
+__device__ __forceinline__ float& result_of(Accumulator& sums, int part, int second, int number) {
+  return sums.values[16 * part + 4 * (number / 2) + 2 * second + number % 2];
 }
 
 // Eight elements as they lie in memory.
@@ -34,55 +30,120 @@ struct Octet {
     for (int i = 0; i < kOctet / 2; ++i) octet.pairs[i] = F::pack({value_of(2 * i), value_of(2 * i + 1)});
     return octet;
   }
-
-  __device__ float operator[](int unit) const {
-    const float2 pair = F::unpack(pairs[unit / 2]);
-    return unit % 2 == 0 ? pair.x : pair.y;
+  __device__ __forceinline__ static Octet from(const float (&values)[kOctet]) {
+    return of([&](int number) { return values[number]; });
   }
 
-  // A row that does not exist gives zeros. Each value is used once, and should not push the weights out of L2.
-  __device__ static Octet load(const Column<typename F::Element>& column, int row) {
-    Octet octet{};
+  __device__ float operator[](int number) const {
+    const float2 pair = F::unpack(pairs[number / 2]);
+    return number % 2 == 0 ? pair.x : pair.y;
+  }
+};
+
+using Fp32 = Format<Precision::fp32>;
+using Floats = Octet<Fp32>;
+
+// Where a thread's octet lies in every row of a matrix. Each value is used once, and should not push the weights out of
+// L2.
+template <class F>
+struct OctetColumn {
+  Column<typename F::Element> first;
+  int distance = 0;  // to the second piece, if there is one
+  bool has_second = true;
+
+  __device__ Column<typename F::Element> piece(int i) const { return first.moved(i * distance, i == 0 || has_second); }
+
+  // A row that does not exist gives zeros.
+  __device__ Octet<F> load(int row) const {
+    Octet<F> octet{};
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) {
+    for (int i = 0; i < Octet<F>::kPieces; ++i) {
       auto& [x, y, z, w] = octet.pieces[i];
       asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4]; }"
                    : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
-                   : "l"(column.address(row) + i * sizeof(uint4)), "r"(static_cast<int>(column.has(row)))
+                   : "l"(piece(i).address(row)), "r"(static_cast<int>(piece(i).has(row)))
                    : "memory");
     }
     return octet;
   }
-  __device__ void store(const Column<typename F::Element>& column, int row) const {
+
+  __device__ void store(int row, const Octet<F>& octet) const {
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) {
-      const auto& [x, y, z, w] = pieces[i];
+    for (int i = 0; i < Octet<F>::kPieces; ++i) {
+      const auto& [x, y, z, w] = octet.pieces[i];
       asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.cs.v4.u32 [%4], {%0, %1, %2, %3}; }" ::"r"(x),
-                   "r"(y), "r"(z), "r"(w), "l"(column.address(row) + i * sizeof(uint4)),
-                   "r"(static_cast<int>(column.has(row)))
+                   "r"(y), "r"(z), "r"(w), "l"(piece(i).address(row)), "r"(static_cast<int>(piece(i).has(row)))
                    : "memory");
     }
   }
+
+  // Of the four sectors that four threads read in 32 bits, each asks for one.
+  __device__ void prefetch(int row) const {
+    const auto column = piece(lane_id() % 2);
+    if (column.has(row)) asm volatile("prefetch.global.L2 [%0];" ::"l"(column.address(row)));
+  }
 };
 
-template <class Element>
-__device__ void prefetch_to_l2(const Column<Element>& column, int row) {
-  if (column.has(row)) asm volatile("prefetch.global.L2 [%0];" ::"l"(column.address(row)));
-}
+// A thread's units in the layer's matrices.
+template <class F>
+class OwnOctet {
+ public:
+  __device__ OwnOctet(const Arguments& arguments, int direction)
+      : own_{arguments, direction,
+             static_cast<int>(blockIdx.x) * kBlockUnits + unit_of(F::kPrecision, lane_id() % 4, 0)},
+        sums_(own_.sum_columns<typename F::Element>(arguments.sums)) {}
 
-using Floats = Octet<Format<Precision::fp32>>;
+  __device__ int direction() const { return own_.direction; }
+  __device__ OctetColumn<F> sums(int sum) const { return in_order<F>(sums_[sum]); }
+  __device__ OctetColumn<F> hidden(const void* matrix) const {
+    return in_order<F>(own_.column<typename F::Element>(matrix, padded()));
+  }
+  __device__ OctetColumn<Fp32> bias_part(int sum) const {
+    return in_order<Fp32>(own_.sum_columns<float>(own_.arguments.bias_parts)[sum]);
+  }
+
+  // Only this kernel reads states, so they too can lie as four threads best write them.
+  __device__ OctetColumn<Fp32> state(const void* matrix) const {
+    if constexpr (!F::kNarrow) return in_order<Fp32>(own_.column<float>(matrix, padded()));
+    const int in_block = min(padded() - static_cast<int>(blockIdx.x) * kBlockUnits, kBlockUnits);
+    const int cols = own_.arguments.geometry.directions * padded();
+    return {{matrix, cols, own_.direction * padded() + own_.unit - lane_id() % 4 * 4, own_.unit < padded()},
+            in_block / 2};
+  }
+
+  __device__ Floats load_state(const float* states, int slot) const {
+    return Floats::of([&](int number) { return own_.load_state(states, slot, unit_of(F::kPrecision, 0, number)); });
+  }
+  __device__ void store_state(float* states, int slot, const Floats& values) const {
+#pragma unroll
+    for (int number = 0; states != nullptr && number < kOctet; ++number) {
+      own_.store_state(states, slot, unit_of(F::kPrecision, 0, number), values[number]);
+    }
+  }
+
+ private:
+  __device__ int padded() const { return own_.arguments.geometry.padded(); }
+
+  template <class Stored>
+  __device__ OctetColumn<Stored> in_order(Column<typename Stored::Element> first) const {
+    constexpr int kDistance = unit_of(F::kPrecision, 0, kOctet / 2);
+    return {first, kDistance, own_.unit + kDistance < padded()};
+  }
+
+  OwnUnits own_;
+  SumColumns<typename F::Element> sums_;
+};
 
 // One of the thread's two sequences.
 struct Member {
+  const Arguments& arguments;
   int slot;
   int length;
 
-  __device__ Member(const Arguments& arguments, int tile, int second)
-      : slot(tile * kTileSequences + member_of(second)), length(length_of(arguments, slot)) {}
+  __device__ Member(const Arguments& all, int tile, int second)
+      : arguments(all), slot(tile * kTileSequences + member_of(second)), length(length_of(all, slot)) {}
 
-  __device__ int row(const OwnUnits& own, int step) const {
-    return first_row_of(own.arguments, own.direction, length, step) + slot;
-  }
+  __device__ int row(int direction, int step) const { return first_row_of(arguments, direction, length, step) + slot; }
 };
 
 }  // namespace lockstep::fused::tiled

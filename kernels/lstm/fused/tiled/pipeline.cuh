@@ -173,8 +173,9 @@ class Worker {
     }
   }
 
-  // Writes 8 neighbouring values of one sequence into a segment of the tile's next message.
-  __device__ void write(Turn turn, int member, int segment, const float (&values)[8], float scale) const {
+  // Writes this thread's 8 values of one sequence into a segment of the tile's next message.
+  template <class Values>
+  __device__ void write(Turn turn, int member, int segment, const Values& values, float scale) const {
     const int panel = F::kPlanes == 1 ? segment / 2 : segment;
     auto* const row = reinterpret_cast<uint4*>(message(turn.tile, turn.message + 1) + panel * kOperandPanelBytes +
                                                member * kPanelRowBytes);

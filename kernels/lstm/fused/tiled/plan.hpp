@@ -39,18 +39,26 @@ inline std::size_t weight_bytes(Geometry geometry) {
 // Where the 16-byte piece `column` of a row lies in its panel. This is wgmma's 128-byte swizzle, and its own inverse.
 LOCKSTEP_HOST_DEVICE inline int swizzled(int row, int column) { return column ^ row % 8; }
 
-// A block's weights are [panel][row][piece]. The rows are ordered so that a thread's results are 8 neighbouring units
-// of each part.
+// Four threads share a sequence's 32 units, 8 each. An access of 16 bytes by all four covers neighbouring units, since
+// writing half of a 32-byte sector costs as much as writing all of it.
+LOCKSTEP_HOST_DEVICE constexpr int unit_of(Precision precision, int thread, int number) {
+  return is_narrow(precision) ? thread * 8 + number : number / 4 * 16 + thread * 4 + number % 4;
+}
+
+// A block's weights are [panel][row][piece]. The rows are ordered so that a thread's results are its own 8 units of
+// each part, and the pieces so that it writes those as one.
 struct WeightOrder {
-  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, int planes, int blocks, int block, int piece, int word) {
+  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, Precision precision, int blocks, int block, int piece,
+                                                int word) {
+    const int planes = planes_of(precision);
     const int panel = piece / (kWeightPanelBytes / 16);
     const int row = piece / 8 % (kParts * kBlockUnits);
     const int column = swizzled(row, piece % 8);
     const int part = row / kBlockUnits;
-    const int result = row % 8 / 2 * 8 + row / 8 % 4 * 2 + row % 2;
+    const int result = unit_of(precision, row % 8 / 2, row / 8 % 4 * 2 + row % 2);
     const int segment = planes == 1 ? 2 * panel + column / 4 : panel;
     const int plane = planes == 1 ? 0 : column / 4;
-    const int inner = column % 4 * 8 + 2 * word;
+    const int inner = unit_of(precision, column % 4, 2 * word);
     if (pass == Pass::forward) return {block * kBlockUnits + result, part, segment * kBlockUnits + inner, plane};
     const int of_all = block % kParts * blocks + segment;
     return {of_all / kSums * kBlockUnits + inner, of_all % kSums, partner(block, part) * kBlockUnits + result, plane};
@@ -130,7 +138,7 @@ inline Plan plan_launch(Geometry geometry, int sequences, int multiprocessors, s
 
 // The microseconds of one step on an H100: one tile's round trip, or a turn for each tile if that is longer.
 inline double step_cost(Geometry geometry, const Plan& plan) {
-  const bool narrow = size_of(operand_type(geometry.precision)) == 2;
+  const bool narrow = is_narrow(geometry.precision);
   const double round_trip = (narrow ? 2.3 : 5.5) + 0.26 * plan.panels;
   const double turn = (2.5 + 0.21 * plan.panels) * (narrow ? 1 : 1.85);
   return std::max(round_trip, turn * ceil_div(plan.tiles, plan.groups)) * geometry.directions / plan.directions;
