@@ -17,10 +17,12 @@ struct AtToken {
   }
 };
 
-// Calls body(row, place, first column) with one warp for each token, so that a row's place is looked up once.
+// Calls body(row, place, first column) with one warp for each token, so that a row's place is looked up once. Fewer
+// lanes suit narrow rows, and have a stride of `lanes * kQuad`.
 template <class Body>
-void for_each_token(CudaStream& stream, const char* name, const PackedIndex& index, Body body) {
-  for_each_element(stream, name, index.tokens, kWarpThreads, AtToken<Body>{index, body});
+void for_each_token(CudaStream& stream, const char* name, const PackedIndex& index, Body body,
+                    int lanes = kWarpThreads) {
+  for_each_element(stream, name, index.tokens, lanes, AtToken<Body>{index, body});
 }
 
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "kernels/sequence/for_each_token.cuh"
 #include "kernels/synthetic/images.hpp"
 #include "kernels/synthetic/synthetic.hpp"
@@ -6,18 +8,23 @@
 namespace lockstep {
 
 void run_on_cuda(const SyntheticBatch& op, CudaStream& stream) {
-  for_each_token(stream, "making a batch", op.layout.device, [op] __device__(Index row, TokenPlace at, Index first) {
+  // Working out a token's keys costs as much as 32 of its values.
+  const auto widest = static_cast<std::uint64_t>(std::max(op.inputs.cols, op.targets.cols));
+  const auto lanes = static_cast<int>(std::clamp<std::uint64_t>(std::bit_floor(widest / 32), 2, kWarpThreads));
+  const int stride = lanes * kQuad;
+  const auto make_token = [op, stride] __device__(Index row, TokenPlace at, Index first) {
     const SyntheticToken token(op, static_cast<int>(row), at);
-    for (Index col = first; col < op.inputs.cols; col += kTokenStride) {
+    for (Index col = first; col < op.inputs.cols; col += stride) {
       store_quad(op.inputs, row, col,
                  {token.input(col), token.input(col + 1), token.input(col + 2), token.input(col + 3)});
     }
     if (token.target_row() < 0) return;
-    for (Index col = first; col < op.targets.cols; col += kTokenStride) {
+    for (Index col = first; col < op.targets.cols; col += stride) {
       store_quad(op.targets, token.target_row(), col,
                  {token.target(col), token.target(col + 1), token.target(col + 2), token.target(col + 3)});
     }
-  });
+  };
+  for_each_token(stream, "making a batch", op.layout.device, make_token, lanes);
 }
 
 void run_on_cuda(const NoisyImages& op, CudaStream& stream) {
