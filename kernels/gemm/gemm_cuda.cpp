@@ -27,7 +27,7 @@ std::uint32_t alignment_of(ConstMatrix matrix) {
   return 1U << std::countr_zero(bits);
 }
 
-cublasLtMatmulDescOpaque_t describe(const Gemm& op, const CudaStream& stream) {
+cublasLtMatmulDescOpaque_t describe(const Gemm& op) {
   cublasLtMatmulDescOpaque_t product{};
   const auto compute = op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   check_cublas(cublasLtMatmulDescInit(&product, compute, CUDA_R_32F), "describing a product");
@@ -36,7 +36,6 @@ cublasLtMatmulDescOpaque_t describe(const Gemm& op, const CudaStream& stream) {
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
-  if (stream.multiprocessors() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::int32_t{stream.multiprocessors()});
   if (op.bias.present()) {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.data);
@@ -77,7 +76,7 @@ Gemm with_rounded_rows(Gemm op) {
 
 // Uses the kernel that is best for `model`, which differs only in its sizes. False if there is none that serves.
 bool multiply_like(const Gemm& op, const Gemm& model, CudaStream& stream) {
-  auto product = describe(op, stream);
+  auto product = describe(op);
   auto a = describe(model.a);
   auto b = describe(model.b);
   auto c = describe(model.c);

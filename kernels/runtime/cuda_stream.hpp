@@ -44,8 +44,6 @@ class CudaStream final : public Stream {
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   cudaStream_t native() const { return stream_.get(); }
-  // How many multiprocessors a matrix product should plan for; 0 means all.
-  int multiprocessors() const { return multiprocessors_; }
   // Only a compute or a background stream has this.
   cublasLtHandle_t cublas() const;
   // Scratch for one operation at a time: the next operation on this stream overwrites it. An exchange stream has
@@ -55,7 +53,6 @@ class CudaStream final : public Stream {
  private:
   const DeviceInfo& info_;
   std::size_t workspace_bytes_ = 0;
-  int multiprocessors_ = 0;
   FirstFailure failure_;
   Handle<cudaStream_t, cudaStreamDestroy> stream_;
   Handle<cublasLtHandle_t, cublasLtDestroy> cublas_;

@@ -25,8 +25,6 @@ struct DeviceInfo {
   int percent_of_gpu = 100;      // less if MPS gives this process only a part, whose multiprocessors are those above
   int reserved_in_backward = 0;  // multiprocessors that a kernel of the backward pass should leave to the exchange
 
-  // What background work plans for, and so what a recurrence has to leave idle to have it run beside it.
-  int background_multiprocessors() const { return multiprocessors / 4 / 2 * 2; }
   bool supports(Precision precision) const {
     return precision == Precision::fp32 || compute_capability >= (precision == Precision::fp16 ? 70 : 80);
   }

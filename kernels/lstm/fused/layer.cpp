@@ -155,8 +155,8 @@ class FusedLstm final : public LstmKernel {
   }
 
   bool leaves_room(Pass pass, int sequences) const override {
-    const DeviceInfo& device = stream_.device();
-    return recurrence_->blocks(pass, sequences) + device.background_multiprocessors() <= device.multiprocessors;
+    constexpr double kLargestShare = 0.76;
+    return recurrence_->blocks(pass, sequences) <= kLargestShare * stream_.device().multiprocessors;
   }
 
   void finish_backward(const LstmBackward& op, Stream& stream) override {

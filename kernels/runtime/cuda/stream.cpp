@@ -68,10 +68,7 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   constexpr std::size_t kProductWorkspace = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
   constexpr std::size_t kSumWorkspace = kMebibyte / 16;
   workspace_bytes_ = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspace;
-  if (role == StreamRole::background) {
-    multiprocessors_ = info.background_multiprocessors();
-    workspace_bytes_ /= 4;
-  }
+  if (role == StreamRole::background) workspace_bytes_ /= 4;
   check_cuda(cudaMalloc(OutHandle(workspace_), workspace_bytes_), "allocating a stream's workspace");
 }
 
