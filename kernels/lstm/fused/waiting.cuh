@@ -30,12 +30,6 @@ __device__ __forceinline__ void spin_until(const Arrived& arrived) {
   }
 }
 
-__device__ inline void pause(int cycles) {
-  if (cycles == 0) return;
-  for (const unsigned start = clock(); static_cast<unsigned>(clock()) - start < cycles;) {
-  }
-}
-
 // An mbarrier lies in shared memory, from sm_80 on. It completes a phase when all its arrivals are in, and then starts
 // the next. cuda::barrier wraps the same object, but cannot wait for a phase with a bound on its tries.
 __device__ inline void init_barrier(std::uint64_t& barrier, int arrivals) {

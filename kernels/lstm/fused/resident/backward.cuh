@@ -8,61 +8,28 @@
 // four times as many. The partials are summed in fp32 and in a fixed order. A tile's messages are numbered from 0.
 #pragma once
 
-#include "kernels/lstm/fused/resident/traffic.cuh"
+#include "kernels/lstm/fused/resident/team_turns.cuh"
 
 namespace lockstep::fused::resident {
 
 template <class B>
-class BackwardTensors {
-  using Element = typename B::Element;
-  using Pair = typename B::Pair;
-
- public:
+struct BackwardShared {
   struct Stage {
-    Pair saved[kSums][kCellThreads];
+    typename B::Pair saved[kSums][kCellThreads];
     float2 previous_state[kCellThreads];
-    Pair dy[kCellThreads];
+    typename B::Pair dy[kCellThreads];
     int rows[kCellThreads];
   };
-  struct alignas(16) Results {
-    Pair d_sums[kSums];
-  };
 
-  __device__ explicit BackwardTensors(const OwnUnits& own)
-      : sums_(own.sum_columns<Element>(own.arguments.sums)),
-        previous_state_(own.column<float>(own.arguments.previous_state, own.arguments.geometry.padded())),
-        dy_(own.column<Element>(own.arguments.dy, own.arguments.y_units)) {}
-
-  __device__ void prefetch(int row, Stage& stage) const {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) copy_ahead(sums_[sum], row, stage.saved[sum][cell_thread()]);
-    copy_ahead(previous_state_, row, stage.previous_state[cell_thread()]);
-    copy_ahead(dy_, row, stage.dy[cell_thread()]);
-  }
-
-  __device__ void store(int row, const Results& results) const {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) sums_[sum].store(row, results.d_sums[sum]);
-  }
-
- private:
-  SumColumns<Element> sums_;
-  Column<float> previous_state_;
-  Column<Element> dy_;
-};
-
-template <class B>
-struct BackwardShared {
-  using Tensors = BackwardTensors<B>;
   // A load of operand B has four pairs of units. The gap after each keeps the cell warps' stores out of each other's
   // banks.
   static constexpr int kLoads = 4 * B::kPlanes;
   static constexpr int kLoadStride = kLoadPieces + 4 / B::kPlanes;
 
-  uint4 d_sums[2][kLoads * kLoadStride];
-  float2 inverse_scales[2][kTileSequences / 2];
+  uint4 d_sums[B::kMostBuffers][kLoads * kLoadStride];
+  float2 inverse_scales[B::kMostBuffers][kTileSequences / 2];
   Carried carried[kMaxTiles][kCellThreads];
-  TrafficShared<B, Tensors> traffic;
+  Stage stages[kStages<B>];
 };
 
 // What one block sends another is 64 pieces, each with a pair of units for two members. The order lets both a product
@@ -119,12 +86,13 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
   const int own_operand = kept(lane_id());
   const int first_block = kept(warp_id() / 2);
   const int first_step = first_step_with_product<Pass::backward>(arguments);
-  Handover handover;
+  Handover<B> handover;
 
-  handover.sync_with_traffic();
   schedule.for_each_turn<Pass::backward>(first_step, [&](Turn turn) {
     const auto outbox = exchange.outbox(turn.tile, schedule.backward_message(turn.tile, turn.step), first_block, place);
-    const int buffer = handover.sync();
+    const int buffer = handover.buffer();
+    handover.sync();
+    handover.next();
     const auto load_at = [&](int number) {
       return shared.d_sums[buffer] + own_operand + number * BackwardShared<B>::kLoadStride;
     };
@@ -167,8 +135,7 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
       send(span, partial[0] + partial[1]);
     }
   });
-  for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile) handover.sync();
-  handover.sync_with_traffic();
+  for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile, handover.next()) handover.sync();
 }
 
 // Writes the gradients of this thread's eight sums where the product warps read them.
@@ -193,8 +160,8 @@ __device__ void store_operand(const Quad (&d_sums)[2], BackwardShared<B>& shared
 
 // The biases' gradient is the sum of the sums' gradients. Each thread has summed its own over time, and each warp
 // writes a part.
-__device__ inline void store_bias_part(const Arguments& arguments, const Quad (&d_bias)[2]) {
-  const int part = (arguments.wave.first_group + blockIdx.y) * kCellWarps + cell_thread() / kWarpThreads;
+__device__ inline void store_bias_part(const Arguments& arguments, int team, const Quad (&d_bias)[2]) {
+  const int part = (arguments.wave.first_group + blockIdx.y) * kBiasParts + team * kCellWarps + cell_thread() / kWarpThreads;
   const auto both_members = [](float value) { return value + __shfl_xor_sync(kAllLanes, value, kBlockPairs); };
 #pragma unroll
   for (int sum = 0; sum < kSums; ++sum) {
@@ -204,19 +171,25 @@ __device__ inline void store_bias_part(const Arguments& arguments, const Quad (&
 }
 
 template <class B, class Exchange>
-__device__ void backward_cells(const Arguments& arguments, BackwardShared<B>& shared, Exchange& exchange) {
-  using Tensors = BackwardTensors<B>;
+__device__ void backward_cells(const Arguments& arguments, int team, BackwardShared<B>& shared, Exchange& exchange) {
+  using Stage = typename BackwardShared<B>::Stage;
   const Geometry& geometry = arguments.geometry;
-  const Schedule schedule(arguments);
-  const int tiles = schedule.running_tiles(0);
-  for (int tile = 0; tile < tiles; ++tile) shared.carried[tile][cell_thread()] = load_entering(arguments, tile);
+  const OwnUnits own = own_units(arguments);
+  const auto sums = own.sum_columns<typename B::Element>(arguments.sums);
+  const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
+  const auto dy = own.column<typename B::Element>(arguments.dy, arguments.y_units);
+  const auto fill = [&](int row, Stage& stage) {
+#pragma unroll
+    for (int sum = 0; sum < kSums; ++sum) copy_ahead(sums[sum], row, stage.saved[sum][cell_thread()]);
+    copy_ahead(previous_state, row, stage.previous_state[cell_thread()]);
+    copy_ahead(dy, row, stage.dy[cell_thread()]);
+  };
+  TeamTurns<B, Pass::backward, Stage, decltype(fill)> turns(arguments, team, shared.stages, fill);
+  const Schedule& schedule = turns.schedule();
 
   Quad d_bias[2]{};
-  const auto cells = [&](Turn turn, const typename Tensors::Stage& stage, Handover& handover) {
-    // A sequence that has not begun yet gets zeros, which make all its gradients zero.
-    const bool runs = stage.rows[cell_thread()] >= 0;
-    const Carried stored = shared.carried[turn.tile][cell_thread()];
-    Carried carried = runs ? stored : Carried{};
+  const unsigned ended = turns.run([&](Turn turn, const Stage& stage, const Handover<B>& handover) {
+    const int row = stage.rows[cell_thread()];
     Quad values[2];
     unpack_sums<B>(stage.saved, values);
     const float2 previous = stage.previous_state[cell_thread()];
@@ -226,25 +199,25 @@ __device__ void backward_cells(const Arguments& arguments, BackwardShared<B>& sh
       derivatives[1] = cell.derivatives(values[1], previous.y);
     });
     float2 d_h = B::unpack(stage.dy[cell_thread()]);
-    d_h = {d_h.x + carried.hidden[0], d_h.y + carried.hidden[1]};
 
     if (turn.has_later_step) exchange.add_received(turn.tile, schedule.backward_message(turn.tile, turn.step + 1), d_h);
-    values[0] = derivatives[0].apply(d_h.x, carried.state[0]);
-    values[1] = derivatives[1].apply(d_h.y, carried.state[1]);
+    // A sequence that has not begun yet gets zeros, which make all its gradients zero.
+    Carried carried = row >= 0 ? shared.carried[turn.tile][cell_thread()] : Carried{};
+    values[0] = derivatives[0].apply(d_h.x + carried.hidden[0], carried.state[0]);
+    values[1] = derivatives[1].apply(d_h.y + carried.hidden[1], carried.state[1]);
     store_operand(values, shared, handover.buffer());
+    if (row >= 0) shared.carried[turn.tile][cell_thread()] = {{carried.state[0], carried.state[1]}, {}};
     handover.sync();
 
-    if (runs) shared.carried[turn.tile][cell_thread()] = {{carried.state[0], carried.state[1]}, {}};
     d_bias[0] = d_bias[0] + values[0];
     d_bias[1] = d_bias[1] + values[1];
-    typename Tensors::Results results;
-    pack_sums<B>(values, results.d_sums);
-    return results;
-  };
-  run_cells<Pass::backward>(arguments, schedule, shared.traffic, cells);
-  store_bias_part(arguments, d_bias);
+    store_sums<B>(sums, row, values);
+  });
+  store_bias_part(arguments, team, d_bias);
+  if (B::kCellTeams < kMostCellTeams) store_bias_part(arguments, 1, {});
 
-  for (int tile = 0; tile < tiles; ++tile) {
+  for (int tile = 0; tile < kMaxTiles; ++tile) {
+    if ((ended >> tile & 1) == 0) continue;
     const auto [first, second] = shared.carried[tile][cell_thread()].state;
     float2 d_h = geometry.state_is_hidden() ? float2{first, second} : float2{};
     if (first_step_with_product<Pass::backward>(arguments) == 0) {
@@ -255,13 +228,11 @@ __device__ void backward_cells(const Arguments& arguments, BackwardShared<B>& sh
 }
 
 template <class B, class Exchange>
-__global__ void __launch_bounds__(kThreads, 1) backward_kernel(const __grid_constant__ Arguments arguments) {
-  run_block<Pass::backward, B, BackwardShared<B>, Exchange>(
+__global__ void __launch_bounds__(B::kThreads, 1) backward_kernel(const __grid_constant__ Arguments arguments) {
+  run_block<B, BackwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) {
-        backward_products(arguments, weights, shared, exchange);
-      },
-      [&](auto& shared, auto& exchange) { backward_cells(arguments, shared, exchange); });
+      [&](const auto& weights, auto& shared, auto& exchange) { backward_products(arguments, weights, shared, exchange); },
+      [&](int team, auto& shared, auto& exchange) { backward_cells(arguments, team, shared, exchange); });
 }
 
 }  // namespace lockstep::fused::resident

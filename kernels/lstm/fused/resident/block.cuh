@@ -1,9 +1,9 @@
 // The parts of a block that both passes use. The grid is (block of the group, group, direction).
 //
 // A block has teams of warps that run different loops. Eight *product* warps hold the weights and only multiply. Four
-// *cell* warps do the elementwise work. On Hopper four *traffic* warps read and write device memory; other GPUs have
-// no registers for those, and leave it to the cell warps. A warp issues its instructions in order, so one team doing
-// everything would leave the tensor cores idle for most of a turn. Several teams work on several tiles at once.
+// *cell* warps do the elementwise work and all traffic with device memory. A warp issues its instructions in order, so
+// one team doing everything would leave the tensor cores idle for most of a turn. The cells take longer than the
+// product, so on Hopper, which has the registers, two teams of cell warps take every second turn each.
 #pragma once
 
 #include "kernels/lstm/fused/columns.cuh"
@@ -16,21 +16,21 @@ namespace lockstep::fused::resident {
 
 // What a kernel is compiled for. Registers can only be indexed by constants, so there is a kernel for each count of
 // spans that fits them, and one more for any count beyond, which keeps the rest in shared memory.
-template <class TheFormat, int HeldSpans, bool Spills>
+template <class TheFormat, int HeldSpans, bool Spills, int MostCellTeams>
 struct Build : TheFormat {
   static constexpr int kHeldSpans = HeldSpans;
   static constexpr int kHeldChunks = HeldSpans * TheFormat::kPlanes;
   static constexpr bool kSpills = Spills;
+  // The host sizes shared memory without knowing the GPU.
+  static constexpr int kMostBuffers = 2 * MostCellTeams;
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  static constexpr int kCellTeams = MostCellTeams;
+#else
+  static constexpr int kCellTeams = 1;
+#endif
+  static constexpr int kThreads = kProductThreads + kCellTeams * kCellThreads;
 };
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-constexpr bool kHasTrafficWarps = true;
-#else
-constexpr bool kHasTrafficWarps = false;
-#endif
-constexpr int kThreads = kProductThreads + (kHasTrafficWarps ? 2 : 1) * kCellThreads;
-
-// A traffic thread serves the cell thread of the same number.
 __device__ inline int cell_thread() { return threadIdx.x % kCellThreads; }
 __device__ inline int direction_of(const Arguments& arguments) { return arguments.wave.first_direction + blockIdx.z; }
 
@@ -66,28 +66,21 @@ __device__ __forceinline__ void multiply_load(uint4 first, uint4 second, uint4 b
   }
 }
 
-// The teams synchronise once in each turn to pass a tile on. They pass it through two buffers in turn, so that one team
-// can fill the second while the other still reads the first. This is __syncthreads, but reached from two places in the
-// code.
+// Once in each turn the product warps synchronise with the cell warps whose turn it is, to pass the tile on. They have
+// two buffers for that, so that one side can fill the second while the other still reads the first.
+template <class B>
 class Handover {
  public:
-  __device__ int buffer() const { return buffer_; }
-  // Returns the buffer that was just filled.
-  __device__ int sync() {
-    barrier();
-    buffer_ ^= 1;
-    return buffer_ ^ 1;
-  }
-  // The traffic warps are a turn ahead with inputs and a turn behind with results, so all teams also meet before the
-  // first turn and after the last.
-  __device__ static void sync_with_traffic() {
-    if constexpr (kHasTrafficWarps) barrier();
+  __device__ int buffer() const { return turn_ % (2 * B::kCellTeams); }
+  __device__ int team() const { return turn_ % B::kCellTeams; }
+  __device__ void next() { ++turn_; }
+
+  __device__ void sync() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(2 + team()), "n"(kProductThreads + kCellThreads) : "memory");
   }
 
  private:
-  __device__ static void barrier() { asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory"); }
-
-  int buffer_ = 0;
+  unsigned turn_ = 0;
 };
 
 __device__ inline int slot_of(const Arguments& arguments, int tile, int member) {

@@ -27,12 +27,13 @@ __device__ void unpack_sums(const typename B::Pair (&pairs)[kSums][kCellThreads]
 }
 
 template <class B>
-__device__ void pack_sums(const Quad (&values)[2], typename B::Pair (&pairs)[kSums]) {
+__device__ void store_sums(const SumColumns<typename B::Element>& columns, int row, const Quad (&values)[2]) {
 #pragma unroll
-  for (int sum = 0; sum < kSums; ++sum) pairs[sum] = B::pack({values[0][sum], values[1][sum]});
+  for (int sum = 0; sum < kSums; ++sum) columns[sum].store(row, B::pack({values[0][sum], values[1][sum]}));
 }
 
-// What a thread carries for a tile from step to step, or in backward the gradients of that.
+// What a thread carries for a tile from step to step, or in backward the gradients of that. The other team may have
+// had the tile's last turn, so this is written before a turn passes the tile on, and read after it has come back.
 struct alignas(16) Carried {
   float state[2];
   float hidden[2];
@@ -54,6 +55,28 @@ __device__ inline void store_leaving(const Arguments& arguments, int tile, const
     own.store_state(arguments.leaving.own, slot, unit, carried.state[unit]);
     own.store_state(arguments.leaving.hidden, slot, unit, carried.hidden[unit]);
   }
+}
+
+// Sends each team to its loop. Every warp starts with the same registers, of which the product warps need the most.
+template <class B, class Shared, class Exchange, class Products, class Cells>
+__device__ __forceinline__ void run_block(const Arguments& arguments, const Products& products, const Cells& cells) {
+  using Layout = SharedLayout<B, Shared, Exchange>;
+  extern __shared__ __align__(128) std::byte all_shared[];
+  std::byte* const memory = kept_in_shared(all_shared);
+  auto& shared = *reinterpret_cast<Shared*>(memory);
+  for (int tile = threadIdx.x / kCellThreads; tile < kMaxTiles; tile += B::kThreads / kCellThreads) {
+    shared.carried[tile][cell_thread()] = load_entering(arguments, tile);
+  }
+  Exchange exchange(arguments, memory + Layout::kExchangeOffset);  // it synchronises the block
+  const int cell_team = uniform_warp_id() / kCellWarps - kProductThreads / kCellThreads;
+  if (cell_team < 0) {
+    raise_registers<B::kCellTeams == 1 ? 184 : 168>();
+    products(Weights<B>(arguments, memory + Layout::weights_offset(arguments.geometry)), shared, exchange);
+  } else {
+    lower_registers<B::kCellTeams == 1 ? 136 : 88>();
+    cells(B::kCellTeams == 1 ? 0 : cell_team, shared, exchange);
+  }
+  exchange.finish();
 }
 
 }  // namespace lockstep::fused::resident

@@ -148,6 +148,7 @@ class ClusterScatter : public ClusterInboxes<B, kPartialPieces * sizeof(PartialP
 
 struct ClusterExchange {
   static constexpr bool kServesSpilledWeights = false;
+  static constexpr int kCellTeams = kMostCellTeams;
   template <class B>
   using Gather = ClusterGather<B>;
   template <class B>

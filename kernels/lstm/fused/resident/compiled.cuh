@@ -19,11 +19,12 @@ KernelPair kernels_of(Geometry geometry) {
 
 template <class F, class Exchange, int Spans = 1>
 std::optional<KernelPair> choose_kernels(Geometry geometry) {
-  if (spans_of(geometry) == Spans) return kernels_of<Build<F, Spans, false>, Exchange>(geometry);
+  if (spans_of(geometry) == Spans) return kernels_of<Build<F, Spans, false, Exchange::kCellTeams>, Exchange>(geometry);
   if constexpr (Spans * F::kPlanes < kRegisterChunks) {
     return choose_kernels<F, Exchange, Spans + 1>(geometry);
   } else if constexpr (Exchange::kServesSpilledWeights) {
-    if (chunks_of(geometry) <= kMostChunks) return kernels_of<Build<F, Spans, true>, Exchange>(geometry);
+    // The product is then by far the longer, and needs the room.
+    if (chunks_of(geometry) <= kMostChunks) return kernels_of<Build<F, Spans, true, 1>, Exchange>(geometry);
     return std::nullopt;
   } else {
     return std::nullopt;

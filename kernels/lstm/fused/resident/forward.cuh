@@ -7,7 +7,7 @@
 // are numbered from 0.
 #pragma once
 
-#include "kernels/lstm/fused/resident/traffic.cuh"
+#include "kernels/lstm/fused/resident/team_turns.cuh"
 
 namespace lockstep::fused::resident {
 
@@ -19,59 +19,15 @@ constexpr int kSlicePieces = B::kPlanes* kLoadPieces;
 __device__ inline int place_of_two_planes() { return cell_pair() / 8 * 64 + cell_member() * 8 + cell_pair() % 8; }
 
 template <class B>
-class ForwardTensors {
-  using Element = typename B::Element;
-  using Pair = typename B::Pair;
-
- public:
+struct ForwardShared {
   struct Stage {
-    Pair projected[kSums][kCellThreads];
+    typename B::Pair projected[kSums][kCellThreads];
     int rows[kCellThreads];
   };
-  struct alignas(16) Results {
-    Pair saved[kSums];
-    float2 previous_state;
-    Pair previous_hidden;
-    Pair y;
-  };
 
-  __device__ explicit ForwardTensors(const OwnUnits& own)
-      : sums_(own.sum_columns<Element>(own.arguments.sums)),
-        previous_state_(own.column<float>(own.arguments.previous_state, own.arguments.geometry.padded())),
-        previous_hidden_(own.column<Element>(own.arguments.previous_hidden, own.arguments.geometry.padded())),
-        y_(own.column<Element>(own.arguments.y, own.arguments.y_units)),
-        last_has_input_(own.arguments.geometry.gates() == kSums) {}
-
-  __device__ void prefetch(int row, Stage& stage) const {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) {
-      copy_ahead(sums_[sum], row, stage.projected[sum][cell_thread()], sum + 1 < kSums || last_has_input_);
-    }
-  }
-
-  __device__ void store(int row, const Results& results) const {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) sums_[sum].store(row, results.saved[sum]);
-    previous_state_.store(row, results.previous_state);
-    previous_hidden_.store(row, results.previous_hidden);
-    y_.store(row, results.y);
-  }
-
- private:
-  SumColumns<Element> sums_;
-  Column<float> previous_state_;
-  Column<Element> previous_hidden_;
-  Column<Element> y_;
-  bool last_has_input_;
-};
-
-template <class B>
-struct ForwardShared {
-  using Tensors = ForwardTensors<B>;
-
-  float4 products[2][2][kBlockUnits * kTileSequences];  // [buffer][half of h][cell]: the four sums
+  float4 products[B::kMostBuffers][2][kBlockUnits * kTileSequences];  // [buffer][half of h][cell]: the four sums
   Carried carried[kMaxTiles][kCellThreads];
-  TrafficShared<B, Tensors> traffic;
+  Stage stages[kStages<B>];
 };
 
 // Each member's pairs of units are rotated, so that neither team's accesses collide in a bank.
@@ -90,16 +46,16 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
   const int own_products = kept(half * kBlockUnits * kTileSequences + place_of_products(unit, lane_id() % 4 * 2));
   const int own_operand = kept(half * 2 * kLoadPieces + lane_id());
   const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::forward>(arguments), 0);
-  Handover handover;
+  Handover<B> handover;
 
   const auto hand_over = [&](Quad first, Quad last) {
     float4* const to = shared.products[handover.buffer()][0] + own_products;
     to[0] = {first[0], first[2], last[0], last[2]};
     to[kBlockUnits] = {first[1], first[3], last[1], last[3]};
     handover.sync();
+    handover.next();
   };
 
-  handover.sync_with_traffic();
   for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile) hand_over({}, {});
   schedule.for_each_turn<Pass::forward>(first_step, [&](Turn turn) {
     const uint4* const h = exchange.receive(turn.tile, turn.step - first_step) + own_operand;
@@ -124,67 +80,76 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
     }
     hand_over(sums[0][0] + sums[0][1], sums[1][0] + sums[1][1]);
   });
-  handover.sync_with_traffic();
 }
 
 template <class B, class Exchange>
-__device__ void forward_cells(const Arguments& arguments, ForwardShared<B>& shared, Exchange& exchange) {
-  using Tensors = ForwardTensors<B>;
-  const int first_step = kept(first_step_with_product<Pass::forward>(arguments));
+__device__ void forward_cells(const Arguments& arguments, int team, ForwardShared<B>& shared, Exchange& exchange) {
+  using Element = typename B::Element;
+  using Stage = typename ForwardShared<B>::Stage;
+  const Geometry& geometry = arguments.geometry;
+  const OwnUnits own = own_units(arguments);
+  const auto sums = own.sum_columns<Element>(arguments.sums);
+  const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
+  const auto previous_hidden = own.column<Element>(arguments.previous_hidden, geometry.padded());
+  const auto y = own.column<Element>(arguments.y, arguments.y_units);
+  const int first_step = first_step_with_product<Pass::forward>(arguments);
   const int places[2]{kept(place_of_products(2 * cell_pair(), cell_member())),
                       kept(place_of_products(2 * cell_pair() + 1, cell_member()))};
   Quad bias[2];
 #pragma unroll
-  for (int i = 0; i < 2 * kSums; ++i) bias[i % 2][i / 2] = own_units(arguments).bias(i / 2, i % 2);
+  for (int i = 0; i < 2 * kSums; ++i) bias[i % 2][i / 2] = own.bias(i / 2, i % 2);
 
-  const Schedule schedule(arguments);
-  const int tiles = schedule.running_tiles(0);
-  for (int tile = 0; tile < tiles; ++tile) {
-    const Carried initial = shared.carried[tile][cell_thread()] = load_entering(arguments, tile);
-    if (first_step == 0) exchange.send(tile, 0, {initial.hidden[0], initial.hidden[1]});
+  const auto fill = [&](int row, Stage& stage) {
+#pragma unroll
+    for (int sum = 0; sum < kSums; ++sum) {
+      copy_ahead(sums[sum], row, stage.projected[sum][cell_thread()], sum + 1 < kSums || geometry.gates() == kSums);
+    }
+  };
+  TeamTurns<B, Pass::forward, Stage, decltype(fill)> turns(arguments, team, shared.stages, fill);
+  for (int tile = 0; team == 0 && first_step == 0 && tile < turns.schedule().running_tiles(0); ++tile) {
+    const Carried& initial = shared.carried[tile][cell_thread()];
+    exchange.send(tile, 0, {initial.hidden[0], initial.hidden[1]});
   }
 
-  const auto cells = [&](Turn turn, const typename Tensors::Stage& stage, Handover& handover) {
-    const bool runs = stage.rows[cell_thread()] >= 0;
-    const Carried before = shared.carried[turn.tile][cell_thread()];
+  const unsigned ended = turns.run([&](Turn turn, const Stage& stage, const Handover<B>& handover) {
+    const int row = stage.rows[cell_thread()];
     Quad values[2];
     unpack_sums<B>(stage.projected, values);
     values[0] = values[0] + bias[0];
     values[1] = values[1] + bias[1];
 
-    const int buffer = handover.sync();
+    handover.sync();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float4 part = shared.products[buffer][i / 2][places[i % 2]];
+      const float4 part = shared.products[handover.buffer()][i / 2][places[i % 2]];
       values[i % 2] = values[i % 2] + Quad{part.x, part.y, part.z, part.w} * (1 / (B::kScale * B::kScale));
     }
+    const Carried before = shared.carried[turn.tile][cell_thread()];
     Carried after = before;
-    with_cell<B>(arguments.geometry.cell, [&](auto cell) {
+    with_cell<B>(geometry.cell, [&](auto cell) {
       after.hidden[0] = cell.forward(values[0], after.state[0]);
       after.hidden[1] = cell.forward(values[1], after.state[1]);
     });
     const float2 h{after.hidden[0], after.hidden[1]};
+    if (row >= 0) shared.carried[turn.tile][cell_thread()] = after;
     if (turn.has_later_step) exchange.send(turn.tile, turn.step + 1 - first_step, h);
 
-    if (runs) shared.carried[turn.tile][cell_thread()] = after;
-    typename Tensors::Results results{.previous_state = {before.state[0], before.state[1]},
-                                      .previous_hidden = B::pack({before.hidden[0], before.hidden[1]}),
-                                      .y = B::pack(h)};
-    pack_sums<B>(values, results.saved);
-    return results;
-  };
-  run_cells<Pass::forward>(arguments, schedule, shared.traffic, cells);
-  for (int tile = 0; tile < tiles; ++tile) store_leaving(arguments, tile, shared.carried[tile][cell_thread()]);
+    store_sums<B>(sums, row, values);
+    previous_state.store(row, float2{before.state[0], before.state[1]});
+    previous_hidden.store(row, B::pack({before.hidden[0], before.hidden[1]}));
+    y.store(row, B::pack(h));
+  });
+  for (int tile = 0; tile < kMaxTiles; ++tile) {
+    if ((ended >> tile & 1) != 0) store_leaving(arguments, tile, shared.carried[tile][cell_thread()]);
+  }
 }
 
 template <class B, class Exchange>
-__global__ void __launch_bounds__(kThreads, 1) forward_kernel(const __grid_constant__ Arguments arguments) {
-  run_block<Pass::forward, B, ForwardShared<B>, Exchange>(
+__global__ void __launch_bounds__(B::kThreads, 1) forward_kernel(const __grid_constant__ Arguments arguments) {
+  run_block<B, ForwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) {
-        forward_products(arguments, weights, shared, exchange);
-      },
-      [&](auto& shared, auto& exchange) { forward_cells(arguments, shared, exchange); });
+      [&](const auto& weights, auto& shared, auto& exchange) { forward_products(arguments, weights, shared, exchange); },
+      [&](int team, auto& shared, auto& exchange) { forward_cells(arguments, team, shared, exchange); });
 }
 
 }  // namespace lockstep::fused::resident

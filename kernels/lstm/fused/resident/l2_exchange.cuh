@@ -79,7 +79,7 @@ class L2Gather : public Mailboxes<L2Gather<B>> {
     arrive(shared_address(copied_));
     wait_for_phase(shared_address(copied_), received_++);
 #else
-    asm volatile("bar.sync 2, %0;" ::"n"(kProductThreads) : "memory");
+    asm volatile("bar.sync 1, %0;" ::"n"(kProductThreads) : "memory");
 #endif
     return h_;
   }
@@ -152,6 +152,7 @@ class L2Scatter : public Mailboxes<L2Scatter<B>> {
 
 struct L2Exchange {
   static constexpr bool kServesSpilledWeights = true;
+  static constexpr int kCellTeams = kMostCellTeams;
   template <class B>
   using Gather = L2Gather<B>;
   template <class B>

@@ -41,7 +41,7 @@ class Launcher final : public Recurrence {
   }
   int bias_parts(int sequences) const override {
     const Wave last = waves(Pass::backward, sequences).back();
-    return (last.first_group + last.groups) * kCellWarps;
+    return (last.first_group + last.groups) * kBiasParts;
   }
 
   void run(Pass pass, const RecurrenceArguments& common, CudaStream& stream) const override {

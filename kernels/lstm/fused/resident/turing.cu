@@ -11,6 +11,7 @@ struct TuringFormat : Format<ThePrecision> {};
 // 64 KB of shared memory have no room for weights.
 struct TuringExchange : L2Exchange {
   static constexpr bool kServesSpilledWeights = false;
+  static constexpr int kCellTeams = 1;
 };
 
 std::optional<KernelPair> turing_kernels(Geometry geometry) {
