@@ -4,19 +4,15 @@
 
 namespace lockstep::fused {
 
-// Readies a kernel for its first launch, and returns the threads of a block, which depend on the GPU that it was
-// compiled for. The limit on shared memory belongs to the kernel, which other layers share, so it is set to all that
-// the GPU has.
-inline int prepare(const void* kernel) {
+// Readies a kernel for its first launch. The limit on shared memory belongs to the kernel, which other layers share, so
+// it is set to all that the GPU has.
+inline void prepare(const void* kernel) {
   int gpu = 0;
   int bytes = 0;
   check_cuda(cudaGetDevice(&gpu), "finding the GPU");
   check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu), "reading the GPU's limits");
   check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
              "setting up the recurrence");
-  cudaFuncAttributes attributes{};
-  check_cuda(cudaFuncGetAttributes(&attributes, kernel), "setting up the recurrence");
-  return attributes.maxThreadsPerBlock;
 }
 
 }  // namespace lockstep::fused

@@ -14,6 +14,7 @@ namespace lockstep::fused::resident {
 
 template <class B>
 struct BackwardShared {
+  using Handover = resident::Handover<B, Pass::backward>;
   struct Stage {
     typename B::Pair saved[kSums][kCellThreads];
     float2 previous_state[kCellThreads];
@@ -26,10 +27,13 @@ struct BackwardShared {
   static constexpr int kLoads = 4 * B::kPlanes;
   static constexpr int kLoadStride = kLoadPieces + 4 / B::kPlanes;
 
-  uint4 d_sums[B::kMostBuffers][kLoads * kLoadStride];
-  float2 inverse_scales[B::kMostBuffers][kTileSequences / 2];
+  uint4 d_sums[Handover::kBuffers][kLoads * kLoadStride];
+  float2 inverse_scales[Handover::kBuffers][kTileSequences / 2];
   Carried carried[kMaxTiles][kCellThreads];
   Stage stages[kStages<B>];
+  typename Handover::Barriers barriers;
+
+  __device__ Handover handover(Turn turn, int message) const { return {barriers, turn.number, turn.tile, message}; }
 };
 
 // What one block sends another is 64 pieces, each with a pair of units for two members. The order lets both a product
@@ -86,13 +90,16 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
   const int own_operand = kept(lane_id());
   const int first_block = kept(warp_id() / 2);
   const int first_step = first_step_with_product<Pass::backward>(arguments);
-  Handover<B> handover;
+  // Nothing would hold the cell warps back for a warp that sends nothing.
+  if (B::kCellTeams > 1 && uniform_warp_id() / 2 >= gridDim.x) return;
 
-  schedule.for_each_turn<Pass::backward>(first_step, [&](Turn turn) {
-    const auto outbox = exchange.outbox(turn.tile, schedule.backward_message(turn.tile, turn.step), first_block, place);
+  schedule.for_each_turn<Pass::backward>([&](Turn turn) {
+    const int message = schedule.backward_message(turn.tile, turn.step);
+    const auto outbox = exchange.outbox(turn.tile, message, first_block, place);
+    const auto handover = shared.handover(turn, message);
     const int buffer = handover.buffer();
-    handover.sync();
-    handover.next();
+    handover.take();
+    if (turn.step < first_step) return;
     const auto load_at = [&](int number) {
       return shared.d_sums[buffer] + own_operand + number * BackwardShared<B>::kLoadStride;
     };
@@ -105,8 +112,9 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
     constexpr int kOther = B::kHeldSpans > 2 ? 0 : 1;
     Quad partials[B::kHeldSpans][2]{};
     uint4 b[kLoads];
-#pragma unroll
-    for (int number = 0; number < kLoads; ++number) b[number] = *load_at(number);
+    load_together<0, 1>(load_at, b);  // ahead of the others, so that the products can begin
+    load_together<1, 4>(load_at, b);
+    load_together<4, kLoads>(load_at, b);
 #pragma unroll
     for (int number = 0; number < kLoads; ++number) {
 #pragma unroll
@@ -135,7 +143,6 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
       send(span, partial[0] + partial[1]);
     }
   });
-  for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile, handover.next()) handover.sync();
 }
 
 // Writes the gradients of this thread's eight sums where the product warps read them.
@@ -160,8 +167,10 @@ __device__ void store_operand(const Quad (&d_sums)[2], BackwardShared<B>& shared
 
 // The biases' gradient is the sum of the sums' gradients. Each thread has summed its own over time, and each warp
 // writes a part.
-__device__ inline void store_bias_part(const Arguments& arguments, int team, const Quad (&d_bias)[2]) {
-  const int part = (arguments.wave.first_group + blockIdx.y) * kBiasParts + team * kCellWarps + cell_thread() / kWarpThreads;
+template <class B>
+__device__ void store_bias_part(const Arguments& arguments, int team, const Quad (&d_bias)[2]) {
+  const int part = (arguments.wave.first_group + blockIdx.y) * B::kCellTeams * kCellWarps + team * kCellWarps +
+                   cell_thread() / kWarpThreads;
   const auto both_members = [](float value) { return value + __shfl_xor_sync(kAllLanes, value, kBlockPairs); };
 #pragma unroll
   for (int sum = 0; sum < kSums; ++sum) {
@@ -188,7 +197,9 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
   const Schedule& schedule = turns.schedule();
 
   Quad d_bias[2]{};
-  const unsigned ended = turns.run([&](Turn turn, const Stage& stage, const Handover<B>& handover) {
+  const unsigned ended = turns.run([&](Turn turn, const Stage& stage) {
+    const int message = schedule.backward_message(turn.tile, turn.step);
+    const auto handover = shared.handover(turn, message);
     const int row = stage.rows[cell_thread()];
     Quad values[2];
     unpack_sums<B>(stage.saved, values);
@@ -200,28 +211,33 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
     });
     float2 d_h = B::unpack(stage.dy[cell_thread()]);
 
-    if (turn.has_later_step) exchange.add_received(turn.tile, schedule.backward_message(turn.tile, turn.step + 1), d_h);
+    Carried stored;
+    const auto load_carried = [&] { stored = shared.carried[turn.tile][cell_thread()]; };
+    if (turn.has_later_step) {
+      exchange.add_received(turn.tile, message - 1, d_h, load_carried);
+    } else {
+      load_carried();
+    }
     // A sequence that has not begun yet gets zeros, which make all its gradients zero.
-    Carried carried = row >= 0 ? shared.carried[turn.tile][cell_thread()] : Carried{};
+    Carried carried = row >= 0 ? stored : Carried{};
     values[0] = derivatives[0].apply(d_h.x + carried.hidden[0], carried.state[0]);
     values[1] = derivatives[1].apply(d_h.y + carried.hidden[1], carried.state[1]);
     store_operand(values, shared, handover.buffer());
     if (row >= 0) shared.carried[turn.tile][cell_thread()] = {{carried.state[0], carried.state[1]}, {}};
-    handover.sync();
+    handover.give();
 
     d_bias[0] = d_bias[0] + values[0];
     d_bias[1] = d_bias[1] + values[1];
     store_sums<B>(sums, row, values);
   });
-  store_bias_part(arguments, team, d_bias);
-  if (B::kCellTeams < kMostCellTeams) store_bias_part(arguments, 1, {});
+  store_bias_part<B>(arguments, team, d_bias);
 
   for (int tile = 0; tile < kMaxTiles; ++tile) {
     if ((ended >> tile & 1) == 0) continue;
     const auto [first, second] = shared.carried[tile][cell_thread()].state;
     float2 d_h = geometry.state_is_hidden() ? float2{first, second} : float2{};
     if (first_step_with_product<Pass::backward>(arguments) == 0) {
-      exchange.add_received(tile, schedule.backward_message(tile, 0), d_h);
+      exchange.add_received(tile, schedule.backward_message(tile, 0), d_h, [] {});
     }
     store_leaving(arguments, tile, {{first, second}, {d_h.x, d_h.y}});
   }
@@ -231,7 +247,9 @@ template <class B, class Exchange>
 __global__ void __launch_bounds__(B::kThreads, 1) backward_kernel(const __grid_constant__ Arguments arguments) {
   run_block<B, BackwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) { backward_products(arguments, weights, shared, exchange); },
+      [&](const auto& weights, auto& shared, auto& exchange) {
+        backward_products(arguments, weights, shared, exchange);
+      },
       [&](int team, auto& shared, auto& exchange) { backward_cells(arguments, team, shared, exchange); });
 }
 

@@ -3,7 +3,7 @@
 // A block has teams of warps that run different loops. Eight *product* warps hold the weights and only multiply. Four
 // *cell* warps do the elementwise work and all traffic with device memory. A warp issues its instructions in order, so
 // one team doing everything would leave the tensor cores idle for most of a turn. The cells take longer than the
-// product, so on Hopper, which has the registers, two teams of cell warps take every second turn each.
+// product, so in a cluster, on Hopper, which has the registers, two teams of cell warps take every second turn each.
 #pragma once
 
 #include "kernels/lstm/fused/columns.cuh"
@@ -16,19 +16,13 @@ namespace lockstep::fused::resident {
 
 // What a kernel is compiled for. Registers can only be indexed by constants, so there is a kernel for each count of
 // spans that fits them, and one more for any count beyond, which keeps the rest in shared memory.
-template <class TheFormat, int HeldSpans, bool Spills, int MostCellTeams>
+template <class TheFormat, int HeldSpans, bool Spills, int CellTeams>
 struct Build : TheFormat {
   static constexpr int kHeldSpans = HeldSpans;
   static constexpr int kHeldChunks = HeldSpans * TheFormat::kPlanes;
   static constexpr bool kSpills = Spills;
-  // The host sizes shared memory without knowing the GPU.
-  static constexpr int kMostBuffers = 2 * MostCellTeams;
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  static constexpr int kCellTeams = MostCellTeams;
-#else
-  static constexpr int kCellTeams = 1;
-#endif
-  static constexpr int kThreads = kProductThreads + kCellTeams * kCellThreads;
+  static constexpr int kCellTeams = CellTeams;
+  static constexpr int kThreads = kProductThreads + CellTeams * kCellThreads;
 };
 
 __device__ inline int cell_thread() { return threadIdx.x % kCellThreads; }
@@ -66,23 +60,6 @@ __device__ __forceinline__ void multiply_load(uint4 first, uint4 second, uint4 b
   }
 }
 
-// Once in each turn the product warps synchronise with the cell warps whose turn it is, to pass the tile on. They have
-// two buffers for that, so that one side can fill the second while the other still reads the first.
-template <class B>
-class Handover {
- public:
-  __device__ int buffer() const { return turn_ % (2 * B::kCellTeams); }
-  __device__ int team() const { return turn_ % B::kCellTeams; }
-  __device__ void next() { ++turn_; }
-
-  __device__ void sync() const {
-    asm volatile("bar.sync %0, %1;" ::"r"(2 + team()), "n"(kProductThreads + kCellThreads) : "memory");
-  }
-
- private:
-  unsigned turn_ = 0;
-};
-
 __device__ inline int slot_of(const Arguments& arguments, int tile, int member) {
   return arguments.wave.tile(blockIdx.y, tile) * kTileSequences + member;
 }
@@ -90,6 +67,7 @@ __device__ inline int slot_of(const Arguments& arguments, int tile, int member) 
 struct Turn {
   int step;
   int tile;
+  unsigned number;      // among all of the block's turns
   bool has_later_step;  // this is not the tile's last step, which in backward comes first
 };
 
@@ -113,21 +91,21 @@ class Schedule {
   // In backward, the number of the message that a step sends. Only its two lowest bits are right, or ever used.
   __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 2 * tile) - 1 - step; }
 
-  // Goes through the running tiles of one step, and then on to the next step of the pass. It leaves out the steps
-  // before `lowest`.
+  // Goes through the running tiles of one step, and then on to the next step of the pass.
   template <Pass ThePass, class Body>
-  __device__ __forceinline__ void for_each_turn(int lowest, const Body& body) const {
+  __device__ __forceinline__ void for_each_turn(const Body& body) const {
     constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
     const int steps = length(0);
-    int step = ThePass == Pass::forward ? lowest : steps - 1;
+    int step = ThePass == Pass::forward ? 0 : steps - 1;
+    unsigned number = 0;
     int previous = 0;
     int tiles = running_tiles(step);
 #pragma unroll 1
-    for (int left = steps - lowest; left > 0; --left, step += kStride) {
+    for (int left = steps; left > 0; --left, step += kStride) {
       const int next = running_tiles(step + kStride);
 #pragma unroll 1
       for (int tile = 0; tile < kMaxTiles; ++tile) {
-        body(Turn{step, tile, tile < (ThePass == Pass::forward ? next : previous)});
+        body(Turn{step, tile, number++, tile < (ThePass == Pass::forward ? next : previous)});
         if (tile + 1 >= tiles) break;
       }
       previous = tiles;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/lstm/fused/cells.cuh"
-#include "kernels/lstm/fused/resident/block.cuh"
+#include "kernels/lstm/fused/resident/handover.cuh"
 
 namespace lockstep::fused::resident {
 
@@ -67,6 +67,7 @@ __device__ __forceinline__ void run_block(const Arguments& arguments, const Prod
   for (int tile = threadIdx.x / kCellThreads; tile < kMaxTiles; tile += B::kThreads / kCellThreads) {
     shared.carried[tile][cell_thread()] = load_entering(arguments, tile);
   }
+  Shared::Handover::prepare(shared.barriers);
   Exchange exchange(arguments, memory + Layout::kExchangeOffset);  // it synchronises the block
   const int cell_team = uniform_warp_id() / kCellWarps - kProductThreads / kCellThreads;
   if (cell_team < 0) {

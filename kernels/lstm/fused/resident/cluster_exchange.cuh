@@ -138,17 +138,20 @@ class ClusterScatter : public ClusterInboxes<B, kPartialPieces * sizeof(PartialP
     return {pieces + blockIdx.x * kPartialPieces + place, box.barrier, first_block};
   }
 
-  __device__ void add_received(int tile, int message, float2& d_h) const {
+  // It calls meanwhile() once the message is there, for loads that should be in flight with its own.
+  template <class Meanwhile>
+  __device__ void add_received(int tile, int message, float2& d_h, const Meanwhile& meanwhile) const {
     this->expect(this->inbox(tile, message));
     const auto* const own = reinterpret_cast<const typename B::Pair*>(this->wait_for(tile, message).pieces) +
                             2 * place_of_partials(cell_pair(), cell_member() / 2) + cell_member() % 2;
+    meanwhile();
     add_partials<B, B::kHeldSpans * kSpanBlocks>([&](int sender) { return own[sender * kCellThreads]; }, d_h);
   }
 };
 
 struct ClusterExchange {
   static constexpr bool kServesSpilledWeights = false;
-  static constexpr int kCellTeams = kMostCellTeams;
+  static constexpr int kCellTeams = 2;
   template <class B>
   using Gather = ClusterGather<B>;
   template <class B>

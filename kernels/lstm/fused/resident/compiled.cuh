@@ -11,10 +11,12 @@ KernelPair kernels_of(Geometry geometry) {
   using Gather = typename Exchange::template Gather<B>;
   using Scatter = typename Exchange::template Scatter<B>;
   const int blocks = blocks_of(geometry);
-  return {Kernel{reinterpret_cast<const void*>(forward_kernel<B, Gather>),
-                 SharedLayout<B, ForwardShared<B>, Gather>::bytes(geometry), Gather::mailbox_bytes(blocks)},
-          Kernel{reinterpret_cast<const void*>(backward_kernel<B, Scatter>),
-                 SharedLayout<B, BackwardShared<B>, Scatter>::bytes(geometry), Scatter::mailbox_bytes(blocks)}};
+  return {
+      Kernel{reinterpret_cast<const void*>(forward_kernel<B, Gather>),
+             SharedLayout<B, ForwardShared<B>, Gather>::bytes(geometry), Gather::mailbox_bytes(blocks), B::kThreads},
+      Kernel{reinterpret_cast<const void*>(backward_kernel<B, Scatter>),
+             SharedLayout<B, BackwardShared<B>, Scatter>::bytes(geometry), Scatter::mailbox_bytes(blocks),
+             B::kThreads}};
 }
 
 template <class F, class Exchange, int Spans = 1>
@@ -23,8 +25,8 @@ std::optional<KernelPair> choose_kernels(Geometry geometry) {
   if constexpr (Spans * F::kPlanes < kRegisterChunks) {
     return choose_kernels<F, Exchange, Spans + 1>(geometry);
   } else if constexpr (Exchange::kServesSpilledWeights) {
-    // The product is then by far the longer, and needs the room.
-    if (chunks_of(geometry) <= kMostChunks) return kernels_of<Build<F, Spans, true, 1>, Exchange>(geometry);
+    if (chunks_of(geometry) <= kMostChunks)
+      return kernels_of<Build<F, Spans, true, Exchange::kCellTeams>, Exchange>(geometry);
     return std::nullopt;
   } else {
     return std::nullopt;

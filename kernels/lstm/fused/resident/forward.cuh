@@ -20,14 +20,18 @@ __device__ inline int place_of_two_planes() { return cell_pair() / 8 * 64 + cell
 
 template <class B>
 struct ForwardShared {
+  using Handover = resident::Handover<B, Pass::forward>;
   struct Stage {
     typename B::Pair projected[kSums][kCellThreads];
     int rows[kCellThreads];
   };
 
-  float4 products[B::kMostBuffers][2][kBlockUnits * kTileSequences];  // [buffer][half of h][cell]: the four sums
+  float4 products[Handover::kBuffers][2][kBlockUnits * kTileSequences];  // [buffer][half of h][cell]: the four sums
   Carried carried[kMaxTiles][kCellThreads];
   Stage stages[kStages<B>];
+  typename Handover::Barriers barriers;
+
+  __device__ Handover handover(Turn turn) const { return {barriers, turn.number, turn.tile, turn.step}; }
 };
 
 // Each member's pairs of units are rotated, so that neither team's accesses collide in a bank.
@@ -46,18 +50,17 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
   const int own_products = kept(half * kBlockUnits * kTileSequences + place_of_products(unit, lane_id() % 4 * 2));
   const int own_operand = kept(half * 2 * kLoadPieces + lane_id());
   const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::forward>(arguments), 0);
-  Handover<B> handover;
 
-  const auto hand_over = [&](Quad first, Quad last) {
-    float4* const to = shared.products[handover.buffer()][0] + own_products;
-    to[0] = {first[0], first[2], last[0], last[2]};
-    to[kBlockUnits] = {first[1], first[3], last[1], last[3]};
-    handover.sync();
-    handover.next();
-  };
+  schedule.for_each_turn<Pass::forward>([&](Turn turn) {
+    const auto handover = shared.handover(turn);
+    const auto hand_over = [&](Quad first, Quad last) {
+      float4* const to = shared.products[handover.buffer()][0] + own_products;
+      to[0] = {first[0], first[2], last[0], last[2]};
+      to[kBlockUnits] = {first[1], first[3], last[1], last[3]};
+      handover.give();
+    };
+    if (turn.step < first_step) return hand_over({}, {});
 
-  for (int tile = first_step * schedule.running_tiles(0); tile > 0; --tile) hand_over({}, {});
-  schedule.for_each_turn<Pass::forward>(first_step, [&](Turn turn) {
     const uint4* const h = exchange.receive(turn.tile, turn.step - first_step) + own_operand;
     const auto load_at = [&](int number) { return h + (number / 2 * 4 + number % 2) * kLoadPieces; };
     Quad sums[2][2]{};  // [the first two sums or the last two][twice, to be added]
@@ -111,14 +114,15 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
     exchange.send(tile, 0, {initial.hidden[0], initial.hidden[1]});
   }
 
-  const unsigned ended = turns.run([&](Turn turn, const Stage& stage, const Handover<B>& handover) {
+  const unsigned ended = turns.run([&](Turn turn, const Stage& stage) {
+    const auto handover = shared.handover(turn);
     const int row = stage.rows[cell_thread()];
     Quad values[2];
     unpack_sums<B>(stage.projected, values);
     values[0] = values[0] + bias[0];
     values[1] = values[1] + bias[1];
 
-    handover.sync();
+    handover.take();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const float4 part = shared.products[handover.buffer()][i / 2][places[i % 2]];
@@ -148,7 +152,9 @@ template <class B, class Exchange>
 __global__ void __launch_bounds__(B::kThreads, 1) forward_kernel(const __grid_constant__ Arguments arguments) {
   run_block<B, ForwardShared<B>, Exchange>(
       arguments,
-      [&](const auto& weights, auto& shared, auto& exchange) { forward_products(arguments, weights, shared, exchange); },
+      [&](const auto& weights, auto& shared, auto& exchange) {
+        forward_products(arguments, weights, shared, exchange);
+      },
       [&](int team, auto& shared, auto& exchange) { forward_cells(arguments, team, shared, exchange); });
 }
 

@@ -118,7 +118,9 @@ class L2Scatter : public Mailboxes<L2Scatter<B>> {
   }
 
   // A piece has two members, whose threads each take every second sender and then swap half of their sums.
-  __device__ void add_received(int tile, int message, float2& d_h) const {
+  template <class Meanwhile>
+  __device__ void add_received(int tile, int message, float2& d_h, const Meanwhile& meanwhile) const {
+    meanwhile();
     constexpr int kRound = B::kSpills ? (B::kNarrow ? 16 : 8) : B::kHeldSpans * kSpanBlocks / 2;
     const int odd = cell_member() % 2;
     const auto* const own = pieces_for(blockIdx.x, tile, message) + odd * kPartialPieces +
@@ -152,7 +154,7 @@ class L2Scatter : public Mailboxes<L2Scatter<B>> {
 
 struct L2Exchange {
   static constexpr bool kServesSpilledWeights = true;
-  static constexpr int kCellTeams = kMostCellTeams;
+  static constexpr int kCellTeams = 1;
   template <class B>
   using Gather = L2Gather<B>;
   template <class B>

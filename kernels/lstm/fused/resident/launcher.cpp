@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <climits>
+#include <utility>
 
 #include "kernels/lstm/fused/prepare.hpp"
 
@@ -41,7 +42,7 @@ class Launcher final : public Recurrence {
   }
   int bias_parts(int sequences) const override {
     const Wave last = waves(Pass::backward, sequences).back();
-    return (last.first_group + last.groups) * kBiasParts;
+    return (last.first_group + last.groups) * (kernel(Pass::backward).threads - kProductThreads) / 32;
   }
 
   void run(Pass pass, const RecurrenceArguments& common, CudaStream& stream) const override {
@@ -90,10 +91,9 @@ class Launcher final : public Recurrence {
       attribute.id = cudaLaunchAttributeCooperative;
       attribute.val.cooperative = 1;
     }
-    int& threads = threads_.at(static_cast<std::size_t>(pass));
-    if (threads == 0) threads = prepare(kernel(pass).function);
+    if (!std::exchange(prepared_.at(static_cast<std::size_t>(pass)), true)) prepare(kernel(pass).function);
     return {.gridDim = dim3(blocks, wave.groups, wave.directions),
-            .blockDim = dim3(threads),
+            .blockDim = dim3(kernel(pass).threads),
             .dynamicSmemBytes = kernel(pass).shared_bytes,
             .stream = stream,
             .attrs = &attribute,
@@ -118,8 +118,8 @@ class Launcher final : public Recurrence {
   Geometry geometry_;
   KernelPair kernels_;
   Start start_;
-  std::array<int, 2> groups_{};           // that the GPU holds at once in each pass
-  mutable std::array<int, 2> threads_{};  // found at the first launch, as choosing a variant needs no GPU
+  std::array<int, 2> groups_{};             // that the GPU holds at once in each pass
+  mutable std::array<bool, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
 };
 
 Candidate candidate_of(Geometry geometry, std::optional<KernelPair> (*kernels_for)(Geometry), Start start,

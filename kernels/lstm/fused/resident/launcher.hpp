@@ -18,6 +18,7 @@ struct Kernel {
   const void* function = nullptr;
   std::size_t shared_bytes = 0;
   std::size_t mailbox_bytes = 0;  // of one of a tile's two
+  int threads = 0;
 };
 
 using KernelPair = std::array<Kernel, 2>;  // by Pass

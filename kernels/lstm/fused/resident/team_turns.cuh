@@ -7,7 +7,7 @@
 namespace lockstep::fused::resident {
 
 template <class B>
-constexpr int kStages = B::kNarrow || B::kMostBuffers > 2 ? 6 : 4;
+constexpr int kStages = B::kNarrow || B::kCellTeams > 1 ? 6 : 4;
 
 // Copies to a place of the thread's own in shared memory, or zeroes that if the row does not exist. Before sm_80 the
 // thread has to wait for the value, which it does while its last h travels.
@@ -58,19 +58,17 @@ class TeamTurns {
 
   __device__ const Schedule& schedule() const { return schedule_; }
 
-  // Calls cells(turn, stage, handover), which synchronises once. Returns a bit for each tile whose last turn it took.
+  // Calls cells(turn, stage). Returns a bit for each tile whose last turn it took.
   template <class Cells>
   __device__ __forceinline__ unsigned run(const Cells& cells) {
-    Handover<B> handover;
     unsigned ended = 0;
-    schedule_.for_each_turn<ThePass>(0, [&](Turn turn) {
-      if (handover.team() == team_) {
+    schedule_.for_each_turn<ThePass>([&](Turn turn) {
+      if (turn.number % B::kCellTeams == team_) {
         wait_for_copies<kOwnStages - 1>();
-        cells(turn, stages_[stage_], handover);
+        cells(turn, stages_[stage_]);
         refill();
         if (ThePass == Pass::forward ? !turn.has_later_step : turn.step == 0) ended |= 1U << turn.tile;
       }
-      handover.next();
     });
     wait_for_copies<0>();
     return ended;

@@ -11,7 +11,6 @@ struct TuringFormat : Format<ThePrecision> {};
 // 64 KB of shared memory have no room for weights.
 struct TuringExchange : L2Exchange {
   static constexpr bool kServesSpilledWeights = false;
-  static constexpr int kCellTeams = 1;
 };
 
 std::optional<KernelPair> turing_kernels(Geometry geometry) {

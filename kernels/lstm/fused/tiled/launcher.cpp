@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 #include "kernels/lstm/fused/prepare.hpp"
 #include "kernels/runtime/carver.hpp"
@@ -58,8 +59,7 @@ class Launcher final : public Recurrence {
     const auto scratch =
         carve<Scratch>({common.scratch, scratch_bytes(pass, common.index.sequences)}, geometry_, plan, pass);
     const void* const kernel = kernel_for(pass, geometry_.precision);
-    int& threads = threads_.at(static_cast<std::size_t>(pass));
-    if (threads == 0) threads = prepare(kernel);
+    if (!std::exchange(prepared_.at(static_cast<std::size_t>(pass)), true)) prepare(kernel);
     for (int direction = 0; direction < geometry_.directions; direction += plan.directions) {
       stream.zero(common.scratch, scratch.zeroed_bytes);
       Arguments arguments{common,
@@ -72,7 +72,7 @@ class Launcher final : public Recurrence {
                           reinterpret_cast<float*>(scratch.d_state)};
       std::array<void*, 1> pointers{&arguments};
       check_cuda(
-          cudaLaunchCooperativeKernel(kernel, dim3(blocks_of(geometry_), plan.groups, plan.directions), dim3(threads),
+          cudaLaunchCooperativeKernel(kernel, dim3(blocks_of(geometry_), plan.groups, plan.directions), dim3(kThreads),
                                       pointers.data(), plan.panel_bytes() + kOtherSharedBytes, stream.native()),
           "launching the recurrence");
     }
@@ -95,7 +95,7 @@ class Launcher final : public Recurrence {
 
   Geometry geometry_;
   DeviceInfo limits_;
-  mutable std::array<int, 2> threads_{};  // found at the first launch, as choosing a variant needs no GPU
+  mutable std::array<bool, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
 };
 
 }  // namespace
