@@ -179,7 +179,7 @@ TEST_F(Stacks, BuiltInImagesGiveTheSameWeightsOnEveryRankCountAndTheSameBitsTwic
   for (const int ranks : {2, 3}) expect_same(alone, train(built_in_conv(), ranks), kSgdMatch);
 }
 
-TEST_F(Stacks, GpuBf16StaysNearFp32) {
+TEST_F(Stacks, GpuBf16AndFp16StayNearFp32) {
   if (!rig->on_gpu()) GTEST_SKIP() << "needs a GPU";
   StackRecipe on_a_graph = built_in_mlp(OptimizerKind::sgd);
   on_a_graph.variant = MlpVariant::graph;
@@ -188,6 +188,8 @@ TEST_F(Stacks, GpuBf16StaysNearFp32) {
     recipe.precision = Precision::bf16;
     expect_same(exact, train(recipe, 1), 0.1);
     recipe.precision = Precision::fp16;
+    // cuDNN gives a weight's gradient in fp16. Here one reaches 1.2, so the usual first scale would skip that step.
+    recipe.trainer.optimizer.loss_scale = 1024;
     expect_same(exact, train(recipe, 1), 0.1);
   }
 }
