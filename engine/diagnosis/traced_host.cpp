@@ -145,14 +145,21 @@ void check_traced_copies(Analysis& analysis) {
 void check_traced_allocator(Analysis& analysis) {
   const TracedSuspect suspect = traced_suspect_for(analysis, Part::allocator);
   const std::string where = place_in_script(suspect.traced, "empty_cache");
+  // cudaFree waits for the GPU, so the launches that follow it find the GPU idle too.
+  const HostPace pace(analysis.run, critical_rank(analysis));
+  const double in_calls_ms = analysis.take(Part::allocator, analysis.step_ms);
+  const double after_calls_ms =
+      analysis.take(Part::launch, std::min(in_calls_ms, analysis.unexplained[Part::launch] - pace.overhead_ms -
+                                                            pace.launch_bound_ms - pace.sync_ms));
   analysis.report(
       {.cause = cause::kAllocatorBound,
        .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
        .rank = suspect.culprit,
-       .ms_per_step = analysis.take(Part::allocator, analysis.step_ms),
-       .evidence = fmt::format("{:.3g} calls a step such as cudaMalloc and cudaFree leave the GPU idle for {}.{}",
+       .ms_per_step = in_calls_ms + after_calls_ms,
+       .evidence = fmt::format("{:.3g} calls a step such as cudaMalloc and cudaFree leave the GPU idle for {}, and for "
+                               "{} while the host gets ahead again.{}",
                                suspect.rank.host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
-                               victim_of(analysis, suspect)),
+                               format_ms(after_calls_ms), victim_of(analysis, suspect)),
        .advice =
            where.empty()
                ? "Take torch.cuda.empty_cache() out of the loop. If it has none, the cache is still growing or "

@@ -18,6 +18,10 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
 constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr unsigned kPieceBytes = 1 << 20;
+constexpr std::size_t kPiecesAtOnce = 3;
+
+using Parsers = std::array<simdjson::dom::parser, kPiecesAtOnce>;
 
 std::string_view trimmed_end(std::string_view text) { return text.substr(0, text.find_last_not_of(kBlanks) + 1); }
 
@@ -31,10 +35,9 @@ class TextWindow {
 
   // Returns false at the end of the file.
   bool read_more() {
-    constexpr unsigned kBytes = 1 << 20;
     if (size_ > kMostValueBytes) reject(fmt::format("has a value of over {} MiB", kMostValueBytes >> 20));
-    bytes_.resize(std::max(bytes_.size(), size_ + kBytes + simdjson::SIMDJSON_PADDING));
-    const int count = gzread(file_.get(), bytes_.data() + size_, kBytes);
+    bytes_.resize(std::max(bytes_.size(), size_ + kPieceBytes + simdjson::SIMDJSON_PADDING));
+    const int count = gzread(file_.get(), bytes_.data() + size_, kPieceBytes);
     int error = Z_OK;
     const std::string_view why = gzerror(file_.get(), &error);
     if (error == Z_BUF_ERROR) reject_as_cut_off();
@@ -145,20 +148,20 @@ class EventStream {
     window_.drop(list);
   }
 
-  // Nothing after the last piece.
-  std::optional<simdjson::dom::array> next(simdjson::dom::parser& parser) {
-    if (ended_) return std::nullopt;
-    window_.read_more();
+  // Empty after the last piece.
+  std::vector<simdjson::dom::array> next(Parsers& parsers) {
+    if (ended_) return {};
+    for (bool more = true; more && window_.text().size() < kPiecesAtOnce * kPieceBytes;) more = window_.read_more();
+    if (std::vector<simdjson::dom::array> pieces = parse_guessed_pieces(parsers); !pieces.empty()) return pieces;
     simdjson::dom::array events;
-    const std::size_t guess = guess_cut(window_.text());
-    if (guess != kNowhere && parse_up_to(guess, parser, events) == simdjson::SUCCESS) return events;
+    simdjson::dom::parser& parser = parsers.front();
     std::size_t cut = find_cut();
     for (; cut == kNowhere; cut = find_cut()) {
       if (!window_.read_more()) window_.reject_as_cut_off();
     }
     if (const simdjson::error_code error = parse_up_to(cut, parser, events))
       reject_as_damaged(fmt::format("between bytes {} and {}", window_.dropped(), window_.dropped() + cut), error);
-    return events;
+    return {events};
   }
 
   simdjson::dom::element fields(simdjson::dom::parser& parser) {
@@ -178,6 +181,38 @@ class EventStream {
     bool closed = false;
     scan(text, [&](std::size_t /*place*/, int depth) { return closed = depth <= 0; });
     return !closed;
+  }
+
+  // Side by side. A piece begins at a true cut only if the one before it parsed, so the first that fails ends them.
+  std::vector<simdjson::dom::array> parse_guessed_pieces(Parsers& parsers) {
+    std::vector<std::size_t> cuts{0};
+    std::vector<std::future<std::optional<simdjson::dom::array>>> parsed;
+    for (std::size_t index = 0; index < kPiecesAtOnce; ++index) {
+      const std::string_view ahead = window_.text().substr(cuts.back(), kPieceBytes);
+      const std::size_t cut = guess_cut(ahead);
+      if (cut == kNowhere) break;
+      cuts.push_back(cuts.back() + cut);
+      parsed.push_back(std::async(index == 0 ? std::launch::deferred : std::launch::async, parse_copy,
+                                  ahead.substr(1, cut - 1), std::ref(copies_.at(index)), std::ref(parsers.at(index))));
+    }
+    std::vector<simdjson::dom::array> pieces;
+    for (auto& each : parsed) {
+      const std::optional<simdjson::dom::array> events = each.get();
+      if (!events) break;
+      pieces.push_back(*events);
+    }
+    parsed.clear();  // waits for those that still read the window
+    window_.drop(cuts[pieces.size()]);
+    if (!pieces.empty()) window_.bytes().front() = '[';
+    return pieces;
+  }
+
+  static std::optional<simdjson::dom::array> parse_copy(std::string_view events, std::string& copy,
+                                                        simdjson::dom::parser& parser) {
+    copy.assign("[").append(events).append("]").append(simdjson::SIMDJSON_PADDING, ' ');
+    simdjson::dom::array list;
+    if (parse_text(parser, {copy.data(), events.size() + 2}).get(list) != simdjson::SUCCESS) return std::nullopt;
+    return list;
   }
 
   std::size_t find_list() {
@@ -209,7 +244,7 @@ class EventStream {
     if (ended_ && piece[last] == ',') piece[last] = ' ';
     if (!ended_) piece.back() = ']';
     const simdjson::error_code error = parse_text(parser, piece).get(events);
-    piece.back() = error != simdjson::SUCCESS ? ',' : '[';
+    piece.back() = '[';
     if (error == simdjson::SUCCESS) window_.drop(cut);
     return error;
   }
@@ -226,6 +261,7 @@ class EventStream {
 
   TextWindow window_;
   std::string fields_;  // the document with an empty list of events
+  std::array<std::string, kPiecesAtOnce> copies_;
   bool ended_ = false;
 };
 
@@ -234,15 +270,15 @@ class EventStream {
 void stream_events(const std::filesystem::path& path, const std::function<void(simdjson::dom::array)>& take_events,
                    const std::function<void(simdjson::dom::element)>& take_fields) {
   EventStream stream(path);
-  std::array<simdjson::dom::parser, 2> parsers;
-  // Another thread reads and parses the next piece meanwhile.
-  std::optional<simdjson::dom::array> events = stream.next(parsers[0]);
-  for (std::size_t piece = 1; events; ++piece) {
-    auto coming = std::async(std::launch::async, [&] { return stream.next(parsers.at(piece % 2)); });
-    take_events(*events);
-    events = coming.get();
+  std::array<Parsers, 2> parsers;
+  // Other threads read and parse the next pieces meanwhile.
+  std::vector<simdjson::dom::array> pieces = stream.next(parsers[0]);
+  for (std::size_t turn = 1; !pieces.empty(); ++turn) {
+    auto coming = std::async(std::launch::async, [&] { return stream.next(parsers.at(turn % 2)); });
+    std::ranges::for_each(pieces, take_events);
+    pieces = coming.get();
   }
-  take_fields(stream.fields(parsers[0]));
+  take_fields(stream.fields(parsers[0].front()));
 }
 
 }  // namespace lockstep::kineto

@@ -129,7 +129,9 @@ TEST(TracedRank, TheDriversAllocatorIsChargedOnlyWhileTheGpuIsIdle) {
     rank.call("cudaFree", 9'960 + 1'000);
   })});
   ASSERT_EQ(causes_in(run), "allocator-bound");
-  EXPECT_NEAR(run.cost_ms(cause::kAllocatorBound), 3, 1e-6);
+  EXPECT_NEAR(run.mean_account()[Part::allocator], 3, 1e-6);
+  // The first launch after them comes 10 us late, of which the profiler is taken to cause 3.
+  EXPECT_NEAR(run.cost_ms(cause::kAllocatorBound), 3.007, 1e-6);
 }
 
 TEST(TracedRank, DataParallelIsAdvisedToBecomeDdp) {

@@ -89,7 +89,7 @@ TEST_F(TraceReader, LayoutOrderAndCompressionDoNotChangeTheAccount) {
     auto& events = document["traceEvents"];
     std::shuffle(events.begin(), events.end(), random_);
     for (auto& event : events) {
-      std::string decoy(random_() % 4000, ' ');
+      std::string decoy(random_() % 12000, ' ');
       if (trial % 3 == 0) event["args"]["text"] = fmt::format("{0}{1}{0}}},{{", decoy, R"(}, {"ph": \"X"]\)");
       if (trial % 3 == 1) event["args"]["list"] = {{{"a", decoy}}, {{"traceEvents", {1}}}, {{"b", decoy}}};
     }
