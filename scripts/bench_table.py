@@ -1,6 +1,6 @@
 """Measures how fast train_lstm reads a table, and in how much memory: bench_table.py build/train_lstm [--mb 1000]
 
-A time is that of a whole run with --steps 0 on one thread, less that of the same run on a tiny table, so it includes
+A time is that of a whole run with --steps 0, less that of the same run on a tiny table, so it includes
 putting the rows in order and measuring the normalisation. Memory is the whole process's peak, its libraries included.
 If pandas is installed, its read_csv is measured alike.
 """
