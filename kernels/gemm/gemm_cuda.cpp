@@ -7,7 +7,6 @@
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/runtime/cuda_stream.hpp"
-#include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
 namespace {
@@ -66,7 +65,7 @@ cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace
 Gemm with_rounded_rows(Gemm op) {
   constexpr Index kLargestSmallProduct = Index{1} << 30;
   constexpr Index kFewestRows = 128;  // below this there are few shapes, and cuBLAS has kernels for particular ones
-  if (op.c.size() * op.inner() > kLargestSmallProduct || op.a.rows < (trying("tiny") ? 8 : kFewestRows)) return op;
+  if (op.c.size() * op.inner() > kLargestSmallProduct || op.a.rows < kFewestRows) return op;
   if (op.transpose_a && op.transpose_b) return op;
   const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(op.a.rows)) / 4);
   op.a.rows = round_up(op.a.rows, unit);

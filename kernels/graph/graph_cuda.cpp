@@ -5,7 +5,6 @@
 #include "kernels/runtime/cuda/driver_function.hpp"
 #include "kernels/runtime/errors.hpp"
 #include "kernels/runtime/probe/gpu_probe.hpp"
-#include "kernels/runtime/trial.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,32 +58,22 @@ class CudaGraph final : public Graph {
   explicit CudaGraph(CudaStream& stream) : stream_(stream) {}
 
   void record(const GraphWork& work) override {
-    Stopwatch_ watch;
     const Recording recording = capture(stream_, work);
-    watch.lap(laps_, 0);
     Form form = form_of(recording);
     for (auto each = executables_.begin(); each != executables_.end(); ++each) {
-      const bool alike = trying("anyform")     ? each->form.kernels.size() == form.kernels.size()
-                         : trying("anykernel") ? each->form.edge_types == form.edge_types
-                                               : each->form == form;
-      if (!alike || !update(*each, recording)) continue;
+      if (each->form != form || !update(*each, recording)) continue;
       executables_.splice(executables_.begin(), executables_, each);
-      watch.lap(laps_, 1);
       return;
     }
-    laps_.nodes = form.kernels.size();
     Executable fresh{.form = std::move(form)};
     check_cuda(cudaGraphInstantiateWithFlags(OutHandle(fresh.graph), recording.get(), 0), "preparing a graph");
     executables_.push_front(std::move(fresh));
     if (executables_.size() > kMostExecutables) executables_.pop_back();
-    watch.lap(laps_, 2);
   }
 
   void replay() override {
     require(!executables_.empty(), "a graph is recorded before it is replayed");
-    Stopwatch_ watch;
     check_cuda(cudaGraphLaunch(executables_.front().graph.get(), stream_.native()), "launching a graph");
-    watch.lap(laps_, 3);
   }
 
  private:
@@ -137,7 +126,6 @@ class CudaGraph final : public Graph {
   // The runtime's own version knows only the kernels of this program, and not cuBLAS's.
   DriverFunction<CUgraphNode, CUDA_KERNEL_NODE_PARAMS*> read_launch_{"cuGraphKernelNodeGetParams"};
   std::list<Executable> executables_;  // the latest first
-  Laps_ laps_;
 };
 
 }  // namespace
