@@ -56,7 +56,14 @@ ModelTraining training_with_variant(std::optional<MlpVariant> wanted, Platform& 
 
   ModelTraining training = usual_training(platform, model, options.mistakes);
   training.kernel = name_of(choice.variant);
-  if (choice.variant != MlpVariant::launch) training.make_stepper = stepper_on(choice.variant);
+  if (choice.variant != MlpVariant::launch) {
+    training.make_stepper = stepper_on(choice.variant);
+  } else {
+    training.make_stepper = [usual = training.make_stepper](StepperPlan launched) {
+      launched.options.graphs = GraphUse::never;
+      return usual(launched);
+    };
+  }
   if (fastest > choice.variant) {
     training.faster_kernel = {{setting::kMlpKernel, "auto"}};
     training.make_faster_stepper = stepper_on(fastest);

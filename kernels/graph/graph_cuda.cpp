@@ -80,8 +80,8 @@ class CudaGraph final : public Graph {
   // cuBLAS chooses a product's kernels by its sizes, so several forms of the work take turns.
   static constexpr std::size_t kMostExecutables = 64;
 
-  // What an update must leave as it is. The driver would let it put in any other kernel, even one that does not know
-  // that it has to wait for the kernel before.
+  // What an update must leave as it is. The driver accepts one of cuBLAS's kernels in place of another, but on an
+  // H200 with CUDA 13.0 the graph then gave wrong values.
   struct Form {
     std::vector<const void*> kernels;  // by node; null for one of another kind
     std::vector<int> edge_types;
