@@ -8,9 +8,11 @@
 namespace lockstep {
 
 void run_on_cuda(const SyntheticBatch& op, CudaStream& stream) {
-  // Working out a token's keys costs as much as 32 of its values.
+  // Working out a token's keys costs as much as 32 of its values, but a small batch has threads to spare.
   const auto widest = static_cast<std::uint64_t>(std::max(op.inputs.cols, op.targets.cols));
-  const auto lanes = static_cast<int>(std::clamp<std::uint64_t>(std::bit_floor(widest / 32), 2, kWarpThreads));
+  constexpr std::uint64_t kThreadsWanted = 1 << 16;
+  const std::uint64_t wanted = std::max(widest / 32, kThreadsWanted / op.layout.host.tokens);
+  const auto lanes = static_cast<int>(std::clamp<std::uint64_t>(std::bit_floor(wanted), 2, kWarpThreads));
   const int stride = lanes * kQuad;
   const auto make_token = [op, stride] __device__(Index row, TokenPlace at, Index first) {
     const SyntheticToken token(op, static_cast<int>(row), at);

@@ -172,6 +172,13 @@ TEST(LstmVariants, FallBackByDeviceShapeAndPrecision) {
   EXPECT_EQ(choose_lstm_variant(std::nullopt, {512, 512, 2, Precision::fp32, 65536}, turing).variant,
             LstmVariant::stepwise);
 
+  const auto for_batch = [&](int sequences) {
+    const LstmShape shape{.inputs = 512, .hidden = 640, .precision = Precision::bf16, .sequences = sequences};
+    return choose_lstm_variant(std::nullopt, shape, ampere).variant;
+  };
+  EXPECT_EQ(for_batch(16), LstmVariant::persistent);
+  EXPECT_EQ(for_batch(4096), LstmVariant::stepwise);
+
   const LstmShape wide{512, 1024, 2, Precision::bf16};
   EXPECT_LE(choose_lstm_variant(std::nullopt, wide, ampere).variant, LstmVariant::cudnn);
   EXPECT_THAT(input_error_of([&] { choose_lstm_variant(LstmVariant::persistent, wide, ampere); }),

@@ -30,9 +30,19 @@ void add_obstacle(LstmChoice& choice, LstmVariant variant, const std::string& ob
       fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(variant), obstacle);
 }
 
-// Any fused variant beats the others. Which of them is fastest depends on the batch as well as on the layer.
+// One step forward and one backward on an H100: launches, a product by cuBLAS, and the cells' traffic with memory.
+double stepwise_microseconds(const LstmShape& shape, int sequences) {
+  const auto cells = static_cast<double>(sequences * shape.hidden);
+  const double teraflops = shape.precision == Precision::fp32 ? 48 : shape.precision == Precision::tf32 ? 350 : 650;
+  const double product = 2e-6 * cells * gates_of(shape.cell) * static_cast<double>(shape.hidden) / teraflops;
+  return 2 * shape.directions * (14 + product + 18e-6 * cells);
+}
+
+// Which variant is fastest depends on the batch as well as on the layer. Fusing gains nothing where a single step is a
+// large product.
 LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
   constexpr int kUsualSequences = 64;
+  const int sequences = shape.sequences > 0 ? shape.sequences : kUsualSequences;
   LstmChoice choice;
   double least = std::numeric_limits<double>::infinity();
   for (const LstmVariant variant : kFusedVariants) {
@@ -41,11 +51,13 @@ LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
       if (choice.variant == LstmVariant::stepwise) add_obstacle(choice, variant, obstacle);
       continue;
     }
-    const double cost = recurrence->estimated_microseconds(shape.sequences > 0 ? shape.sequences : kUsualSequences);
+    const double cost = recurrence->estimated_microseconds(sequences);
     if (cost < least) choice.variant = variant;
     least = std::min(least, cost);
   }
-  if (choice.variant != LstmVariant::stepwise) return choice;
+  if (choice.variant != LstmVariant::stepwise) {
+    return least <= stepwise_microseconds(shape, sequences) ? choice : LstmChoice{LstmVariant::stepwise};
+  }
   const std::string obstacle = why_lstm_unsupported(LstmVariant::cudnn, shape, limits);
   if (obstacle.empty()) return {LstmVariant::cudnn, choice.why_not_faster};
   add_obstacle(choice, LstmVariant::cudnn, obstacle);

@@ -12,7 +12,6 @@ namespace lockstep::fused {
 
 constexpr int kSums = 4;
 constexpr int kBlockUnits = 32;
-constexpr int kAlignedUnits = 8;  // cuBLAS is several times slower on rows that are not a multiple of 16 bytes
 
 using Pass = LstmPass;
 
@@ -30,8 +29,10 @@ struct Geometry {
   CellKind cell = CellKind::lstm;
   Precision precision = Precision::bf16;
 
+  // The elements in 16 bytes. cuBLAS is several times slower on rows that are no multiple of that.
+  LOCKSTEP_HOST_DEVICE int alignment() const { return is_narrow(precision) ? 8 : 4; }
   // Units past `hidden` have zero weights, so their h and their gradients stay zero.
-  LOCKSTEP_HOST_DEVICE int padded() const { return round_up(hidden, kAlignedUnits); }
+  LOCKSTEP_HOST_DEVICE int padded() const { return (hidden + alignment() - 1) & -alignment(); }
   LOCKSTEP_HOST_DEVICE int planes() const { return planes_of(precision); }
   LOCKSTEP_HOST_DEVICE int gates() const { return gates_of(cell); }
   // An LSTM carries c in fp32 from step to step, and a GRU h itself.

@@ -22,14 +22,15 @@ struct Sizes {
   int y_units() const { return round_up(geometry.hidden, recurrence.units_in_access()); }
 
   Matrix padded_x(Carver& memory) const {
-    return inputs % kAlignedUnits == 0 ? Matrix{} : memory.matrix(dtype(), tokens, round_up(inputs, kAlignedUnits));
+    return inputs % geometry.alignment() == 0 ? Matrix{}
+                                              : memory.matrix(dtype(), tokens, round_up(inputs, geometry.alignment()));
   }
   Matrix padded_y(Carver& memory) const {
     return y_units() == geometry.hidden ? Matrix{} : memory.matrix(dtype(), tokens * geometry.directions, y_units());
   }
   Matrix padded_weights(Carver& memory, DType type, Index cols) const {
-    if (geometry.padded() == geometry.hidden && cols % kAlignedUnits == 0) return {};
-    return memory.matrix(type, geometry.gate_cols(), round_up(cols, kAlignedUnits));
+    if (geometry.padded() == geometry.hidden && cols % geometry.alignment() == 0) return {};
+    return memory.matrix(type, geometry.gate_cols(), round_up(cols, geometry.alignment()));
   }
 };
 

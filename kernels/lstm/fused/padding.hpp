@@ -6,7 +6,7 @@
 
 namespace lockstep::fused {
 
-// Sizes that are no multiple of 8 pass through copies with zeros after each gate's rows, and after the columns.
+// Sizes that are not aligned pass through copies with zeros after each gate's rows, and after the columns.
 void pad_weights(Geometry geometry, ConstMatrix weights, Matrix padded, CudaStream& stream);
 void unpad_gradient(Geometry geometry, ConstMatrix padded, Matrix gradient, bool accumulate, CudaStream& stream);
 

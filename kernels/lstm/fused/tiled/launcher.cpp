@@ -40,7 +40,7 @@ class Launcher final : public Recurrence {
  public:
   Launcher(Geometry geometry, DeviceInfo limits) : geometry_(geometry), limits_(std::move(limits)) {}
 
-  int units_in_access() const override { return kAlignedUnits; }
+  int units_in_access() const override { return geometry_.alignment(); }
   std::size_t weight_bytes() const override { return tiled::weight_bytes(geometry_); }
   void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const override {
     arrange_weights(geometry_, weights, arranged, stream);
