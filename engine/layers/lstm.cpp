@@ -46,9 +46,7 @@ class LstmLayer final : public Layer {
     return dx;
   }
 
-  bool leaves_room() const override {
-    return shape_.sequences > 0 && kernel_->leaves_room(LstmPass::forward, shape_.sequences);
-  }
+  bool leaves_room() const override { return kernel_->leaves_room(LstmPass::forward, shape_.sequences); }
   bool replayable() const override { return true; }
 
  private:
@@ -129,7 +127,7 @@ void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int l
   require(dropout >= 0 && dropout < 1, "a dropout rate is at least 0 and below 1");
   shape.precision = precision();
   shape.longest = data_.longest;
-  shape.sequences = target_.sequences;
+  if (target_.sequences > 0) shape.sequences = target_.sequences;
   const LstmChoice choice = choose_lstm_variant(wanted_lstm_kernel_, shape, target_.limits);
   lstm_kernels_.push_back(
       {choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant == choice.variant, shape.cell});

@@ -39,7 +39,7 @@ struct LstmShape {
   Precision precision = Precision::fp32;
   int longest = 0;  // the length of the longest sequence that it will be given
   CellKind cell = CellKind::lstm;
-  int sequences = 0;  // of a typical batch, or 0 if that is unknown; it only guides the choice of a kernel
+  int sequences = 64;  // of a typical batch; it only guides the choice of a kernel
 
   Index outputs() const { return directions * hidden; }
   Index gate_rows() const { return gates_of(cell) * outputs(); }

@@ -89,6 +89,10 @@ TEST_F(Background, GpuGradientsBesideARecurrenceAreThoseWithout) {
   const ModelDefinition definition = define_model(LstmOptions{.hidden = 512, .layers = 3, .dropout = 0.1F});
   const Outcome without = train(*platform, definition, false, GraphUse::always);
   const Outcome with = train(*platform, definition, true, GraphUse::never);
+  const DeviceInfo& device = platform->device().info();
+  if (device.multiprocessors >= 128) {
+    EXPECT_FALSE(with.before_gathering == with.weights);
+  }
   EXPECT_TRUE(train(*platform, definition, true, GraphUse::never).weights == with.weights);
 
   // cuBLAS may split a sum differently on the two streams. Four steps of Adam move a weight by up to 0.004.

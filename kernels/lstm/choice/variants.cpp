@@ -41,8 +41,7 @@ double stepwise_microseconds(const LstmShape& shape, int sequences) {
 // Which variant is fastest depends on the batch as well as on the layer. Fusing gains nothing where a single step is a
 // large product.
 LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
-  constexpr int kUsualSequences = 64;
-  const int sequences = shape.sequences > 0 ? shape.sequences : kUsualSequences;
+  const int sequences = std::max(shape.sequences, 1);
   LstmChoice choice;
   double least = std::numeric_limits<double>::infinity();
   for (const LstmVariant variant : kFusedVariants) {
