@@ -1,6 +1,5 @@
 #include "apps/cli/trainer_main.hpp"
 
-#include "apps/cli/quick_exit.hpp"
 #include "kernels/runtime/build_config.hpp"
 #include "kernels/runtime/probe/gpu_probe.hpp"
 
@@ -10,20 +9,16 @@ int run_trainer_main(int argc, char** argv, const TrainerMain& body, GpuOwner ow
   const ProcessStart start = read_process_start();
   std::unique_ptr<RunEnding> ending;
   const auto train = [&](const World& world, const Arguments& arguments) { ending = body(world, arguments); };
-  bool left_gpu = false;
   const auto finish = [&] {
     const std::unique_ptr<RunEnding> own = std::move(ending);
     if (!own) return;
     // The exit would close the context too, but after the summary, and not while the files are being written.
-    left_gpu = own->on_gpu() && owner == GpuOwner::lockstep;
     if constexpr (kCudaBuilt) {
-      if (left_gpu) leave_current_gpu();
+      if (own->on_gpu() && owner == GpuOwner::lockstep) leave_current_gpu();
     }
     own->finish(start);
   };
-  const int status = run_program(argc, argv, train, finish);
-  if (left_gpu) exit_before_cleanup(status);
-  return status;
+  return run_program(argc, argv, train, finish);
 }
 
 }  // namespace lockstep
