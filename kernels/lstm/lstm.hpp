@@ -39,7 +39,8 @@ struct LstmShape {
   Precision precision = Precision::fp32;
   int longest = 0;  // the length of the longest sequence that it will be given
   CellKind cell = CellKind::lstm;
-  int sequences = 64;  // of a typical batch; it only guides the choice of a kernel
+  int sequences = 64;             // of a typical batch; it only guides the choice of a kernel
+  bool starts_from_zero = false;  // no pass will have an initial state, which can save memory
 
   Index outputs() const { return directions * hidden; }
   Index gate_rows() const { return gates_of(cell) * outputs(); }

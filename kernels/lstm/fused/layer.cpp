@@ -16,6 +16,7 @@ struct Sizes {
   int sequences = 0;
   Index inputs = 0;
   const Recurrence& recurrence;
+  bool needs_previous_hidden = true;
 
   DType dtype() const { return operand_type(geometry.precision); }
   Index state_cols() const { return Index{geometry.directions} * geometry.padded(); }
@@ -52,7 +53,8 @@ struct Saved {
       : sums(memory.matrix(sizes.dtype(), sizes.tokens, sizes.geometry.sum_cols())),
         gates(sums.col_range(0, sizes.geometry.gate_cols())),
         previous_state(memory.matrix(DType::f32, sizes.tokens, sizes.state_cols())),
-        previous_hidden(memory.matrix(sizes.dtype(), sizes.tokens, sizes.state_cols())),
+        previous_hidden(
+            memory.matrix(sizes.dtype(), sizes.needs_previous_hidden ? sizes.tokens : 0, sizes.state_cols())),
         arranged(memory.bytes(2 * sizes.recurrence.weight_bytes())),
         padded_weights(sizes.padded_weights(memory, sizes.dtype(), sizes.inputs)),
         padded_x(sizes.padded_x(memory)) {}
@@ -101,6 +103,7 @@ class FusedLstm final : public LstmKernel {
   }
 
   void forward(const LstmForward& op) override {
+    require(!shape_.starts_from_zero || !op.initial.present(), "a layer that starts from zero has no initial state");
     const Sizes sizes = sizes_of(op.layout);
     const auto saved = carve<Saved>(op.saved, sizes);
     const auto scratch = carve<RecurrenceScratch>(op.scratch, sizes, Pass::forward);
@@ -194,7 +197,8 @@ class FusedLstm final : public LstmKernel {
 
  private:
   Sizes sizes_of(const PackedLayout& layout) const {
-    return {geometry_, layout.host.tokens, layout.host.sequences, shape_.inputs, *recurrence_};
+    return {geometry_,     layout.host.tokens, layout.host.sequences,
+            shape_.inputs, *recurrence_,       !shape_.starts_from_zero || !y_is_previous_hidden({.layout = layout})};
   }
 
   // If all sequences are equally long and start from zero, the h that a token started from is y a whole step away.

@@ -68,7 +68,8 @@ __device__ __forceinline__ void run_block(const Arguments& arguments, const Prod
     shared.carried[tile][cell_thread()] = load_entering(arguments, tile);
   }
   Shared::Handover::prepare(shared.barriers);
-  Exchange exchange(arguments, memory + Layout::kExchangeOffset);  // it synchronises the block
+  Exchange exchange(arguments, memory + Layout::kExchangeOffset);
+  __syncthreads();
   const int cell_team = uniform_warp_id() / kCellWarps - kProductThreads / kCellThreads;
   if (cell_team < 0) {
     raise_registers<B::kCellTeams == 1 ? 184 : 168>();

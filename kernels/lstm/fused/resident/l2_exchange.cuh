@@ -48,7 +48,6 @@ class L2Gather : public Mailboxes<L2Gather<B>> {
 #if __CUDA_ARCH__ >= 800
     if (threadIdx.x == 0) init_barrier(*copied_, kProductThreads);
 #endif
-    __syncthreads();
   }
 
   __device__ void send(int tile, int message, float2 h) const {

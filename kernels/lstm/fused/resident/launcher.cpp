@@ -70,7 +70,9 @@ class Launcher final : public Recurrence {
       }
     }
     // With uneven lengths a cluster's shorter round trip counts for more, and it leaves room for background work.
-    return total * (start_ == Start::as_clusters ? 0.8 : 1);
+    // Neither holds for a batch that takes several launches.
+    const bool favoured = start_ == Start::as_clusters && waves(Pass::forward, sequences).size() == 1;
+    return total * (favoured ? 0.8 : 1);
   }
 
  private:

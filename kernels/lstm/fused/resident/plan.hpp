@@ -119,7 +119,7 @@ inline StepCosts step_costs(Geometry geometry, bool in_cluster) {
   const double chunks = chunks_of(geometry);
   const double spilled = std::max(chunks - kRegisterChunks, 0.0);
   const double width = is_narrow(geometry.precision) ? 1 : 1.35;
-  if (in_cluster) return {width * (0.45 + 0.11 * chunks), width * (0.33 + 0.04 * chunks)};
+  if (in_cluster) return {width * (0.45 + 0.11 * chunks), width * (0.33 + 0.05 * chunks)};
   return {width * (0.55 + 0.21 * chunks + 0.12 * spilled), width * (0.45 + 0.09 * chunks + 0.11 * spilled)};
 }
 

@@ -140,7 +140,7 @@ inline Plan plan_launch(Geometry geometry, int sequences, int multiprocessors, s
 inline double step_cost(Geometry geometry, const Plan& plan) {
   const bool narrow = is_narrow(geometry.precision);
   const double round_trip = (narrow ? 2.3 : 5.5) + 0.26 * plan.panels;
-  const double turn = std::max(2.5 + 0.21 * plan.panels, 0.39 * plan.panels) * (narrow ? 1 : 1.85);
+  const double turn = std::max(2.25 + 0.19 * plan.panels, 0.39 * plan.panels) * (narrow ? 1 : 1.85);
   return std::max(round_trip, turn * ceil_div(plan.tiles, plan.groups)) * geometry.directions / plan.directions;
 }
 
