@@ -1,5 +1,4 @@
 #include "kernels/lstm/cell.hpp"
-#include "kernels/lstm/cell_math.cuh"
 #include "kernels/sequence/for_each_token.cuh"
 
 namespace lockstep {
@@ -27,6 +26,16 @@ __device__ void store_gates(Matrix gates, Index row, Index unit, Quad quad) {
 __device__ float load_previous(const PreviousState& previous, Index row, Index unit) {
   const ConstMatrix source = previous.source(row);
   return source.present() ? *source.at<float>(row, unit) : 0.0F;
+}
+
+// Returns the gradients of i, f, g and o before activation. d_c comes from the step after and leaves for the one
+// before.
+__device__ Quad cell_backward(Quad gates, float previous_c, float tanh_c, float d_h, float& d_c) {
+  const auto [i, f, g, o] = gates.values;
+  const float through_c = d_c + d_h * o * (1 - tanh_c * tanh_c);
+  d_c = through_c * f;
+  return {through_c * g * i * (1 - i), through_c * previous_c * f * (1 - f), through_c * i * (1 - g * g),
+          d_h * tanh_c * o * (1 - o)};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 //
 // A block has teams of warps that run different loops. Eight *product* warps hold the weights and only multiply. Four
 // *cell* warps do the elementwise work and all traffic with device memory. A warp issues its instructions in order, so
-// one team doing everything would leave the tensor cores idle for most of a turn. The cells take longer than the
+// one team doing everything would leave the tensor cores idle for most of a turn. The cells take as long as the
 // product, so in a cluster, on Hopper, which has the registers, two teams of cell warps take every second turn each.
 #pragma once
 
