@@ -200,7 +200,7 @@ bool names_traces(const fs::path& path) {
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
     const auto has = [&](const char* name) { return fs::exists(path / name, unreadable); };
-    return !has("summary.json") && !has("metrics.jsonl") && !json_files_in(path).empty();
+    return !has("summary.json") && !has("metrics.jsonl") && std::ranges::any_of(json_files_in(path), names_traces);
   }
   if (!fs::exists(path, unreadable) || path.filename() == "summary.json") return false;
   if (!fs::is_regular_file(path, unreadable)) return true;

@@ -87,7 +87,7 @@ TEST_F(Diagnosing, TheWholeRunAddsUpToTheTimeThatReallyPassedAndEachDelayIsInIts
     EXPECT_EQ(parts["launcher"] > 0, ranks > 0);
     EXPECT_EQ(parts["validation"], 0);
   }
-  EXPECT_THAT(run("lockstep explain run").out, ::testing::ContainsRegex("\nstart-up .* connecting ranks"));
+  EXPECT_THAT(run("lockstep explain run").out, ::testing::ContainsRegex("\nstart-up .* connecting[ \n]+ranks"));
   EXPECT_THAT(read_file(folder_.path() / "run/report.html"), HasSubstr("<h2>The whole run</h2>"));
 }
 
