@@ -80,7 +80,7 @@ std::unique_ptr<RunEnding> train_attention(const World& world, const Arguments& 
   add_model_flags(flags, attention, errors);
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;
-  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
+  [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   SequenceData data;
   world.agree([&] {

@@ -103,7 +103,7 @@ std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& argum
                "cudnn also gives it the layers with one channel (auto)");
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;
-  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
+  [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   const double resident_mib = options.platform.resident_mib.value_or(options.platform.memory_limit_mib ? 0 : 1024);
 
   ImageData data;

@@ -54,7 +54,7 @@ std::unique_ptr<RunEnding> train_lstm(const World& world, const Arguments& argum
   add_model_flags(flags, lstm);
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;
-  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
+  [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   if (options.data.train) suit_defaults_to_files(flags, lstm, options.data);
   options.data.target_per_step = lstm.pooling == Pooling::none;

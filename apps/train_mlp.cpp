@@ -86,7 +86,7 @@ std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& argume
   add_model_flags(flags, mlp, wanted);
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;
-  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
+  [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   // The built-in workload is there to be cheap. People's tables are there to be learnt.
   if (options.data.train && !flags.given("--activation")) mlp.activation = Activation::relu;

@@ -23,7 +23,7 @@ std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const Wo
   }
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;
-  const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
+  [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   options.data.target_per_step = program.target_per_step;
   if (!flags.given("--exchange")) options.trainer.make_exchange = program.make_exchange;
   if (!flags.given("--optimizer")) options.trainer.optimizer.rule = program.optimizer;

@@ -6,18 +6,30 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
+#include <string>
 
 namespace {
 
 // The library is never unloaded, as the driver keeps pointers into it.
+void* find_in_cublas(const char* name) {
+  void* const library =
+      dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_LAZY | RTLD_NODELETE);
+  return library != nullptr ? dlsym(library, name) : nullptr;
+}
+
 void* cublas_symbol(const char* name) {
-  void* const library = dlopen(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR).c_str(), RTLD_LAZY | RTLD_NODELETE);
-  void* const symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  void* const symbol = find_in_cublas(name);
   if (symbol == nullptr) throw std::runtime_error(fmt::format("cannot load cuBLAS: {}", dlerror()));
   return symbol;
 }
 
 }  // namespace
+
+// A destructor calls this, so it must not throw.
+extern "C" [[gnu::visibility("hidden")]] cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  const auto real = reinterpret_cast<decltype(&cublasLtDestroy)>(find_in_cublas("cublasLtDestroy"));
+  return real != nullptr ? real(handle) : CUBLAS_STATUS_NOT_INITIALIZED;
+}
 
 #define LOCKSTEP_FORWARD(Result, name, parameters, arguments)                           \
   extern "C" [[gnu::visibility("hidden")]] Result name parameters {                     \
@@ -28,7 +40,6 @@ void* cublas_symbol(const char* name) {
 LOCKSTEP_FORWARD(size_t, cublasLtGetVersion, (), ())
 LOCKSTEP_FORWARD(const char*, cublasLtGetStatusString, (cublasStatus_t status), (status))
 LOCKSTEP_FORWARD(cublasStatus_t, cublasLtCreate, (cublasLtHandle_t * handle), (handle))
-LOCKSTEP_FORWARD(cublasStatus_t, cublasLtDestroy, (cublasLtHandle_t handle), (handle))
 LOCKSTEP_FORWARD(cublasStatus_t, cublasLtMatrixLayoutInit_internal,
                  (cublasLtMatrixLayout_t layout, size_t size, cudaDataType type, uint64_t rows, uint64_t cols,
                   int64_t stride),
