@@ -11,9 +11,10 @@ namespace lockstep {
 struct Batch {
   Packing packing;
   PackedLayout layout;
-  Matrix inputs;                // a row a token, in the operand type
-  Matrix targets;               // a row a token or a row a slot: fp32 values, or one i32 label
-  const Index* step = nullptr;  // the step's number, on the device
+  Matrix inputs;                         // a row a token, in the operand type
+  Matrix targets;                        // a row a token or a row a slot: fp32 values, or one i32 label
+  const Index* step = nullptr;           // the step's number, on the device
+  const Index* known_targets = nullptr;  // StepBatches::targets on the device, if the data has missing ones
   Buffer uploaded;
   Buffer generated;
 };
@@ -42,7 +43,7 @@ struct StepBatches {
   // Over all ranks. Each rank works these out for itself, since it knows the whole batch.
   Index sequences = 0;
   Index tokens = 0;
-  Index targets = 0;
+  Index targets = 0;  // values or labels, without those that are missing
 };
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #include "engine/data/normalization.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/runtime/host_floats.hpp"
@@ -32,8 +33,21 @@ ColumnScaling ColumnStatistics::scaling() const {
   return scaling;
 }
 
+std::vector<float> ColumnStatistics::constants() const {
+  std::vector<float> values(first_.size(), NAN);
+  for (Index col = 0; col < std::ssize(values); ++col) {
+    if (is_constant(col)) values[col] = static_cast<float>(first_[col]);
+  }
+  if (std::ranges::all_of(values, [](float value) { return std::isnan(value); })) values.clear();
+  return values;
+}
+
 Standardizer::Standardizer(const ColumnScaling& scaling) : mean_(scaling.mean.begin(), scaling.mean.end()) {
   for (const float deviation : scaling.deviation) factor_.push_back(1.0 / deviation);
+  for (Index col = 0; col < std::ssize(scaling.constant); ++col) {
+    const float value = scaling.constant[col];
+    if (!std::isnan(value)) constants_.emplace_back(col, static_cast<float>((value - mean_[col]) * factor_[col]));
+  }
 }
 
 void Standardizer::apply(const float* values, Matrix to) const {
@@ -46,6 +60,7 @@ void Standardizer::apply(const float* values, Matrix to) const {
       Value* const written = to.at<Value>(row);
       for (Index col = 0; col < cols; ++col)
         written[col] = rounded_to<Value>(static_cast<float>((from[col] - mean[col]) * factor[col]));
+      for (const auto& [col, value] : constants_) written[col] = rounded_to<Value>(value);
     }
   });
 }

@@ -11,6 +11,9 @@ namespace lockstep {
 struct ColumnScaling {
   std::vector<float> mean;
   std::vector<float> deviation;
+  // The value of each column that was constant in training, and NaN for the others; or empty. Its weights have learnt
+  // nothing of other values, so it keeps that one.
+  std::vector<float> constant;
 
   static ColumnScaling identity(Index cols);
 };
@@ -29,6 +32,7 @@ class ColumnStatistics {
   void add(std::span<const float> rows);
   // It uses the population's standard deviation. A constant column gets 1, so it becomes zeros.
   ColumnScaling scaling() const;
+  std::vector<float> constants() const;  // as ColumnScaling has them
   bool is_constant(Index col) const { return squares_[col] == 0; }
 
  private:
@@ -51,6 +55,7 @@ class Standardizer {
  private:
   std::vector<double> mean_;
   std::vector<double> factor_;
+  std::vector<std::pair<Index, float>> constants_;  // a column, and its standardised value
 };
 
 }  // namespace lockstep

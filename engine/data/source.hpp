@@ -1,8 +1,10 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
+#include "kernels/loss/loss_kind.hpp"
 #include "kernels/runtime/device.hpp"
 #include "kernels/runtime/matrix.hpp"
 #include "kernels/sequence/packing.hpp"
@@ -18,8 +20,16 @@ struct DataShape {
   bool target_per_step = false;
   int longest = 0;  // sequence
 
+  LossKind loss = LossKind::mse;
+  std::vector<float> quantiles;      // rising. If there are any, each target value has an output for each
+  Index target_weights = 0;          // columns that follow a row's target values, as RegressionLoss takes them
+  bool has_missing_targets = false;  // which are NaN, or the label -1
+
+  Index outputs_a_value() const { return quantiles.empty() ? 1 : std::ssize(quantiles); }
+  Index target_values() const { return task == Task::classify ? 1 : outputs / outputs_a_value(); }
+  bool has_plain_loss() const { return loss == LossKind::mse && !has_missing_targets; }
   DType target_type() const { return task == Task::classify ? DType::i32 : DType::f32; }
-  Index target_cols() const { return task == Task::classify ? 1 : outputs; }
+  Index target_cols() const { return target_values() + target_weights; }
 };
 
 // Where a sample is in the user's data.
@@ -65,6 +75,14 @@ class SampleSource : public Immovable {
     return {std::to_string(id + 1), "sample " + std::to_string(id + 1), id};
   }
 
+  // The target values that these samples have. Any thread may call it.
+  virtual Index count_targets(std::span<const Sample> samples) const {
+    const DataShape data = shape();
+    Index rows = 0;
+    for (const Sample& sample : samples) rows += data.target_per_step ? sample.length : 1;
+    return rows * data.target_values();
+  }
+
   // Whether fill() is queued on the device, or writes host memory that is then copied.
   virtual bool fills_on_device() const = 0;
   // The type in which fill() writes the inputs into host memory. The device rounds them if it is not `operand`.
@@ -86,6 +104,7 @@ class SourceDecorator : public SampleSource {
   Index steps_per_epoch() const override { return inner_.steps_per_epoch(); }
   std::vector<Sample> draw(Index step) override { return inner_.draw(step); }
   SampleOrigin origin_of(Index id) const override { return inner_.origin_of(id); }
+  Index count_targets(std::span<const Sample> samples) const override { return inner_.count_targets(samples); }
   bool fills_on_device() const override { return inner_.fills_on_device(); }
   DType host_type(DType operand) const override { return inner_.host_type(operand); }
   void fill(const PackedLayout& layout, Matrix inputs, Matrix targets, Stream& stream) const override {

@@ -75,7 +75,7 @@ class ModelBuilder : public Immovable {
   std::uint64_t seed_ = 0;
   std::optional<LstmVariant> wanted_lstm_kernel_;
   std::vector<LstmKernelInUse> lstm_kernels_;
-  std::unique_ptr<Loss> loss_ = std::make_unique<StandardLoss>();
+  std::unique_ptr<Loss> loss_ = std::make_unique<StandardLoss>(data_);
 };
 
 }  // namespace lockstep

@@ -171,8 +171,7 @@ class Loop {
   double validate() {
     platform_.world().announce(fmt::format("the validation after step {}", position_.step));
     const Index before = driver_allocations();
-    const Validation validation =
-        evaluate(platform_, model_, *data_.valid, data_.normalization.targets, options_.micro_batches);
+    const Validation validation = evaluate(platform_, model_, data_, options_.micro_batches);
     uncounted_allocations_ += driver_allocations() - before;
     result_.validation = validation;
     validated_step_ = position_.step;

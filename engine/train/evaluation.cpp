@@ -32,8 +32,9 @@ double squared_error(const std::vector<float>& outputs, const std::vector<float>
 
 }  // namespace
 
-Validation evaluate(Platform& platform, Model& model, SampleSource& source, const ColumnScaling& target_scaling,
-                    int micro_batches) {
+Validation evaluate(Platform& platform, Model& model, const SequenceData& data, int micro_batches) {
+  SampleSource& source = *data.valid;
+  const ColumnScaling& target_scaling = data.normalization.targets;
   const bool classify = source.shape().task == Task::classify;
   const Context context = platform.context();
   Stream& stream = context.stream;
@@ -47,7 +48,7 @@ Validation evaluate(Platform& platform, Model& model, SampleSource& source, cons
   double& score = sums[3];
   infer(platform, model, source, micro_batches, [&](const Batch& batch, ConstMatrix on_device) {
     stream.zero(batch_loss.view().data, sizeof(float));
-    model.loss().apply(on_device, batch.targets, 1, batch_loss.view().at<float>(), DType::f32, context);
+    model.loss().apply(on_device, batch, batch.targets.cols, batch_loss.view().at<float>(), DType::f32, context);
 
     const std::vector<float> outputs = download<float>(on_device, stream);
     sequences += batch.layout.host.sequences;
@@ -59,7 +60,9 @@ Validation evaluate(Platform& platform, Model& model, SampleSource& source, cons
   });
   platform.world().sum(sums);
 
-  Validation validation{.count = static_cast<Index>(sequences), .loss = loss / targets};
+  Validation validation;
+  validation.count = static_cast<Index>(sequences);
+  validation.loss = loss / targets;
   if (classify) {
     validation.accuracy = score / targets;
   } else {

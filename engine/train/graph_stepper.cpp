@@ -128,7 +128,7 @@ void GraphStepper::launch_step(StagedStep step, Phase last, Optimizer& updater, 
     Batch batch{
         .packing = Packing(std::vector<Sample>(step.rows, {.length = 1})), .inputs = inputs, .targets = targets};
     batch.layout.host = batch.packing.index();
-    LayerPass pass = forward_with_loss(batch, step.global_rows, context);
+    LayerPass pass = forward_with_loss(batch, step.global_rows * model_.data().target_values(), context);
     if (last == Phase::forward) return;
     model_.network().backward(pass, pass.dy, /*wants_dx=*/false, context);
   }

@@ -56,10 +56,7 @@ class UnscalingExchange final : public Exchange {
 float first_loss_scale(SampleSource& source) {
   constexpr std::uint64_t kUsual = 65536;
   constexpr std::uint64_t kMostGain = 256;
-  const DataShape shape = source.shape();
-  std::uint64_t values = 0;
-  for (const Sample& sample : source.draw(0))
-    values += (shape.target_per_step ? sample.length : 1) * shape.target_cols();
+  const Index values = source.count_targets(source.draw(0)) * source.shape().outputs_a_value();
   const std::uint64_t least = std::bit_floor(std::max<std::uint64_t>(values, 1));
   return static_cast<float>(std::clamp(kUsual, least, kMostGain * least));
 }

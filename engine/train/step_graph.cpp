@@ -57,7 +57,9 @@ bool StepGraph::is_small(const StepBatches& batches) const {
 }
 
 StepGraph::Key StepGraph::key_of(const StepBatches& batches) const {
-  Key key{.targets = batches.targets, .taken = platform_.memory().taken_blocks(platform_.compute())};
+  const bool counted_on_device = batches.micro_batches.front().known_targets != nullptr;
+  Key key{.targets = counted_on_device ? 0 : batches.targets,
+          .taken = platform_.memory().taken_blocks(platform_.compute())};
   for (const Batch& batch : batches.micro_batches) {
     const PackedIndex& index = batch.layout.host;
     key.offsets.insert(key.offsets.end(), index.offsets, index.offsets + index.steps + 1);

@@ -62,8 +62,8 @@ LayerPass Stepper::forward_with_loss(const Batch& batch, Index global_targets, c
   LayerPass pass = model_.forward(batch, context);
   const LossScaler* scaler = optimizer_->scaler();
   const DType operand = batch.inputs.dtype;
-  pass.dy = model_.loss().apply(pass.y, batch.targets, global_targets, loss(), scaler != nullptr ? DType::f32 : operand,
-                                context);
+  pass.dy =
+      model_.loss().apply(pass.y, batch, global_targets, loss(), scaler != nullptr ? DType::f32 : operand, context);
   if (scaler != nullptr) pass.dy = scaler->scaled(pass.dy, operand, context);
   return pass;
 }

@@ -1,4 +1,4 @@
-// Losses, each with its gradient in the same pass. Both are bound by memory bandwidth.
+// Losses, each with its gradient in the same pass. All are bound by memory bandwidth.
 //
 // `scale` is one over the count of targets in the global batch, not in this rank's share. Then the sum over ranks and
 // micro-batches is the global mean, however unevenly the batch was split.
@@ -16,16 +16,22 @@ struct LossPass {
   float scale = 1;      // one over the number of target values on all ranks
   float* loss = nullptr;
   Matrix d_outputs;  // in the operand type or fp32
+  // Where targets are missing, their number changes from step to step, and a graph could not be replayed with it in
+  // `scale`. It is then here, and `scale` is 1. Only the stock losses are given such targets.
+  const Index* count = nullptr;
+
+  LOCKSTEP_HOST_DEVICE float share() const { return count != nullptr ? 1 / static_cast<float>(*count) : 1.0F; }
 };
 
 // *loss += scale * sum((outputs - targets)^2).
 struct MeanSquaredError : LossPass {
   void validate() const {
     require(outputs.same_shape(targets) && outputs.same_shape(d_outputs), "MeanSquaredError: the shapes agree");
+    require(count == nullptr, "MeanSquaredError: no target is missing");
   }
 };
 
-// *loss += scale * sum(-log softmax(outputs)[label]). Each label is below outputs.cols.
+// *loss += scale * sum(-log softmax(outputs)[label]). Each label is below outputs.cols; a negative one is missing.
 struct CrossEntropy : LossPass {
   void validate() const {
     require(targets.rows == outputs.rows && targets.cols == 1 && targets.dtype == DType::i32,

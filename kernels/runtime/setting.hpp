@@ -27,6 +27,9 @@ struct SettingChange {
 namespace setting {
 
 // The data.
+inline constexpr Setting kBacktest{"backtest"};
+inline constexpr Setting kCalendar{"calendar"};
+inline constexpr Setting kCategorical{"categorical"};
 inline constexpr Setting kChannelsFirst{"channels-first"};
 inline constexpr Setting kData{"data"};
 inline constexpr Setting kDataLengths{"data-lengths"};
@@ -37,10 +40,16 @@ inline constexpr Setting kDrop{"drop"};
 inline constexpr Setting kExactLabels{"exact-labels"};
 inline constexpr Setting kHeader{"header"};
 inline constexpr Setting kHoldout{"holdout"};
+inline constexpr Setting kHorizon{"horizon"};
 inline constexpr Setting kId{"id"};
+inline constexpr Setting kKnown{"known"};
 inline constexpr Setting kLayout{"layout"};
+inline constexpr Setting kMaxGap{"max-gap"};
 inline constexpr Setting kMissing{"missing"};
+inline constexpr Setting kMissingValue{"missing-value"};
+inline constexpr Setting kNoNormalize{"no-normalize"};
 inline constexpr Setting kSeparator{"separator"};
+inline constexpr Setting kStatic{"static"};
 inline constexpr Setting kTarget{"target"};
 inline constexpr Setting kTask{"task"};
 inline constexpr Setting kTime{"time"};
@@ -48,6 +57,7 @@ inline constexpr Setting kTrain{"train"};
 inline constexpr Setting kTrainLengths{"train-lengths"};
 inline constexpr Setting kTrainTargets{"train-targets"};
 inline constexpr Setting kValid{"valid"};
+inline constexpr Setting kValidFrom{"valid-from"};
 inline constexpr Setting kValidLengths{"valid-lengths"};
 inline constexpr Setting kValidTargets{"valid-targets"};
 inline constexpr Setting kWindow{"window"};
@@ -58,6 +68,7 @@ inline constexpr Setting kChannels{"channels"};
 inline constexpr Setting kHidden{"hidden"};
 inline constexpr Setting kLayers{"layers"};
 inline constexpr Setting kPool{"pool"};
+inline constexpr Setting kQuantiles{"quantiles"};
 inline constexpr Setting kUnidirectional{"unidirectional"};
 inline constexpr Setting kWidths{"widths"};
 
@@ -66,8 +77,11 @@ inline constexpr Setting kAccumulate{"accumulate"};
 inline constexpr Setting kBatch{"batch"};
 inline constexpr Setting kCheckpointEvery{"checkpoint-every"};
 inline constexpr Setting kClip{"clip"};
+inline constexpr Setting kConfig{"config"};
 inline constexpr Setting kEpochs{"epochs"};
+inline constexpr Setting kFineTune{"fine-tune"};
 inline constexpr Setting kInit{"init"};
+inline constexpr Setting kLoss{"loss"};
 inline constexpr Setting kLr{"lr"};
 inline constexpr Setting kOptimizer{"optimizer"};
 inline constexpr Setting kPatience{"patience"};

@@ -10,7 +10,7 @@ namespace lockstep {
 BatchIndex::BatchIndex(Carver& memory, const Packing& packing, bool gathered) {
   const Index slots = gathered ? packing.index().sequences : 0;
   const auto numbers = [&](Index count) { return reinterpret_cast<Index*>(memory.bytes(count * sizeof(Index))); };
-  step = numbers(1);
+  step = numbers(2);
   first_inputs = numbers(slots);
   first_targets = numbers(slots);
   packed = memory.bytes(packing.bytes());
@@ -83,9 +83,7 @@ std::vector<Sample> BatchMaker::share_of(const std::vector<Sample>& samples, Ste
   for (const Sample& sample : own) work.longest = std::max(work.longest, sample.length);
   for (const std::vector<Sample>& share : shares) {
     // A rehearsal's sums add nothing, so its loss is the mean over the played share.
-    if (!plan_.plays_busiest || &share == &own) {
-      batches.targets += source_.shape().target_per_step ? tokens_in(share) : std::ssize(share);
-    }
+    if (!plan_.plays_busiest || &share == &own) batches.targets += source_.count_targets(share);
     if (!plan_.plays_busiest && &share != &own) continue;
     for (const Sample& sample : share) work.ids.push_back(sample.id);
   }
@@ -100,7 +98,8 @@ void BatchMaker::add_batch(std::span<const Sample> samples, PreparedStep& prepar
   delivery.index = resources_.pinned_memory.allocate_for_host(carved_bytes<BatchIndex>(batch.packing, gathered));
   work.copied_bytes += delivery.index.bytes().size();
   const auto index = carve<BatchIndex>(delivery.index.bytes(), batch.packing, gathered);
-  *index.step = prepared.batches.step;
+  index.step[0] = prepared.batches.step;
+  index.step[1] = prepared.batches.targets;
   batch.packing.write(index.packed);
 
   const PackedIndex slots = batch.packing.index();

@@ -20,7 +20,7 @@ namespace lockstep {
 struct BatchIndex {
   BatchIndex(Carver& memory, const Packing& packing, bool gathered);
 
-  Index* step;
+  Index* step;          // followed by the number of its targets
   Index* first_inputs;  // by slot, if the batch is gathered from a table
   Index* first_targets;
   std::byte* packed;  // as Packing::write has it

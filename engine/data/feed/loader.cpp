@@ -133,6 +133,7 @@ void Loader::finish_on_device(Batch& batch, Delivery& delivery) const {
   launch(FetchBytes{delivery.index.data(), batch.generated.data(), index_bytes}, compute);
   batch.layout = batch.packing.layout(index.packed);
   batch.step = index.step;
+  if (shape.has_missing_targets) batch.known_targets = index.step + 1;
   if (has_inputs) return;
 
   if (table_ != nullptr) {

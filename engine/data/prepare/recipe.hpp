@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/data/normalization.hpp"
+#include "engine/data/prepare/sample_rules.hpp"
 #include "engine/data/read/data_file.hpp"
 
 namespace lockstep {
@@ -12,6 +13,7 @@ struct ReadingRules {
   int window = 0;
   bool channels_first = false;
   bool exact_labels = false;
+  SampleRules samples;
 };
 
 struct DataRecipe {

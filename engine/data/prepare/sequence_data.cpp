@@ -126,6 +126,7 @@ class FileLoader {
 
   Selection select_validation(const DataFile& training) {
     ReadOptions read = read_;
+    read.further_files = options_.further_valid;
     read.arrays = options_.valid_arrays;
     read.array_settings = {setting::kValidTargets, setting::kValidLengths};
     read.channels = shape_.inputs;
@@ -210,7 +211,9 @@ ReadOptions read_options_for(const DataOptions& options, const std::filesystem::
       .task = options.task,
       .exact_labels = options.exact_labels,
       .missing = options.missing,
-      .window = options.window};
+      .window = options.window,
+      .further_files = options.further_train,
+      .rules_version = options.rules_version};
   if (!options.recipe) return read;
   const ReadingRules& rules = options.recipe->rules;
   read.training_columns = rules.columns;

@@ -46,8 +46,21 @@ struct DataOptions {
   bool exact_labels = false;
   ChangingTargets changing_targets = ChangingTargets::error;
   double holdout = 0;  // the share of `train` that is set aside for validation
-  // The recipe of a saved model. Its columns, classes and scaling replace those that `train` would give.
+  // The recipe of a saved model. Its columns, classes, features and scaling replace those that `train` would give, and
+  // its window, horizon, quantiles and loss stand for those that are not given here.
   std::optional<DataRecipe> recipe;
+
+  std::vector<std::filesystem::path> further_train;  // more files or folders, as with `train`
+  std::vector<std::filesystem::path> further_valid;
+  std::optional<std::string> valid_from;  // a time in ISO form, or a number
+  int horizon = 0;                        // if not 0, a window predicts the targets of this many rows after it
+  bool calendar = false;
+  std::optional<double> max_gap;  // in steps: the longest time from one row of a window to the next
+  std::optional<LossKind> loss;
+  std::vector<float> quantiles;
+  // A step without a target keeps its inputs, and the loss skips it. Only the stock losses can.
+  bool masks_targets = false;
+  int rules_version = kDataRulesVersion;
 };
 
 struct SequenceData {

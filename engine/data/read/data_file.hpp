@@ -8,6 +8,10 @@
 
 namespace lockstep {
 
+// Rises when a file that was accepted comes to give other samples. A checkpoint resumes under the rules that it began
+// with.
+constexpr int kDataRulesVersion = 2;
+
 // What the user said about a table.
 struct TableOptions {
   // Each entry is a column's name, its number from 1, or a list of these with commas.
@@ -15,6 +19,10 @@ struct TableOptions {
   std::vector<std::string> time;
   std::vector<std::string> target;
   std::vector<std::string> drop;
+  std::vector<std::string> known;
+  std::vector<std::string> categorical;
+  std::vector<std::string> missing_values;
+  std::optional<std::filesystem::path> static_file;
   // These are detected from the file unless they are given.
   std::optional<char> separator;  // ' ' for runs of spaces and tabs
   std::optional<char> decimal;
@@ -81,13 +89,25 @@ struct ReadOptions {
   MissingPolicy missing = MissingPolicy::error;
   int window = 0;
   bool keep_times = false;
+  bool keep_moments = false;
+  std::vector<std::filesystem::path> further_files;  // or folders, read as one set with the first
+  int rules_version = kDataRulesVersion;
+
+  // For a forecast. Each target is then an input channel too, so a table needs no other, and it must be there even if
+  // `targets` is optional. Targets stay by step. A missing input or target stays NaN, and is no error under any policy:
+  // the caller repairs the gaps. An empty id or time still follows the policy.
+  bool forecasts = false;
+  // A step without a target keeps its inputs, and its target is NaN. A sequence without any target is left out.
+  bool masks_targets = false;
+  // If it is false, MissingPolicy::previous leaves out a sequence's steps until each channel has had a value.
+  bool fills_from_later = true;
 
   // A window that ends in a step without a target is left out later, but its steps serve other windows.
-  bool needs_every_step_target() const { return targets == TargetUse::required && window == 0; }
+  bool needs_every_step_target() const { return targets == TargetUse::required && window == 0 && !masks_targets; }
 };
 
 struct DataFile {
-  SequenceSet set;                      // has at least one sequence, and no gap in its inputs
+  SequenceSet set;  // has at least one sequence, and no gap in its inputs unless it is read for a forecast
   std::optional<TableColumns> columns;  // if it is a table
   std::string target_change;            // says where a target first changes within a sequence, if one does
   Index repaired = 0;                   // sequences that had missing values

@@ -70,11 +70,36 @@ class LineNumbers {
   Index count_ = 0;
 };
 
+enum class ChannelRole {
+  observed,
+  known,   // in advance
+  target,  // for a forecast; these come in the order of the targets
+  fixed,   // from the static table
+};
+
+// A column of a table's inputs.
+struct Channel {
+  std::string name;
+  ChannelRole role = ChannelRole::observed;
+  // If it is categorical, a value is a number in `categories`, NaN where it is missing, or -1 for none of them, which
+  // is what MissingPolicy::zero writes.
+  bool categorical = false;
+  std::vector<std::string> categories;
+};
+
+enum class TimeKind {
+  none,
+  number,
+  clock,  // seconds since midnight, or a duration
+  date,   // seconds since 1970. A month, a quarter or a day is its first moment
+};
+
 // Sequences of any lengths with their targets, as a file has them: nothing is standardised.
 struct SequenceSet {
   std::filesystem::path path;
   Rows inputs;  // [steps, channels]. Rows that no sequence covers are never read
   std::vector<RowRange> sequences;
+  std::vector<Channel> channels;  // one for each column of `inputs`; empty for .ts files and arrays
 
   Task task = Task::regress;
   Rows targets;  // values, or a class's number; NaN where there is none. No columns if the file has no targets
@@ -91,6 +116,12 @@ struct SequenceSet {
   // the other formats a step's number in its sequence.
   GrowingArray<std::uint32_t> places;
 
+  // With ReadOptions::keep_moments, each row's time as a number, by place; empty if there is no time. Within a sequence
+  // it falls only where a clock was put back.
+  GrowingArray<double> moments;
+  TimeKind time_kind = TimeKind::none;
+  bool zoned = false;  // the times name their zone, and the moments are in UTC
+
   // Numbers the places of `count` more held rows from 0, so that those rows can be moved.
   void add_places(Index count) {
     std::uint32_t* const first = places.grow(count);
@@ -98,6 +129,7 @@ struct SequenceSet {
   }
   Index target_row(const RowRange& sample) const { return targets_by_step ? sample.last() : sample.sequence; }
   Index place_of(const RowRange& sequence, Index row) const;
+  double moment_of(Index row) const { return moments[places.empty() ? row : places[row]]; }
   // These describe a whole sequence or, with `row`, the window or step that ends there.
   SampleOrigin origin_of(const RowRange& sequence, std::optional<Index> row) const;
   std::string id_of(const RowRange& sequence, std::optional<Index> row) const;
