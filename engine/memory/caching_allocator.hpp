@@ -89,7 +89,7 @@ class CachingAllocator : public Immovable {
 
   // Waits for freed blocks that are still in use, and gives every unused segment back to the driver.
   void flush();
-  AllocatorStatistics statistics() const;
+  virtual AllocatorStatistics statistics() const;
 
   // A graph uses blocks that the host has long freed. It can be replayed while the stream's taken blocks are the same
   // as when it was recorded, and there has been no flush.

@@ -11,7 +11,7 @@ struct PlatformOptions {
   std::optional<Precision> precision;  // by default the first of bf16, fp16 and fp32 that every rank has
   bool knows_fp16 = false;             // all of the program's layers do; otherwise the default leaves fp16 out
   std::optional<double> memory_limit_mib;
-  decltype(&make_allocator<CachingAllocator>) new_allocator = make_allocator<CachingAllocator>;
+  std::function<decltype(make_allocator<CachingAllocator>)> new_allocator = make_allocator<CachingAllocator>;
   std::function<void()> on_connected = [] {};  // its time counts as connecting the ranks
   int micro_batch = 0;  // its samples on all ranks together, if that is known; it guides the choice of kernels
   std::optional<double> resident_mib;  // the most data to keep on the device; by default, what the steps leave
