@@ -12,7 +12,7 @@
 namespace lockstep {
 namespace {
 
-struct Channel {
+struct ListedChannel {
   std::vector<float> values;
   std::vector<std::string_view> stamps;
 };
@@ -29,12 +29,12 @@ std::optional<double> time_of(std::string_view stamp) {
   return timestamp && timestamp->has_date && !timestamp->read_as ? std::optional(timestamp->seconds) : std::nullopt;
 }
 
-Channel read_channel(std::string_view text, std::size_t number, bool time_stamps, const TextLines& lines) {
+ListedChannel read_channel(std::string_view text, std::size_t number, bool time_stamps, const TextLines& lines) {
   const std::vector<std::string_view> cells = split_ts_fields(text, ',', kLongestSample);
   if (std::ssize(cells) > kLongestSample) {
     lines.fail(fmt::format("this sequence is over the limit of {} steps; cut it into parts", kLongestSample));
   }
-  Channel channel;
+  ListedChannel channel;
   std::optional<double> before;
   for (std::size_t step = 0; step < cells.size(); ++step) {
     const auto fail = [&](const char* problem) {
@@ -61,7 +61,7 @@ Channel read_channel(std::string_view text, std::size_t number, bool time_stamps
 }
 
 // For each channel, the step of each of its values. A step is any time that some channel has.
-std::vector<std::vector<Index>> align(const std::vector<Channel>& channels, const TextLines& lines) {
+std::vector<std::vector<Index>> align(const std::vector<ListedChannel>& channels, const TextLines& lines) {
   // A time may come twice in a channel, so it goes with a count.
   std::vector<std::vector<std::pair<double, Index>>> times(channels.size());
   std::vector<std::pair<double, Index>> all;
@@ -113,14 +113,14 @@ std::optional<float> parse_ts_value(std::string_view text) {
 }
 
 std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, bool time_stamps, const TextLines& lines) {
-  std::vector<Channel> channels;
+  std::vector<ListedChannel> channels;
   Index given = 0;
   for (const std::string_view text : texts) {
     given += std::ssize(channels.emplace_back(read_channel(text, channels.size() + 1, time_stamps, lines)).values);
   }
-  const Channel& longest =
-      *std::ranges::max_element(channels, {}, [](const Channel& each) { return each.values.size(); });
-  const bool shared = std::ranges::all_of(channels, [&](const Channel& each) {
+  const ListedChannel& longest =
+      *std::ranges::max_element(channels, {}, [](const ListedChannel& each) { return each.values.size(); });
+  const bool shared = std::ranges::all_of(channels, [&](const ListedChannel& each) {
     return std::equal(each.stamps.begin(), each.stamps.end(), longest.stamps.begin());
   });
   const std::vector<std::vector<Index>> steps_of = shared ? std::vector<std::vector<Index>>() : align(channels, lines);
