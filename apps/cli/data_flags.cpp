@@ -32,6 +32,9 @@ void add_reading_flags(Flags& flags, DataOptions& data) {
   flags.repeated("--time", table.time, "COLUMN", "Numbers or dates that put the rows in order (the file's order)");
   flags.repeated("--target", table.target, "COLUMN", "What to predict");
   flags.repeated("--drop", table.drop, "COLUMN", "Leave this out; every other column of numbers is an input");
+  flags.repeated("--categorical", table.categorical, "COLUMN",
+                 "An input of names or codes; each gets an input of its own");
+  flags.repeated("--known", table.known, "COLUMN", "With --horizon, an input that is known in advance");
   flags.choice("--separator", table.separator,
                {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"space", ' '}, {"bar", '|'}},
                "What separates cells (detected, as are the next three)");
@@ -79,10 +82,10 @@ void add_built_in_flags(Flags& flags, DataOptions& data) {
 
 void check_data_flags(const Flags& flags, const DataOptions& data) {
   if (!data.train) {
-    flags.reject(
-        {"--valid", "--holdout", "--task", "--window", "--exact-labels", "--channels-first", "--id", "--time",
-         "--target", "--drop", "--separator", "--decimal", "--dates", "--header", "--train-targets", "--train-lengths"},
-        "needs --train");
+    flags.reject({"--valid", "--holdout", "--task", "--window", "--exact-labels", "--channels-first", "--id", "--time",
+                  "--target", "--drop", "--categorical", "--known", "--separator", "--decimal", "--dates", "--header",
+                  "--train-targets", "--train-lengths"},
+                 "needs --train");
   }
   if (!data.valid) flags.reject({"--valid-targets", "--valid-lengths"}, "needs --valid");
   if (data.valid && data.holdout > 0)

@@ -113,7 +113,7 @@ TEST_F(TsReader, MalformedFilesAreRejectedWithTheirCause) {
       {"@targetLabel true\n@data\n1:high\n", "the target \"high\""},
   };
   for (const auto& [text, cause] : files) EXPECT_THAT(error_of(text), HasSubstr(cause));
-  EXPECT_THAT(input_error_of([&] { read_data_file(folder_.path(), {}); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(input_error_of([&] { read_data_file(folder_.path() / "absent.ts", {}); }), HasSubstr("No such file"));
 }
 
 TEST_F(TsReader, RandomSequencesAreReadBack) {

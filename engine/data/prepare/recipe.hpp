@@ -14,6 +14,7 @@ struct ReadingRules {
   bool channels_first = false;
   bool exact_labels = false;
   SampleRules samples;
+  std::vector<std::string> missing_values;
 };
 
 struct DataRecipe {

@@ -5,7 +5,7 @@
 
 #include "engine/data/limits.hpp"
 #include "engine/data/read/class_names.hpp"
-#include "engine/data/read/data_file.hpp"
+#include "engine/data/read/formats.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
@@ -136,7 +136,7 @@ void trim_padding(const Rows& inputs, RowRange& sequence) {
 }
 
 // Only the labels of valid steps are read, because padding is often -1 or -100, which is no class.
-void number_labels(DataFile& file, const ReadOptions& options) {
+void number_labels(DataFile& file, const MissingMarks& marks, const ReadOptions& options) {
   SequenceSet& set = file.set;
   const NpyArray array = *std::exchange(set.targets.mapped, std::nullopt);
   std::fill_n(set.targets.held.grow(array.size()), array.size(), kMissing);
@@ -145,7 +145,9 @@ void number_labels(DataFile& file, const ReadOptions& options) {
     const Index first = set.targets_by_step ? sequence.first : sequence.sequence;
     for (Index at = first; at < first + (set.targets_by_step ? sequence.length : 1); ++at) {
       const bool is_text = array.kind() == NpyArray::Kind::text;
-      if (is_text ? array.text(at).empty() : !std::isfinite(array.number(at))) continue;
+      if (is_text ? array.text(at).empty() || marks.has(array.text(at))
+                  : !std::isfinite(array.number(at)) || marks.has_number(static_cast<float>(array.number(at))))
+        continue;
       const bool repeats = !is_text && at > first && array.number(at) == array.number(at - 1);
       set.targets.held[at] = repeats ? set.targets.held[at - 1] : static_cast<float>(labels.number_of(array.text(at)));
       if (labels.texts().size() <= kMostColumns) continue;
@@ -155,31 +157,47 @@ void number_labels(DataFile& file, const ReadOptions& options) {
   if (const auto note = number_classes(set, labels.texts(), options.exact_labels)) file.notes.push_back(*note);
 }
 
-std::optional<Gap> gap_in(const Rows& rows, Index first, Index count) {
+std::optional<Gap> gap_in(const Rows& rows, Index first, Index count, const MissingMarks& marks) {
   std::optional<Gap> gap;
+  std::vector<float> copy;
   rows.for_each_piece(first, count, [&](Index row, std::span<const float> values) {
     if (gap) return;
+    if (marks.has_numbers()) {
+      copy.assign(values.begin(), values.end());
+      marks.blank_out(copy);
+      values = copy;
+    }
     gap = first_gap(values, rows.cols);
     if (gap) gap->step += row - first;
   });
   return gap;
 }
 
-void repair_a_copy(SequenceSet& set, RowRange& sequence, const ReadOptions& options) {
-  std::vector<float> scratch;
-  const auto hold = [&](Rows& rows) {
-    const std::span<const float> values = rows.read(sequence.first, sequence.length, scratch);
-    rows.held.append(std::vector(values.begin(), values.end()));  // they may be held rows, which growing moves
-  };
-  const Index first = set.inputs.count();
-  hold(set.inputs);
-  if (set.targets_by_step) hold(set.targets);
-  set.add_places(sequence.length);
-  sequence.first = first;
-  repair_gaps(set, sequence, options.missing, set.targets_by_step && options.needs_every_step_target());
+// The numbers of classes are no values of the user's.
+MissingMarks marks_of_targets(const SequenceSet& set, const MissingMarks& marks) {
+  return set.task == Task::classify ? MissingMarks() : marks;
 }
 
-void check_sequence(DataFile& file, RowRange& sequence, const ReadOptions& options) {
+void repair_a_copy(SequenceSet& set, RowRange& sequence, const MissingMarks& marks, const ReadOptions& options) {
+  std::vector<float> scratch;
+  const auto hold = [&](Rows& rows, const MissingMarks& own) {
+    const std::span<const float> values = rows.read(sequence.first, sequence.length, scratch);
+    std::vector copy(values.begin(), values.end());  // they may be held rows, which growing moves
+    own.blank_out(copy);
+    std::ranges::replace_if(
+        copy, [](float value) { return std::isinf(value); }, kMissing);
+    rows.held.append(copy);
+  };
+  const Index first = set.inputs.count();
+  hold(set.inputs, marks);
+  if (set.targets_by_step) hold(set.targets, marks_of_targets(set, marks));
+  set.add_places(sequence.length);
+  sequence.first = first;
+  repair_gaps(set, sequence, options.missing, set.targets_by_step && options.needs_every_step_target(),
+              options.fills_from_later);
+}
+
+void check_sequence(DataFile& file, RowRange& sequence, const MissingMarks& marks, const ReadOptions& options) {
   SequenceSet& set = file.set;
   const auto reject = [&](const std::string& path, const std::string& problem, const std::string& remedy) {
     if (options.missing != MissingPolicy::error) return;
@@ -187,7 +205,7 @@ void check_sequence(DataFile& file, RowRange& sequence, const ReadOptions& optio
                                  problem, remedy));
   };
   if (sequence.length == 0) return reject(set.path.string(), "has no time step", missing_remedy("remove it", "drop"));
-  const std::optional<Gap> gap = gap_in(set.inputs, sequence.first, sequence.length);
+  const std::optional<Gap> gap = gap_in(set.inputs, sequence.first, sequence.length, marks);
   if (gap) {
     reject(set.path.string(),
            fmt::format("has no finite value in channel {} at step {}", gap->channel + 1, gap->step + 1),
@@ -195,10 +213,11 @@ void check_sequence(DataFile& file, RowRange& sequence, const ReadOptions& optio
   }
   std::optional<Gap> target_gap;
   if (options.targets == TargetUse::required) {
-    target_gap = set.targets_by_step ? gap_in(set.targets, sequence.first, sequence.length)
-                                     : gap_in(set.targets, sequence.sequence, 1);
+    target_gap = gap_in(set.targets, set.targets_by_step ? sequence.first : sequence.sequence,
+                        set.targets_by_step ? sequence.length : 1, marks_of_targets(set, marks));
   }
-  if (target_gap) {
+  const bool is_masked = options.masks_targets && set.targets_by_step;
+  if (target_gap && !(is_masked && !options.table.missing_values.empty())) {
     reject(options.arrays.targets->string(),
            set.targets_by_step ? fmt::format("has no target at step {}", target_gap->step + 1) : "has no target",
            missing_remedy("fill it in", "drop"));
@@ -206,9 +225,12 @@ void check_sequence(DataFile& file, RowRange& sequence, const ReadOptions& optio
   if (target_gap && !set.targets_by_step) {
     sequence.length = 0;
   } else if (gap || (target_gap && options.needs_every_step_target())) {
-    repair_a_copy(set, sequence, options);
+    repair_a_copy(set, sequence, marks, options);
     file.repaired += sequence.length > 0 ? 1 : 0;
+  } else if (target_gap && set.task == Task::regress && (is_masked || marks.has_numbers())) {
+    repair_a_copy(set, sequence, marks, options);  // so that each missing target is NaN
   }
+  if (target_gap && is_masked && lacks_step_targets(set, sequence)) sequence.length = 0;
 }
 
 }  // namespace
@@ -219,25 +241,15 @@ DataFile read_arrays(const std::filesystem::path& path, const ReadOptions& optio
   if (!options.arrays.lengths) {
     for (RowRange& sequence : set.sequences) trim_padding(set.inputs, sequence);
   }
-  if (set.task == Task::classify) number_labels(file, options);
-  for (RowRange& sequence : set.sequences) check_sequence(file, sequence, options);
+  const MissingMarks marks(options.table.missing_values);
+  if (set.task == Task::classify) number_labels(file, marks, options);
+  for (RowRange& sequence : set.sequences) check_sequence(file, sequence, marks, options);
   file.skipped =
       static_cast<Index>(std::erase_if(set.sequences, [](const RowRange& each) { return each.length == 0; }));
   if (set.sequences.empty())
     throw InputError(fmt::format("{}: {} leaves no sequence", path.string(), setting::kMissing));
   if (set.targets_by_step) file.target_change = options.arrays.targets->string() + ": there is a target for each step";
   return file;
-}
-
-DataFile read_data_file(const std::filesystem::path& path, const ReadOptions& options) {
-  if (is_npy_file(path)) return read_arrays(path, options);
-  TextLines lines(path);
-  if (options.arrays.targets || options.arrays.lengths || options.channels_first) {
-    throw InputError(fmt::format("{}, {} and {} are for a .npy array, and {} is not one",
-                                 options.array_settings.targets, options.array_settings.lengths,
-                                 setting::kChannelsFirst, path.string()));
-  }
-  return is_ts_file(lines) ? read_ts(lines, options) : read_table(lines, options);
 }
 
 }  // namespace lockstep

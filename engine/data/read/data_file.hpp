@@ -1,6 +1,8 @@
 // What every reader of sequences takes and gives. Anything wrong with a file is an InputError that names the place.
 #pragma once
 
+#include <map>
+
 #include "engine/data/read/missing.hpp"
 #include "engine/data/text/lines.hpp"
 #include "engine/data/text/timestamps.hpp"
@@ -28,6 +30,7 @@ struct TableOptions {
   std::optional<char> decimal;
   std::optional<DateOrder> dates;
   std::optional<Index> header_line;  // 0 for none
+  std::optional<bool> rows_are_sequences;
 
   bool names_columns() const { return !id.empty() || !time.empty() || !target.empty() || !drop.empty(); }
 };
@@ -35,6 +38,18 @@ struct TableOptions {
 struct Column {
   std::string name;  // without a header, "column 3"
   Index position = 0;
+  bool known = false;  // in advance
+  bool categorical = false;
+};
+
+// A table with a row for each id.
+struct StaticRows {
+  std::vector<Column> id;
+  std::vector<Column> columns;  // none without a static table
+  bool has_header = true;
+  Index width = 0;
+  // For each column a number, a category, or "" if it is missing. A model keeps no rows of a very large table.
+  std::map<std::string, std::vector<std::string>, std::less<>> by_id;
 };
 
 // How a table was read. It is saved with the model, so that other tables are read alike.
@@ -48,6 +63,11 @@ struct TableColumns {
   // These decide for a later table in which they are ambiguous.
   std::optional<char> decimal;
   std::optional<DateOrder> dates;
+  bool dates_given = false;                 // by the user, so that even the place of a two-digit year is known
+  std::optional<std::string> number_dates;  // if the times are numbers: their form, such as "YYYYMM", or ""
+  bool ids_are_file_names = false;
+  bool rows_are_sequences = false;
+  StaticRows statics;
 };
 
 inline std::vector<std::string> names_of(const std::vector<Column>& columns) {
@@ -102,6 +122,10 @@ struct ReadOptions {
   // If it is false, MissingPolicy::previous leaves out a sequence's steps until each channel has had a value.
   bool fills_from_later = true;
 
+  bool may_drop_steps() const {
+    return missing == MissingPolicy::drop || (missing == MissingPolicy::previous && !fills_from_later);
+  }
+  bool has_first_rules() const { return rules_version == 1; }
   // A window that ends in a step without a target is left out later, but its steps serve other windows.
   bool needs_every_step_target() const { return targets == TargetUse::required && window == 0 && !masks_targets; }
 };
@@ -116,20 +140,7 @@ struct DataFile {
   std::vector<std::string> notes;
 };
 
-// table/stages.hpp says how a table is read.
-DataFile read_table(TextLines& lines, const ReadOptions& options);
-
-// The .ts format of aeon and sktime. After the header, each line is a sequence: ":" separates its channels, ","
-// separates a channel's values, and the label or target comes last.
-DataFile read_ts(TextLines& lines, const ReadOptions& options);
-// Decides by the file's name, or else by its first lines.
-bool is_ts_file(TextLines& lines);
-
-// A .npy array of inputs, with the arrays of its targets and lengths. They stay mapped: only class labels and repaired
-// sequences are held in memory.
-DataFile read_arrays(const std::filesystem::path& path, const ReadOptions& options);
-
-// Tells the format from the file's name or its first bytes, and reads it.
+// The path may be a folder. Tells the format from the first file's name or its first bytes, and reads all as one set.
 DataFile read_data_file(const std::filesystem::path& path, const ReadOptions& options);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/data/text/numbers.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
@@ -10,19 +11,34 @@ namespace {
 
 bool is_missing(float value) { return !std::isfinite(value); }
 
-// Returns false if a channel has no value at all.
-bool repeat_previous(std::span<float> steps, Index channels) {
-  if (steps.empty()) return true;
-  for (Index channel = 0; channel < channels; ++channel) {
+// Returns the first step by which each channel has had a value, or nothing if a channel has none at all.
+std::optional<Index> repeat_previous(std::span<float> steps, Index channels) {
+  Index complete_from = 0;
+  for (Index channel = 0; channel < channels && !steps.empty(); ++channel) {
     Index first_known = channel;
     while (first_known < std::ssize(steps) && is_missing(steps[first_known])) first_known += channels;
-    if (first_known >= std::ssize(steps)) return false;
+    if (first_known >= std::ssize(steps)) return std::nullopt;
     steps[channel] = steps[first_known];
+    complete_from = std::max(complete_from, first_known / channels);
   }
   for (Index at = channels; at < std::ssize(steps); ++at) {
     if (is_missing(steps[at])) steps[at] = steps[at - channels];
   }
-  return true;
+  return complete_from;
+}
+
+void write_zeros(std::span<float> steps, const SequenceSet& set) {
+  for (Index at = 0; at < std::ssize(steps); ++at) {
+    if (!is_missing(steps[at])) continue;
+    steps[at] = !set.channels.empty() && set.channels[at % set.inputs.cols].categorical ? -1 : 0;
+  }
+}
+
+std::optional<float> number_in(std::string_view text) {
+  std::optional<double> number = parse_written_number(text, '.');
+  if (!number) number = parse_written_number(text, ',');
+  if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
+  return static_cast<float>(*number);
 }
 
 void drop_steps(SequenceSet& set, RowRange& sequence, bool needs_step_targets) {
@@ -43,6 +59,35 @@ void drop_steps(SequenceSet& set, RowRange& sequence, bool needs_step_targets) {
 
 }  // namespace
 
+MissingMarks::MissingMarks(const std::vector<std::string>& marks) {
+  for (const std::string& mark : marks) {
+    for (const std::string& part : number_in(trimmed(mark)) ? std::vector{mark} : split_list(mark)) {
+      const std::optional<float> number = number_in(trimmed(part));
+      number ? numbers_.push_back(*number) : words_.push_back(folded(part));
+    }
+    if (mark.find(',') != std::string::npos) words_.push_back(folded(mark));
+  }
+}
+
+bool MissingMarks::has_word(std::string_view cell) const {
+  return !words_.empty() && std::ranges::find(words_, folded(cell)) != words_.end();
+}
+
+bool MissingMarks::has(std::string_view cell) const {
+  return has_word(cell) || (has_numbers() && has_number(number_in(cell).value_or(kMissing)));
+}
+
+bool MissingMarks::blank_out(std::span<float> values) const {
+  bool any = false;
+  for (const float number : numbers_) {
+    for (float& value : values) {
+      any = any || value == number;
+      if (value == number) value = kMissing;
+    }
+  }
+  return any;
+}
+
 std::string missing_remedy(const char* by_hand, const char* policies) {
   return fmt::format("{}, or pass {} {}", by_hand, setting::kMissing, policies);
 }
@@ -62,10 +107,25 @@ Index length_without_padding(std::span<const float> steps, Index channels) {
   return ceil_div(values, channels);
 }
 
-void repair_gaps(SequenceSet& set, RowRange& sequence, MissingPolicy policy, bool needs_step_targets) {
+bool lacks_step_targets(const SequenceSet& set, const RowRange& sequence) {
+  if (!set.targets_by_step) return false;
+  bool lacks = true;
+  set.targets.for_each_piece(sequence.first, sequence.length, [&](Index /*row*/, std::span<const float> values) {
+    lacks = lacks && std::ranges::all_of(values, is_missing);
+  });
+  return lacks;
+}
+
+void repair_gaps(SequenceSet& set, RowRange& sequence, MissingPolicy policy, bool needs_step_targets,
+                 bool fills_from_later) {
   const std::span<float> steps = set.inputs.held_rows(sequence.first, sequence.length);
-  if (policy == MissingPolicy::zero) std::ranges::replace_if(steps, is_missing, 0.0F);
-  if (policy == MissingPolicy::previous && !repeat_previous(steps, set.inputs.cols)) sequence.length = 0;
+  if (policy == MissingPolicy::zero) write_zeros(steps, set);
+  if (policy == MissingPolicy::previous) {
+    const std::optional<Index> complete_from = repeat_previous(steps, set.inputs.cols);
+    const Index left_out = complete_from && !fills_from_later ? *complete_from : 0;
+    sequence.first += left_out;
+    sequence.length = complete_from ? sequence.length - left_out : 0;
+  }
   if (policy == MissingPolicy::drop || needs_step_targets) drop_steps(set, sequence, needs_step_targets);
 }
 

@@ -28,13 +28,22 @@ Index SequenceSet::place_of(const RowRange& sequence, Index row) const {
   return is_table ? row : row - sequence.first;
 }
 
+const std::filesystem::path& SequenceSet::file_of(Index item) const {
+  return files.empty() ? path : (std::ranges::upper_bound(files, item, {}, &File::first_item) - 1)->path;
+}
+
+std::string SequenceSet::file_and_line(Index item) const {
+  return fmt::format("{}:{}", file_of(item).string(), lines[item]);
+}
+
 SampleOrigin SequenceSet::origin_of(const RowRange& sequence, std::optional<Index> row) const {
   const Index place = place_of(sequence, row.value_or(sequence.first));
   const std::string id = id_of(sequence, row);
   const std::string noun = ids.size() > 0 ? printable(id_name) : is_table && row ? "row" : "sequence";
   const std::string step = row && !is_table ? fmt::format(", step {}", place + 1) : "";
-  const std::string line = lines.empty() ? "" : fmt::format(":{}", lines[is_table ? place : sequence.sequence]);
-  return {id, fmt::format("{} {}{} ({}{})", noun, printable(id), step, path.filename().string(), line),
+  const Index item = is_table ? place : sequence.sequence;
+  const std::string line = lines.empty() ? "" : fmt::format(":{}", lines[item]);
+  return {id, fmt::format("{} {}{} ({}{})", noun, printable(id), step, file_of(item).filename().string(), line),
           row ? place + (is_table ? 0 : sequence.sequence << 32) : sequence.sequence};
 }
 

@@ -59,6 +59,7 @@ class LineNumbers {
   void push_back(Index line);
   Index operator[](Index item) const;
   bool empty() const { return count_ == 0; }
+  Index size() const { return count_; }
 
  private:
   struct Run {
@@ -96,8 +97,13 @@ enum class TimeKind {
 
 // Sequences of any lengths with their targets, as a file has them: nothing is standardised.
 struct SequenceSet {
-  std::filesystem::path path;
-  Rows inputs;  // [steps, channels]. Rows that no sequence covers are never read
+  struct File {
+    std::filesystem::path path;
+    Index first_item = 0;  // in `lines`
+  };
+
+  std::filesystem::path path;  // for messages: the file, the folder, or "a.csv and 2 more"
+  Rows inputs;                 // [steps, channels]. Rows that no sequence covers are never read
   std::vector<RowRange> sequences;
   std::vector<Channel> channels;  // one for each column of `inputs`; empty for .ts files and arrays
 
@@ -109,15 +115,16 @@ struct SequenceSet {
   // These say where each row came from in the file.
   bool is_table = false;
   std::string id_name;
-  TextList ids;       // by RowRange::sequence; may be empty
-  TextList times;     // of a table, as written, by place; may be empty
-  LineNumbers lines;  // of a table by place, of a .ts file by RowRange::sequence
+  TextList ids;             // by RowRange::sequence; may be empty
+  TextList times;           // of a table, as written, by place; may be empty
+  LineNumbers lines;        // of a table by place, of a .ts file by RowRange::sequence
+  std::vector<File> files;  // that have those lines
   // The original place of each held row, or empty if no row was moved. A place is a row's number in its table, or in
   // the other formats a step's number in its sequence.
   GrowingArray<std::uint32_t> places;
 
   // With ReadOptions::keep_moments, each row's time as a number, by place; empty if there is no time. Within a sequence
-  // it falls only where a clock was put back.
+  // it falls only where a clock was put back. Windows of one row are not put in order, though, unless they forecast.
   GrowingArray<double> moments;
   TimeKind time_kind = TimeKind::none;
   bool zoned = false;  // the times name their zone, and the moments are in UTC
@@ -130,6 +137,11 @@ struct SequenceSet {
   Index target_row(const RowRange& sample) const { return targets_by_step ? sample.last() : sample.sequence; }
   Index place_of(const RowRange& sequence, Index row) const;
   double moment_of(Index row) const { return moments[places.empty() ? row : places[row]]; }
+  // Call it before a file's first line is added.
+  void add_file(const std::filesystem::path& file) { files.push_back({file, lines.size()}); }
+  // These take an item of `lines`. The second gives "FILE:LINE".
+  const std::filesystem::path& file_of(Index item) const;
+  std::string file_and_line(Index item) const;
   // These describe a whole sequence or, with `row`, the window or step that ends there.
   SampleOrigin origin_of(const RowRange& sequence, std::optional<Index> row) const;
   std::string id_of(const RowRange& sequence, std::optional<Index> row) const;

@@ -8,7 +8,7 @@
 
 #include "engine/data/limits.hpp"
 #include "engine/data/read/class_names.hpp"
-#include "engine/data/read/data_file.hpp"
+#include "engine/data/read/formats.hpp"
 #include "engine/data/read/ts_steps.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/io/plural.hpp"
@@ -92,34 +92,56 @@ TsHeader read_ts_header(TextLines& lines) {
 
 class TsReader {
  public:
-  TsReader(TextLines& lines, const ReadOptions& options)
-      : lines_(lines), options_(options), header_(read_ts_header(lines)), set_(file_.set) {
+  // Adds to `file`, which may have the sequences of other files.
+  TsReader(TextLines& lines, const ReadOptions& options, DataFile& file)
+      : lines_(lines),
+        options_(options),
+        marks_(options.table.missing_values),
+        header_(read_ts_header(lines)),
+        file_(file),
+        set_(file.set) {
     if (!header_.task && options.targets == TargetUse::required) {
       lines.fail(
           "the header needs either \"@classLabel true\" with the classes, or \"@targetLabel true\", to train on");
     }
-    set_.path = lines.path();
-    set_.inputs.cols = header_.channels;
-    if (!header_.task || options.targets == TargetUse::ignored) return;
-    set_.task = *header_.task;
-    set_.targets.cols = 1;
-    set_.classes = header_.classes;
-    for (int label = 0; label < std::ssize(set_.classes); ++label) labels_.emplace(set_.classes[label], label);
-    // aeon reads labels without regard to case.
-    for (int label = 0; label < std::ssize(set_.classes); ++label) {
-      labels_.emplace(class_key(set_.classes[label], options.exact_labels), label);
+    const bool has_targets = header_.task && options.targets != TargetUse::ignored;
+    if (set_.files.empty()) {
+      set_.inputs.cols = header_.channels;
+      set_.targets.cols = has_targets ? 1 : 0;
+      if (has_targets) set_.task = *header_.task;
+    } else if (has_targets != (set_.targets.cols > 0) || (has_targets && header_.task != set_.task)) {
+      lines.fail(fmt::format("its @classLabel and @targetLabel differ from those of {}", set_.file_of(0).string()));
     }
+    set_.add_file(lines.path());
+    if (has_targets) add_classes();
   }
 
-  DataFile read() && {
-    for (Index number = 0; const std::optional<std::string_view> line = lines_.next();) {
-      if (!is_ts_comment(trimmed(*line))) add_sequence(number++, trimmed(*line));
+  void read() {
+    const std::size_t earlier = set_.sequences.size();
+    while (const std::optional<std::string_view> line = lines_.next()) {
+      if (!is_ts_comment(trimmed(*line))) add_sequence(set_.lines.size(), trimmed(*line));
     }
-    if (set_.sequences.empty()) lines_.fail("the file has no usable sequence after @data");
-    return std::move(file_);
+    if (set_.sequences.size() == earlier) lines_.fail("the file has no usable sequence after @data");
   }
 
  private:
+  void add_classes() {
+    std::erase_if(header_.classes, [&](const std::string& name) { return marks_.has(name); });
+    std::vector<int> numbers = match_classes(header_.classes, set_.classes, options_.exact_labels);
+    for (std::size_t label = 0; label < numbers.size(); ++label) {
+      if (numbers[label] < 0) {
+        numbers[label] = static_cast<int>(set_.classes.size());
+        set_.classes.push_back(header_.classes[label]);
+      }
+      labels_.emplace(header_.classes[label], numbers[label]);
+    }
+    if (std::ssize(set_.classes) > kMostColumns)
+      lines_.fail(fmt::format("this is over the limit of {} classes", kMostColumns));
+    // aeon reads labels without regard to case.
+    for (std::size_t label = 0; label < numbers.size(); ++label)
+      labels_.emplace(class_key(header_.classes[label], options_.exact_labels), numbers[label]);
+  }
+
   void add_sequence(Index number, std::string_view line) {
     std::vector<std::string_view> channels = split_ts_fields(line, ':', kMostColumns + 1);
     std::string_view target;
@@ -132,7 +154,7 @@ class TsReader {
     }
     check_channels(std::ssize(channels));
 
-    const std::vector<float> steps = read_ts_steps(channels, header_.time_stamps, lines_);
+    const std::vector<float> steps = read_ts_steps(channels, header_.time_stamps, marks_, lines_);
     RowRange sequence{number, set_.inputs.count(), length_without_padding(steps, set_.inputs.cols)};
     set_.lines.push_back(lines_.line());
     set_.inputs.held.append(std::span(steps).first(sequence.length * set_.inputs.cols));
@@ -157,18 +179,19 @@ class TsReader {
 
   // Returns whether there was anything to repair.
   bool repair(RowRange& sequence) {
-    if (options_.missing == MissingPolicy::drop) set_.add_places(sequence.length);
+    if (options_.may_drop_steps()) set_.add_places(sequence.length);
     const std::optional<Gap> gap = first_gap(set_.inputs.held_rows(sequence.first, sequence.length), set_.inputs.cols);
     if (!gap) return false;
     if (options_.missing == MissingPolicy::error) {
       lines_.fail(
           fmt::format("channel {} has no value at step {}; {}", gap->channel + 1, gap->step + 1, missing_remedy()));
     }
-    repair_gaps(set_, sequence, options_.missing, false);
+    repair_gaps(set_, sequence, options_.missing, false, options_.fills_from_later);
     return true;
   }
 
   float target_in(std::string_view text) const {
+    if (marks_.has(text)) return kMissing;
     if (set_.task == Task::regress) {
       const std::optional<float> value = parse_ts_value(text);
       if (!value) lines_.fail(fmt::format("the target {} is not a finite number", excerpt(text)));
@@ -189,9 +212,10 @@ class TsReader {
 
   TextLines& lines_;
   const ReadOptions& options_;
+  MissingMarks marks_;
   TsHeader header_;
   std::map<std::string, int, std::less<>> labels_;
-  DataFile file_;
+  DataFile& file_;
   SequenceSet& set_;
 };
 
@@ -212,6 +236,14 @@ bool is_ts_file(TextLines& lines) {
   return false;
 }
 
-DataFile read_ts(TextLines& lines, const ReadOptions& options) { return TsReader(lines, options).read(); }
+DataFile read_ts(TextLines& first, const FileList& files, const ReadOptions& options) {
+  DataFile file{.set = {.path = files.name}};
+  TsReader(first, options, file).read();
+  for (const std::filesystem::path& path : std::span(files.paths).subspan(1)) {
+    TextLines lines(path);
+    TsReader(lines, options, file).read();
+  }
+  return file;
+}
 
 }  // namespace lockstep

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "engine/data/limits.hpp"
-#include "engine/data/read/missing.hpp"
 #include "engine/data/text/timestamps.hpp"
 #include "engine/io/parse_number.hpp"
 
@@ -29,7 +28,8 @@ std::optional<double> time_of(std::string_view stamp) {
   return timestamp && timestamp->has_date && !timestamp->read_as ? std::optional(timestamp->seconds) : std::nullopt;
 }
 
-ListedChannel read_channel(std::string_view text, std::size_t number, bool time_stamps, const TextLines& lines) {
+ListedChannel read_channel(std::string_view text, std::size_t number, bool time_stamps, const MissingMarks& marks,
+                           const TextLines& lines) {
   const std::vector<std::string_view> cells = split_ts_fields(text, ',', kLongestSample);
   if (std::ssize(cells) > kLongestSample) {
     lines.fail(fmt::format("this sequence is over the limit of {} steps; cut it into parts", kLongestSample));
@@ -53,7 +53,7 @@ ListedChannel read_channel(std::string_view text, std::size_t number, bool time_
       cell = trimmed(cell.substr(comma + 1, cell.size() - comma - 2));
     }
     if (cell.starts_with('(')) fail("but the header has no @timeStamps true");
-    const std::optional<float> value = parse_ts_value(cell);
+    const std::optional<float> value = marks.has(cell) ? kMissing : parse_ts_value(cell);
     if (!value) fail("which is not a finite number; write ? for a missing value");
     channel.values.push_back(*value);
   }
@@ -112,11 +112,13 @@ std::optional<float> parse_ts_value(std::string_view text) {
   return static_cast<float>(*number);
 }
 
-std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, bool time_stamps, const TextLines& lines) {
+std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, bool time_stamps,
+                                 const MissingMarks& marks, const TextLines& lines) {
   std::vector<ListedChannel> channels;
   Index given = 0;
   for (const std::string_view text : texts) {
-    given += std::ssize(channels.emplace_back(read_channel(text, channels.size() + 1, time_stamps, lines)).values);
+    given +=
+        std::ssize(channels.emplace_back(read_channel(text, channels.size() + 1, time_stamps, marks, lines)).values);
   }
   const ListedChannel& longest =
       *std::ranges::max_element(channels, {}, [](const ListedChannel& each) { return each.values.size(); });

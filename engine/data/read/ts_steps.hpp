@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "engine/data/read/missing.hpp"
 #include "engine/data/text/lines.hpp"
 
 namespace lockstep {
@@ -14,6 +15,7 @@ std::vector<std::string_view> split_ts_fields(std::string_view text, char separa
 std::optional<float> parse_ts_value(std::string_view text);
 
 // Returns [steps, channels]. A channel is missing after its end, and at each time that only other channels have.
-std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, bool time_stamps, const TextLines& lines);
+std::vector<float> read_ts_steps(const std::vector<std::string_view>& texts, bool time_stamps,
+                                 const MissingMarks& marks, const TextLines& lines);
 
 }  // namespace lockstep

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
+#include <memory>
 #include <optional>
 
 #include "engine/io/parse_number.hpp"
@@ -77,6 +79,32 @@ std::string folded(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string as_it_looks(std::string_view text) {
+  const auto is_plain = [](unsigned char c) { return c >= ' ' && c < 0x80; };
+  if (std::ranges::all_of(text, is_plain) && text.find("  ") == std::string_view::npos) return std::string(text);
+  const auto plain_space = [](utf8proc_int32_t code, void* /*data*/) -> utf8proc_int32_t {
+    return code == '\t' || code == '\n' || utf8proc_category(code) == UTF8PROC_CATEGORY_ZS ? ' ' : code;
+  };
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto length = utf8proc_map_custom(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &mapped,
+      utf8proc_option_t(UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_IGNORE), plain_space, nullptr);
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, &std::free);
+  std::string look(length < 0 ? text : trimmed(std::string_view(reinterpret_cast<const char*>(mapped), length)));
+  look.erase(std::unique(look.begin(), look.end(), [](char one, char next) { return one == ' ' && next == ' '; }),
+             look.end());
+  return look;
+}
+
+std::vector<std::string> split_list(std::string_view list) {
+  std::vector<std::string> parts;
+  for (std::size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    parts.emplace_back(trimmed(list.substr(start, end - start)));
+  }
+  return parts;
 }
 
 bool natural_less(std::string_view one, std::string_view other) {

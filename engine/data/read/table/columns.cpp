@@ -10,15 +10,6 @@
 namespace lockstep {
 namespace {
 
-std::vector<std::string> split_list(std::string_view list) {
-  std::vector<std::string> parts;
-  for (std::size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
-    end = std::min(list.find(',', start), list.size());
-    parts.emplace_back(trimmed(list.substr(start, end - start)));
-  }
-  return parts;
-}
-
 class ColumnChooser {
  public:
   ColumnChooser(const TableLayout& layout, const TextLines& lines)
@@ -27,6 +18,7 @@ class ColumnChooser {
     for (Index col = 0; col < layout.width; ++col) {
       std::string name = is_named(col) ? layout.names[col] : fmt::format("column {}", col + 1);
       by_folded_name_[folded(name)].push_back(col);
+      by_look_.emplace(folded(as_it_looks(name)), col);
       if (const int use = ++uses[name]; use > 1) name += fmt::format(" ({})", use);
       by_name_.emplace(name, col);
       names_.push_back(std::move(name));
@@ -43,28 +35,34 @@ class ColumnChooser {
       fail(fmt::format("name the column to predict with {}; {}", setting::kTarget, available_columns()));
     }
     for (const Column& column : take_all(setting::kDrop, options.table.drop)) choice_.ignored.push_back(column.name);
+    const std::vector<bool> known = among_inputs(setting::kKnown, options.table.known);
+    const std::vector<bool> categorical = among_inputs(setting::kCategorical, options.table.categorical);
     for (Index col = 0; col < layout_.width; ++col) {
       if (!roles_[col].empty()) continue;
-      if (const char* reason = why_unusable(col)) {
+      if (const char* reason = known[col] || categorical[col] ? nullptr : why_unusable(col)) {
         choice_.ignored.push_back(names_[col]);
         choice_.unusable.push_back(fmt::format("{} ({})", printable(names_[col]), reason));
       } else {
-        columns.inputs.push_back({names_[col], col});
+        columns.inputs.push_back({names_[col], col, known[col], categorical[col]});
       }
     }
-    if (columns.inputs.empty()) fail(fmt::format("no column of numbers is left as an input; {}", available_columns()));
+    if (columns.inputs.empty() && !options.forecasts) {
+      const std::string remedy = fmt::format(". To forecast the target from its own past, pass {} and {}",
+                                             setting::kWindow, setting::kHorizon);
+      fail(fmt::format("no column of numbers is left as an input; {}{}", available_columns(),
+                       columns.targets.empty() ? "" : remedy));
+    }
     return std::move(choice_);
   }
 
-  ColumnChoice matching(const TableColumns& known, const ReadOptions& options) && {
+  ColumnChoice matching(const TableColumns& known, const ReadOptions& options, const std::string& other) && {
     TableColumns& columns = choice_.columns;
     const TableOptions& given = options.table;
     const bool by_name = known.has_header && columns.has_header;
     const bool lacks_targets = layout_.width == known.width - std::ssize(known.targets);
     if (!by_name && layout_.width != known.width && !lacks_targets) {
-      fail(fmt::format(
-          "it has {}, and the training table had {}; they are matched by position unless both have a header",
-          counted(layout_.width, "column"), known.width));
+      fail(fmt::format("it has {}, and {} has {}; they are matched by position unless both have a header",
+                       counted(layout_.width, "column"), other, known.width));
     }
     const auto match = [&](const char* role, const std::vector<Column>& wanted, std::optional<Setting> setting = {}) {
       std::vector<Column> found;
@@ -73,10 +71,10 @@ class ColumnChooser {
         const std::optional<Index> col =
             by_name ? find(column.name) : column.position - std::ranges::count_if(known.targets, is_before);
         if (!col || *col >= layout_.width) {
-          fail(fmt::format("it lacks the column {}, which was {} in training; {}{}", excerpt(column.name), role,
+          fail(fmt::format("it lacks the column {}, which is {} in {}; {}{}", excerpt(column.name), role, other,
                            available_columns(), setting ? fmt::format("; {} names another", *setting) : ""));
         }
-        found.push_back({column.name, take(role, *col).position});
+        found.push_back({column.name, take(role, *col).position, column.known, column.categorical});
       }
       return found;
     };
@@ -84,15 +82,20 @@ class ColumnChooser {
     columns.time =
         given.time.empty() ? match("the time", known.time, setting::kTime) : take_all(setting::kTime, given.time);
     columns.inputs = match("an input", known.inputs);
+    if (columns.inputs.empty() && !options.forecasts)
+      fail(fmt::format("{} has no input but the target's own past; pass {}", other, setting::kHorizon));
     const auto is_here = [&](const Column& column) { return by_name ? find(column.name).has_value() : !lacks_targets; };
     if (!given.target.empty()) {
       columns.targets = take_all(setting::kTarget, given.target);
-    } else if (options.targets == TargetUse::required || std::ranges::all_of(known.targets, is_here)) {
+    } else if (options.targets == TargetUse::required || options.forecasts ||
+               std::ranges::all_of(known.targets, is_here)) {
       if (!by_name && lacks_targets && !known.targets.empty()) fail("it has too few columns to hold the target");
       columns.targets = match("a target", known.targets);
     }
     for (Index col = 0; col < layout_.width; ++col) {
-      if (roles_[col].empty()) choice_.ignored.push_back(names_[col]);
+      if (!roles_[col].empty()) continue;
+      choice_.ignored.push_back(names_[col]);
+      if (why_unusable(col) == nullptr) choice_.unmatched.push_back(names_[col]);
     }
     return std::move(choice_);
   }
@@ -103,21 +106,27 @@ class ColumnChooser {
   std::optional<Index> find(const std::string& name) const {
     if (const auto same = by_name_.find(name); same != by_name_.end()) return same->second;
     const auto alike = by_folded_name_.find(folded(name));
-    if (alike == by_folded_name_.end()) return std::nullopt;
+    if (alike == by_folded_name_.end()) {
+      const auto same_look = by_look_.find(folded(as_it_looks(name)));
+      return same_look == by_look_.end() ? std::nullopt : std::optional(same_look->second);
+    }
     if (alike->second.size() > 1) fail_twice(name, alike->second);
     return alike->second.front();
   }
 
+  void check_unused(const std::string& role, Index col) const {
+    if (roles_[col].empty()) return;
+    fail(fmt::format("the column {} is both {} and {}; give it one role", excerpt(names_[col]), roles_[col], role));
+  }
+
   Column take(const std::string& role, Index col) {
-    if (!roles_[col].empty()) {
-      fail(fmt::format("the column {} is both {} and {}; give it one role", excerpt(names_[col]), roles_[col], role));
-    }
+    check_unused(role, col);
     roles_[col] = role;
     return {names_[col], col};
   }
 
-  std::vector<Column> take_all(Setting setting, const std::vector<std::string>& entries) {
-    std::vector<Column> columns;
+  std::vector<Index> find_all(Setting setting, const std::vector<std::string>& entries) const {
+    std::vector<Index> cols;
     for (const std::string& entry : entries) {
       for (const std::string& name : find(entry) ? std::vector{entry} : split_list(entry)) {
         const Index col = find(name).value_or(std::max<Index>(parse_number<Index>(name).value_or(0), 0) - 1);
@@ -126,27 +135,44 @@ class ColumnChooser {
                            available_columns()));
         }
         if (by_name_.contains(name + " (2)")) fail_twice(name, {col, by_name_.at(name + " (2)")});
-        columns.push_back(take(fmt::to_string(setting), col));
+        cols.push_back(col);
       }
     }
+    return cols;
+  }
+
+  std::vector<Column> take_all(Setting setting, const std::vector<std::string>& entries) {
+    std::vector<Column> columns;
+    for (const Index col : find_all(setting, entries)) columns.push_back(take(fmt::to_string(setting), col));
     return columns;
+  }
+
+  std::vector<bool> among_inputs(Setting setting, const std::vector<std::string>& entries) const {
+    std::vector<bool> named(layout_.width);
+    for (const Index col : find_all(setting, entries)) {
+      check_unused(fmt::to_string(setting), col);
+      named[col] = true;
+    }
+    return named;
   }
 
   // Returns null if the column has a number, or might have. A column of "5 kg" must not be left out with only a note.
   const char* why_unusable(Index col) const {
     if (!layout_.names.empty() && (!is_named(col) || names_[col] == "Unnamed: 0")) return "no name";
     Index timestamps = 0;
+    Index periods = 0;
     Index texts = 0;
     Index quantities = 0;
     for (const HeadRow& row : layout_.sample) {
       const HeadCell& cell = row.cells[col];
       if (cell.kind == CellContent::number || cell.kind == CellContent::boolean) return nullptr;
       timestamps += cell.kind == CellContent::timestamp ? 1 : 0;
+      periods += cell.kind == CellContent::text && parse_timestamp(cell.text, std::nullopt, TimeForms::all) ? 1 : 0;
       texts += cell.kind == CellContent::text ? 1 : 0;
       const std::size_t start = cell.text.find_first_not_of("+-<>");
       quantities += cell.kind == CellContent::text && start != std::string::npos && is_digit(cell.text[start]) ? 1 : 0;
     }
-    if (timestamps > 0) return "dates or times";
+    if (timestamps > 0 || (periods > 0 && periods == texts)) return "dates or times";
     if (texts > 0) return quantities == texts ? nullptr : "text";
     return layout_.sample_is_all && !layout_.sample.empty() ? "empty" : nullptr;
   }
@@ -170,6 +196,7 @@ class ColumnChooser {
   std::vector<std::string> names_;  // made unique
   std::map<std::string, Index> by_name_;
   std::map<std::string, std::vector<Index>> by_folded_name_;
+  std::map<std::string, Index> by_look_;
   std::vector<std::string> roles_;  // by column, for messages
   ColumnChoice choice_;
 };
@@ -178,7 +205,8 @@ class ColumnChooser {
 
 NameSet expected_names(const ReadOptions& options) {
   NameSet names;
-  for (const auto* entries : {&options.table.id, &options.table.time, &options.table.target, &options.table.drop}) {
+  for (const auto* entries : {&options.table.id, &options.table.time, &options.table.target, &options.table.drop,
+                              &options.table.known, &options.table.categorical}) {
     for (const std::string& entry : *entries) {
       names.insert(folded(entry));
       for (const std::string& name : split_list(entry)) names.insert(folded(name));
@@ -194,9 +222,10 @@ NameSet expected_names(const ReadOptions& options) {
   return names;
 }
 
-ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines) {
+ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines,
+                            const std::string& other) {
   ColumnChooser chooser(layout, lines);
-  return options.training_columns ? std::move(chooser).matching(*options.training_columns, options)
+  return options.training_columns ? std::move(chooser).matching(*options.training_columns, options, other)
                                   : std::move(chooser).from_options(options);
 }
 
@@ -213,6 +242,10 @@ Task choose_task(const TableLayout& layout, const TableColumns& columns, const R
   if (options.targets == TargetUse::ignored) return Task::regress;
   const Task task =
       options.task.value_or(std::ranges::any_of(columns.targets, is_text) ? Task::classify : Task::regress);
+  if (task == Task::classify && options.forecasts) {
+    lines.fail_at(layout.first_line, fmt::format("{} forecasts values, but the target {} holds classes",
+                                                 setting::kHorizon, listed(names_of(columns.targets))));
+  }
   if (task == Task::classify && columns.targets.size() > 1) {
     lines.fail_at(layout.first_line, fmt::format("a model predicts one column of classes, or any number of columns of "
                                                  "values; of {}, give {} one",

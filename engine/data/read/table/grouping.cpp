@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/data/read/table/stages.hpp"
+#include "engine/data/text/date_columns.hpp"
 
 namespace lockstep {
 namespace {
@@ -51,78 +53,192 @@ void gather(Rows& rows, const GrowingArray<std::uint32_t>& places) {
 
 struct TimeOrder {
   Trend trend = Trend::rising;  // of the least ordered sequence
-  Index disorder_line = 0;
-  Index repeat_line = 0;
+  // Each is the first such place.
+  std::optional<Index> disorder;
+  std::optional<Index> repeat;
+  std::optional<Index> put_back;
 };
 
-TimeOrder order_of(const ScannedTable& table, std::span<const RowRange> sequences) {
-  const SequenceSet& set = table.set;
-  const auto place = [&](Index row) { return set.places.empty() ? row : set.places[row]; };
-  TimeOrder order;
-  for (const RowRange& sequence : sequences) {
-    bool rises = false;
-    bool falls = false;
-    for (Index row = sequence.first + 1; row <= sequence.last() && !(rises && falls); ++row) {
-      const double change = table.times[place(row)] - table.times[place(row - 1)];
-      rises = rises || change > 0;
-      falls = falls || change < 0;
-      if (change == 0 && order.repeat_line == 0) order.repeat_line = set.lines[place(row)];
-      if (rises && falls && order.disorder_line == 0) order.disorder_line = set.lines[place(row)];
+class TimeSorter {
+ public:
+  TimeSorter(ScannedTable& table, TimeParser& parser, const ReadOptions& options)
+      : table_(table),
+        set_(table.set),
+        times_(table.times),
+        parser_(parser),
+        options_(options),
+        has_local_dates_(parser.kind() == TimeKind::date && !parser.zoned()) {}
+
+  // For dates in which the day or the month could come first. Returns whether the training table had shown which.
+  bool choose_date_order() {
+    const std::optional<DateOrder> remembered = parser_.remembered_order();
+    const bool remembers = remembered == DateOrder::day_first || remembered == DateOrder::month_first;
+    const Trend month_trend = order_of(set_.sequences).trend;
+    const double month_spread = spread_of_steps();
+    swap_days_and_months();
+    const Trend day_trend = order_of(set_.sequences).trend;
+    const double day_spread = spread_of_steps();
+
+    // The reading in which the rows are in order is the right one. The first days of months are in order either way,
+    // but read as twelve days of January they are far from evenly spaced.
+    std::optional<DateOrder> order;
+    if (day_trend != month_trend) {
+      order = day_trend < month_trend ? DateOrder::day_first : DateOrder::month_first;
+    } else if (remembers) {
+      order = remembered;
+    } else if (day_trend != Trend::mixed &&
+               std::max(day_spread, month_spread) > 4 * std::min(day_spread, month_spread)) {
+      order = day_spread < month_spread ? DateOrder::day_first : DateOrder::month_first;
     }
-    if (falls) order.trend = std::max(order.trend, rises ? Trend::mixed : Trend::falling);
+    if (order != DateOrder::day_first) swap_days_and_months();
+    if (order && std::min(day_trend, month_trend) != Trend::mixed) parser_.settle_order(*order);
+    if (!order && options_.forecasts) {
+      table_.notes.push_back(
+          fmt::format("{}: its dates are read with the month first; if the day is first, pass {} dmy.",
+                      set_.path.filename().string(), setting::kDates));
+    }
+    return remembers;
   }
-  return order;
-}
 
-void sort_sequence(ScannedTable& table, const RowRange& sequence, const TextLines& lines) {
-  SequenceSet& set = table.set;
-  const std::span<std::uint32_t> rows(&set.places[sequence.first], sequence.length);
-  const Trend trend = order_of(table, {&sequence, 1}).trend;
-  if (trend == Trend::falling) std::ranges::reverse(rows);
-  if (trend != Trend::mixed) return;
-  std::ranges::sort(rows, {}, [&](std::uint32_t place) { return std::pair(table.times[place], place); });
-  const auto same = std::ranges::adjacent_find(rows, {}, [&](std::uint32_t place) { return table.times[place]; });
-  if (same == rows.end()) return;
+  void sort(bool trusts_dates) {
+    const TimeOrder order = order_of(set_.sequences);
+    if (const std::string ambiguity = parser_.ambiguity(); order.disorder && !ambiguity.empty() && !trusts_dates)
+      fail(*order.disorder, fmt::format("the rows are not in time order here, and {}", ambiguity));
+    put_back_ = order.put_back;
+    table_.sorted = order.trend != Trend::rising;
+    if (table_.sorted) {
+      if (set_.places.empty()) set_.add_places(set_.inputs.count());
+      for (const RowRange& sequence : set_.sequences) sort_sequence(sequence);
+    }
+    if (put_back_) {
+      table_.note(*put_back_, "an hour comes twice, as when clocks are put back. Its rows keep the file's order.");
+    } else if (order.repeat) {
+      table_.note(*order.repeat, "a time comes twice in one sequence. Each such row is a step of its own.");
+    }
+  }
+
+ private:
+  static constexpr double kHour = 3600;
+
+  Index place(Index row) const { return set_.places.empty() ? row : set_.places[row]; }
+  void swap_days_and_months() { std::ranges::transform(times_, times_.begin(), swap_day_and_month); }
+  [[noreturn]] void fail(Index at, const std::string& message) const {
+    throw InputError(fmt::format("{}: {}", set_.file_and_line(at), message));
+  }
+
+  TimeOrder order_of(std::span<const RowRange> sequences) const {
+    const bool allows_put_back = has_local_dates_ && !options_.has_first_rules();
+    TimeOrder order;
+    for (const RowRange& sequence : sequences) {
+      bool rises = false;
+      bool falls = false;
+      std::optional<Index> put_back;
+      for (Index row = sequence.first + 1; row <= sequence.last() && !(rises && falls); ++row) {
+        const double before = times_[place(row - 1)];
+        const double time = times_[place(row)];
+        // A clock is put back once in a night.
+        const bool is_first_of_night = !put_back || std::abs(time - times_[*put_back]) > 24 * kHour;
+        if (time < before && allows_put_back && rises && is_first_of_night && is_put_back(before, time)) {
+          put_back = place(row);
+          continue;
+        }
+        rises = rises || time > before;
+        falls = falls || time < before;
+        if (time == before && !order.repeat) order.repeat = place(row);
+        if (rises && falls && !order.disorder) order.disorder = place(row);
+      }
+      if (falls) order.trend = std::max(order.trend, rises ? Trend::mixed : Trend::falling);
+      if (!falls && !order.put_back) order.put_back = put_back;
+    }
+    return order;
+  }
+
+  // The longest step between days over the shortest.
+  double spread_of_steps() const {
+    double shortest = INFINITY;
+    double longest = 0;
+    for (const RowRange& sequence : set_.sequences) {
+      for (Index row = sequence.first + 1; row <= sequence.last(); ++row) {
+        const double step = std::abs(times_[place(row)] - times_[place(row - 1)]);
+        if (step > 0) shortest = std::min(shortest, step);
+        longest = std::max(longest, step);
+      }
+    }
+    return longest / shortest;
+  }
+
+  void sort_sequence(const RowRange& sequence) {
+    const std::span<std::uint32_t> rows(&set_.places[sequence.first], sequence.length);
+    const Trend trend = order_of({&sequence, 1}).trend;
+    if (trend == Trend::falling) std::ranges::reverse(rows);
+    if (trend != Trend::mixed) return;
+    std::ranges::sort(rows, {}, [&](std::uint32_t at) { return std::pair(times_[at], at); });
+    const auto time_of = [&](std::uint32_t at) { return times_[at]; };
+    std::optional<double> last_change;
+    for (auto same = rows.begin(); (same = std::ranges::adjacent_find(same, rows.end(), {}, time_of)) != rows.end();) {
+      const double time = times_[*same];
+      const auto end = std::ranges::lower_bound(same, rows.end(), time + kHour, {}, time_of);
+      const bool is_hourly = (same != rows.begin() && time - times_[same[-1]] <= kHour) ||
+                             (end != rows.end() && times_[*end] - times_[end[-1]] <= kHour);
+      const bool is_once_a_year = !last_change || time - *last_change > 300 * 24 * kHour;
+      if (!has_local_dates_ || !is_autumn_night(time) || !is_hourly || !is_once_a_year) fail_twice(same[0], same[1]);
+      const bool newest_first = same != rows.begin() && end != rows.end() && *end < *same && *same < same[-1];
+      if (!put_back_) put_back_ = same[1];
+      order_repeated_hour({same, end}, newest_first);
+      last_change = time;
+      same = end;
+    }
+  }
+
+  void order_repeated_hour(std::span<std::uint32_t> rows, bool newest_first) const {
+    for (std::size_t row = 2; row < rows.size(); ++row) {
+      if (times_[rows[row]] == times_[rows[row - 2]]) fail_twice(rows[row - 2], rows[row]);
+    }
+    const std::vector<std::uint32_t> by_time(rows.begin(), rows.end());
+    std::ranges::sort(rows);
+    if (newest_first) std::ranges::reverse(rows);
+    // If the file's order is not that of two passes through the hour, it says nothing.
+    Index falls = 0;
+    for (std::size_t row = 1; row < rows.size(); ++row) falls += times_[rows[row]] < times_[rows[row - 1]] ? 1 : 0;
+    if (falls > 1) std::ranges::copy(by_time, rows.begin());
+  }
+
   // Most likely several sequences are being taken for one, and sorting would shuffle them together.
-  lines.fail_at(set.lines[same[1]],
-                fmt::format("the rows are not in time order, and this one has the time of line {}; if they are of "
-                            "different sequences, name the {} them apart with {}, or else {}",
-                            set.lines[same[0]], set.ids.size() > 0 ? "columns that tell" : "column that tells",
-                            setting::kId, file_order_remedy()));
-}
+  [[noreturn]] void fail_twice(Index first, Index second) const {
+    const bool in_one_file = &set_.file_of(first) == &set_.file_of(second);
+    fail(second, fmt::format("the rows are not in time order, and this one has the time of {}; if they are of "
+                             "different sequences, name the {} them apart with {}, or else {}",
+                             in_one_file ? fmt::format("line {}", set_.lines[first]) : set_.file_and_line(first),
+                             table_.has_id_column ? "columns that tell" : "column that tells", setting::kId,
+                             file_order_remedy()));
+  }
 
-void sort_by_time(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
-                  const TextLines& lines) {
-  SequenceSet& set = table.set;
-  TimeOrder order = order_of(table, set.sequences);
-  std::string ambiguity = times.ambiguity();
-  // The reading in which the rows are in order is the right one.
-  if (times.either_order() && order.trend != Trend::rising) {
-    std::ranges::transform(table.times, table.times.begin(), swap_day_and_month);
-    const Trend day_first = order_of(table, set.sequences).trend;
-    if (day_first > order.trend || (day_first == order.trend && remembered == DateOrder::month_first))
-      std::ranges::transform(table.times, table.times.begin(), swap_day_and_month);
-    order = order_of(table, set.sequences);
-    if (remembered == DateOrder::day_first || remembered == DateOrder::month_first) ambiguity.clear();
-  }
-  if (order.trend == Trend::mixed && !ambiguity.empty()) {
-    lines.fail_at(order.disorder_line, fmt::format("the rows are not in time order here, and {}", ambiguity));
-  }
-  table.repeated_time_line = order.repeat_line;
-  table.sorted = order.trend != Trend::rising;
-  if (!table.sorted) return;
-  if (set.places.empty()) set.add_places(set.inputs.count());
-  for (const RowRange& sequence : set.sequences) sort_sequence(table, sequence, lines);
-}
+  ScannedTable& table_;
+  SequenceSet& set_;
+  GrowingArray<double>& times_;
+  TimeParser& parser_;
+  const ReadOptions& options_;
+  bool has_local_dates_;
+  std::optional<Index> put_back_;
+};
 
 }  // namespace
 
-void group_rows(ScannedTable& table, const TimeParser& times, std::optional<DateOrder> remembered,
-                const TextLines& lines) {
+void group_rows(ScannedTable& table, TimeParser& times, const ReadOptions& options) {
   SequenceSet& set = table.set;
   group_by_id(set, std::exchange(table.row_ids, {}));
   table.interleaved = !set.places.empty();
-  if (!table.times.empty()) sort_by_time(table, times, remembered, lines);
+  const bool needs_order = options.window != 1 || options.forecasts;  // the order of single rows means nothing
+  if (!table.times.empty() && (needs_order || options.keep_moments)) {
+    if (const auto note = times.finish(table.times))
+      table.notes.push_back(fmt::format("{}: {}", set.path.filename().string(), *note));
+    TimeSorter sorter(table, times, options);
+    const bool trusts_dates = times.either_order() && sorter.choose_date_order();
+    if (needs_order) sorter.sort(trusts_dates);
+  }
+  set.time_kind = times.kind();
+  set.zoned = times.zoned();
+  if (options.keep_moments) set.moments = std::move(table.times);
   table.times = {};
   gather(set.inputs, set.places);
   gather(set.targets, set.places);

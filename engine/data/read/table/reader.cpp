@@ -1,190 +1,164 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
-
-#include "engine/data/read/class_names.hpp"
+#include "engine/data/read/formats.hpp"
 #include "engine/data/read/table/stages.hpp"
-#include "engine/io/plural.hpp"
 
 namespace lockstep {
 namespace {
 
-struct TargetPattern {
-  Rows by_sequence;             // the one value that each sequence has, or NaN
-  std::optional<Index> change;  // the first row that differs from one above it in its sequence
-  Index changed_col = 0;
-  bool once_each = true;  // every sequence has its target in its first or its last row only
+namespace fs = std::filesystem;
+
+std::vector<Channel> channels_of(const TableColumns& columns, const ReadOptions& options) {
+  std::vector<Channel> channels;
+  for (const Column& column : columns.inputs)
+    channels.push_back({column.name, column.known ? ChannelRole::known : ChannelRole::observed, column.categorical});
+  for (const Column& column : columns.targets) {
+    if (options.forecasts) channels.push_back({column.name, ChannelRole::target});
+  }
+  return channels;
+}
+
+class TableReader {
+ public:
+  TableReader(const FileList& files, const ReadOptions& options) : files_(files), options_(options) {
+    table_.set.path = files.name;
+    table_.set.is_table = true;
+  }
+
+  DataFile read(TextLines& first) && {
+    read_first(first);
+    const ReadOptions further = options_for_further_files();
+    for (const fs::path& path : std::span(files_.paths).subspan(1)) read_further(path, further);
+    if (table_.set.lines.empty())
+      throw InputError(fmt::format("{}: no row has both an id and a time", files_.name.string()));
+
+    TableColumns& columns = choice_.columns;
+    settle_names(table_, options_);
+    group_rows(table_, *times_, options_);
+    times_->record(columns);
+    note_ids_in_several_files();
+    DataFile file{.set = std::move(table_.set), .columns = columns, .notes = std::move(table_.notes)};
+    finish_sequences(file, table_, options_);
+    file.details = details();
+    return file;
+  }
+
+ private:
+  void read_first(TextLines& lines) {
+    TableLayout layout = find_layout(lines, options_.table, expected_names(options_));
+    choice_ = choose_columns(layout, options_, lines);
+    TableColumns& columns = choice_.columns;
+    const std::optional<TableColumns>& training = options_.training_columns;
+    columns.ids_are_file_names =
+        columns.id.empty() && (!files_.is_one_named_file || options_.forecasts || options_.table.static_file ||
+                               (training && training->ids_are_file_names));
+    table_.has_id_column = !columns.id.empty();
+    SequenceSet& set = table_.set;
+    set.id_name = columns.ids_are_file_names ? "id" : fmt::to_string(fmt::join(names_of(columns.id), "/"));
+    set.task = choose_task(layout, columns, options_, lines);
+    set.channels = channels_of(columns, options_);
+    times_.emplace(columns.time, options_);
+    scan(lines, layout, choice_, training ? training->decimal : std::nullopt);
+  }
+
+  // They are matched to the training table if there is one, and else to the first file.
+  ReadOptions options_for_further_files() const {
+    ReadOptions further = options_;
+    if (further.training_columns) return further;
+    further.training_columns = choice_.columns;
+    further.table.id = further.table.time = further.table.target = {};
+    return further;
+  }
+
+  void read_further(const fs::path& path, const ReadOptions& further) {
+    TextLines lines(path);
+    TableLayout layout = find_layout(lines, further.table, expected_names(further));
+    const std::string first = files_.paths.front().filename().string();
+    ColumnChoice choice = options_.training_columns ? choose_columns(layout, further, lines)
+                                                    : choose_columns(layout, further, lines, first);
+    std::erase_if(choice.unmatched, [&](const std::string& name) {
+      return std::ranges::count(choice_.ignored, folded(name), folded) > 0;
+    });
+    if (!choice.unmatched.empty() && !options_.training_columns) {
+      table_.notes.push_back(
+          fmt::format("{}: ignored {}, which {} lacks.", path.filename().string(), listed(choice.unmatched), first));
+      choice_.ignored.insert(choice_.ignored.end(), choice.unmatched.begin(), choice.unmatched.end());
+    }
+    scan(lines, layout, choice, further.training_columns->decimal);
+  }
+
+  void scan(TextLines& lines, TableLayout& layout, ColumnChoice& choice, std::optional<char> remembered_mark) {
+    NumberParser numbers(layout, choice.columns, options_, remembered_mark, lines);
+    layout.sample.clear();  // it points into text that the scan moves
+    const TableFile file{lines, layout, choice.columns, numbers, id_of_file(lines.path()), options_.forecasts};
+    const Index earlier_notes = std::ssize(table_.notes);
+    for (std::string& note : notes_on(file, choice)) table_.notes.push_back(std::move(note));
+    scan_table(file, options_, *times_, table_);
+    if (numbers.mark() != '\0') choice.columns.decimal = numbers.mark();
+
+    for (std::string& part : form_of(file)) {
+      if (std::ranges::count(form_, part) == 0) form_.push_back(std::move(part));
+    }
+    // Hundreds of files of one make would each say the same.
+    constexpr Index kMostFilesWithNotes = 3;
+    if (std::ssize(table_.notes) > earlier_notes && ++files_with_notes_ > kMostFilesWithNotes) {
+      table_.notes.resize(earlier_notes);
+      if (files_with_notes_ == kMostFilesWithNotes + 1)
+        table_.notes.push_back(
+            fmt::format("{} and later files have such notes too.", lines.path().filename().string()));
+    }
+  }
+
+  std::optional<std::string> id_of_file(const fs::path& path) {
+    if (!choice_.columns.ids_are_file_names) return std::nullopt;
+    const auto [entry, is_new] = files_by_id_.emplace(as_it_looks(path.stem().string()), path);
+    if (is_new) return entry->first;
+    throw InputError(fmt::format("{} and {} would both have the id {}; rename one, or name a column of ids with {}",
+                                 entry->second.string(), path.string(), excerpt(entry->first), setting::kId));
+  }
+
+  // Each file may number its sequences from 1, and without times nothing would show that they were joined.
+  void note_ids_in_several_files() {
+    const SequenceSet& set = table_.set;
+    if (set.files.size() < 2 || !choice_.columns.time.empty()) return;
+    for (const RowRange& sequence : set.sequences) {
+      const fs::path& first = set.file_of(set.place_of(sequence, sequence.first));
+      const fs::path& last = set.file_of(set.place_of(sequence, sequence.last()));
+      if (&first == &last) continue;
+      table_.notes.push_back(fmt::format("The id {} is in both {} and {}. The rows of one id are one sequence.",
+                                         excerpt(set.ids[sequence.sequence]), first.filename().string(),
+                                         last.filename().string()));
+      return;
+    }
+  }
+
+  std::vector<std::string> details() {
+    std::vector<std::string> lines;
+    if (!options_.training_columns) {
+      lines.push_back(describe_columns(choice_.columns, choice_.ignored));
+    } else if (!choice_.ignored.empty()) {
+      lines.push_back("ignored: " + listed(choice_.ignored));
+    }
+    for (std::string& part : form_of(table_, choice_.columns)) form_.push_back(std::move(part));
+    if (!form_.empty()) lines.push_back(fmt::to_string(fmt::join(form_, ", ")));
+    return lines;
+  }
+
+  const FileList& files_;
+  const ReadOptions& options_;
+  ColumnChoice choice_;  // of the first file
+  std::optional<TimeParser> times_;
+  ScannedTable table_;
+  std::map<std::string, fs::path> files_by_id_;
+  std::vector<std::string> form_;
+  Index files_with_notes_ = 0;
 };
-
-TargetPattern target_pattern(SequenceSet& set) {
-  TargetPattern pattern{.by_sequence = {.cols = set.targets.cols}};
-  for (const RowRange& sequence : set.sequences) {
-    for (Index col = 0; col < set.targets.cols; ++col) {
-      const auto at = [&](Index row) { return set.targets.held[row * set.targets.cols + col]; };
-      float known = kMissing;
-      Index count = 0;
-      for (Index row = sequence.first; row <= sequence.last(); ++row) {
-        if (std::isnan(at(row))) continue;
-        if (count++ > 0 && at(row) != known) return {.change = row, .changed_col = col, .once_each = false};
-        known = at(row);
-      }
-      pattern.once_each =
-          pattern.once_each && count == 1 && (at(sequence.first) == known || at(sequence.last()) == known);
-      pattern.by_sequence.held.push_back(known);
-    }
-  }
-  return pattern;
-}
-
-// Targets that never change within an id become one target for each sequence.
-void reduce_constant_targets(DataFile& file, const ScannedTable& table, const ReadOptions& options) {
-  SequenceSet& set = file.set;
-  set.targets_by_step = set.targets.cols > 0;
-  TargetPattern pattern = options.window == 0 ? target_pattern(set) : TargetPattern{.once_each = false};
-  if (options.targets == TargetUse::required && options.missing == MissingPolicy::error &&
-      !table.missing_target.empty() && !pattern.once_each) {
-    throw InputError(table.missing_target);
-  }
-  if (pattern.change) {
-    file.target_change = fmt::format("{}:{}: column {} changes within a sequence", set.path.string(),
-                                     set.lines[set.place_of({}, *pattern.change)],
-                                     excerpt(file.columns->targets[pattern.changed_col].name));
-  } else if (options.window == 0 && options.targets == TargetUse::required) {
-    set.targets = std::move(pattern.by_sequence);
-    set.targets_by_step = false;
-  }
-}
-
-void repair_sequences(DataFile& file, const ReadOptions& options) {
-  SequenceSet& set = file.set;
-  const bool step_targets = set.targets_by_step && options.needs_every_step_target();
-  const auto has_gap = [](Rows& rows, Index first, Index count) {
-    return first_gap(rows.held_rows(first, count), rows.cols).has_value();
-  };
-  if (set.places.empty() && (step_targets || options.missing == MissingPolicy::drop))
-    set.add_places(set.inputs.count());
-  for (RowRange& sequence : set.sequences) {
-    if (!set.targets_by_step && has_gap(set.targets, sequence.sequence, 1)) sequence.length = 0;
-    if (has_gap(set.inputs, sequence.first, sequence.length) ||
-        (step_targets && has_gap(set.targets, sequence.first, sequence.length))) {
-      repair_gaps(set, sequence, options.missing, step_targets);
-      file.repaired += sequence.length > 0 ? 1 : 0;
-    }
-  }
-  file.skipped =
-      static_cast<Index>(std::erase_if(set.sequences, [](const RowRange& each) { return each.length == 0; }));
-}
-
-// Joined exports can have both 1 and 1.0 as ids, which would silently cut a sequence in two.
-void check_id_spellings(const SequenceSet& set) {
-  Dictionary stems;
-  for (Index id = 0; id < set.ids.size(); ++id) {
-    if (set.ids[id].ends_with(".0")) stems.number_of(set.ids[id].substr(0, set.ids[id].size() - 2));
-  }
-  for (Index id = 0; id < set.ids.size() && stems.texts().size() > 0; ++id) {
-    if (!stems.find(set.ids[id]) || set.ids[id].find_first_not_of("0123456789") != std::string_view::npos) continue;
-    throw InputError(fmt::format("{0}:{1}: column {2} has both {3} and {3}.0; write each id in one way",
-                                 set.path.string(), set.lines[set.place_of({}, set.sequences[id].first)],
-                                 excerpt(set.id_name), printable(set.ids[id])));
-  }
-}
-
-std::string describe_columns(const TableColumns& columns, const std::vector<std::string>& ignored) {
-  std::vector<std::string> parts;
-  const auto add = [&](const std::string& role, const std::vector<std::string>& names) {
-    if (!names.empty()) parts.push_back(fmt::format("{}: {}", role, listed(names)));
-  };
-  add("id", names_of(columns.id));
-  add("time", names_of(columns.time));
-  add(columns.targets.size() > 1 ? "targets" : "target", names_of(columns.targets));
-  add(columns.inputs.size() > 1 ? "inputs" : "input", names_of(columns.inputs));
-  add("ignored", ignored);
-  return fmt::to_string(fmt::join(parts, "; "));
-}
-
-// Lists only what differs from a plain CSV file.
-std::string describe_form(const TableLayout& layout, const ScannedTable& table, char mark, const TextLines& lines) {
-  std::vector<std::string> parts;
-  const auto add = [&](bool applies, const std::string& part) {
-    if (applies) parts.push_back(part);
-  };
-  const char separator = layout.dialect.separator;
-  add(!lines.encoding().empty(), lines.encoding());
-  add(separator != ',' && layout.width > 1, separator == ';'    ? "semicolons"
-                                            : separator == '\t' ? "tabs"
-                                            : separator == ' '  ? "spaces"
-                                                                : "bars");
-  add(mark == ',', "decimal commas");
-  add(layout.names.empty(), fmt::format("no header, data from line {}", layout.first_line));
-  add(layout.header_line > 1, fmt::format("header on line {}", layout.header_line));
-  add(table.interleaved, "interleaved ids");
-  add(table.sorted, "rows put in time order");
-  add(table.dropped_rows > 0, fmt::format("{} without an id or a time left out", counted(table.dropped_rows, "row")));
-  return fmt::to_string(fmt::join(parts, ", "));
-}
-
-std::vector<std::string> notes_on(const TableLayout& layout, const ColumnChoice& choice, const ScannedTable& table,
-                                  const std::string& file) {
-  std::vector<std::string> notes;
-  if (!choice.unusable.empty()) {
-    constexpr std::size_t kMostShown = 30;
-    const std::span shown = std::span(choice.unusable).first(std::min(choice.unusable.size(), kMostShown));
-    notes.push_back(fmt::format("{}: ignored {}. An id or a time needs {} or {}; {} leaves a column out quietly.", file,
-                                fmt::join(shown, ", "), setting::kId, setting::kTime, setting::kDrop));
-  }
-  if (layout.units_line > 0)
-    notes.push_back(fmt::format("{}:{}: skipped, as a row of units.", file, layout.units_line));
-  if (table.footer_line > 0) notes.push_back(fmt::format("{}:{}: skipped, as a footer.", file, table.footer_line));
-  if (table.repeated_time_line > 0) {
-    notes.push_back(fmt::format("{}:{}: a time comes twice in one sequence. Each such row is a step of its own.", file,
-                                table.repeated_time_line));
-  }
-  return notes;
-}
 
 }  // namespace
 
-DataFile read_table(TextLines& lines, const ReadOptions& options) {
-  TableLayout layout = find_layout(lines, options.table, expected_names(options));
-  const ColumnChoice choice = choose_columns(layout, options, lines);
-  const Task task = choose_task(layout, choice.columns, options, lines);
-  NumberParser numbers(layout, choice.columns, options, lines);
-  TimeParser times(options, lines);
-  layout.sample.clear();  // it points into text that the scan moves
-
-  ScannedTable table = scan_table(lines, layout, choice.columns, task, options, numbers, times);
-  if (table.set.inputs.count() == 0) lines.fail("no row has both an id and a time");
-  if (options.window == 1) table.times = {};  // the order of single rows means nothing
-  group_rows(table, times, options.training_columns ? options.training_columns->dates : std::nullopt, lines);
-
-  DataFile file{.set = std::move(table.set), .columns = choice.columns};
-  if (numbers.mark() != '\0') file.columns->decimal = numbers.mark();
-  file.columns->dates = times.order();
-  SequenceSet& set = file.set;
-  set.path = lines.path();
-  set.task = task;
-  set.is_table = true;
-  set.id_name = fmt::to_string(fmt::join(names_of(choice.columns.id), "/"));
-  check_id_spellings(set);
-  file.notes = notes_on(layout, choice, table, set.path.filename().string());
-  if (task == Task::classify) {
-    if (const auto note = number_classes(set, table.labels, options.exact_labels)) file.notes.push_back(*note);
-  }
-  reduce_constant_targets(file, table, options);
-  if (table.has_gaps || !table.missing_target.empty()) repair_sequences(file, options);
-  if (set.sequences.empty()) {
-    lines.fail(fmt::format("{} leaves no sequence; if a column has no values, leave it out with {}", setting::kMissing,
-                           setting::kDrop));
-  }
-
-  if (!options.training_columns || !choice.ignored.empty()) {
-    file.details.push_back(options.training_columns ? "ignored: " + listed(choice.ignored)
-                                                    : describe_columns(choice.columns, choice.ignored));
-  }
-  const std::string form = describe_form(layout, table, numbers.mark(), lines);
-  if (!form.empty()) file.details.push_back(form);
-  return file;
+DataFile read_tables(TextLines& first, const FileList& files, const ReadOptions& options) {
+  return TableReader(files, options).read(first);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -12,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-enum class Role : std::uint8_t { unused, input, target, label, id, time };
+enum class Role : std::uint8_t { unused, input, category, target, label, id, time };
 
 struct Slot {
   Role role = Role::unused;
@@ -23,32 +22,45 @@ struct Slot {
 
 class Scanner {
  public:
-  Scanner(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
-          const ReadOptions& options, NumberParser& numbers, TimeParser& times)
-      : lines_(lines),
-        layout_(layout),
+  Scanner(const TableFile& file, const ReadOptions& options, TimeParser& times, ScannedTable& table)
+      : lines_(file.lines),
+        layout_(file.layout),
         options_(options),
-        numbers_(numbers),
+        numbers_(file.numbers),
         times_(times),
-        slots_(layout.width),
-        inputs_(columns.inputs.size()),
-        targets_(options.targets == TargetUse::ignored ? 0 : columns.targets.size()),
-        id_parts_(columns.id.size()),
-        time_parts_(columns.time.size()),
-        time_name_(fmt::to_string(fmt::join(names_of(columns.time), ","))) {
+        table_(table),
+        marks_(options.table.missing_values),
+        allows_gaps_(file.keeps_gaps || options.missing != MissingPolicy::error),
+        slots_(layout_.width),
+        inputs_(file.columns.inputs.size()),
+        id_parts_(file.columns.id.size()),
+        time_parts_(file.columns.time.size()),
+        file_id_(file.id),
+        id_changed_(file.id.has_value()) {
+    const TableColumns& columns = file.columns;
     const auto assign = [&](Role role, const std::vector<Column>& some) {
-      for (int i = 0; i < std::ssize(some); ++i) slots_[some[i].position] = {role, i, &some[i]};
+      for (int i = 0; i < std::ssize(some); ++i)
+        slots_[some[i].position] = {some[i].categorical ? Role::category : role, i, &some[i]};
     };
     assign(Role::input, columns.inputs);
     assign(Role::id, columns.id);
     assign(Role::time, columns.time);
-    if (!targets_.empty()) assign(task == Task::classify ? Role::label : Role::target, columns.targets);
+    SequenceSet& set = table.set;
+    if (options.targets != TargetUse::ignored && !columns.targets.empty()) {
+      assign(set.task == Task::classify ? Role::label : Role::target, columns.targets);
+      if (set.targets.cols == 0) {  // then the files before this one had none
+        set.targets.cols = std::ssize(columns.targets);
+        const Index count = set.lines.size() * set.targets.cols;
+        std::fill_n(set.targets.held.grow(count), count, kMissing);
+      }
+    }
+    targets_.assign(set.targets.cols, kMissing);
     join_adjacent_values();
-    table_.set.inputs.cols = std::ssize(inputs_);
-    table_.set.targets.cols = std::ssize(targets_);
+    set.inputs.cols = std::ssize(inputs_) + (options.forecasts ? set.targets.cols : 0);
+    set.add_file(lines_.path());
   }
 
-  ScannedTable scan() && {
+  void scan() {
     std::vector<Index> widths(slots_.size());
     std::ranges::transform(slots_, widths.begin(), [](const Slot& slot) { return std::ssize(slot.values); });
     NumberLookahead lookahead(lines_, layout_.dialect, std::move(widths), parallel_threads());
@@ -56,9 +68,6 @@ class Scanner {
       if (lines_.line() >= layout_.first_line && !is_skipped(*row)) read_row(*row, lookahead);
       lookahead.refill(numbers_.mark());
     }
-    table_.set.ids = std::move(ids_).texts();
-    table_.labels = std::move(labels_).texts();
-    return std::move(table_);
   }
 
  private:
@@ -96,10 +105,15 @@ class Scanner {
     while (alone && !cells.done()) alone = cells.take().empty();
     constexpr std::array<std::string_view, 6> kSummaries{"total", "totals", "grand total", "sum", "mean", "average"};
     const bool is_total = std::ranges::count(kSummaries, folded(first)) > 0;
-    if (!(alone || is_total) || kind_of(first) != CellContent::text || ids_.find(first) || labels_.find(first))
+    if (!(alone || is_total) || kind_of(first) != CellContent::text || table_.ids.find(first) ||
+        table_.labels.find(first))
       return false;
-    if (table_.footer_line == 0) table_.footer_line = lines_.line();
+    if (!std::exchange(has_footer_, true)) note("skipped, as a footer.");
     return true;
+  }
+
+  void note(std::string_view remark) {
+    table_.notes.push_back(fmt::format("{}:{}: {}", lines_.path().filename().string(), lines_.line(), remark));
   }
 
   void read_row(std::string_view row, NumberLookahead& lookahead) {
@@ -117,6 +131,7 @@ class Scanner {
     for (Index col = count + 1; !cells.done(); ++col) count = cells.take().empty() ? count : col;
     if (count > layout_.width) fail_width(count);
     if (cells.open_quote()) lines_.fail(kOpenQuote);
+    if (marks_.has_numbers()) blank_out_marked_numbers();
     if (has_id_and_time_) return store_row();
     ++table_.dropped_rows;
   }
@@ -124,10 +139,10 @@ class Scanner {
   void read_cell(Cells& cells, const Slot& slot) {
     // Spreadsheets leave out the empty cells at a row's end. Between spaces, though, any cell may be the one left out.
     const bool may_end =
-        slot.role == Role::unused || options_.missing != MissingPolicy::error ||
+        slot.role == Role::unused || allows_gaps_ ||
         (options_.targets == TargetUse::optional && (slot.role == Role::target || slot.role == Role::label));
     if (cells.done() && (!may_end || layout_.dialect.separator == ' ')) fail_width(&slot - slots_.data());
-    if (slot.role == Role::time && times_.takes_numbers() && time_parts_.size() == 1 && !options_.keep_times) {
+    if (slot.role == Role::time && times_.takes_numbers() && !options_.keep_times) {
       time_is_number_ = cells.take_number(numbers_.mark() == ',' ? ',' : '.', time_);
       if (time_is_number_) return;
     }
@@ -135,12 +150,13 @@ class Scanner {
     switch (slot.role) {
       case Role::unused: return;
       case Role::input: inputs_[slot.index] = read_value(cell, slot); return;
+      case Role::category: inputs_[slot.index] = read_name(cell, slot, table_.categories[slot.index]); return;
       case Role::target: targets_[slot.index] = read_value(cell, slot); return;
-      case Role::label: targets_[0] = read_label(cell, slot); return;
+      case Role::label: targets_[0] = read_name(cell, slot, table_.labels); return;
       case Role::id: return read_id(cell, slot);
       case Role::time:
         time_parts_[slot.index] = cell;
-        if (cell.empty() || (!is_digit(cell.front()) && marks_missing_number(cell))) leave_out_row(cell, slot);
+        if (cell.empty() || (!is_digit(cell.front()) && is_missing_number(cell))) leave_out_row(cell, slot);
     }
   }
 
@@ -149,36 +165,54 @@ class Scanner {
       if (std::abs(*number) <= std::numeric_limits<float>::max()) return static_cast<float>(*number);
       fail(slot, fmt::to_string(*number), ", which is beyond the range of fp32; rescale the column");
     }
-    if (slot.role == Role::target) {
-      if (options_.targets == TargetUse::optional || marks_missing_number(cell)) return note_missing_target(cell, slot);
-      fail(slot, cell,
-           fmt::format(", which is not a number; correct it, or if the column holds classes, pass {} classify",
-                       setting::kTask));
+    if (is_missing_number(cell)) return missing_value(cell, slot, marks_.has_word(cell));
+    if (slot.role == Role::target && options_.targets == TargetUse::optional && !options_.forecasts)
+      return missing_value(cell, slot, false);
+    const std::string remedy =
+        slot.role == Role::input
+            ? fmt::format("leave the column out with {}, or pass it to {}", setting::kDrop, setting::kCategorical)
+        : options_.forecasts ? "leave the cell empty"
+                             : fmt::format("if the column holds classes, pass {} classify", setting::kTask);
+    fail(slot, cell,
+         fmt::format(", which is not a number; correct it, or {}. If it means that there is no value, pass it to {}",
+                     remedy, setting::kMissingValue));
+  }
+
+  bool is_missing_number(std::string_view cell) const { return marks_missing_number(cell) || marks_.has_word(cell); }
+
+  void blank_out_marked_numbers() {
+    for (const Slot& slot : slots_) {
+      if (slot.values.empty() || !marks_.has_number(slot.values.front())) continue;
+      slot.values.front() = missing_value(fmt::to_string(slot.values.front()), slot, true);
     }
-    if (!marks_missing_number(cell))
+  }
+
+  // A class or a category.
+  float read_name(std::string_view cell, const Slot& slot, Dictionary& names) {
+    if (const std::optional<std::uint32_t> number = names.find(cell)) return static_cast<float>(*number);
+    const bool is_marked = marks_.has(cell);
+    if (is_marked || (options_.exact_labels ? cell.empty() : marks_missing_name(cell)))
+      return missing_value(cell, slot, is_marked);
+    if (names.texts().size() == kMostColumns) {
       fail(slot, cell,
-           fmt::format(", which is not a number; correct it, or leave the column out with {}", setting::kDrop));
-    if (options_.missing == MissingPolicy::error) fail(slot, cell, "; " + missing_remedy());
+           slot.role == Role::label
+               ? fmt::format(", which is over the limit of {} classes; is it the right {} and {}?", kMostColumns,
+                             setting::kTarget, setting::kTask)
+               : fmt::format(", which is over the limit of {} categories; is it the right column for {}?", kMostColumns,
+                             setting::kCategorical));
+    }
+    return static_cast<float>(names.number_of(cell));
+  }
+
+  // `is_marked` if the user said that such a cell is missing.
+  float missing_value(std::string_view cell, const Slot& slot, bool is_marked) {
     table_.has_gaps = true;
-    return kMissing;
-  }
-
-  float read_label(std::string_view cell, const Slot& slot) {
-    const bool is_new = !labels_.find(cell);
-    if (is_new && (options_.exact_labels ? cell.empty() : marks_missing_name(cell)))
-      return note_missing_target(cell, slot);
-    if (is_new && labels_.texts().size() == kMostColumns) {
-      fail(slot, cell,
-           fmt::format(", which is over the limit of {} classes; is it the right {} and {}?", kMostColumns,
-                       setting::kTarget, setting::kTask));
-    }
-    return static_cast<float>(labels_.number_of(cell));
-  }
-
-  float note_missing_target(std::string_view cell, const Slot& slot) {
-    if (table_.missing_target.empty()) {
-      table_.missing_target = fmt::format("{}:{}: {}; {}", lines_.path().string(), lines_.line(), holding(slot, cell),
-                                          missing_remedy("fill it in", "drop"));
+    const char* const meaning = is_marked ? ", a missing value" : "";
+    if (slot.role == Role::input || slot.role == Role::category) {
+      if (!allows_gaps_) fail(slot, cell, fmt::format("{}; {}", meaning, missing_remedy()));
+    } else if (table_.missing_target.empty() && !(is_marked && options_.masks_targets)) {
+      table_.missing_target = fmt::format("{}:{}: {}{}; {}", lines_.path().string(), lines_.line(), holding(slot, cell),
+                                          meaning, missing_remedy("fill it in", "drop"));
     }
     return kMissing;
   }
@@ -187,7 +221,8 @@ class Scanner {
   void read_id(std::string_view cell, const Slot& slot) {
     std::string& part = id_parts_[slot.index];
     if (cell == part && !cell.empty()) return;
-    if (cell.empty() || (!is_digit(cell.front()) && marks_missing_name(cell) && folded(cell) != "na")) {
+    if (cell.empty() ||
+        (!is_digit(cell.front()) && ((marks_missing_name(cell) && folded(cell) != "na") || marks_.has_word(cell)))) {
       if (options_.missing != MissingPolicy::previous || part.empty()) leave_out_row(cell, slot);
       return;
     }
@@ -210,18 +245,18 @@ class Scanner {
 
   void store_row() {
     SequenceSet& set = table_.set;
-    if (++rows_ > kMostTableRows)
+    if (set.lines.size() == kMostTableRows)
       lines_.fail(fmt::format("the table is over the limit of {} rows; save it as .npy", kMostTableRows));
     set.inputs.held.append(inputs_);
+    if (options_.forecasts) set.inputs.held.append(targets_);
     set.targets.held.append(targets_);
     set.lines.push_back(lines_.line());
-    if (std::exchange(id_changed_, false)) id_ = ids_.number_of(joined(id_parts_, '/'));
-    if (!id_parts_.empty()) table_.row_ids.push_back(id_);
+    if (std::exchange(id_changed_, false)) id_ = table_.ids.number_of(file_id_ ? *file_id_ : joined(id_parts_, '/'));
+    if (file_id_ || !id_parts_.empty()) table_.row_ids.push_back(id_);
     if (time_parts_.empty()) return;
     if (!time_is_number_) {
-      const std::string& text = joined(time_parts_, ' ');
-      time_ = times_.read(text, time_name_, numbers_.mark(), table_.times);
-      if (options_.keep_times) set.times.push_back(text);
+      time_ = times_.read(time_parts_, numbers_.mark(), table_.times, lines_);
+      if (options_.keep_times) set.times.push_back(joined(time_parts_, ' '));
     }
     table_.times.push_back(time_);
   }
@@ -254,31 +289,30 @@ class Scanner {
   const ReadOptions& options_;
   NumberParser& numbers_;
   TimeParser& times_;
+  ScannedTable& table_;
+  MissingMarks marks_;
+  bool allows_gaps_;
   std::vector<Slot> slots_;  // by position
-  ScannedTable table_;
-  Dictionary ids_;
-  Dictionary labels_;
-  Index rows_ = 0;
+  bool has_footer_ = false;
 
   // These describe the current row.
   std::vector<float> inputs_;
   std::vector<float> targets_;
   std::vector<std::string> id_parts_;
   std::vector<std::string> time_parts_;
-  std::string time_name_;
+  const std::optional<std::string>& file_id_;
   std::string joined_;
   std::uint32_t id_ = 0;
   double time_ = 0;
-  bool id_changed_ = false;
+  bool id_changed_;
   bool time_is_number_ = false;
   bool has_id_and_time_ = true;
 };
 
 }  // namespace
 
-ScannedTable scan_table(TextLines& lines, const TableLayout& layout, const TableColumns& columns, Task task,
-                        const ReadOptions& options, NumberParser& numbers, TimeParser& times) {
-  return Scanner(lines, layout, columns, task, options, numbers, times).scan();
+void scan_table(const TableFile& file, const ReadOptions& options, TimeParser& times, ScannedTable& table) {
+  Scanner(file, options, times, table).scan();
 }
 
 }  // namespace lockstep

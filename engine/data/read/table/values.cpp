@@ -17,18 +17,24 @@ DecimalMark mark_shown_by(std::string_view cell) {
 }  // namespace
 
 NumberParser::NumberParser(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
-                           const TextLines& lines)
+                           std::optional<char> remembered, const TextLines& lines)
     : lines_(lines),
       separator_(layout.dialect.separator),
       mark_(options.table.decimal.value_or('\0')),
-      remembered_(options.training_columns ? options.training_columns->decimal : std::nullopt) {
+      remembered_(remembered) {
   if (mark_ != '\0') return;
   Index points = 0;
   Index commas = 0;
   for (const HeadRow& row : layout.sample) {
     for (const auto* some : {&columns.inputs, &columns.targets, &columns.time}) {
       for (const Column& column : *some) {
-        const DecimalMark shown = mark_shown_by(row.cells[column.position].text);
+        const std::string& cell = row.cells[column.position].text;
+        const DecimalMark shown = mark_shown_by(cell);
+        if (shown == DecimalMark::none || column.categorical) continue;
+        // The points of 01.2024 and of 18.30 after a date are no decimal marks.
+        if (some == &columns.time && !options.has_first_rules() &&
+            (some->size() > 1 || parse_timestamp(cell, std::nullopt, TimeForms::all)))
+          continue;
         points += shown == DecimalMark::point ? 1 : 0;
         commas += shown == DecimalMark::comma ? 1 : 0;
       }
@@ -64,64 +70,6 @@ void NumberParser::resolve_ambiguity(std::string_view cell, const Column& column
       fmt::format("column {0} holds {1}, in which the {2} could mark decimals or thousands; pass "
                   "{3} point or {3} comma",
                   excerpt(column.name), excerpt(cell), seen == ',' ? "comma" : "point", setting::kDecimal));
-}
-
-TimeParser::TimeParser(const ReadOptions& options, const TextLines& lines)
-    : lines_(lines), order_(options.table.dates), order_given_(order_.has_value()) {}
-
-double TimeParser::read(std::string_view cell, const std::string& column, char mark, std::span<double> earlier) {
-  const auto fail = [&](const std::string& problem) {
-    lines_.fail(fmt::format("column {} holds {}, {}", excerpt(column), excerpt(cell), problem));
-  };
-  if (kind_ == Kind::unknown || kind_ == Kind::number) {
-    for (const char each : {mark == ',' ? ',' : '.', mark == ',' ? '.' : ','}) {
-      const std::optional<double> number = parse_written_number(cell, each);
-      if (!number) continue;
-      kind_ = Kind::number;
-      return *number;
-    }
-  }
-  const std::optional<Timestamp> timestamp = parse_timestamp(cell, order_);
-  if (!timestamp && (parse_timestamp(cell, DateOrder::day_first) || parse_timestamp(cell, DateOrder::month_first))) {
-    fail(
-        fmt::format("which leaves open whether the day or the month comes first, or contradicts the dates above; pass "
-                    "{} dmy, mdy or ymd",
-                    setting::kDates));
-  }
-  if (!timestamp && kind_of(cell) != CellContent::number) {
-    fail("which is not a number, a date or a time of day; write it as 2024-01-31 10:15:00, or " + file_order_remedy());
-  }
-  const Kind kind = !timestamp ? Kind::number : timestamp->has_date ? Kind::date : Kind::clock;
-  if (kind_ != Kind::unknown && kind != kind_)
-    fail("but the rows above have another kind of time; write them in one way");
-  kind_ = kind;
-
-  short_years_ = short_years_ || timestamp->short_year;
-  plain_dates_ = plain_dates_ || !timestamp->read_as;
-  either_order_ = either_order_ || timestamp->either_order;
-  if (either_order() && plain_dates_)
-    fail(fmt::format("but the dates are not all written in one way; pass {} dmy or mdy", setting::kDates));
-  if (!order_ && timestamp->read_as && !timestamp->either_order) {
-    order_ = timestamp->read_as;
-    if (order_ == DateOrder::day_first && either_order_) {
-      for (double& time : earlier) time = swap_day_and_month(time);
-    }
-  }
-  return timestamp->seconds;
-}
-
-std::string TimeParser::ambiguity() const {
-  if (either_order())
-    return fmt::format("the day or the month could come first; pass {0} dmy or {0} mdy", setting::kDates);
-  if (short_years_ && !order_given_)
-    return fmt::format("the year has two digits and could come first; pass {} dmy, mdy or ymd", setting::kDates);
-  if (kind_ != Kind::clock) return "";
-  return fmt::format("a time of day may have passed midnight; add the date, as in {} DATE,TIME, or {}", setting::kTime,
-                     file_order_remedy());
-}
-
-std::string file_order_remedy() {
-  return fmt::format("keep the file's order: give the column to {}, not {}", setting::kDrop, setting::kTime);
 }
 
 }  // namespace lockstep
