@@ -51,8 +51,7 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
-  check_output_file(setting::kErrors, path,
-                    {{options.data.train, options.data.valid, options.init}, ".csv", options.out});
+  check_output_file(setting::kErrors, path, {files_to_read(options.data, {options.init}), ".csv", options.out});
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
@@ -76,6 +75,7 @@ std::unique_ptr<RunEnding> train_attention(const World& world, const Arguments& 
   std::optional<fs::path> errors;
   Flags flags("train_attention", kDescription, kExamples);
   add_data_flags(flags, options.data);
+  add_layout_flag(flags, options.data.table);
   add_workload_flags(flags, options.data.built_in);
   add_model_flags(flags, attention, errors);
   add_training_flags(flags, options);

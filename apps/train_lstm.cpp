@@ -51,6 +51,7 @@ std::unique_ptr<RunEnding> train_lstm(const World& world, const Arguments& argum
   Flags flags("train_lstm", kDescription, kExamples);
   add_data_flags(flags, options.data);
   add_built_in_flags(flags, options.data);
+  add_layout_flag(flags, options.data.table);
   add_model_flags(flags, lstm);
   add_training_flags(flags, options);
   if (!flags.parse(world, arguments)) return nullptr;

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-300}
 readers=("${@:2}")
-((${#readers[@]})) || readers=(table ts npy safetensors checkpoint trace)
+((${#readers[@]})) || readers=(table ts tsf npy safetensors checkpoint trace)
 build="build-fuzz"
 cmake -S tests/fuzz -B $build -DCMAKE_CXX_COMPILER=clang++ >/dev/null
 cmake --build $build --parallel "$(nproc)" --target "${readers[@]/#/fuzz_}"
@@ -20,6 +20,7 @@ seed table '\0\0' tables/spreadsheet.csv
 seed table '\0\02' tables/columns.txt
 seed ts '\0\0' pytorch/classify.ts
 seed ts '\0\0' tables/stamped.ts
+seed tsf '\0\0' tables/series.tsf
 seed npy '\0\0' arrays/{inputs,labels}.npy
 seed npy '\0\04' arrays/{inputs-fortran-big-endian,step-targets,lengths}.npy
 seed safetensors '\0\0' tables/model.safetensors

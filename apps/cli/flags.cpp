@@ -53,6 +53,22 @@ void Flags::path(const std::string& name, std::optional<std::filesystem::path>& 
   });
 }
 
+void Flags::paths(const std::string& name, std::optional<std::filesystem::path>& first,
+                  std::vector<std::filesystem::path>& further, const std::string& help) {
+  const auto take = [this, name, &first, &further](const std::string& text) {
+    if (text.starts_with("--")) throw InputError(fmt::format("{} needs a value, but is followed by {}", name, text));
+    if (text.empty()) throw InputError(fmt::format("{} was given an empty name", name));
+    first ? further.emplace_back(text) : first.emplace(text);
+    taken_.push_back({name, text});
+  };
+  const auto take_all = [take](const std::vector<std::string>& texts) { std::ranges::for_each(texts, take); };
+  app_->add_option_function<std::vector<std::string>>(name, take_all, help)
+      ->type_name("PATH")
+      ->group(group_)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->trigger_on_parse();
+}
+
 void Flags::toggle(const std::string& name, std::function<void()> when_given, const std::string& help) {
   const auto take = [this, name, when_given = std::move(when_given)] {
     when_given();

@@ -73,6 +73,9 @@ class Flags {
 
   void path(const std::string& name, std::optional<std::filesystem::path>& target, const std::string& kind,
             const std::string& help);
+  // Takes one path or several, each time that it is given.
+  void paths(const std::string& name, std::optional<std::filesystem::path>& first,
+             std::vector<std::filesystem::path>& further, const std::string& help);
   // A toggle with no help is accepted, but not listed in --help.
   void toggle(const std::string& name, std::function<void()> when_given, const std::string& help);
   template <class Target>

@@ -15,6 +15,7 @@ std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const Wo
   Flags flags(program.name, program.description + "\n",
               "Exit status: 0 done, 2 bad flags or input, anything else a failed run.");
   add_data_flags(flags, options.data);
+  add_layout_flag(flags, options.data.table);
   add_built_in_flags(flags, options.data);
   flags.group("Model");
   for (const SizeFlag& size : program.sizes) {

@@ -142,6 +142,8 @@ void check_output_file(Setting setting, const fs::path& path, const OutputFileRu
   for (const std::optional<fs::path>& input : rules.inputs) {
     if (input && (fs::equivalent(path, *input, absent) || fs::equivalent(path.string() + ".partial", *input, absent)))
       fail("this run reads it");
+    if (input && fs::exists(path, absent) && fs::equivalent(fs::absolute(path).parent_path(), *input, absent))
+      fail("it is in a folder that this run reads");
   }
   if (!rules.extension.empty() && path.extension() != rules.extension) fail("its name must end in " + rules.extension);
   if (fs::exists(path, absent) && !fs::is_regular_file(path, absent)) fail("it is not a plain file");

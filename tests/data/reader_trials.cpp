@@ -93,6 +93,7 @@ bool ReaderTrials::table(std::string_view bytes, unsigned choices) const {
     case 4: options.table.header_line = take(choices, 2); break;
     case 5: options.table.dates = static_cast<DateOrder>(take(choices, 3)); break;
     case 6: options.table.decimal = ".,"[take(choices, 2)]; break;
+    case 7: options.table.missing_values = {"7", "e99"}; break;
     default: break;
   }
   return accepts([&] {
@@ -108,6 +109,20 @@ bool ReaderTrials::table(std::string_view bytes, unsigned choices) const {
 
 bool ReaderTrials::ts(std::string_view bytes, unsigned choices) const {
   return accepts([&] { read_and_check(write("sequences.ts", bytes), options_from(choices)); });
+}
+
+bool ReaderTrials::tsf(std::string_view bytes, unsigned /*choices*/) const {
+  return accepts([&] {
+    const SequenceSet set = read_data_file(write("series.tsf", bytes), {.keep_moments = true, .forecasts = true}).set;
+    require(!set.sequences.empty() && set.ids.size() == std::ssize(set.sequences), "each series has an id");
+    require(set.targets.count() == set.inputs.count() && set.lines.size() == set.inputs.count(),
+            "each value has a line");
+    for (const RowRange& series : set.sequences) {
+      require(series.length > 0, "a series has values");
+      for (Index row = series.first; row < series.last() && !set.moments.empty(); ++row)
+        require(set.moment_of(row) < set.moment_of(row + 1), "the times of a series rise");
+    }
+  });
 }
 
 bool ReaderTrials::npy(std::string_view bytes, unsigned choices) const {

@@ -15,6 +15,7 @@ class ReaderTrials {
   // Its columns are called id, time, y and note, or else are the first three.
   bool table(std::string_view bytes, unsigned choices) const;
   bool ts(std::string_view bytes, unsigned choices) const;
+  bool tsf(std::string_view bytes, unsigned choices) const;
   // Up to three arrays, one after the other: inputs, targets and lengths.
   bool npy(std::string_view bytes, unsigned choices) const;
   bool safetensors(std::string_view bytes, unsigned choices) const;

@@ -4,7 +4,7 @@
 #include "engine/data/limits.hpp"
 #include "engine/io/files.hpp"
 #include "tests/data/reader_trials.hpp"
-#include "tests/data/reading.hpp"
+#include "tests/data/table_reading.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -14,29 +14,7 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-class Table : public ::testing::Test {
- protected:
-  DataFile read(const std::string& text) const {
-    std::filesystem::remove(folder_.path() / "t.csv");
-    return read_data_file(folder_.write("t.csv", text), options_);
-  }
-  std::string contents(const std::string& text) const {
-    try {
-      return shown(read(text).set);
-    } catch (const InputError& error) {
-      return error.what();
-    }
-  }
-  void expect_contents(const std::vector<std::string>& texts, const std::string& expected) const {
-    for (const std::string& text : texts) EXPECT_EQ(contents(text), expected) << text;
-  }
-  void expect_input_errors(const std::vector<std::pair<std::string, const char*>>& files) const {
-    for (const auto& file : files) EXPECT_THAT(input_error_of([&] { read(file.first); }), HasSubstr(file.second));
-  }
-
-  TemporaryFolder folder_;
-  ReadOptions options_{.table = {.id = {"id"}, .time = {"time"}, .target = {"y"}}};
-};
+using Table = TableReading;
 
 TEST_F(Table, ASpreadsheetsExportIsThePlainFile) {
   const DataFile saved = read(read_file(fixture("tables/spreadsheet.csv")));

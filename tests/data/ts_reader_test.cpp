@@ -91,7 +91,7 @@ TEST_F(TsReader, MalformedFilesAreRejectedWithTheirCause) {
   const std::vector<std::pair<std::string, const char*>> files{
       {"", "ends before its @data"},
       {"a,b\n1,2\n", "toy.ts:1: expected a .ts header line"},
-      {std::string("\x1f\x8b\x08\0\0\0", 6), "not a text file"},
+      {std::string("\x1f\x8b\x08\0\0\0", 6), "compressed with gzip"},
       {"@classLabel false\n@data\n1,2\n", "@targetLabel true"},
       {"@classLabel maybe\n", "true or false"},
       {"@classLabel true a a\n", "listed twice"},

@@ -29,7 +29,7 @@ file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(readers STATIC ${sources})
 target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json FastFloat::fast_float ${UTF8PROC_LIBRARY})
 
-foreach(reader table ts npy safetensors checkpoint)
+foreach(reader table ts tsf npy safetensors checkpoint)
   add_executable(fuzz_${reader} fuzzer.cpp)
   target_compile_definitions(fuzz_${reader} PRIVATE LOCKSTEP_READER=${reader})
   target_link_libraries(fuzz_${reader} PRIVATE readers)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/data/limits.hpp"
+#include "engine/data/text/binary_formats.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
@@ -29,9 +30,7 @@ void TextLines::load(std::size_t bytes) {
       return lines_given_ + 1 + std::count(text.begin() + position_, text.begin() + at, '\n');
     };
     if (const std::size_t zero = text.find('\0', from); zero != std::string_view::npos) {
-      fail_at(line_at(zero),
-              "this is not a text file in UTF-8, UTF-16 or Windows-1252; if it is compressed, unpack it first, and "
-              "if it is a workbook or a Parquet file, save it as CSV");
+      fail_at(line_at(zero), describe_binary_file(path_));
     }
     if (std::min(text.find('\n', from), text.size()) - complete_ > kLongestLine) {
       fail_at(line_at(complete_), fmt::format("this line is over the limit of {} MiB; save such long sequences as .npy",

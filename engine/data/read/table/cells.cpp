@@ -60,6 +60,11 @@ Index Cells::take_numbers(char mark, std::span<float> values) {
   return true;
 }
 
+void Cells::leave_out_terminator() {
+  const std::string_view row = trimmed({at_, end_});
+  if (dialect_.terminator != dialect_.separator && row.ends_with(dialect_.terminator)) end_ = &row.back();
+}
+
 bool Cells::ends_cell(const char* at) const {
   if (at == end_) return true;
   if (dialect_.separator == ' ')
@@ -109,6 +114,7 @@ std::string_view Cells::take_quoted(const char* at) {
   for (; at != end_; ++at) {
     if (*at == '"' && at[1] != '"' && ends_cell(at + 1)) {
       pass_separator(at + 1);
+      if (done() && unquoted_.ends_with(dialect_.terminator)) unquoted_.pop_back();  // a spreadsheet took it for text
       return trimmed(unquoted_);
     }
     if (at[1] == '"' && (*at == '"' || (*at == '\\' && !ends_cell(at + 2)))) ++at;

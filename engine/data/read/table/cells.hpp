@@ -15,12 +15,14 @@ struct Dialect {
   bool wide_gaps = false;    // with ' ': one space alone is part of a cell
   bool joins_clock = false;  // with ' ': a time of day belongs to the date before it
   bool hash_starts_comments = true;
+  char terminator = '\0';  // ends the rows without separating their cells, as the semicolon in "1,2,3;"
 };
 
 // Takes cells from left to right. In memory the row must be followed by "\n".
 class Cells {
  public:
   Cells(std::string_view row, Dialect dialect) : at_(row.data()), end_(at_ + row.size()), dialect_(dialect) {
+    if (dialect.terminator != '\0') leave_out_terminator();
     if (dialect.separator == ' ') pass_gap(at_);
   }
 
@@ -41,6 +43,7 @@ class Cells {
   bool open_quote() const { return open_quote_; }
 
  private:
+  void leave_out_terminator();
   bool ends_cell(const char* at) const;
   void pass_separator(const char* at);
   void pass_gap(const char* at);

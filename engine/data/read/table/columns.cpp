@@ -12,8 +12,8 @@ namespace {
 
 class ColumnChooser {
  public:
-  ColumnChooser(const TableLayout& layout, const TextLines& lines)
-      : layout_(layout), lines_(lines), roles_(layout.width) {
+  ColumnChooser(const TableLayout& layout, const TextLines& lines, const NameSet& static_names)
+      : layout_(layout), lines_(lines), static_names_(static_names), roles_(layout.width) {
     std::map<std::string, int> uses;
     for (Index col = 0; col < layout.width; ++col) {
       std::string name = is_named(col) ? layout.names[col] : fmt::format("column {}", col + 1);
@@ -46,7 +46,7 @@ class ColumnChooser {
         columns.inputs.push_back({names_[col], col, known[col], categorical[col]});
       }
     }
-    if (columns.inputs.empty() && !options.forecasts) {
+    if (columns.inputs.empty() && !options.forecasts && !options.table.static_file) {
       const std::string remedy = fmt::format(". To forecast the target from its own past, pass {} and {}",
                                              setting::kWindow, setting::kHorizon);
       fail(fmt::format("no column of numbers is left as an input; {}{}", available_columns(),
@@ -82,7 +82,7 @@ class ColumnChooser {
     columns.time =
         given.time.empty() ? match("the time", known.time, setting::kTime) : take_all(setting::kTime, given.time);
     columns.inputs = match("an input", known.inputs);
-    if (columns.inputs.empty() && !options.forecasts)
+    if (columns.inputs.empty() && !options.forecasts && known.statics.columns.empty() && !options.table.static_file)
       fail(fmt::format("{} has no input but the target's own past; pass {}", other, setting::kHorizon));
     const auto is_here = [&](const Column& column) { return by_name ? find(column.name).has_value() : !lacks_targets; };
     if (!given.target.empty()) {
@@ -126,9 +126,14 @@ class ColumnChooser {
   }
 
   std::vector<Index> find_all(Setting setting, const std::vector<std::string>& entries) const {
+    const auto is_static = [&](const std::string& name) {
+      return setting != setting::kTime && setting != setting::kTarget && static_names_.contains(folded(name)) &&
+             !find(name);
+    };
     std::vector<Index> cols;
     for (const std::string& entry : entries) {
-      for (const std::string& name : find(entry) ? std::vector{entry} : split_list(entry)) {
+      for (const std::string& name : find(entry) || is_static(entry) ? std::vector{entry} : split_list(entry)) {
+        if (is_static(name)) continue;
         const Index col = find(name).value_or(std::max<Index>(parse_number<Index>(name).value_or(0), 0) - 1);
         if (col < 0 || col >= layout_.width) {
           fail(fmt::format("{} gives the column {}, which is not there; {}", setting, excerpt(name),
@@ -193,6 +198,7 @@ class ColumnChooser {
 
   const TableLayout& layout_;
   const TextLines& lines_;
+  const NameSet& static_names_;
   std::vector<std::string> names_;  // made unique
   std::map<std::string, Index> by_name_;
   std::map<std::string, std::vector<Index>> by_folded_name_;
@@ -223,8 +229,8 @@ NameSet expected_names(const ReadOptions& options) {
 }
 
 ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines,
-                            const std::string& other) {
-  ColumnChooser chooser(layout, lines);
+                            const NameSet& static_names, const std::string& other) {
+  ColumnChooser chooser(layout, lines, static_names);
   return options.training_columns ? std::move(chooser).matching(*options.training_columns, options, other)
                                   : std::move(chooser).from_options(options);
 }

@@ -14,7 +14,7 @@ enum class Trend { rising, falling, mixed };  // best first
 // A counting sort of the rows' numbers. Ids are numbered as they first come, so if they never fall no row need move.
 void group_by_id(SequenceSet& set, const GrowingArray<std::uint32_t>& row_ids) {
   set.sequences.resize(std::max<Index>(set.ids.size(), 1));
-  if (row_ids.empty()) set.sequences[0].length = set.inputs.count();
+  if (row_ids.empty()) set.sequences[0].length = set.lines.size();
   for (const std::uint32_t id : row_ids) ++set.sequences[id].length;
   for (Index id = 1; id < std::ssize(set.sequences); ++id) {
     set.sequences[id].sequence = id;
@@ -107,7 +107,7 @@ class TimeSorter {
     put_back_ = order.put_back;
     table_.sorted = order.trend != Trend::rising;
     if (table_.sorted) {
-      if (set_.places.empty()) set_.add_places(set_.inputs.count());
+      if (set_.places.empty()) set_.add_places(set_.lines.size());
       for (const RowRange& sequence : set_.sequences) sort_sequence(sequence);
     }
     if (put_back_) {

@@ -1,6 +1,7 @@
 #include "engine/data/read/table/head.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -12,6 +13,7 @@ namespace {
 
 constexpr Index kMostHeadCells = 4 * kMostColumns;
 constexpr Index kSampledRows = 200;  // with a number in them
+constexpr std::array kSeparators{'\t', ';', '|', ',', ' '};
 
 HeadRow split_row(std::string_view text, Dialect dialect, bool is_comment) {
   HeadRow row{.text = text, .is_comment = is_comment};
@@ -31,6 +33,22 @@ bool has_hash_ids(std::string_view text) {
     with_ids += text.size() > 1 && text[0] == '#' && is_digit(text[1]) ? 1 : 0;
   }
   return with_ids > 1 && 2 * with_ids > lines;
+}
+
+char terminator_of(std::string_view text) {
+  Index lines = 0;
+  std::map<char, Index> ends;
+  for (; !text.empty() && lines < kSampledRows; text.remove_prefix(text.find('\n') + 1)) {
+    std::string_view line = trimmed(text.substr(0, text.find('\n')));
+    if (line.starts_with("# ") || std::ranges::none_of(line, is_digit)) continue;
+    if (line.ends_with('"')) line.remove_suffix(1);
+    ++lines;
+    ++ends[line.back()];
+  }
+  for (const char sign : {';', ',', '|'}) {
+    if (2 * ends[sign] > lines) return sign;
+  }
+  return '\0';
 }
 
 // Excel's "sep=;".
@@ -86,7 +104,9 @@ bool is_comment_row(std::string_view row, Dialect dialect) {
 }
 
 Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
-  dialect.hash_starts_comments = !has_hash_ids(text);
+  if (dialect.terminator == dialect.separator &&
+      text.find(std::string{dialect.terminator, '"', '\n'}) == std::string_view::npos)
+    dialect.terminator = '\0';  // outside quotes, it only makes an empty cell
   Head head{.dialect = dialect};
   std::map<Index, Index> digits_by_cells;
   Index line = 0;
@@ -125,22 +145,45 @@ Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
   return head;
 }
 
-Head split_head(std::string_view text, std::optional<char> separator, const NameSet& expected) {
+Dialect dialect_of_lines(std::string_view text) {
+  return {.hash_starts_comments = !has_hash_ids(text), .terminator = terminator_of(text)};
+}
+
+Head split_head_of_text(std::string_view text, const NameSet& expected) {
+  Head best;
+  Index most_names = 0;
+  for (const char separator : kSeparators) {
+    Head head = split_head(text, Dialect{separator}, kSampledRows);
+    const Index names = count_names(head, expected);
+    if (names <= most_names) continue;
+    const auto header = std::ranges::find(head.rows, names, [&](const HeadRow& row) { return row.count_of(expected); });
+    head.usual_cells = std::ssize(header->cells);
+    most_names = names;
+    best = std::move(head);
+  }
+  return best;
+}
+
+Head split_head(std::string_view text, Dialect of_lines, std::optional<char> separator, const NameSet& expected) {
+  const auto split_at = [&](char sign, Index most_rows) {
+    of_lines.separator = sign;
+    return split_head(text, of_lines, most_rows);
+  };
   if (!separator) separator = declared_separator(text);
-  if (separator) return split_head(text, Dialect{*separator}, kMostTitleLines);
+  if (separator) return split_at(*separator, kMostTitleLines);
 
   // Where a file has one column, no separator splits it; a semicolon leaves decimal commas whole.
   char best = ';';
   std::pair<Index, double> best_score;
-  for (const char candidate : {'\t', ';', '|', ',', ' '}) {
+  for (const char candidate : kSeparators) {
     if (text.find(candidate) == std::string_view::npos) continue;
-    const Head head = split_head(text, Dialect{candidate}, kSampledRows);
+    const Head head = split_at(candidate, kSampledRows);
     if (head.usual_cells < 2) continue;
     // Spaces also find the digits in "Unit 7", so they must win clearly.
     const std::pair score{count_names(head, expected), static_cast<double>(head.digits) * (candidate == ' ' ? 0.6 : 1)};
     if (score > best_score) std::tie(best, best_score) = std::pair(candidate, score);
   }
-  return split_head(text, Dialect{best}, kMostTitleLines);
+  return split_at(best, kMostTitleLines);
 }
 
 }  // namespace lockstep

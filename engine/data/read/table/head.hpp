@@ -48,9 +48,13 @@ bool is_empty_row(std::string_view row);
 // A "#" may begin a comment, but also a spreadsheet's error value or the name of a column.
 bool is_comment_row(std::string_view row, Dialect dialect);
 
-// `text` is whole lines. The separator, unless it is given, is the one that shows most of the `expected` names in a
+// What the starts and ends of the lines show, before the separator is known. `text` is whole lines, here and below.
+Dialect dialect_of_lines(std::string_view text);
+// The separator, unless it is given, is the one that shows most of the `expected` names in a
 // row, and then leaves most digits in whole numbers and dates.
-Head split_head(std::string_view text, std::optional<char> separator, const NameSet& expected);
+Head split_head(std::string_view text, Dialect of_lines, std::optional<char> separator, const NameSet& expected);
+// The same for a table without a number, in which only the `expected` names show the separator and the width.
+Head split_head_of_text(std::string_view text, const NameSet& expected);
 Head split_head(std::string_view text, Dialect dialect, Index most_rows);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -140,7 +141,60 @@ void find_width(TableLayout& layout, Index usual_cells) {
   if (!layout.names.empty()) layout.names.resize(layout.width);
 }
 
-TableLayout layout_of(Head head, const TableOptions& options, const NameSet& expected) {
+// 0,1,2, or with pandas' index ,0,1,2.
+bool counts_from_zero(const HeadRow& row, Index cells) {
+  const Index first = row.cells.front().text.empty() ? 1 : 0;
+  for (Index col = first; col < row.extent(); ++col) {
+    if (row.cells[col].text != std::to_string(col - first)) return false;
+  }
+  return row.extent() > first && std::ssize(row.cells) == cells;
+}
+
+// Whether a row of whole numbers could be one more of the rows below it.
+bool is_like(const HeadRow& row, std::span<const HeadRow> below) {
+  constexpr Index kEnoughRows = 3;
+  for (Index col = 0; col < row.extent(); ++col) {
+    Index rows = 0;
+    Index alike = 0;
+    double least = INFINITY;
+    double most = -INFINITY;
+    const std::optional<Index> own = parse_number<Index>(row.cells[col].text);
+    for (const HeadRow& other : below) {
+      if (other.is_comment || other.cells.size() != row.cells.size()) continue;
+      ++rows;
+      const std::string& text = other.cells[col].text;
+      alike += (own ? parse_number<Index>(text).has_value() : text.empty()) ? 1 : 0;
+      const std::optional<double> number = parse_written_number(text, text.find('.') != std::string::npos ? '.' : ',');
+      least = std::min(least, number.value_or(least));
+      most = std::max(most, number.value_or(most));
+    }
+    const double room = most - least + 1;
+    const bool is_far = own && (static_cast<double>(*own) < least - room || static_cast<double>(*own) > most + room);
+    if (rows >= kEnoughRows && (alike == 0 || is_far)) return false;
+  }
+  return true;
+}
+
+// A few columns that are numbered from 0 may be pandas' header, or data. Returns whether it is a header with names.
+bool settle_numbered_row(std::vector<HeadRow>::iterator& row, Head& head, TableLayout& layout) {
+  if (row == head.rows.end() || !counts_from_zero(*row, head.usual_cells)) return false;
+  if (is_like(*row, {row + 1, head.rows.end()})) {
+    layout.notes.emplace_back(row->line, fmt::format("read as data. If it only numbers the columns, pass {} {}.",
+                                                     setting::kHeader, row->line));
+    return false;
+  }
+  if (row->cells.front().text.empty()) return true;
+  // As names, 1 and 2 would silently take the place of the columns' numbers.
+  layout.notes.emplace_back(
+      row->line, fmt::format("skipped, as pandas' header for columns without names. They go by their numbers "
+                             "from 1. If it is data, pass {} 0.",
+                             setting::kHeader));
+  layout.header_text = row++->text;
+  return false;
+}
+
+TableLayout layout_of(Head head, const ReadOptions& read, const NameSet& expected) {
+  const TableOptions& options = read.table;
   const RowClassifier classifier(head);
   const HeadRow* header = nullptr;
   if (options.header_line) {
@@ -152,22 +206,26 @@ TableLayout layout_of(Head head, const TableOptions& options, const NameSet& exp
   }
 
   TableLayout layout{.dialect = head.dialect};
-  auto data = head.rows.begin();
+  auto data = std::ranges::find_if(head.rows, [&](const HeadRow& row) {
+    return classifier.is_data(row) || (options.header_line && classifier.is_usual(row));
+  });
+  if (header == nullptr && !options.header_line && !read.has_first_rules() && settle_numbered_row(data, head, layout))
+    header = &*data;
   if (header != nullptr) {
     for (const HeadCell& cell : header->cells) layout.names.push_back(cell.text);
     layout.header_text = header->text;
     layout.header_line = header->line;
-    data += header - head.rows.data() + 1;
+    data = head.rows.begin() + (header - head.rows.data()) + 1;
     for (; head.rows.end() - data > 1 && classifier.is_units(data[0], data[1]) &&
            data - head.rows.begin() <= header - head.rows.data() + 2;
          ++data) {
-      if (!data->is_comment) layout.units_line = data->line;
+      if (!data->is_comment) layout.notes.assign({{data->line, "skipped, as a row of units."}});
     }
-  } else {
-    data = std::ranges::find_if(head.rows, [&](const HeadRow& row) {
-      return classifier.is_data(row) || (options.header_line && classifier.is_usual(row));
-    });
   }
+  // The scanner tells whether these are comments, or the rows of an id such as #2.
+  while (header == nullptr && data != head.rows.begin() && data[-1].is_comment &&
+         std::ssize(data[-1].cells) == head.usual_cells && std::ranges::any_of(data[-1].cells, &HeadCell::is_value))
+    --data;
   if (data != head.rows.end()) layout.first_line = data->line;
   for (; data != head.rows.end(); ++data) {
     const bool is_lone_text = head.usual_cells > 2 && data->filled() == 1 && !classifier.is_usual(*data);
@@ -184,15 +242,49 @@ bool is_rectangular(const TableLayout& layout) {
          std::ranges::all_of(layout.sample, [&](const HeadRow& row) { return std::ssize(row.cells) == layout.width; });
 }
 
+// Whether, between tabs, a cell is really several: as "2000 01 01 12", or a whole row that has spaces for its tabs.
+bool has_cells_between_spaces(const Head& head) {
+  const auto is_several = [](const HeadCell& cell) {
+    if (cell.kind != CellContent::text || cell.text.find(' ') == std::string::npos) return false;
+    const std::string line = cell.text + '\n';
+    Index values = 0;
+    Index others = 0;
+    for (Cells words(std::string_view(line).substr(0, cell.text.size()), Dialect{' '}); !words.done();)
+      ++(kind_of(words.take()) == CellContent::text ? others : values);
+    return values > others;
+  };
+  return head.dialect.separator == '\t' && std::ranges::any_of(head.rows, [&](const HeadRow& row) {
+           return !row.is_comment && std::ranges::any_of(row.cells, is_several);
+         });
+}
+
+// A table may have no number outside the rows that begin with "#", or with categories none at all.
+Head head_of(std::string_view text, const ReadOptions& options, const NameSet& expected) {
+  Dialect dialect = dialect_of_lines(text);
+  if (options.has_first_rules()) dialect.terminator = '\0';
+  Head head = split_head(text, dialect, options.table.separator, expected);
+  if (head.digits > 0) return head;
+  dialect.hash_starts_comments = false;
+  const auto is_row = [](const HeadRow& row) { return row.is_comment && !row.text.starts_with("# "); };
+  if (std::ranges::any_of(head.rows, is_row)) head = split_head(text, dialect, options.table.separator, expected);
+  const bool has_categories =
+      !options.table.categorical.empty() ||
+      (options.training_columns && std::ranges::any_of(options.training_columns->inputs, &Column::categorical));
+  if (head.digits > 0 || !has_categories) return head;
+  Head of_text = split_head_of_text(text, expected);
+  return of_text.rows.empty() ? head : of_text;
+}
+
 }  // namespace
 
-TableLayout find_layout(TextLines& lines, const TableOptions& options, const NameSet& expected) {
+TableLayout find_layout(TextLines& lines, const ReadOptions& read, const NameSet& expected) {
+  const TableOptions& options = read.table;
   constexpr Index kEnoughLines = 16;
   std::string_view text = lines.ahead(kMebibyte / 4);
   while (!lines.all_ahead() && text.size() < kLongestLine / 8 && std::ranges::count(text, '\n') < kEnoughLines) {
     text = lines.ahead(2 * text.size());
   }
-  Head head = split_head(text, options.separator, expected);
+  Head head = head_of(text, read, expected);
   if (head.rows.empty()) lines.fail("the file is empty");
   for (const HeadRow& row : head.rows) {
     if (std::ssize(row.cells) <= kMostColumns + 1 && row.extent() <= kMostColumns) continue;
@@ -200,24 +292,43 @@ TableLayout find_layout(TextLines& lines, const TableOptions& options, const Nam
                                         "step, so save a row for each sequence as .ts or .npy",
                                         kMostColumns));
   }
-  const bool has_numbers = head.digits > 0;
-  TableLayout layout = layout_of(std::move(head), options, expected);
+  const bool has_rows = head.usual_cells > 0;
+  const bool may_mix_blanks = !options.separator && !read.has_first_rules() && has_cells_between_spaces(head);
+  TableLayout layout = layout_of(std::move(head), read, expected);
+  const auto between_spaces = [&](bool wide_gaps, bool joins_clock) {
+    const Dialect dialect{' ', wide_gaps, joins_clock, layout.dialect.hash_starts_comments, layout.dialect.terminator};
+    return layout_of(split_head(text, dialect, kMostTitleLines), read, expected);
+  };
+  if (may_mix_blanks) {
+    TableLayout other = between_spaces(false, false);
+    if (is_rectangular(other) && other.names.empty() == layout.names.empty() &&
+        other.sample.size() >= layout.sample.size() &&
+        (other.width > layout.width || other.sample.size() > layout.sample.size() || !is_rectangular(layout))) {
+      layout = std::move(other);
+      layout.notes.emplace_back(
+          layout.first_line,
+          fmt::format("both tabs and spaces separate cells; for tabs alone, pass {} tab.", setting::kSeparator));
+    }
+  }
   // Between spaces, a cell may hold a space of its own.
-  for (const Dialect dialect : {Dialect{' ', true, false}, Dialect{' ', false, true}}) {
+  for (const bool wide_gaps : {true, false}) {
     if (layout.dialect.separator != ' ' || is_rectangular(layout)) break;
-    TableLayout other = layout_of(split_head(text, dialect, kMostTitleLines), options, expected);
+    TableLayout other = between_spaces(wide_gaps, !wide_gaps);
     if (is_rectangular(other)) layout = std::move(other);
   }
   if (options.header_line > 0 && layout.header_line == 0) {
     lines.fail_at(*options.header_line,
                   fmt::format("{} gives this line, but it is empty or not among the first", setting::kHeader));
   }
-  if (!has_numbers || layout.sample.empty()) {
+  if (!has_rows || layout.sample.empty()) {
     lines.fail(
         fmt::format("found no row of numbers{}; a table needs a row for each time step, with commas, "
                     "semicolons, tabs or spaces between its cells",
                     layout.sample_is_all && lines.all_ahead() ? "" : " near the top"));
   }
+  if (const char sign = layout.dialect.terminator; sign != '\0')
+    layout.notes.emplace_back(layout.first_line,
+                              fmt::format("the \"{}\" that ends the rows is no part of their last cell.", sign));
   layout.sample_is_all = layout.sample_is_all && lines.all_ahead();
   // A row that is cut short is the reader's to report, so only as many cells are added as the rows already have.
   std::erase_if(layout.sample, [&](const HeadRow& row) { return 2 * std::ssize(row.cells) < layout.width; });

@@ -3,6 +3,7 @@
 
 #include "engine/data/read/formats.hpp"
 #include "engine/data/read/table/stages.hpp"
+#include "engine/data/read/table/statics.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,7 +22,7 @@ std::vector<Channel> channels_of(const TableColumns& columns, const ReadOptions&
 
 class TableReader {
  public:
-  TableReader(const FileList& files, const ReadOptions& options) : files_(files), options_(options) {
+  TableReader(const FileList& files, const ReadOptions& options) : files_(files), options_(options), statics_(options) {
     table_.set.path = files.name;
     table_.set.is_table = true;
   }
@@ -35,28 +36,35 @@ class TableReader {
 
     TableColumns& columns = choice_.columns;
     settle_names(table_, options_);
-    group_rows(table_, *times_, options_);
-    times_->record(columns);
-    note_ids_in_several_files();
+    if (!columns.rows_are_sequences) {
+      group_rows(table_, *times_, options_);
+      times_->record(columns);
+      note_ids_in_several_files();
+      if (statics_.join(table_.set, columns, table_.notes)) table_.has_gaps = true;
+    }
+    note_guess_at_rows();
     DataFile file{.set = std::move(table_.set), .columns = columns, .notes = std::move(table_.notes)};
-    finish_sequences(file, table_, options_);
+    (columns.rows_are_sequences ? turn_rows_into_sequences : finish_sequences)(file, table_, options_);
     file.details = details();
     return file;
   }
 
  private:
   void read_first(TextLines& lines) {
-    TableLayout layout = find_layout(lines, options_.table, expected_names(options_));
-    choice_ = choose_columns(layout, options_, lines);
+    TableLayout layout = find_layout(lines, options_, expected_names(options_));
+    choice_ = choose_columns(layout, options_, lines, statics_.names());
     TableColumns& columns = choice_.columns;
     const std::optional<TableColumns>& training = options_.training_columns;
-    columns.ids_are_file_names =
-        columns.id.empty() && (!files_.is_one_named_file || options_.forecasts || options_.table.static_file ||
-                               (training && training->ids_are_file_names));
-    table_.has_id_column = !columns.id.empty();
     SequenceSet& set = table_.set;
-    set.id_name = columns.ids_are_file_names ? "id" : fmt::to_string(fmt::join(names_of(columns.id), "/"));
     set.task = choose_task(layout, columns, options_, lines);
+    rows_ = meaning_of_rows(layout, columns, set.task, options_);
+    if (rows_ == RowMeaning::likely_sequences && files_.paths.size() > 1) rows_ = RowMeaning::doubtful_steps;
+    columns.rows_are_sequences = rows_ == RowMeaning::sequences || rows_ == RowMeaning::likely_sequences;
+    columns.ids_are_file_names = columns.id.empty() && !columns.rows_are_sequences &&
+                                 (!files_.is_one_named_file || options_.forecasts || options_.table.static_file ||
+                                  (training && training->ids_are_file_names));
+    table_.has_id_column = !columns.id.empty();
+    set.id_name = columns.ids_are_file_names ? "id" : fmt::to_string(fmt::join(names_of(columns.id), "/"));
     set.channels = channels_of(columns, options_);
     times_.emplace(columns.time, options_);
     scan(lines, layout, choice_, training ? training->decimal : std::nullopt);
@@ -73,10 +81,10 @@ class TableReader {
 
   void read_further(const fs::path& path, const ReadOptions& further) {
     TextLines lines(path);
-    TableLayout layout = find_layout(lines, further.table, expected_names(further));
+    TableLayout layout = find_layout(lines, further, expected_names(further));
     const std::string first = files_.paths.front().filename().string();
-    ColumnChoice choice = options_.training_columns ? choose_columns(layout, further, lines)
-                                                    : choose_columns(layout, further, lines, first);
+    ColumnChoice choice = options_.training_columns ? choose_columns(layout, further, lines, statics_.names())
+                                                    : choose_columns(layout, further, lines, statics_.names(), first);
     std::erase_if(choice.unmatched, [&](const std::string& name) {
       return std::ranges::count(choice_.ignored, folded(name), folded) > 0;
     });
@@ -90,8 +98,13 @@ class TableReader {
 
   void scan(TextLines& lines, TableLayout& layout, ColumnChoice& choice, std::optional<char> remembered_mark) {
     NumberParser numbers(layout, choice.columns, options_, remembered_mark, lines);
-    layout.sample.clear();  // it points into text that the scan moves
-    const TableFile file{lines, layout, choice.columns, numbers, id_of_file(lines.path()), options_.forecasts};
+    for (HeadRow& row : layout.sample) row.text = {};  // it points into text that the scan moves
+    const TableFile file{lines,
+                         layout,
+                         choice.columns,
+                         numbers,
+                         id_of_file(lines.path()),
+                         options_.forecasts || choice_.columns.rows_are_sequences};
     const Index earlier_notes = std::ssize(table_.notes);
     for (std::string& note : notes_on(file, choice)) table_.notes.push_back(std::move(note));
     scan_table(file, options_, *times_, table_);
@@ -133,6 +146,22 @@ class TableReader {
     }
   }
 
+  void note_guess_at_rows() {
+    const SequenceSet& set = table_.set;
+    const std::string name = set.path.filename().string();
+    if (rows_ == RowMeaning::likely_sequences) {
+      table_.notes.push_back(fmt::format(
+          "{}: each row is read as a sequence, as in the UCR archive. If it is a time step, pass {} row-per-step.",
+          name, setting::kLayout));
+    }
+    if (rows_ == RowMeaning::doubtful_steps &&
+        (!table_.has_id_column || std::ssize(set.sequences) == set.lines.size())) {
+      table_.notes.push_back(
+          fmt::format("{}: each row is read as a time step. If it is a whole sequence, pass {} row-per-sequence.", name,
+                      setting::kLayout));
+    }
+  }
+
   std::vector<std::string> details() {
     std::vector<std::string> lines;
     if (!options_.training_columns) {
@@ -147,7 +176,9 @@ class TableReader {
 
   const FileList& files_;
   const ReadOptions& options_;
+  StaticTable statics_;
   ColumnChoice choice_;  // of the first file
+  RowMeaning rows_ = RowMeaning::steps;
   std::optional<TimeParser> times_;
   ScannedTable table_;
   std::map<std::string, fs::path> files_by_id_;

@@ -23,7 +23,9 @@ std::string describe_columns(const TableColumns& columns, const std::vector<std:
   add("id", columns.ids_are_file_names ? std::vector<std::string>{"the file's name"} : names_of(columns.id));
   add("time", names_of(columns.time));
   add(columns.targets.size() > 1 ? "targets" : "target", names_of(columns.targets));
-  add(columns.rows_are_sequences ? "steps" : columns.inputs.size() > 1 ? "inputs" : "input", names_of(columns.inputs));
+  std::vector<std::string> inputs = names_of(columns.inputs);
+  if (columns.rows_are_sequences) inputs = {fmt::format("{} to {}", inputs.front(), inputs.back())};
+  add(columns.rows_are_sequences ? "steps" : inputs.size() > 1 ? "inputs" : "input", inputs);
   add("static", names_of(columns.statics.columns));
   add("known in advance", those_that_are(&Column::known));
   add("categorical", those_that_are(&Column::categorical));
@@ -70,8 +72,7 @@ std::vector<std::string> notes_on(const TableFile& file, const ColumnChoice& cho
         "{}: ignored {}. An id or a time needs {} or {}, and an input of text {}; {} leaves a column out quietly.",
         name, fmt::join(shown, ", "), setting::kId, setting::kTime, setting::kCategorical, setting::kDrop));
   }
-  if (file.layout.units_line > 0)
-    notes.push_back(fmt::format("{}:{}: skipped, as a row of units.", name, file.layout.units_line));
+  for (const auto& [line, remark] : file.layout.notes) notes.push_back(fmt::format("{}:{}: {}", name, line, remark));
   return notes;
 }
 

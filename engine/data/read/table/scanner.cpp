@@ -56,6 +56,10 @@ class Scanner {
     }
     targets_.assign(set.targets.cols, kMissing);
     join_adjacent_values();
+    for (const HeadRow& row : layout_.sample) {
+      first_cells_.number_of(row.cells.front().text);
+      starts_with_text_ = starts_with_text_ || row.cells.front().kind == CellContent::text;
+    }
     set.inputs.cols = std::ssize(inputs_) + (options.forecasts ? set.targets.cols : 0);
     set.add_file(lines_.path());
   }
@@ -82,7 +86,7 @@ class Scanner {
 
   std::optional<std::string_view> next_row() {
     std::optional<std::string_view> row = lines_.next();
-    bool open = row && !is_comment_row(*row, layout_.dialect) && ends_within_quotes(*row, layout_.dialect);
+    bool open = row && !is_comment(*row) && ends_within_quotes(*row, layout_.dialect);
     for (Index count = 1; open; ++count) {
       const std::size_t before = row->size();
       row = lines_.extend();
@@ -92,11 +96,53 @@ class Scanner {
     return row;
   }
 
+  bool is_comment(std::string_view row) const {
+    if (options_.has_first_rules()) return is_comment_row(row, layout_.dialect);
+    const bool looks_so = is_comment_row(row, layout_.dialect) || row.starts_with("# ");
+    return looks_so && !has_shape_of_a_row(row);
+  }
+
+  // For a line that begins with "#".
+  bool has_shape_of_a_row(std::string_view row) const {
+    Cells cells(row, layout_.dialect);
+    const std::string first(cells.take());
+    if (table_.ids.find(first)) return true;
+    if (!may_be_first_cell(first)) return false;
+    Index values = 0;
+    Index texts = 0;
+    for (const Slot& slot : std::span(slots_).subspan(1)) {
+      if (cells.done()) return false;
+      const CellContent kind = kind_of(cells.take());
+      if (slot.values.empty() && slot.role != Role::time) continue;
+      values += kind == CellContent::number || kind == CellContent::boolean || kind == CellContent::timestamp ? 1 : 0;
+      texts += kind == CellContent::text && slot.role != Role::time ? 1 : 0;
+    }
+    while (!cells.done()) {
+      if (!cells.take().empty()) return false;
+    }
+    return values > texts;
+  }
+
+  // Where numbers or times belong, and before a space and a known id, a "#" has commented a row out.
+  bool may_be_first_cell(std::string_view cell) const {
+    const Role role = slots_.front().role;
+    if (cell == "#") return false;
+    if (cell.starts_with("# ")) {
+      const std::string_view id = trimmed(cell.substr(1));
+      return !layout_.dialect.hash_starts_comments ? role != Role::input
+                                                   : role == Role::id && !table_.ids.find(id) && !first_cells_.find(id);
+    }
+    return role == Role::id || role == Role::label || role == Role::category ||
+           (role == Role::unused && starts_with_text_);
+  }
+
   // These are not data: an empty row, a comment, a repeated header, and a line of text or totals at the end.
   bool is_skipped(std::string_view row) {
     if (is_digit(row.front()) && row != layout_.header_text) return false;
     if (row.starts_with("\xef\xbb\xbf")) row.remove_prefix(3);
-    if (is_empty_row(row) || is_comment_row(row, layout_.dialect) || row == layout_.header_text) return true;
+    if (is_empty_row(row) || row == layout_.header_text || is_comment(row)) return true;
+    if (is_comment_row(row, layout_.dialect) && !std::exchange(has_hash_rows_, true))
+      note("it begins with #, but has the shape of a row, so such lines are data. Remove them if they are not.");
     if (!lines_.near_end()) return false;
     Cells cells(row, layout_.dialect);
     std::string first;
@@ -293,7 +339,10 @@ class Scanner {
   MissingMarks marks_;
   bool allows_gaps_;
   std::vector<Slot> slots_;  // by position
+  Dictionary first_cells_;   // of the first rows
+  bool starts_with_text_ = false;
   bool has_footer_ = false;
+  bool has_hash_rows_ = false;
 
   // These describe the current row.
   std::vector<float> inputs_;

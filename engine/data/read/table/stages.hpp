@@ -9,7 +9,8 @@
 //
 //   names          one id, class or category for all its spellings
 //   grouping       each id's rows together, in time order
-//   sequences      targets by sequence or by step, and missing values
+//   statics        the columns of the static table, joined by id
+//   sequences      targets by sequence or by step, and missing values (or wide, if each row is a sequence)
 //   remarks        what the user is told
 #pragma once
 
@@ -32,11 +33,17 @@ NameSet expected_names(const ReadOptions& options);
 // matches those instead: by name if both tables have a header, and otherwise by position. `other` is what messages call
 // the table that those came from.
 ColumnChoice choose_columns(const TableLayout& layout, const ReadOptions& options, const TextLines& lines,
-                            const std::string& other = "the training table");
+                            const NameSet& static_names, const std::string& other = "the training table");
 
 // Decides from the first rows: a target of text is a class, and a number is a value.
 Task choose_task(const TableLayout& layout, const TableColumns& columns, const ReadOptions& options,
                  const TextLines& lines);
+
+enum class RowMeaning { steps, doubtful_steps, likely_sequences, sequences };
+
+// Whether a row is a time step or a whole sequence. Unless the user or the training table says so, it is a guess.
+RowMeaning meaning_of_rows(const TableLayout& layout, const TableColumns& columns, Task task,
+                           const ReadOptions& options);
 
 // The rows of the files so far, in the files' order.
 struct ScannedTable {
@@ -81,6 +88,9 @@ void group_rows(ScannedTable& table, TimeParser& times, const ReadOptions& optio
 
 // Gives the file's sequences their targets, and repairs their gaps.
 void finish_sequences(DataFile& file, const ScannedTable& table, const ReadOptions& options);
+
+// Takes the place of group_rows() and finish_sequences() for a table in which a row is a sequence of one channel.
+void turn_rows_into_sequences(DataFile& file, const ScannedTable& table, const ReadOptions& options);
 
 // These are lines of DataFile::details. The forms list only what differs from a plain CSV file.
 std::string describe_columns(const TableColumns& columns, const std::vector<std::string>& ignored);
