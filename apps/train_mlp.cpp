@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "apps/cli/console.hpp"
+#include "apps/cli/forecast_flags.hpp"
 #include "apps/cli/stack_flags.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
@@ -81,6 +82,7 @@ std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& argume
   std::optional<MlpVariant> wanted;
   Flags flags("train_mlp", kDescription, kExamples);
   add_data_flags(flags, options.data);
+  add_regression_flags(flags, options.data);
   flags.group("Model");
   const StackFlags stack(flags, "--widths", "Units", mlp.widths);
   add_model_flags(flags, mlp, wanted);
@@ -95,6 +97,7 @@ std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& argume
   SequenceData data;
   world.agree([&] {
     check_training_flags(flags, options);
+    check_forecast_flags(flags, options.data);
     data = load_rows(options.data, stack.sizes());
     mlp.widths = stack.sizes_for(data.shape().inputs, data.shape().outputs);
   });

@@ -81,6 +81,7 @@ std::string why_unsupported(MlpVariant variant, Model& model, const StepperPlan&
     return reason;
   if (plan.transport != nullptr) return "it is for one rank, as no exchange can run inside it";
   if (model.parameters().precision() != Precision::fp32) return "it computes only in fp32";
+  if (model.data().loss != LossKind::mse) return fmt::format("it has no {} loss", name_of(model.data().loss));
   if (plan.options.optimizer.loss_scale) return "it does not scale the loss";
   return why_fused_mlp_unsupported(MlpOptions::from(model.describe()).widths, most_rows_of(*plan.source, plan.loading),
                                    has_moments(plan), device);

@@ -64,7 +64,8 @@ TrainingOptions default_options(const ModelKind& kind) {
                    .batch = kind.batch,
                    .target_per_step = kind.reconstructs,
                    .needs_targets = !kind.reconstructs,
-                   .window = kind.samples == SampleKind::row ? 1 : 0},
+                   .window = kind.samples == SampleKind::row ? 1 : 0,
+                   .masks_targets = true},
           .platform = {.precision = kind.precision, .knows_fp16 = true}};
 }
 

@@ -86,15 +86,20 @@ SavedModel load_saved_model(const std::filesystem::path& path) {
   saved.is_autoencoder = saved.kind->reconstructs;
   const Index inputs = std::ssize(recipe->normalization.inputs.mean);
   const bool classify = !recipe->classes.empty() && !saved.is_autoencoder;
+  const SampleRules& samples = recipe->rules.samples;
+  const Index targets = std::ssize(recipe->normalization.targets.mean);
   saved.shape = {.task = classify ? Task::classify : Task::regress,
                  .inputs = inputs,
                  .outputs = saved.is_autoencoder ? inputs
                             : classify           ? std::ssize(recipe->classes)
-                                                 : std::ssize(recipe->normalization.targets.mean),
-                 .target_per_step = saved.is_autoencoder || entry_in(file.metadata, "pool") == "none"};
+                                                 : targets * samples.outputs_a_target(),
+                 .target_per_step = saved.is_autoencoder || entry_in(file.metadata, "pool") == "none",
+                 .quantiles = samples.quantiles};
   const std::optional<TableColumns>& columns = recipe->rules.columns;
-  if (saved.shape.inputs == 0 || saved.shape.outputs == 0 ||
-      (columns && !saved.is_autoencoder && std::ssize(columns->targets) != (classify ? 1 : saved.shape.outputs))) {
+  const bool forecast_is_sound =
+      samples.horizon == 0 || (std::ssize(samples.target_inputs) == targets && !saved.shape.target_per_step);
+  if (saved.shape.inputs == 0 || saved.shape.outputs == 0 || !forecast_is_sound ||
+      (columns && !saved.is_autoencoder && std::ssize(columns->targets) != (classify ? 1 : targets))) {
     throw problem_with(saved.path, "it is damaged: its classes, columns and normalisation do not go together");
   }
   saved.recipe = std::move(*recipe);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/forecast_flags.hpp"
 #include "apps/cli/spelling.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "apps/commands.hpp"
@@ -21,6 +22,7 @@ namespace fs = std::filesystem;
 constexpr const char* kDescription =
     "Applies a trained model to a file. It writes a row for each sequence, window or step, or an image for each "
     "image.\n"
+    "A model that was trained with --horizon forecasts past the end of the file.\n"
     "The prediction of an autoencoder is the reconstruction error.\n"
     "The file is read as the training file was, so it needs the flags below only where it differs.\n";
 
@@ -36,6 +38,7 @@ struct Options {
   std::optional<ImageLayout> layout;
   DataOptions data;
   PlatformOptions platform{.knows_fp16 = true};
+  bool backtest = false;
   bool json = false;
 };
 
@@ -44,6 +47,7 @@ void add_flags(Flags& flags, Options& options) {
   flags.path("--data", options.file, "FILE",
              "A table, .ts file or .npy array. It needs no targets; any that it has are scored");
   flags.path("--out", options.out, "FILE", "The CSV file to write, or for images the .npy file");
+  flags.toggle("--backtest", options.backtest, true, "Forecast from every origin in the file, beside the truth");
   flags.integer("--batch", options.data.batch, 1, kLargestBatch,
                 fmt::format("Samples at a time ({}, or {} images)", options.data.batch, model_kind("conv").batch));
   flags.toggle("--json", options.json, true, "Print the result as JSON, and nothing else");
@@ -51,16 +55,20 @@ void add_flags(Flags& flags, Options& options) {
   flags.path("--data-lengths", options.data.train_arrays.lengths, "FILE", "For a .npy array, each sequence's steps");
   flags.path("--data-targets", options.data.train_arrays.targets, "FILE", "For a .npy array, targets to score against");
   add_layout_flag(flags, options.layout);
+  add_gap_flag(flags, options.data);
   add_reading_flags(flags, options.data);
   add_hardware_flags(flags, options.platform);
 }
 
 std::string report(const Options& options, const PredictionResult& result, Task task, const char* noun) {
-  const double mean = result.score_sum / static_cast<double>(std::max<Index>(result.scored, 1));
+  const auto scored = static_cast<double>(std::max<Index>(result.scored, 1));
+  const double mean = result.score_sum / scored;
   const bool classify = task == Task::classify;
   if (options.json) {
     Json json{{"format", 1}, {"out", options.out->string()}, {"count", result.count}, {"scored", result.scored}};
     if (result.scored > 0) json[classify ? "accuracy" : "rmse"] = classify ? mean : std::sqrt(mean);
+    if (result.naive_sum) json["naive_rmse"] = std::sqrt(*result.naive_sum / scored);
+    if (result.covered_sum) json["coverage"] = *result.covered_sum / scored;
     json["data"] = json_list(result.descriptions, spell_settings);
     json["notes"] = json_list(result.notes, spell_settings);
     return json_text(json);
@@ -74,6 +82,11 @@ std::string report(const Options& options, const PredictionResult& result, Task 
         classify ? fmt::format("accuracy {:.2f}%", 100 * mean) : fmt::format("RMSE {:.5g}", std::sqrt(mean)),
         counted(result.scored, noun));
   }
+  if (result.naive_sum)
+    text += fmt::format("Naive       RMSE {:.5g}, by repeating the last known value\n",
+                        std::sqrt(*result.naive_sum / scored));
+  if (result.covered_sum)
+    text += fmt::format("Interval    covers {:.1f}% of the targets\n", 100 * *result.covered_sum / scored);
   return text + fmt::format("Saved {} in {}\n", counted(result.count, "prediction"), options.out->string());
 }
 
@@ -83,8 +96,8 @@ void check_flags_apply(const Flags& flags, const ModelKind& kind) {
   if (kind.samples != SampleKind::image) flags.reject({"--layout"}, why);
   if (kind.reconstructs) flags.reject({"--data-targets"}, why);
   if (kind.samples != SampleKind::image) return;
-  flags.reject({"--data-lengths", "--missing", "--window", "--exact-labels", "--channels-first", "--id", "--time",
-                "--target", "--drop", "--separator", "--decimal", "--dates", "--header"},
+  flags.reject({"--data-lengths", "--max-gap", "--missing", "--window", "--exact-labels", "--channels-first", "--id",
+                "--time", "--target", "--drop", "--separator", "--decimal", "--dates", "--header"},
                why);
 }
 
@@ -95,6 +108,10 @@ void predict_alone(const Flags& flags, Options options) {
   const ModelKind& kind = *model.kind;
   const bool images = kind.samples == SampleKind::image;
   check_flags_apply(flags, kind);
+  const bool forecasts = model.recipe.rules.samples.horizon > 0;
+  if (!forecasts)
+    flags.reject({"--backtest"},
+                 "is for a model that was trained with --horizon; without it, every window is predicted");
   const ArrayFiles& arrays = options.data.train_arrays;
   check_output_file(setting::kOut, *options.out,
                     {{options.file, model.path, arrays.targets, arrays.lengths}, images ? ".npy" : ""});
@@ -103,9 +120,10 @@ void predict_alone(const Flags& flags, Options options) {
 
   const World alone(MPI_COMM_SELF);
   Platform platform(alone, options.platform);
-  const PredictOptions job{*options.file, *options.out, options.layout, options.data};
-  const PredictionResult result =
-      images ? predict_images(job, model, platform) : predict_sequences(job, model, platform);
+  const PredictOptions job{*options.file, *options.out, options.layout, options.data, options.backtest};
+  const PredictionResult result = (images      ? predict_images
+                                   : forecasts ? predict_forecasts
+                                               : predict_sequences)(job, model, platform);
   print_verbatim(report(options, result, model.shape.task, images ? "image" : "row"));
 }
 

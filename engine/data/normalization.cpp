@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/io/all_finite.hpp"
 #include "kernels/runtime/host_floats.hpp"
 
 namespace lockstep {
@@ -11,24 +12,38 @@ ColumnScaling ColumnScaling::identity(Index cols) { return {std::vector(cols, 0.
 
 void ColumnStatistics::add(std::span<const float> rows) {
   const std::size_t cols = sums_.size();
-  if (first_.empty() && !rows.empty()) first_.assign(rows.data(), rows.data() + cols);
-  for (std::size_t first = 0; first < rows.size(); first += cols, ++rows_) {
-    for (std::size_t col = 0; col < cols; ++col) {
-      const double difference = rows[first + col] - first_[col];
-      sums_[col] += difference;
-      squares_[col] += difference * difference;
+  const auto add_value = [&](std::size_t col, float value) {
+    const double difference = value - first_[col];
+    sums_[col] += difference;
+    squares_[col] += difference * difference;
+  };
+  // Nearly all pieces are whole, and their loop is vectorised.
+  if (std::ranges::find(counts_, 0) == counts_.end() && all_finite(rows)) {
+    for (std::size_t first = 0; first < rows.size(); first += cols) {
+      for (std::size_t col = 0; col < cols; ++col) add_value(col, rows[first + col]);
     }
+    for (Index& count : counts_) count += static_cast<Index>(rows.size() / cols);
+    return;
+  }
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    if (!std::isfinite(rows[at])) continue;
+    if (counts_[at % cols]++ == 0) first_[at % cols] = rows[at];
+    add_value(at % cols, rows[at]);
   }
 }
 
+double ColumnStatistics::deviation(Index col) const {
+  const auto count = static_cast<double>(std::max<Index>(counts_[col], 1));
+  const double shift = sums_[col] / count;
+  return std::sqrt(std::max(squares_[col] / count - shift * shift, 0.0));
+}
+
 ColumnScaling ColumnStatistics::scaling() const {
-  ColumnScaling scaling = ColumnScaling::identity(std::ssize(sums_));
-  const auto count = static_cast<double>(rows_);
-  for (std::size_t col = 0; col < first_.size(); ++col) {
-    const double shift = sums_[col] / count;
-    const auto deviation = static_cast<float>(std::sqrt(squares_[col] / count - shift * shift));
-    scaling.mean[col] = static_cast<float>(first_[col] + shift);
-    if (std::isnormal(deviation)) scaling.deviation[col] = deviation;
+  ColumnScaling scaling = ColumnScaling::identity(cols());
+  for (Index col = 0; col < cols(); ++col) {
+    if (counts_[col] == 0) continue;
+    scaling.mean[col] = static_cast<float>(first_[col] + sums_[col] / static_cast<double>(counts_[col]));
+    if (const auto spread = static_cast<float>(deviation(col)); std::isnormal(spread)) scaling.deviation[col] = spread;
   }
   return scaling;
 }

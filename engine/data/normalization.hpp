@@ -26,22 +26,25 @@ struct Normalization {
 // Measures columns whose rows come a piece at a time.
 class ColumnStatistics {
  public:
-  explicit ColumnStatistics(Index cols) : sums_(cols), squares_(cols) {}
+  explicit ColumnStatistics(Index cols) : first_(cols), sums_(cols), squares_(cols), counts_(cols) {}
 
   Index cols() const { return std::ssize(sums_); }
+  // Missing values are skipped.
   void add(std::span<const float> rows);
+  Index count(Index col) const { return counts_[col]; }
+  double deviation(Index col) const;
   // It uses the population's standard deviation. A constant column gets 1, so it becomes zeros.
   ColumnScaling scaling() const;
   std::vector<float> constants() const;  // as ColumnScaling has them
   bool is_constant(Index col) const { return squares_[col] == 0; }
 
  private:
-  // Sums are of differences from the first row. A constant column then has exactly zero variance, and a large offset,
+  // Sums are of differences from the first value. A constant column then has exactly zero variance, and a large offset,
   // such as a timestamp's, does not swallow a small one.
   std::vector<double> first_;
   std::vector<double> sums_;
   std::vector<double> squares_;
-  Index rows_ = 0;
+  std::vector<Index> counts_;
 };
 
 // A ColumnScaling in the form that is quickest to apply, as batches are filled.

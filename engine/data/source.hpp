@@ -27,7 +27,6 @@ struct DataShape {
 
   Index outputs_a_value() const { return quantiles.empty() ? 1 : std::ssize(quantiles); }
   Index target_values() const { return task == Task::classify ? 1 : outputs / outputs_a_value(); }
-  bool has_plain_loss() const { return loss == LossKind::mse && !has_missing_targets; }
   DType target_type() const { return task == Task::classify ? DType::i32 : DType::f32; }
   Index target_cols() const { return target_values() + target_weights; }
 };

@@ -17,7 +17,7 @@ Tensor Loss::apply(ConstMatrix outputs, const Batch& batch, Index global_targets
 
 void StandardLoss::evaluate(const LossPass& pass, const Context& context) const {
   if (pass.targets.dtype == DType::i32) return launch(CrossEntropy{pass}, context.stream);
-  if (data_.has_plain_loss()) return launch(MeanSquaredError{pass}, context.stream);
+  if (data_.loss == LossKind::mse && pass.count == nullptr) return launch(MeanSquaredError{pass}, context.stream);
   RegressionLoss loss{pass, data_.loss, static_cast<int>(data_.outputs_a_value())};
   std::ranges::copy(data_.quantiles, loss.quantiles.begin());
   launch(loss, context.stream);

@@ -25,13 +25,16 @@ struct PredictOptions {
   std::filesystem::path data;
   std::filesystem::path out;
   std::optional<ImageLayout> layout;
-  DataOptions reading;  // the batch size, and whatever differs from the way the training file was read
+  DataOptions reading;    // the batch size, and whatever differs from the way the training file was read
+  bool backtest = false;  // a forecaster starts from every origin that has its truth, and not from the last
 };
 
 struct PredictionResult {
   Index count = 0;
   Index scored = 0;      // predictions that had a target
   double score_sum = 0;  // over those: 1 for a correct class, or the mean squared error in the targets' units
+  std::optional<double> naive_sum;    // the same for the naive forecast
+  std::optional<double> covered_sum;  // the share of the targets that lie between the outer quantiles
   std::vector<std::string> descriptions;
   std::vector<std::string> notes;
 };
@@ -48,9 +51,10 @@ inline InputError not_finite(const std::string& sample) {
   return InputError{"the prediction for " + sample + " is not finite; are its values far outside those of training?"};
 }
 
-// The first writes a CSV file, and the second a .npy file in the layout of the input. A prediction that is not finite
+// The first two write a CSV file, and the third a .npy file in the layout of the input. A prediction that is not finite
 // is an InputError that names its sample, and then no file is written.
 PredictionResult predict_sequences(const PredictOptions& options, const TrainedModel& trained, Platform& platform);
+PredictionResult predict_forecasts(const PredictOptions& options, const TrainedModel& trained, Platform& platform);
 PredictionResult predict_images(const PredictOptions& options, const TrainedModel& trained, Platform& platform);
 
 }  // namespace lockstep::predict

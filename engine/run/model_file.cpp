@@ -10,6 +10,7 @@
 #include "engine/io/all_finite.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/run/checkpoint.hpp"
+#include "engine/run/constant_inputs.hpp"
 #include "engine/run/named_tensors.hpp"
 #include "kernels/runtime/setting.hpp"
 
@@ -40,7 +41,8 @@ std::vector<std::string> differences(const TensorFile& saved, const TensorFile& 
   std::vector<std::string> notes;
   for (const auto& [key, value] : now.metadata) {
     const auto then = saved.metadata.find(key);
-    if (then == saved.metadata.end() || then->second == value || key == kRulesKey) continue;
+    if (then == saved.metadata.end() || then->second == value || key == kRulesKey || key == kConstantInputsKey)
+      continue;
     notes.push_back(fmt::format("The {} model was trained with {} {}, but this run has {}.", setting::kInit, key,
                                 then->second, value));
   }
@@ -108,6 +110,8 @@ TensorFile file_without_weights(const Model& model, const SequenceData& data) {
   if (data.rules) file.metadata[kRulesKey] = rules_to_text(*data.rules);
   add_scaling(file, "data.input", data.normalization.inputs);
   add_scaling(file, "data.target", data.normalization.targets);
+  if (const std::vector<float>& constants = data.normalization.inputs.constant; !constants.empty())
+    file.metadata[kConstantInputsKey] = constants_to_text(constants);
   return file;
 }
 
@@ -175,6 +179,8 @@ std::optional<DataRecipe> data_recipe_in(const TensorFile& file, const std::file
     DataRecipe recipe{.normalization = {scaling_in(file, "data.input"), scaling_in(file, "data.target")}};
     if (file.metadata.contains("classes")) recipe.classes = classes_in(file.metadata.at("classes"));
     if (file.metadata.contains(kRulesKey)) recipe.rules = rules_from_text(file.metadata.at(kRulesKey));
+    if (ColumnScaling& inputs = recipe.normalization.inputs; file.metadata.contains(kConstantInputsKey))
+      inputs.constant = constants_in(file.metadata.at(kConstantInputsKey), inputs.mean.size());
     return recipe;
   } catch (const InputError& error) {
     fail(path, error.what());

@@ -18,6 +18,7 @@ bool can_freeze(const OptimizerOptions& options) {
 
 std::string why_staging_unsupported(const StepperPlan& plan) {
   if (plan.options.graphs == GraphUse::never) return fmt::format("it would ignore {}", setting::kNoGraph);
+  if (plan.source->shape().has_missing_targets) return "it cannot skip missing targets";
   const std::optional<Setting> ignored = plan.loading.micro_batches > 1 ? setting::kAccumulate : plan.needs_eager_steps;
   return ignored ? fmt::format("it would ignore {}", *ignored) : "";
 }

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// Each target value has `outputs_each` neighbouring outputs, and its loss is their mean. A value that is NaN has no
+// Each target value has `outputs_each` neighbouring outputs, and its loss is their mean. A missing value has no
 // loss and no gradient. Any columns of `targets` after the values are weights, which the values take in turn.
 struct RegressionLoss : LossPass {
   LossKind kind = LossKind::mse;
@@ -24,7 +24,7 @@ struct RegressionLoss : LossPass {
   LOCKSTEP_HOST_DEVICE Term term(Index row, Index col) const {
     const Index value = col / outputs_each;
     const float target = *targets.at<float>(row, value);
-    if (std::isnan(target)) return {};
+    if (!std::isfinite(target)) return {};
     const Index values = outputs.cols / outputs_each;
     const Index weights = targets.cols - values;
     const float weight = weights > 0 ? *targets.at<float>(row, values + value % weights) : 1.0F;

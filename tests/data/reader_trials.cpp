@@ -6,6 +6,7 @@
 
 #include "engine/data/prepare/description.hpp"
 #include "engine/data/prepare/recipe.hpp"
+#include "engine/data/prepare/statistics.hpp"
 #include "engine/io/npy.hpp"
 #include "engine/run/checkpoint.hpp"
 

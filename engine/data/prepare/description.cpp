@@ -1,45 +1,60 @@
 #include "engine/data/prepare/description.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
 
 #include "engine/data/text/words.hpp"
 #include "engine/io/plural.hpp"
 
 namespace lockstep {
 
-SampleStatistics measure_samples(const Selection& selection, const SampleList& samples, bool target_per_step,
-                                 Fingerprint& fingerprint) {
-  const SequenceSet& set = *selection.set;
-  SampleStatistics statistics{ColumnStatistics(set.inputs.cols),
-                              ColumnStatistics(set.task == Task::regress ? set.targets.cols : 0)};
-  const auto add = [&](const Rows& rows, Index first, Index count, ColumnStatistics& columns) {
-    rows.for_each_piece(first, count, [&](Index /*row*/, std::span<const float> values) {
-      fingerprint.add(std::as_bytes(values));
-      if (columns.cols() > 0) columns.add(values);
-    });
-  };
-  fingerprint.add(samples.window());
-  for (const Selection::Part& part : selection.parts)
-    add(set.inputs, part.rows.first, part.rows.length, statistics.inputs);
-  samples.for_each_run([&](const RowRange& rows) {
-    const bool each_row = set.targets_by_step && (target_per_step || samples.window() > 0);
-    add(set.targets, each_row ? rows.first : set.target_row(rows), each_row ? rows.length : 1, statistics.targets);
-  });
-  return statistics;
+namespace {
+
+std::string list_inputs(const std::vector<Index>& inputs, const Features& features) {
+  std::vector<std::string> names;
+  names.reserve(inputs.size());
+  for (const Index input : inputs)
+    names.push_back(features.names.empty() ? std::to_string(input + 1) : features.names[input]);
+  return (features.names.empty() ? "channel " : "") + listed(names);
 }
 
-std::vector<std::string> constant_column_notes(const SampleStatistics& statistics,
-                                               const std::optional<TableColumns>& columns) {
-  std::vector<std::string> names;
+void note_left_out(DataFile& file, const Selection& selection, const SampleList& samples) {
+  const SequenceSet& set = *selection.set;
+  const auto is_short = [&](const Selection::Part& part) {
+    return part.rows.length < samples.window() + samples.horizon();
+  };
+  if (const auto first = std::ranges::find_if(selection.parts, is_short); first != selection.parts.end()) {
+    file.notes.push_back(
+        fmt::format("Left out, as shorter than the window of {}{}: {}, such as {}.", samples.window(),
+                    samples.horizon() > 0 ? fmt::format(" and the horizon of {}", samples.horizon()) : "",
+                    counted(std::ranges::count_if(selection.parts, is_short), "sequence"),
+                    set.origin_of(*first->whole, std::nullopt).name));
+  }
+  const LeftOut& left_out = samples.left_out();
+  const std::string name = set.path.filename().string();
+  const char* noun = samples.window() == 0 ? "sequence" : samples.window() + samples.horizon() == 1 ? "row" : "window";
+  if (left_out.spanning_gaps > 0) {
+    file.notes.push_back(fmt::format("{}: left out {} that would span a gap, such as that before {}.", name,
+                                     counted(left_out.spanning_gaps, noun), left_out.first_gap));
+  }
+  if (left_out.without_targets > 0)
+    file.notes.push_back(
+        fmt::format("{}: left out {} without a target.", name, counted(left_out.without_targets, noun)));
+}
+
+}  // namespace
+
+std::vector<std::string> constant_column_notes(const SampleStatistics& statistics, const Features& features) {
+  std::vector<Index> inputs;
   for (Index col = 0; col < statistics.inputs.cols(); ++col) {
-    if (statistics.inputs.is_constant(col))
-      names.push_back(columns ? columns->inputs[col].name : std::to_string(col + 1));
+    if (statistics.inputs.is_constant(col) && !std::ranges::binary_search(features.bounded, col)) inputs.push_back(col);
   }
   std::vector<std::string> notes;
-  if (!names.empty()) {
-    notes.push_back(std::string("Constant, to the 7 digits that fp32 keeps: ") + (columns ? "" : "channel ") +
-                    listed(names) + ".");
-  }
+  if (!inputs.empty())
+    notes.push_back("Constant, to the 7 digits that fp32 keeps: " + list_inputs(inputs, features) + ".");
   for (Index col = 0; col < statistics.targets.cols(); ++col) {
     if (!statistics.targets.is_constant(col)) continue;
     const std::string which = statistics.targets.cols() == 1 ? "The target" : "Target " + std::to_string(col + 1);
@@ -49,8 +64,36 @@ std::vector<std::string> constant_column_notes(const SampleStatistics& statistic
   return notes;
 }
 
+std::vector<std::string> moved_constant_notes(const Selection& selection, const ColumnScaling& inputs,
+                                              const Features& features) {
+  const Rows& rows = selection.set->inputs;
+  std::vector<Index> unmoved;
+  std::vector<Index> moved;
+  for (Index col = 0; col < rows.cols && !inputs.constant.empty(); ++col) {
+    if (!std::isnan(inputs.constant[col])) unmoved.push_back(col);
+  }
+  for (const Selection::Part& part : selection.parts) {
+    if (unmoved.empty()) break;
+    rows.for_each_piece(part.rows.first, part.rows.length, [&](Index /*row*/, std::span<const float> values) {
+      std::erase_if(unmoved, [&](Index col) {
+        Index at = col;
+        while (at < std::ssize(values) && (values[at] == inputs.constant[col] || std::isnan(values[at])))
+          at += rows.cols;
+        if (at < std::ssize(values)) moved.push_back(col);
+        return at < std::ssize(values);
+      });
+    });
+  }
+  if (moved.empty()) return {};
+  std::ranges::sort(moved);
+  return {
+      fmt::format("{}: the model learnt nothing of what was constant in training, so it ignores that these have "
+                  "other values here: {}.",
+                  selection.set->path.filename().string(), list_inputs(moved, features))};
+}
+
 std::string describe_samples(const Selection& selection, const SampleList& samples) {
-  if (samples.window() == 1) return counted(samples.size(), "row");
+  if (samples.window() + samples.horizon() == 1) return counted(samples.size(), "row");
   const auto [shortest, longest] =
       std::ranges::minmax(selection.parts, {}, [](const Selection::Part& part) { return part.rows.length; });
   std::string text =
@@ -73,15 +116,26 @@ std::vector<std::string> describe_file(DataFile& file, const Selection& selectio
   if (file.repaired + file.skipped > 0) {
     text += fmt::format("; missing values: {} repaired, {} left out", counted(file.repaired, "sequence"), file.skipped);
   }
-  if (samples.too_short() > 0) {
-    const auto first = std::ranges::find_if(
-        selection.parts, [&](const Selection::Part& part) { return part.rows.length < samples.window(); });
-    file.notes.push_back(fmt::format("Left out, as shorter than the window of {}: {}, such as {}.", samples.window(),
-                                     counted(samples.too_short(), "sequence"),
-                                     set.origin_of(*first->whole, std::nullopt).name));
-  }
+  note_left_out(file, selection, samples);
   std::vector<std::string> lines{text};
   for (const std::string& detail : file.details) lines.push_back("  " + detail);
+  return lines;
+}
+
+std::vector<std::string> describe_rules(const SampleRules& rules, Index inputs) {
+  std::vector<std::string> lines;
+  if (rules.horizon > 0) {
+    lines.push_back(fmt::format("  forecast: {}{}, as changes from the last known value",
+                                counted(rules.horizon, "step"), rules.spacing ? " of " + rules.spacing->text() : ""));
+  }
+  if (!rules.inputs.empty()) {
+    const Index ahead = inputs - std::ssize(rules.inputs);
+    lines.push_back(fmt::format("  the model's {}: {}{}", counted(inputs, "input"), listed(rules.inputs),
+                                ahead > 0 ? fmt::format(", and {} known in advance", counted(ahead, "value")) : ""));
+  }
+  if (!rules.quantiles.empty()) lines.push_back(fmt::format("  quantiles: {}", fmt::join(rules.quantiles, ", ")));
+  if (rules.quantiles.empty() && rules.loss != LossKind::mse)
+    lines.push_back(fmt::format("  loss: {}", name_of(rules.loss)));
   return lines;
 }
 

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int kRulesVersion = 1;
+constexpr int kRulesVersion = 2;
 // In the order of their enums.
 constexpr std::array<std::string_view, 4> kPolicies{"error", "drop", "previous", "zero"};
 constexpr std::array<std::string_view, 3> kDateOrders{"dmy", "mdy", "ymd"};
@@ -111,12 +111,16 @@ Json table_record(const TableColumns& columns) {
 }  // namespace
 
 std::string rules_to_text(const ReadingRules& rules) {
-  Json json{{"version", kRulesVersion},
+  Json json{{"version", 1},
             {"missing", kPolicies[static_cast<int>(rules.missing)]},
             {"window", rules.window},
             {"channels_first", rules.channels_first},
             {"exact_labels", rules.exact_labels}};
   if (rules.columns) json["table"] = table_record(*rules.columns);
+  if (rules.samples != SampleRules()) {
+    json["version"] = kRulesVersion;
+    json["samples"] = sample_rules_to_json(rules.samples);
+  }
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -130,10 +134,15 @@ ReadingRules rules_from_text(const std::string& text) {
     if (whole_number(json.at("version"), 1, INT32_MAX) > kRulesVersion) {
       throw InputError("its record of how the data was read is from a later Lockstep; upgrade this one");
     }
+    const std::optional<SampleRules> samples =
+        json.contains("samples") ? sample_rules_in(json.at("samples")) : SampleRules();
+    if (!samples) fail_damaged();
     return {json.contains("table") ? std::optional(columns_in(json.at("table"))) : std::nullopt,
             static_cast<MissingPolicy>(index_in(kPolicies, json.at("missing"))),
-            static_cast<int>(whole_number(json.at("window"), 0, kLongestSample)), json.at("channels_first").get<bool>(),
-            json.at("exact_labels").get<bool>()};
+            static_cast<int>(whole_number(json.at("window"), 0, kLongestSample)),
+            json.at("channels_first").get<bool>(),
+            json.at("exact_labels").get<bool>(),
+            *samples};
   } catch (const Json::exception&) {
     fail_damaged();
   }

@@ -23,7 +23,7 @@ struct DataRecipe {
   std::vector<std::string> classes;
 };
 
-// As JSON, with a version.
+// As JSON, in the earliest version that holds them.
 std::string rules_to_text(const ReadingRules& rules);
 // Text that is damaged, or of a later version, is an InputError.
 ReadingRules rules_from_text(const std::string& text);

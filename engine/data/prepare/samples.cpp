@@ -2,37 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "engine/data/limits.hpp"
-#include "engine/data/read/missing.hpp"
-#include "engine/io/fingerprint.hpp"
+#include "engine/io/all_finite.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
-namespace {
-
-// Which of the items have the `count` lowest draws.
-std::vector<bool> lowest(const std::vector<std::uint64_t>& draws, Index count) {
-  std::vector<std::uint64_t> sorted = draws;
-  std::ranges::nth_element(sorted, sorted.begin() + count);
-  std::vector<bool> chosen(draws.size());
-  for (std::size_t i = 0; i < draws.size(); ++i) chosen[i] = draws[i] < sorted[count];
-  return chosen;
-}
-
-Index share_of(Index count, double fraction) {
-  return std::clamp<Index>(std::llround(fraction * static_cast<double>(count)), 1, count - 1);
-}
-
-std::uint64_t draw_for(const SequenceSet& set, Index sequence, RandomKey key) {
-  if (set.ids.size() == 0) return key.child(sequence).below(UINT64_MAX);
-  Fingerprint id;
-  id.add(std::as_bytes(std::span(set.ids[sequence])));
-  return key.child(id.value()).below(UINT64_MAX);
-}
-
-}  // namespace
 
 Selection Selection::all_of(std::shared_ptr<const SequenceSet> set) {
   Selection selection{std::move(set)};
@@ -41,87 +18,109 @@ Selection Selection::all_of(std::shared_ptr<const SequenceSet> set) {
   return selection;
 }
 
-Selection hold_out(Selection& selection, double fraction, int window, RandomKey key) {
-  const SequenceSet& set = *selection.set;
-  const std::vector<Selection::Part> parts = std::exchange(selection.parts, {});
-  Selection held{selection.set};
-  std::vector<std::uint64_t> draws;
-  if (parts.size() > 1) {
-    for (const Selection::Part& part : parts) draws.push_back(draw_for(set, part.rows.sequence, key));
-    const std::vector<bool> chosen = lowest(draws, share_of(std::ssize(parts), fraction));
-    for (std::size_t i = 0; i < parts.size(); ++i) (chosen[i] ? held : selection).parts.push_back(parts[i]);
-    return held;
-  }
-
-  const auto& [whole, rows] = parts.front();
-  if (rows.length < 2 || !(set.targets_by_step || set.targets.cols == 0 || window > 0)) {
-    throw InputError(fmt::format("{} has one sequence, so {} has nothing to set aside; give {} or {}",
-                                 set.path.string(), setting::kHoldout, setting::kId, setting::kWindow));
-  }
-  const Index count = share_of(rows.length, fraction);
-  if (window != 1) {
-    selection.parts = {{whole, {rows.sequence, rows.first, rows.length - count}}};
-    held.parts = {{whole, {rows.sequence, rows.first + rows.length - count, count}}};
-    return held;
-  }
-  for (Index row = 0; row < rows.length; ++row) draws.push_back(key.child(row).below(UINT64_MAX));
-  const std::vector<bool> chosen = lowest(draws, count);
-  for (Index row = 0; row < rows.length; ++row) {
-    std::vector<Selection::Part>& side = (chosen[row] ? held : selection).parts;
-    if (row == 0 || chosen[row] != chosen[row - 1]) side.push_back({whole, {rows.sequence, rows.first + row, 0}});
-    ++side.back().rows.length;
-  }
-  return held;
+std::span<const Index> Selection::gaps_in(const RowRange& rows) const {
+  if (!gaps) return {};
+  return {std::ranges::upper_bound(*gaps, rows.first), std::ranges::upper_bound(*gaps, rows.last())};
 }
 
-SampleList::SampleList(const Selection& selection, int window, WindowTargets needed)
-    : set_(selection.set), window_(window) {
+Index count_known_targets(const Rows& targets, Index first, Index rows) {
+  Index known = 0;
+  targets.for_each_piece(first, rows, [&](Index /*row*/, std::span<const float> values) {
+    known += std::ranges::count_if(values, [](float value) { return std::isfinite(value); });
+  });
+  return known;
+}
+
+SampleList::SampleList(const Selection& selection, int window, WindowTargets needed, int horizon)
+    : set_(selection.set), window_(window), horizon_(horizon) {
+  if (!set_->targets_by_step) needed = WindowTargets::none;
   Index longest_part = 0;
   for (const Selection::Part& part : selection.parts) {
     longest_part = std::max(longest_part, part.rows.length);
-    if (window == 0 && part.rows.length > kLongestSample) {
-      throw InputError(fmt::format("{}: {} has {} steps, over the limit of {}; cut it into samples with {}",
-                                   set_->path.string(), set_->origin_of(*part.whole, std::nullopt).name,
-                                   part.rows.length, kLongestSample, setting::kWindow));
-    }
-    if (part.rows.length < window) {
-      ++too_short_;
-    } else if (window > 0 && needed != WindowTargets::none && set_->targets_by_step) {
-      add_windows_with_targets(part, needed);
-    } else {
-      add(part);
-    }
+    window == 0 ? add_whole(part, needed) : add_windows(part, selection.gaps_in(part.rows), needed);
   }
   longest_ = window > 0 ? window : static_cast<int>(longest_part);
-  if (size_ > 0) return;
-  if (longest_part >= window) throw InputError(set_->path.string() + ": no window has the targets that it needs");
-  const bool whole = selection.parts.size() == set_->sequences.size() &&
-                     selection.parts[0].rows.length == selection.parts[0].whole->length;
-  throw InputError(fmt::format(
-      "{}: the window is {} steps, but the longest sequence{} has {}; lower {}", set_->path.string(), window,
-      whole ? "" : fmt::format(" on one side of {}", setting::kHoldout), longest_part, setting::kWindow));
+  if (size_ == 0) fail_empty(selection, longest_part);
 }
 
-void SampleList::add(const Selection::Part& part) {
-  runs_.push_back({part, size_});
-  size_ += window_ > 0 ? part.rows.length - window_ + 1 : 1;
+void SampleList::fail_empty(const Selection& selection, Index longest_part) const {
+  const std::string file = set_->path.string();
+  if (left_out_.without_targets > 0) {
+    throw InputError(fmt::format("{}: no {}{} has the targets that it needs", file, window_ > 0 ? "window" : "sequence",
+                                 selection.side));
+  }
+  if (left_out_.spanning_gaps > 0) {
+    throw InputError(fmt::format(
+        "{}: every window{} would span a gap in time, such as that before {}; lower {}, or allow longer gaps with {}",
+        file, selection.side, left_out_.first_gap, setting::kWindow, setting::kMaxGap));
+  }
+  const std::string needs = horizon_ > 0 ? fmt::format("the window and the horizon are {} steps", window_ + horizon_)
+                                         : fmt::format("the window is {} steps", window_);
+  throw InputError(fmt::format("{}: {}, but the longest sequence{} has {}; lower {}{}", file, needs, selection.side,
+                               longest_part, setting::kWindow,
+                               horizon_ > 0 ? fmt::format(" or {}", setting::kHorizon) : ""));
 }
 
-void SampleList::add_windows_with_targets(const Selection::Part& part, WindowTargets needed) {
-  const Rows& targets = set_->targets;
-  Index first_end = part.rows.first + window_ - 1;
-  const auto close_before = [&](Index row) {
-    if (row > first_end)
-      add({part.whole, {part.rows.sequence, first_end - window_ + 1, row - first_end + window_ - 1}});
-    first_end = std::max(first_end, row + (needed == WindowTargets::all ? window_ : 1));
+void SampleList::add_whole(const Selection::Part& part, WindowTargets needed) {
+  if (part.rows.length > kLongestSample) {
+    throw InputError(fmt::format("{}: {} has {} steps, over the limit of {}; cut it into samples with {}",
+                                 set_->path.string(), set_->origin_of(*part.whole, std::nullopt).name, part.rows.length,
+                                 kLongestSample, setting::kWindow));
+  }
+  if (needed == WindowTargets::some && count_known_targets(set_->targets, part.rows.first, part.rows.length) == 0) {
+    ++left_out_.without_targets;
+    return;
+  }
+  runs_.push_back({part, size_++});
+}
+
+void SampleList::add_windows(const Selection::Part& part, std::span<const Index> gaps, WindowTargets needed) {
+  const auto windows_in = [&](Index rows) { return std::max<Index>(rows - window_ - horizon_ + 1, 0); };
+  Index spanning = windows_in(part.rows.length);
+  if (spanning == 0) return;
+  Index first = part.rows.first;
+  for (std::size_t gap = 0; gap <= gaps.size(); ++gap) {
+    const Index end = gap < gaps.size() ? gaps[gap] : part.rows.last() + 1;
+    const Index count = windows_in(end - first);
+    const Index size_before = size_;
+    if (count > 0) add_with_targets(*part.whole, {part.rows.sequence, first + window_ - 1, count}, needed);
+    left_out_.without_targets += count - (size_ - size_before);
+    spanning -= count;
+    first = end;
+  }
+  if (spanning > 0 && left_out_.spanning_gaps == 0) left_out_.first_gap = set_->origin_of(*part.whole, gaps[0]).name;
+  left_out_.spanning_gaps += spanning;
+}
+
+// `ends` are the last rows of consecutive windows.
+void SampleList::add_with_targets(const RowRange& whole, const RowRange& ends, WindowTargets needed) {
+  Index run_start = ends.first;
+  const auto end_run_before = [&](Index end) {
+    if (end > run_start) {
+      runs_.push_back({{&whole, {ends.sequence, run_start - window_ + 1, end - run_start + window_ - 1}}, size_});
+      size_ += end - run_start;
+    }
+    run_start = end + 1;
   };
-  targets.for_each_piece(part.rows.first, part.rows.length, [&](Index row, std::span<const float> values) {
-    if (!first_gap(values, targets.cols)) return;
-    for (Index at = 0; at < std::ssize(values); at += targets.cols) {
-      if (first_gap(values.subspan(at, targets.cols), targets.cols)) close_before(row + at / targets.cols);
+  if (needed == WindowTargets::none) return end_run_before(ends.last() + 1);
+
+  // A window's targets are in the `reach` rows up to `horizon_` rows after its end. One row decides: without a mask any
+  // that lacks a value, and with one any that has a value.
+  const bool masked = needed == WindowTargets::some || needed == WindowTargets::some_of_last;
+  const bool of_last = needed == WindowTargets::last || needed == WindowTargets::some_of_last;
+  const Index reach = horizon_ > 0 ? horizon_ : of_last ? 1 : window_;
+  const Index cols = set_->targets.cols;
+  const Index first_row = ends.first + horizon_ - reach + 1;
+  Index deciding_row = first_row - 1;
+  set_->targets.for_each_piece(first_row, ends.length + reach - 1, [&](Index row, std::span<const float> values) {
+    for (; !values.empty(); values = values.subspan(cols), ++row) {
+      const std::span<const float> own = values.first(cols);
+      if (masked ? std::ranges::any_of(own, [](float value) { return std::isfinite(value); }) : !all_finite(own))
+        deciding_row = row;
+      if (row - horizon_ >= ends.first && (deciding_row > row - reach) != masked) end_run_before(row - horizon_);
     }
   });
-  close_before(part.rows.last() + 1);
+  end_run_before(ends.last() + 1);
 }
 
 const SampleList::Run& SampleList::run_of(Index sample) const {

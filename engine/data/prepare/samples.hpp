@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "engine/data/read/sequence_set.hpp"
-#include "kernels/runtime/random.hpp"
 
 namespace lockstep {
 
@@ -17,31 +16,52 @@ struct Selection {
 
   std::shared_ptr<const SequenceSet> set;
   std::vector<Part> parts;
+  std::shared_ptr<const std::vector<Index>> gaps;  // sorted rows that do not follow on from the row before; may be null
+  std::string side;                                // for messages about a part of the data, as in " before the split"
 
+  std::span<const Index> gaps_in(const RowRange& rows) const;
   static Selection all_of(std::shared_ptr<const SequenceSet> set);
 };
 
-// Moves about `fraction` of the sequences out of `selection`, and returns them. They are chosen by a hash of their ids,
-// so the order of the file does not matter. A single sequence gives its end instead, or random rows if `window` is 1.
-Selection hold_out(Selection& selection, double fraction, int window, RandomKey key);
+// Of these rows of a set's targets, the values that are not missing.
+Index count_known_targets(const Rows& targets, Index first, Index rows);
 
-// Which steps of a window must have a target. A window that lacks one is left out.
-enum class WindowTargets { none, last, all };
+// Which targets a sample must have. One that lacks them is left out.
+enum class WindowTargets {
+  none,
+  last,  // every value of a window's last step
+  all,
+  // For a loss that skips what is missing.
+  some_of_last,
+  some,  // of its steps or, if there is one, of its horizon
+};
+
+struct LeftOut {
+  Index spanning_gaps = 0;
+  std::string first_gap;  // names the row after it
+  Index without_targets = 0;
+};
 
 class SampleList {
  public:
-  // A sample is a part or, with a `window`, each run of that many rows in a part. If there is none, it is an
-  // InputError.
-  SampleList(const Selection& selection, int window, WindowTargets needed);
+  // A sample is a part or, with a `window`, each run of that many rows in a part that has `horizon` more after it, with
+  // no gap among them all. If there is none, it is an InputError.
+  SampleList(const Selection& selection, int window, WindowTargets needed, int horizon = 0);
 
   const SequenceSet& set() const { return *set_; }
   const std::shared_ptr<const SequenceSet>& shared_set() const { return set_; }
   Index size() const { return size_; }
   int window() const { return window_; }
+  int horizon() const { return horizon_; }
   int longest() const { return longest_; }
-  Index too_short() const { return too_short_; }  // sequences shorter than the window
+  const LeftOut& left_out() const { return left_out_; }
 
   RowRange operator[](Index sample) const;
+  // The rows of the set's targets that a sample is trained on.
+  RowRange target_rows(const RowRange& sample, bool per_step) const {
+    if (horizon_ > 0) return {sample.sequence, sample.last() + 1, horizon_};
+    return per_step && set_->targets_by_step ? sample : RowRange{sample.sequence, set_->target_row(sample), 1};
+  }
   const RowRange& sequence_of(Index sample) const { return *run_of(sample).part.whole; }
   SampleOrigin origin_of(Index sample) const;
 
@@ -59,16 +79,19 @@ class SampleList {
     Index first_sample = 0;
   };
 
-  void add(const Selection::Part& part);
-  void add_windows_with_targets(const Selection::Part& part, WindowTargets needed);
+  void add_whole(const Selection::Part& part, WindowTargets needed);
+  void add_windows(const Selection::Part& part, std::span<const Index> gaps, WindowTargets needed);
+  void add_with_targets(const RowRange& whole, const RowRange& ends, WindowTargets needed);
+  [[noreturn]] void fail_empty(const Selection& selection, Index longest_part) const;
   const Run& run_of(Index sample) const;
 
   std::shared_ptr<const SequenceSet> set_;
   int window_;
+  int horizon_;
   std::vector<Run> runs_;
   Index size_ = 0;
   int longest_ = 0;
-  Index too_short_ = 0;
+  LeftOut left_out_;
 };
 
 }  // namespace lockstep

@@ -83,7 +83,9 @@ SequenceData load_sequence_data(const DataOptions& options);
 SequenceData built_in_sequences(const DataOptions& options);
 SequenceData built_in_waves(const DataOptions& options);
 
-// How to read `file`. Whatever the options leave open is taken from their recipe, if they have one.
+// How to read `file`, and how to make samples. Whatever the options leave open is taken from their recipe, if they have
+// one.
+SampleRules sample_rules_for(const DataOptions& options);
 ReadOptions read_options_for(const DataOptions& options, const std::filesystem::path& file);
 
 }  // namespace lockstep
