@@ -2,73 +2,28 @@
 
 #include <fmt/format.h>
 
-#include <limits>
+#include <algorithm>
 
-#include "kernels/lstm/fused/recurrence.hpp"
+#include "kernels/lstm/choice/fused_variants.hpp"
 #include "kernels/lstm/implementations.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr std::array kFusedVariants{LstmVariant::cluster, LstmVariant::persistent, LstmVariant::tiled};
-
-fused::Candidate fused_candidate(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits) {
-  if constexpr (kCudaBuilt) {
-    if (!limits.supports(shape.precision))
-      return {.obstacle = fmt::format("needs a GPU with {}", name_of(shape.precision))};
-    const fused::Geometry geometry = fused::geometry_of(shape);
-    if (variant == LstmVariant::cluster) return fused::cluster_recurrence(geometry, limits);
-    if (variant == LstmVariant::tiled) return fused::tiled_recurrence(geometry, limits);
-    return fused::persistent_recurrence(geometry, limits);
-  }
-  return {.obstacle = "needs a GPU"};
-}
-
-void add_obstacle(LstmChoice& choice, LstmVariant variant, const std::string& obstacle) {
-  choice.why_not_faster +=
-      fmt::format("{}{} {}", choice.why_not_faster.empty() ? "" : "; ", name_of(variant), obstacle);
-}
-
-// One step forward and one backward on an H100: launches, a product by cuBLAS, and the cells' traffic with memory.
-double stepwise_microseconds(const LstmShape& shape, int sequences) {
-  const auto cells = static_cast<double>(sequences * shape.hidden);
-  const double teraflops = shape.precision == Precision::fp32 ? 48 : shape.precision == Precision::tf32 ? 350 : 650;
-  const double product = 2e-6 * cells * gates_of(shape.cell) * static_cast<double>(shape.hidden) / teraflops;
-  return 2 * shape.directions * (14 + product + 18e-6 * cells);
-}
-
-// Which variant is fastest depends on the batch as well as on the layer. Fusing gains nothing where a single step is a
-// large product.
 LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
-  const int sequences = std::max(shape.sequences, 1);
-  LstmChoice choice;
-  double least = std::numeric_limits<double>::infinity();
-  for (const LstmVariant variant : kFusedVariants) {
-    const auto [recurrence, obstacle] = fused_candidate(variant, shape, limits);
-    if (recurrence == nullptr) {
-      if (choice.variant == LstmVariant::stepwise) add_obstacle(choice, variant, obstacle);
-      continue;
-    }
-    const double cost = recurrence->estimated_microseconds(sequences);
-    if (cost < least) choice.variant = variant;
-    least = std::min(least, cost);
-  }
-  if (choice.variant != LstmVariant::stepwise) {
-    return least <= stepwise_microseconds(shape, sequences) ? choice : LstmChoice{LstmVariant::stepwise};
+  const FusedVariants fused(shape, limits);
+  if (!fused.usable().empty()) {
+    const int sequences = std::max(shape.sequences, 1);
+    const FusedVariant& best = fused.fastest(sequences);
+    return fused.beats_stepwise(best, sequences) ? LstmChoice{best.variant, fused.obstacles()} : LstmChoice{};
   }
   const std::string obstacle = why_lstm_unsupported(LstmVariant::cudnn, shape, limits);
-  if (obstacle.empty()) return {LstmVariant::cudnn, choice.why_not_faster};
-  add_obstacle(choice, LstmVariant::cudnn, obstacle);
-  return choice;
+  if (obstacle.empty()) return {LstmVariant::cudnn, fused.obstacles()};
+  return {LstmVariant::stepwise, fmt::format("{}; {} {}", fused.obstacles(), name_of(LstmVariant::cudnn), obstacle)};
 }
 
 }  // namespace
-
-const char* name_of(LstmVariant variant) {
-  constexpr std::array kNames{"stepwise", "cudnn", "persistent", "cluster", "tiled"};
-  return kNames.at(static_cast<std::size_t>(variant));
-}
 
 std::string why_lstm_unsupported(LstmVariant variant, const LstmShape& shape, const DeviceInfo& limits) {
   if (variant == LstmVariant::stepwise) return "";

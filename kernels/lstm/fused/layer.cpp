@@ -92,7 +92,7 @@ auto pointers_of(const LstmState<View>& state) {
 
 class FusedLstm final : public LstmKernel {
  public:
-  FusedLstm(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence, CudaStream& stream)
+  FusedLstm(const LstmShape& shape, std::shared_ptr<const Recurrence> recurrence, CudaStream& stream)
       : shape_(shape), geometry_(geometry_of(shape)), recurrence_(std::move(recurrence)), stream_(stream) {}
 
   LstmWorkspace workspace(const PackedLayout& layout) override {
@@ -244,13 +244,13 @@ class FusedLstm final : public LstmKernel {
 
   LstmShape shape_;
   Geometry geometry_;
-  std::unique_ptr<Recurrence> recurrence_;
+  std::shared_ptr<const Recurrence> recurrence_;
   CudaStream& stream_;
 };
 
 }  // namespace
 
-std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence,
+std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::shared_ptr<const Recurrence> recurrence,
                                        CudaStream& stream) {
   return std::make_unique<FusedLstm>(shape, std::move(recurrence), stream);
 }

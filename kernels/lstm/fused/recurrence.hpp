@@ -61,7 +61,7 @@ Candidate cluster_recurrence(Geometry geometry, const DeviceInfo& limits);
 Candidate tiled_recurrence(Geometry geometry, const DeviceInfo& limits);
 
 // Adds the large matrix products that make a recurrence into a layer.
-std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::unique_ptr<Recurrence> recurrence,
+std::unique_ptr<LstmKernel> make_layer(const LstmShape& shape, std::shared_ptr<const Recurrence> recurrence,
                                        CudaStream& stream);
 
 }  // namespace lockstep::fused

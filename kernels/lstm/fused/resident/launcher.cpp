@@ -93,7 +93,7 @@ class Launcher final : public Recurrence {
       attribute.id = cudaLaunchAttributeCooperative;
       attribute.val.cooperative = 1;
     }
-    if (!std::exchange(prepared_.at(static_cast<std::size_t>(pass)), true)) prepare(kernel(pass).function);
+    prepare(kernel(pass).function, prepared_.at(static_cast<std::size_t>(pass)));
     return {.gridDim = dim3(blocks, wave.groups, wave.directions),
             .blockDim = dim3(kernel(pass).threads),
             .dynamicSmemBytes = kernel(pass).shared_bytes,
@@ -120,8 +120,8 @@ class Launcher final : public Recurrence {
   Geometry geometry_;
   KernelPair kernels_;
   Start start_;
-  std::array<int, 2> groups_{};             // that the GPU holds at once in each pass
-  mutable std::array<bool, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
+  std::array<int, 2> groups_{};                          // that the GPU holds at once in each pass
+  mutable std::array<std::atomic<bool>, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
 };
 
 Candidate candidate_of(Geometry geometry, std::optional<KernelPair> (*kernels_for)(Geometry), Start start,

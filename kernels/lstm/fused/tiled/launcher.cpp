@@ -59,7 +59,7 @@ class Launcher final : public Recurrence {
     const auto scratch =
         carve<Scratch>({common.scratch, scratch_bytes(pass, common.index.sequences)}, geometry_, plan, pass);
     const void* const kernel = kernel_for(pass, geometry_.precision);
-    if (!std::exchange(prepared_.at(static_cast<std::size_t>(pass)), true)) prepare(kernel);
+    prepare(kernel, prepared_.at(static_cast<std::size_t>(pass)));
     for (int direction = 0; direction < geometry_.directions; direction += plan.directions) {
       stream.zero(common.scratch, scratch.zeroed_bytes);
       Arguments arguments{common,
@@ -95,7 +95,7 @@ class Launcher final : public Recurrence {
 
   Geometry geometry_;
   DeviceInfo limits_;
-  mutable std::array<bool, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
+  mutable std::array<std::atomic<bool>, 2> prepared_{};  // at the first launch, as choosing a variant needs no GPU
 };
 
 }  // namespace
