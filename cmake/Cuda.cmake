@@ -88,19 +88,22 @@ if(CUDAToolkit_VERSION VERSION_LESS 12)
   lockstep_give_up_on_cuda("the CUDA toolkit is ${CUDAToolkit_VERSION} and 12 or later is needed")
 endif()
 
-include(${CMAKE_CURRENT_LIST_DIR}/NvidiaLibraries.cmake)
-cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
-lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's libraries
-if(problem)
-  lockstep_give_up_on_cuda("${problem}")
-endif()
+# The Python package needs neither cuDNN nor NCCL.
+if(NOT LOCKSTEP_PYTHON_PACKAGE)
+  include(${CMAKE_CURRENT_LIST_DIR}/NvidiaLibraries.cmake)
+  cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
+  lockstep_find_nvidia_libraries(problem ${nvcc_folder}/..)  # conda keeps them there, apart from the toolkit's libraries
+  if(problem)
+    lockstep_give_up_on_cuda("${problem}")
+  endif()
 
-# The transport limits NCCL's share of the GPU, which earlier versions cannot do.
-file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "^#define NCCL_(MAJOR|MINOR) ")
-string(REGEX MATCHALL "[0-9]+" nccl_version "${nccl_version}")
-list(JOIN nccl_version . nccl_version)
-if(nccl_version VERSION_LESS 2.17)
-  lockstep_give_up_on_cuda("NCCL is ${nccl_version} and 2.17 or later is needed")
+  # The transport limits NCCL's share of the GPU, which earlier versions cannot do.
+  file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "^#define NCCL_(MAJOR|MINOR) ")
+  string(REGEX MATCHALL "[0-9]+" nccl_version "${nccl_version}")
+  list(JOIN nccl_version . nccl_version)
+  if(nccl_version VERSION_LESS 2.17)
+    lockstep_give_up_on_cuda("NCCL is ${nccl_version} and 2.17 or later is needed")
+  endif()
 endif()
 
 set(LOCKSTEP_HAS_CUDA ON)

@@ -38,7 +38,7 @@ function(lockstep_unify target)
   foreach(source ${sources})
     # The CPU kernels share Eigen's headers, and the CUDA back end shares NVIDIA's.
     set(kind host)
-    if(target STREQUAL "lockstep_kernels" AND source MATCHES "_(cpu|cuda)\\.cpp$")
+    if(target MATCHES "^lockstep_(kernels|recurrent)$" AND source MATCHES "_(cpu|cuda)\\.cpp$")
       set(kind ${CMAKE_MATCH_1})
     endif()
     file(SIZE ${root}/${source} bytes)

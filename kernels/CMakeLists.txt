@@ -7,28 +7,30 @@ if(LOCKSTEP_HAS_CUDA)
 else()
   list(FILTER sources EXCLUDE REGEX "^runtime/cuda/|^lstm/(cudnn|fused/)")
 endif()
-add_library(lockstep_kernels STATIC ${sources})
-target_link_libraries(lockstep_kernels
-  PUBLIC lockstep_settings fmt::fmt Threads::Threads PRIVATE lockstep_eigen ${CMAKE_DL_LIBS})
-# A square root that may set errno cannot be vectorised.
-set_source_files_properties(optimizer/optimizer_cpu.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+
+# What one recurrent layer needs, without cuDNN. The Python package has only this, so it can go into a shared library.
+set(recurrent ${sources})
+list(FILTER recurrent INCLUDE REGEX "^(convert/|gemm/gemm|lstm/|reduce/|staging/|runtime/cpu/device|\
+runtime/.*/(borrowed_device|compatibility|cublas_loader|gpu_probe_cuda|stream)\\.)")
+list(REMOVE_ITEM recurrent lstm/cudnn.cpp lstm/choice/variants.cpp)
+list(REMOVE_ITEM sources ${recurrent})
+add_library(lockstep_recurrent OBJECT ${recurrent})
+set_target_properties(lockstep_recurrent PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(lockstep_recurrent PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+target_link_libraries(lockstep_recurrent
+  PUBLIC lockstep_settings $<IF:$<BOOL:${LOCKSTEP_PYTHON_PACKAGE}>,fmt::fmt-header-only,fmt::fmt> Threads::Threads
+  PRIVATE lockstep_eigen ${CMAKE_DL_LIBS})
 
 if(LOCKSTEP_HAS_CUDA)
-  target_link_libraries(lockstep_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt lockstep::cudnn)
-  # CUPTI is loaded only when it is needed, so a machine without it still trains.
-  if(TARGET CUDA::cupti)
-    get_target_property(cupti_headers CUDA::cupti INTERFACE_INCLUDE_DIRECTORIES)
-    target_include_directories(lockstep_kernels SYSTEM PRIVATE ${cupti_headers})
-    set_source_files_properties(runtime/cuda/kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
-  endif()
+  target_link_libraries(lockstep_recurrent PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt)
 
   # Each fused variant is compiled only for the GPUs that have its instructions, and is never chosen on the others.
   function(lockstep_add_variant source)
     cmake_path(GET source STEM name)
     add_library(lockstep_${name} OBJECT lstm/fused/${source})
-    set_target_properties(lockstep_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}")
+    set_target_properties(lockstep_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}" POSITION_INDEPENDENT_CODE ON)
     target_link_libraries(lockstep_${name} PRIVATE lockstep_settings)
-    target_sources(lockstep_kernels PRIVATE $<TARGET_OBJECTS:lockstep_${name}>)
+    target_sources(lockstep_recurrent INTERFACE $<TARGET_OBJECTS:lockstep_${name}>)
   endfunction()
   set(architectures ${CMAKE_CUDA_ARCHITECTURES})
   if(architectures MATCHES "^(native|all)")
@@ -54,6 +56,26 @@ if(LOCKSTEP_HAS_CUDA)
   lockstep_add_variant(resident/persistent.cu ${architectures})
   lockstep_add_variant(resident/cluster.cu 90a-real)
   lockstep_add_variant(tiled/tiled.cu 90a-real)
+endif()
+
+if(LOCKSTEP_PYTHON_PACKAGE)
+  return()
+endif()
+
+add_library(lockstep_kernels STATIC ${sources})
+target_link_libraries(lockstep_kernels PUBLIC lockstep_settings fmt::fmt Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:lockstep_recurrent> lockstep_eigen ${CMAKE_DL_LIBS})
+# A square root that may set errno cannot be vectorised.
+set_source_files_properties(optimizer/optimizer_cpu.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+
+if(LOCKSTEP_HAS_CUDA)
+  target_link_libraries(lockstep_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt lockstep::cudnn)
+  # CUPTI is loaded only when it is needed, so a machine without it still trains.
+  if(TARGET CUDA::cupti)
+    get_target_property(cupti_headers CUDA::cupti INTERFACE_INCLUDE_DIRECTORIES)
+    target_include_directories(lockstep_kernels SYSTEM PRIVATE ${cupti_headers})
+    set_source_files_properties(runtime/cuda/kernel_tracer.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUPTI="${CUDA_cupti_LIBRARY}")
+  endif()
 endif()
 
 lockstep_find_sources(sources cases/*.cpp)

@@ -23,11 +23,11 @@ files() { git ls-files --cached --others --exclude-standard "$@"; }
 
 # One run shows the findings of every linter.
 status=0
-files '*.cpp' '*.hpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror || status=1
+files '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror || status=1
 files '*.sh' '*.sbatch' .ci/run | xargs shellcheck || status=1
 files '*.py' | xargs "$tools/bin/ruff" check || status=1
 files '*.py' | xargs "$tools/bin/ruff" format --check || status=1
-files '*.py' | xargs "$tools/bin/mypy" || status=1
+files '*.py' ':!tests/python' | xargs "$tools/bin/mypy" || status=1
 npm run --silent lint || status=1
 # clang cannot parse CUDA 13, so nvcc's warnings stand in for clang-tidy on .cu files.
 files '*.cpp' | xargs scripts/tidy.py "$build" "$tools/bin/clang-tidy" || status=1

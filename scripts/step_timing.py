@@ -51,7 +51,8 @@ def warm_up(step: Callable[[], None]) -> None:
 @functools.cache
 def time_pytorch(work: Workload, eager: bool) -> dict[str, float]:
     """PyTorch at its best: one batch already on the device, fused Adam, and in 16 bits no fp32 copy of anything."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = work.precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = work.precision == "tf32"
+    torch.backends.cudnn.allow_tf32 = work.precision in ("tf32", "default")
     on_gpu = work.device == "cuda"
     held_before = torch.cuda.memory_allocated() if on_gpu else 0
     net, loss = work.build()

@@ -53,7 +53,7 @@ class Workload:
     program: ClassVar[str]
     steps: ClassVar[int] = 200  # the most that the trainer takes
     steps_a_timing: ClassVar[int] = 1  # of PyTorch, between two waits for the GPU
-    precision: str = "bf16"
+    precision: str = "bf16"  # only PyTorch has "default", which allows tf32 in cuDNN alone
     device: str = "cuda"
 
     def flags(self) -> list[str]:
@@ -64,7 +64,7 @@ class Workload:
         return [self]
 
     def place(self) -> dict[str, Any]:
-        return {"device": self.device, "dtype": DTYPES[self.precision]}
+        return {"device": self.device, "dtype": DTYPES["fp32" if self.precision == "default" else self.precision]}
 
     def build(self) -> tuple[nn.Module, Loss]:
         raise NotImplementedError

@@ -50,6 +50,7 @@ lockstep_add_tests(long_runs mpi)
 add_dependencies(long_runs_tests ${LOCKSTEP_PROGRAMS})
 include(browser/Tests.cmake)
 include(course/Tests.cmake)
+include(python/Tests.cmake)
 
 # These run on three ranks, and train on one, two and three of them.
 lockstep_find_sources(sources ranks/*.cpp)

@@ -31,6 +31,8 @@ class CudaEvent final : public Event {
 class CudaStream final : public Stream {
  public:
   CudaStream(const DeviceInfo& info, StreamRole role);
+  // A compute stream made of parts that stay their owner's. Destroying it does not wait, so it cannot take host calls.
+  CudaStream(const DeviceInfo& info, cudaStream_t stream, cublasLtHandle_t cublas, std::span<std::byte> workspace);
   ~CudaStream() override;
 
   const DeviceInfo& device() const override { return info_; }
@@ -41,9 +43,9 @@ class CudaStream final : public Stream {
   void call(std::function<void()> work) override;
   void check() override;
   void synchronize() override;
-  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  std::size_t workspace_bytes() const override { return workspace_.size(); }
 
-  cudaStream_t native() const { return stream_.get(); }
+  cudaStream_t native() const { return stream_; }
   // Only a compute or a background stream has this.
   cublasLtHandle_t cublas() const;
   // Scratch for one operation at a time: the next operation on this stream overwrites it. An exchange stream has
@@ -52,11 +54,13 @@ class CudaStream final : public Stream {
 
  private:
   const DeviceInfo& info_;
-  std::size_t workspace_bytes_ = 0;
   FirstFailure failure_;
-  Handle<cudaStream_t, cudaStreamDestroy> stream_;
-  Handle<cublasLtHandle_t, cublasLtDestroy> cublas_;
-  Handle<void*, cudaFree> workspace_;
+  Handle<cudaStream_t, cudaStreamDestroy> own_stream_;
+  Handle<cublasLtHandle_t, cublasLtDestroy> own_cublas_;
+  Handle<void*, cudaFree> own_workspace_;
+  cudaStream_t stream_ = nullptr;
+  cublasLtHandle_t cublas_ = nullptr;
+  std::span<std::byte> workspace_;
 };
 
 }  // namespace lockstep

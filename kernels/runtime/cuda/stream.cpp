@@ -62,18 +62,28 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   // Other ranks wait for this rank's exchange, so its few blocks go ahead of a matrix product's many.
   const int usual = std::max(lowest - 1, highest);  // a lower number is a higher priority
   const int priority = role == StreamRole::exchange ? highest : role == StreamRole::background ? lowest : usual;
-  check_cuda(cudaStreamCreateWithPriority(OutHandle(stream_), cudaStreamNonBlocking, priority), "creating a stream");
+  check_cuda(cudaStreamCreateWithPriority(OutHandle(own_stream_), cudaStreamNonBlocking, priority),
+             "creating a stream");
+  stream_ = own_stream_.get();
   if (role == StreamRole::copy) return;
-  if (role != StreamRole::exchange) check_cublas(cublasLtCreate(OutHandle(cublas_)), "starting");
+  if (role != StreamRole::exchange) check_cublas(cublasLtCreate(OutHandle(own_cublas_)), "starting");
+  cublas_ = own_cublas_.get();
   constexpr std::size_t kProductWorkspace = 32 * kMebibyte;  // cuBLAS's recommendation for Hopper
   constexpr std::size_t kSumWorkspace = kMebibyte / 16;
-  workspace_bytes_ = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspace;
-  if (role == StreamRole::background) workspace_bytes_ /= 4;
-  check_cuda(cudaMalloc(OutHandle(workspace_), workspace_bytes_), "allocating a stream's workspace");
+  std::size_t bytes = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspace;
+  if (role == StreamRole::background) bytes /= 4;
+  check_cuda(cudaMalloc(OutHandle(own_workspace_), bytes), "allocating a stream's workspace");
+  workspace_ = {static_cast<std::byte*>(own_workspace_.get()), bytes};
 }
 
+CudaStream::CudaStream(const DeviceInfo& info, cudaStream_t stream, cublasLtHandle_t cublas,
+                       std::span<std::byte> workspace)
+    : info_(info), stream_(stream), cublas_(cublas), workspace_(workspace) {}
+
 // Queued host calls refer to this object.
-CudaStream::~CudaStream() { HandleDeleter<cudaStreamSynchronize>{}(native()); }
+CudaStream::~CudaStream() {
+  if (own_stream_ != nullptr) HandleDeleter<cudaStreamSynchronize>{}(native());
+}
 
 // In a graph, an ordinary event only orders the launches. One that times them must be a node of its own.
 void CudaStream::record(Event& event) {
@@ -97,6 +107,7 @@ void CudaStream::zero(void* to, std::size_t bytes) {
 }
 
 void CudaStream::call(std::function<void()> work) {
+  require(own_stream_ != nullptr, "host calls do not go to a borrowed stream");
   using Task = std::function<void()>;
   auto task = std::make_unique<Task>([this, work = std::move(work)] { failure_.run(work); });
   const auto run_and_delete = [](void* queued) { (*std::unique_ptr<Task>(static_cast<Task*>(queued)))(); };
@@ -113,12 +124,12 @@ void CudaStream::synchronize() {
 
 cublasLtHandle_t CudaStream::cublas() const {
   require(cublas_ != nullptr, "matrix products go to a compute stream");
-  return cublas_.get();
+  return cublas_;
 }
 
 std::span<std::byte> CudaStream::workspace() const {
-  require(workspace_ != nullptr, "operations that need a workspace do not go to a copy stream");
-  return {static_cast<std::byte*>(workspace_.get()), workspace_bytes_};
+  require(!workspace_.empty(), "operations that need a workspace do not go to a copy stream");
+  return workspace_;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,5 @@
-#include <cudnn.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/probe/gpu_probe.hpp"
@@ -32,8 +32,6 @@ int driver_cuda_version() {
 }
 
 int toolkit_cuda_version() { return CUDART_VERSION; }
-
-int cudnn_version() { return static_cast<int>(cudnnGetVersion()); }
 
 void leave_gpu(int ordinal) {
   check_cuda(cudaSetDevice(ordinal), "choosing a GPU");

@@ -1,0 +1,1 @@
+"""Lockstep for Python: `lockstep.torch` has the LSTM, the GRU and trained models, and `python -m lockstep` exports."""
