@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "apps/cli/console.hpp"
+#include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/sequence_data.hpp"
@@ -51,7 +52,7 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
-  check_output_file(setting::kErrors, path, {files_to_read(options.data, {options.init}), ".csv", options.out});
+  check_output_file(setting::kErrors, path, {files_to_read(options.data, {options.init, options.fine_tune}), ".csv", options.out});
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
@@ -79,7 +80,7 @@ std::unique_ptr<RunEnding> train_attention(const World& world, const Arguments& 
   add_workload_flags(flags, options.data.built_in);
   add_model_flags(flags, attention, errors);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return nullptr;
+  if (!parse_trainer_command(world, arguments, {"attention"}, flags, options)) return nullptr;
   [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   SequenceData data;
@@ -110,7 +111,7 @@ std::unique_ptr<RunEnding> train_attention(const World& world, const Arguments& 
     });
   };
   if (errors) training.after_training = save_errors;
-  Console console(arguments, options, platform, *model, data);
+  Console console(flags, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
   return train(run);
 }

@@ -6,6 +6,7 @@
 
 #include "apps/cli/console.hpp"
 #include "apps/cli/stack_flags.hpp"
+#include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "engine/data/prepare/image_data.hpp"
@@ -102,7 +103,7 @@ std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& argum
   flags.choice("--conv-kernel", conv.only_cudnn, {{"auto", false}, {"cudnn", true}},
                "cudnn also gives it the layers with one channel (auto)");
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return nullptr;
+  if (!parse_trainer_command(world, arguments, {"conv"}, flags, options)) return nullptr;
   [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   const double resident_mib = options.platform.resident_mib.value_or(options.platform.memory_limit_mib ? 0 : 1024);
 
@@ -126,7 +127,7 @@ std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& argum
     sources = keep_on_device(std::move(data), resident_mib, platform);
   });
   const ModelTraining training = usual_training(platform, *model, options.mistakes);
-  Console console(arguments, options, platform, *model, sources);
+  Console console(flags, options, platform, *model, sources);
   TrainingRun run(platform, *model, sources, options, training, console);
   return train(run);
 }

@@ -2,6 +2,7 @@
 // here.
 #include "apps/cli/console.hpp"
 #include "apps/cli/forecast_flags.hpp"
+#include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/lstm.hpp"
@@ -72,7 +73,7 @@ std::unique_ptr<RunEnding> train_lstm(const World& world, const Arguments& argum
   add_layout_flag(flags, options.data.table);
   add_model_flags(flags, lstm);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return nullptr;
+  if (!parse_trainer_command(world, arguments, {"lstm"}, flags, options)) return nullptr;
   [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   if (options.data.train) suit_defaults_to_files(flags, lstm, options.data);
@@ -94,7 +95,7 @@ std::unique_ptr<RunEnding> train_lstm(const World& world, const Arguments& argum
   world.agree([&] { model.emplace(define_model(lstm), data.shape(), platform.build_target()); });
   ModelTraining training = usual_training(platform, *model, options.mistakes);
   for (std::string& note : notes_on_model(lstm, options.data)) training.notes.push_back(std::move(note));
-  Console console(arguments, options, platform, *model, data);
+  Console console(flags, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
   return train(run);
 }

@@ -4,6 +4,7 @@
 #include "apps/cli/console.hpp"
 #include "apps/cli/forecast_flags.hpp"
 #include "apps/cli/stack_flags.hpp"
+#include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/mlp_variants.hpp"
@@ -87,7 +88,7 @@ std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& argume
   const StackFlags stack(flags, "--widths", "Units", mlp.widths);
   add_model_flags(flags, mlp, wanted);
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return nullptr;
+  if (!parse_trainer_command(world, arguments, {"mlp"}, flags, options)) return nullptr;
   [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
 
   // The built-in workload is there to be cheap. People's tables are there to be learnt.
@@ -108,7 +109,7 @@ std::unique_ptr<RunEnding> train_mlp(const World& world, const Arguments& argume
     model.emplace(define_model(mlp), data.shape(), platform.build_target());
     training = training_with_variant(wanted, platform, *model, data, options);
   });
-  Console console(arguments, options, platform, *model, data);
+  Console console(flags, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
   return train(run);
 }

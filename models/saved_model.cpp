@@ -3,18 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "engine/run/model_file.hpp"
+#include "engine/run/run_folder.hpp"
 #include "models/description.hpp"
 
 namespace lockstep {
 namespace {
-
-std::filesystem::path model_file_of(const std::filesystem::path& path) {
-  std::error_code absent;
-  if (!std::filesystem::is_directory(path, absent)) return path;
-  std::filesystem::path file = path / "model.safetensors";
-  if (std::filesystem::exists(file, absent)) return file;
-  throw InputError(fmt::format("{} has no model.safetensors; give the folder of a finished run", path.string()));
-}
 
 InputError problem_with(const std::filesystem::path& path, const std::string& problem) {
   return InputError{fmt::format("{}: {}", path.string(), problem)};
@@ -74,7 +67,7 @@ std::unique_ptr<Model> build_model(const SavedModel& saved, TensorFile& file, in
 }  // namespace
 
 SavedModel load_saved_model(const std::filesystem::path& path) {
-  SavedModel saved{{}, model_file_of(path)};
+  SavedModel saved{{}, model_file_in(path)};
   TensorFile file = read_safetensors(saved.path);
   saved.kind = kind_in(file, saved.path);
   std::optional<DataRecipe> recipe = data_recipe_in(file, saved.path);

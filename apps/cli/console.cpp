@@ -4,9 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/config_file.hpp"
 #include "apps/cli/explanation.hpp"
 #include "apps/cli/settings.hpp"
 #include "apps/cli/spelling.hpp"
+#include "engine/data/text/words.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/record/summary.hpp"
 #include "models/registry.hpp"
@@ -76,8 +78,15 @@ void show_end(const EndOptions& options, const RunRecord& run, const RunFolder& 
 }  // namespace
 
 const Spelling& Console::spelling() const { return kFlagSpelling; }
-Settings Console::settings() const { return result_settings(arguments_, options_, model_, data_); }
+Settings Console::settings() const { return result_settings(flags_.arguments(), options_, model_, data_); }
 std::string Console::changes_since(const Settings& stored) const { return changes_between(stored, settings()); }
+
+std::string Console::config(const RunSetup& setup, Index first_step, Index steps) const {
+  std::vector<GivenFlag> given = flags_.taken();
+  if (first_step > 0 && !options_.steps && !options_.epochs) given.push_back({"--steps", std::to_string(steps)});
+  return fmt::format("# {} {} had them on {} of {}, in {}.\n{}", printable(setup.program), setup.version,
+                     counted(setup.ranks, "rank"), printable(setup.device_name), setup.precision, config_lines(given));
+}
 
 void Console::say(const std::string& text) {
   if (!options_.json && !error_ && !text.empty()) error_ = try_to_print(spell_settings(text));
@@ -112,7 +121,7 @@ void Console::show_start(const RunRecord& run, Index first_step, Index steps) {
   if (first_step > 0) text += fmt::format("Resuming    from the checkpoint of step {}\n", first_step);
   for (const std::string& note : run.diagnosis.notes) text += fmt::format("Note        {}\n", note);
   notes_shown_ = run.diagnosis.notes.size();
-  progress_.emplace(steps, data_.train->steps_per_epoch(), output_is_terminal());
+  progress_.emplace(steps, output_is_terminal());
   say(steps > 0 ? text + "\n" : text);
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "apps/cli/progress.hpp"
+#include "apps/cli/score_text.hpp"
 #include "apps/cli/spelling.hpp"
 #include "engine/diagnosis/traced.hpp"
 #include "engine/io/plural.hpp"
@@ -94,13 +95,16 @@ std::string result_text(const RunRecord& run) {
     text += fmt::format("Validation  {} on {}\n", format_validation(*result.validation),
                         counted(result.validation->count, "sample"));
   }
-  if (result.timed_steps == 0) return text;
+  const std::string scores = result.validation && !run.rehearsed() ? scores_text(*result.validation) : "";
+  if (result.timed_steps == 0) return text + scores;
 
   text += fmt::format("Step        {} median, {} mean, {} p95; {} {}/s\n", format_ms(result.step_ms.median),
                       format_ms(result.step_ms.mean), format_ms(result.step_ms.p95),
                       format_count(result.tokens_per_second), run.profile.work_unit());
-  return text + fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
-                            counted(result.memory.driver_allocations_after_warmup, "driver allocation"));
+  return text +
+         fmt::format("Memory      {:.0f} MiB at the peak; {} after warm-up\n", result.memory.peak_mib,
+                     counted(result.memory.driver_allocations_after_warmup, "driver allocation")) +
+         scores;
 }
 
 std::string whole_run_text(const RunProfile& profile) {

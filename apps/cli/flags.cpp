@@ -27,8 +27,13 @@ Flags::~Flags() = default;
 void Flags::add(const std::string& name, const std::string& kind, const std::string& help,
                 const std::function<void(const std::string&)>& take) {
   const auto checked = [this, name, take](const std::string& text) {
-    if (text.starts_with("--")) throw InputError(fmt::format("{} needs a value, but is followed by {}", name, text));
-    take(text);
+    try {
+      if (text.starts_with("--")) throw InputError(fmt::format("{} needs a value, but is followed by {}", name, text));
+      take(text);
+    } catch (const InputError& error) {
+      if (!origins_.contains(name)) throw;
+      throw InputError(fmt::format("{}: {}", origins_.at(name), error.what()));
+    }
     taken_.push_back({name, text});
   };
   app_->add_option_function<std::string>(name, checked, help)->type_name(kind)->group(group_);
@@ -91,6 +96,7 @@ bool Flags::parse(const World& world, const Arguments& arguments) {
 }
 
 std::string Flags::parse_alone(const Arguments& arguments) {
+  arguments_ = arguments;
   std::string answer;
   try {
     app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
@@ -121,6 +127,12 @@ std::vector<GivenFlag> Flags::parse_stored(const Arguments& arguments) {
   }
   if (app_->remaining_size() == 0) return taken_;
   throw InputError(fmt::format("\"{}\" is not a flag of a trainer", app_->remaining().front()));
+}
+
+FlagKind Flags::kind_of(const std::string& name) const {
+  const CLI::Option* option = app_->get_option(name);
+  if (option->get_items_expected_max() == 0) return FlagKind::toggle;
+  return option->get_trigger_on_parse() ? FlagKind::repeated : FlagKind::single;
 }
 
 bool Flags::has(const std::string& name) const { return app_->get_option_no_throw(name) != nullptr; }

@@ -1,10 +1,11 @@
-// Command-line flags, on CLI11. This keeps CLI11's header, which is slow to compile, to one file, and gives every
-// program the same checks and messages.
+// Command-line flags, on CLI11. This keeps CLI11's header, which is slow to compile, out of the programs, and gives
+// every program the same checks and messages.
 #pragma once
 
 #include <array>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -38,7 +39,14 @@ struct Bounds {
 struct GivenFlag {
   std::string name;
   std::optional<std::string> value;  // a toggle has none
+
+  void append_to(Arguments& words) const {
+    words.push_back(name);
+    if (value) words.push_back(*value);
+  }
 };
+
+enum class FlagKind { toggle, single, repeated };
 
 class Flags {
  public:
@@ -99,6 +107,12 @@ class Flags {
   // Parses arguments that come from a file, and returns the flags that took effect. Any other word is an InputError.
   std::vector<GivenFlag> parse_stored(const Arguments& arguments);
   bool are_stored() const { return stored_; }
+  // The flag comes from a file, and this place in it begins any message about its value.
+  void set_origin(const std::string& name, const std::string& place) { origins_[name] = place; }
+  // What was parsed, and the flags that took effect, in the order of their declaration or, if repeated, of their use.
+  const Arguments& arguments() const { return arguments_; }
+  const std::vector<GivenFlag>& taken() const { return taken_; }
+  FlagKind kind_of(const std::string& name) const;
   bool has(const std::string& name) const;
   bool given(const std::string& name) const;
   // Throws an InputError if one of these flags was given. Its message is the flag, followed by `why`.
@@ -118,7 +132,9 @@ class Flags {
   std::string group_ = "Options";
   bool stored_ = false;
   Arguments* passed_on_ = nullptr;
+  Arguments arguments_;
   std::vector<GivenFlag> taken_;
+  std::map<std::string, std::string> origins_;
 };
 
 }  // namespace lockstep

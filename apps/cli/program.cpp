@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "apps/cli/config_file.hpp"
 #include "apps/cli/settings.hpp"
 #include "apps/cli/spelling.hpp"
 #include "comm/placement/placement.hpp"
@@ -10,12 +11,20 @@
 #include "comm/world/watchdog.hpp"
 #include "engine/io/parse_number.hpp"
 #include "kernels/runtime/build_config.hpp"
+#include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
 namespace {
 
 // The timeout is needed before MPI starts, and so before the flags are parsed. A bad value is reported then.
-double timeout_in(const Arguments& arguments) {
+double timeout_in(Arguments arguments) {
+  try {
+    for (const ConfigEntry& entry : take_config_entries(arguments)) {
+      if (entry.values.size() == 1) arguments.push_back(entry.flag + "=" + entry.values.front());
+    }
+  } catch (const InputError&) {
+    // So is a bad file.
+  }
   double seconds = kDefaultTimeoutSeconds;
   for (const auto& [name, value] : spelled_flags(arguments)) {
     const double given = parse_number<double>(value).value_or(0);

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "apps/cli/score_text.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -69,20 +71,14 @@ std::string Progress::on_step(const StepReport& report) {
                      std::string(kWidth - filled, '.'), line, kWrapOn, bar_open_ ? "" : "\n");
 }
 
-std::string Progress::on_validation(Index step, const Validation& validation) {
-  if (step == steps_) return "";  // the closing lines have it
+std::string Progress::on_epoch(const EpochResult& epoch) {
+  if (epoch.step == steps_) return "";  // the closing lines have it
   const char* clear = bar_open_ ? kClearLine : "";
   bar_open_ = false;
-  return fmt::format("{}epoch {}  validation {}\n", clear, step / steps_per_epoch_, format_validation(validation));
+  return fmt::format("{}{}\n", clear, epoch_text(epoch));
 }
 
 std::string Progress::close() { return std::exchange(bar_open_, false) ? "\n" : ""; }
-
-std::string format_validation(const Validation& validation) {
-  const std::string score = validation.accuracy ? fmt::format("accuracy {:.1f}%", 100 * *validation.accuracy)
-                                                : fmt::format("RMSE {:.4g}", validation.rmse.value_or(0));
-  return fmt::format("loss {:.4f}, {}", validation.loss, score);
-}
 
 std::string format_count(double count) {
   if (count < 999.5) return fmt::format("{:.0f}", count);

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/record/result.hpp"
+#include "engine/record/validation.hpp"
 #include "kernels/runtime/clock.hpp"
 
 namespace lockstep {
@@ -13,11 +13,10 @@ bool output_is_terminal();
 // A bar that redraws itself on a terminal; otherwise about twenty plain lines. It returns what to print.
 class Progress {
  public:
-  Progress(Index steps, Index steps_per_epoch, bool terminal)
-      : steps_(steps), steps_per_epoch_(steps_per_epoch), terminal_(terminal) {}
+  Progress(Index steps, bool terminal) : steps_(steps), terminal_(terminal) {}
 
   std::string on_step(const StepReport& report);
-  std::string on_validation(Index step, const Validation& validation);
+  std::string on_epoch(const EpochResult& epoch);
   // Ends a bar that was cut short, so that an error starts on its own line.
   std::string close();
 
@@ -25,7 +24,6 @@ class Progress {
   bool is_due(Index step) const;
 
   Index steps_;
-  Index steps_per_epoch_;
   bool terminal_;
   bool bar_open_ = false;
   Clock::time_point shown_;
@@ -36,7 +34,6 @@ class Progress {
   double recent_loss_ = 0;
 };
 
-std::string format_validation(const Validation& validation);
 // 1.23 M
 std::string format_count(double count);
 

@@ -2,6 +2,7 @@
 
 #include "api/lockstep.hpp"
 #include "apps/cli/console.hpp"
+#include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "models/registry.hpp"
@@ -18,12 +19,14 @@ std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const Wo
   add_layout_flag(flags, options.data.table);
   add_built_in_flags(flags, options.data);
   flags.group("Model");
+  TrainedKind kind{program.name};
   for (const SizeFlag& size : program.sizes) {
     require(size.name.starts_with("--") && size.value != nullptr, "a size flag has a name like --hidden, and a value");
     flags.integer(size.name, *size.value, 1, kLargestWidth, fmt::format("{} ({})", size.help, *size.value));
+    kind.size_flags.push_back(size.name);
   }
   add_training_flags(flags, options);
-  if (!flags.parse(world, arguments)) return nullptr;
+  if (!parse_trainer_command(world, arguments, kind, flags, options)) return nullptr;
   [[maybe_unused]] const std::future<void> opening = start_opening_gpu(world, options.platform.placement);
   options.data.target_per_step = program.target_per_step;
   if (!flags.given("--exchange")) options.trainer.make_exchange = program.make_exchange;
@@ -46,7 +49,7 @@ std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const Wo
   std::optional<Model> model;
   world.agree([&] { model.emplace(definition, data.shape(), platform.build_target()); });
   const ModelTraining training = usual_training(platform, *model, options.mistakes);
-  Console console(arguments, options, platform, *model, data);
+  Console console(flags, options, platform, *model, data);
   TrainingRun run(platform, *model, data, options, training, console);
   return train(run);
 }

@@ -6,7 +6,9 @@
 #include <cerrno>
 #include <set>
 
+#include "comm/link/link.hpp"
 #include "engine/data/text/words.hpp"
+#include "engine/io/fingerprint.hpp"
 #include "engine/io/parse_number.hpp"
 #include "engine/layers/model.hpp"
 #include "engine/run/options.hpp"
@@ -15,7 +17,9 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kDataName = "the data (--train, --valid)";
+constexpr const char* kRecipeName = "the normalisation of --fine-tune";
 constexpr const char* kInputNames = "the list of input columns";
+constexpr const char* kKnownNames = "the list of inputs known in advance";
 constexpr const char* kTargetNames = "the list of target columns";
 constexpr const char* kClassNames = "the list of classes";
 
@@ -61,7 +65,11 @@ Settings flags_except(const Arguments& arguments, bool (*is_left_out)(const std:
   Settings settings;
   for (const auto& [name, value] : spelled_flags(arguments)) {
     if (is_left_out(name)) continue;
-    add_word(settings[name], names_an_input_file(name) ? "given" : canonical(value));
+    if (names_an_input_file(name)) {
+      settings[name] = "given";  // a folder on one machine may be a list of its files on another
+    } else {
+      add_word(settings[name], canonical(value));
+    }
   }
   return settings;
 }
@@ -83,6 +91,7 @@ Settings meaning_of(Settings settings) {
   const std::string width = kind == "attention" ? "16" : "512";
   const Settings defaults{{"--missing", "error"},
                           {"--cell", "lstm"},
+                          {"--loss", "mse"},
                           {"--dropout", "0"},
                           {"--noise", "0.5"},
                           {"--images", "9"},
@@ -93,7 +102,8 @@ Settings meaning_of(Settings settings) {
                           {"--window", kind == "mlp" ? "1" : "0"},
                           {"--max-length", kind == "attention" ? "32" : "245"}};
   // The data's fingerprint, the names in it and the model's description show the effects of these.
-  std::string redundant = "--id --time --target --drop --task --layout --unidirectional ";
+  std::string redundant =
+      "--id --time --target --drop --task --layout --unidirectional --missing-value --categorical --known ";
   if (kind == "mlp" || kind == "conv") redundant += "--hidden --layers --inputs --outputs ";
   if (settings.contains("--backward")) redundant += "--forward-only --backward ";
   if (!settings.contains(kDataName)) redundant += "--missing ";
@@ -103,6 +113,7 @@ Settings meaning_of(Settings settings) {
     const bool is_flag = name.starts_with("--");
     if (is_flag && settings.contains("the model's " + name.substr(2))) continue;
     if (is_flag) value = canonical(value.substr(value.rfind(' ') + 1));  // of several, the last counts
+    if (is_flag && value == "false") continue;                           // as in --no-shuffle=false
     if (name == "--size" && value.find('x') == std::string::npos) value = fmt::format("{0}x{0}", value);
     if (!is_among(name, redundant) && !(defaults.contains(name) && defaults.at(name) == value)) meaning[name] = value;
   }
@@ -122,17 +133,49 @@ std::string differences(const Settings& one, const std::string& where, const Set
       return settings.contains(name) ? settings.at(name) : "not given";
     };
     if (value_in(one) == value_in(other)) continue;
-    clauses.push_back(name == kDataName ? fmt::format("{} is not that {}", name, elsewhere)
-                                        : fmt::format("{} is {} {} but {} {}", name, value_in(one), where,
-                                                      value_in(other), elsewhere));
+    const bool is_a_hash = name == kDataName || name == kRecipeName;
+    clauses.push_back(
+        is_a_hash ? fmt::format("{} is not that {}", name, elsewhere)
+                  : fmt::format("{} is {} {} but {} {}", name, value_in(one), where, value_in(other), elsewhere));
   }
   return fmt::to_string(fmt::join(clauses, "; "));
+}
+
+std::uint64_t fingerprint_of(const Normalization& normalization) {
+  Fingerprint fingerprint;
+  for (const ColumnScaling* scaling : {&normalization.inputs, &normalization.targets}) {
+    fingerprint.add(std::as_bytes(std::span(scaling->mean)));
+    fingerprint.add(std::as_bytes(std::span(scaling->deviation)));
+  }
+  return fingerprint.value();
+}
+
+// A forecast's settings may also come from a default or from the run of --fine-tune, so these are the ones in force.
+void set_sample_rules(const ReadingRules& rules, Settings& settings) {
+  const SampleRules& samples = rules.samples;
+  if (samples.horizon > 0) settings["--horizon"] = std::to_string(samples.horizon);
+  if (samples.horizon > 0 || settings.contains(kRecipeName)) settings["--window"] = std::to_string(rules.window);
+  if (!samples.calendar.empty()) settings["--calendar"] = "given";
+  if (!samples.quantiles.empty()) {
+    settings["--quantiles"] = fmt::to_string(fmt::join(samples.quantiles, ","));
+  } else if (samples.loss != LossKind::mse) {
+    settings["--loss"] = name_of(samples.loss);
+  }
+  std::vector<std::string> known;
+  for (const Index input : samples.known_inputs) known.push_back(samples.inputs.at(input));
+  if (!known.empty()) settings[kKnownNames] = folded(fmt::format("({})", fmt::join(known, ", ")));
 }
 
 }  // namespace
 
 bool names_an_input_file(const std::string& name) {
-  return is_among(name, "--init --train --train-targets --train-lengths --valid --valid-targets --valid-lengths ");
+  return is_among(name,
+                  "--config --init --fine-tune --train --train-targets --train-lengths --valid --valid-targets "
+                  "--valid-lengths --static ");
+}
+
+bool names_a_file(const std::string& name, const std::string& value) {
+  return names_an_input_file(name) || (name == "--link" && !find_link(value));
 }
 
 std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments) {
@@ -189,6 +232,8 @@ Settings result_settings(const Arguments& arguments, const TrainingOptions& opti
         value);
   }
   if (options.data.train) set(kDataName, data.fingerprint);
+  if (options.fine_tune) set(kRecipeName, fingerprint_of(data.normalization));
+  if (data.rules) set_sample_rules(*data.rules, settings);
   const auto set_names = [&](const char* key, const std::vector<std::string>& names) {
     settings[key] = fmt::format("({})", fmt::join(names, ", "));
   };
@@ -208,6 +253,11 @@ std::string changes_between(const Settings& stored, const Settings& now) {
     if (before.contains(names) && after.contains(names) && folded(before[names]) != folded(after[names])) continue;
     before.erase(names);
     after.erase(names);
+  }
+  // These only choose samples, so they are named only if the samples differ.
+  if (before.contains(kDataName) && after.contains(kDataName) && before[kDataName] == after[kDataName]) {
+    for (Settings* settings : {&before, &after})
+      std::erase_if(*settings, [](const auto& each) { return is_among(each.first, "--valid-from --max-gap "); });
   }
   return differences(after, "now", before, "in the checkpoint");
 }

@@ -13,6 +13,8 @@ struct TrainingOptions;
 
 // Such files are compared by their contents, so each machine may have its own copy.
 bool names_an_input_file(const std::string& name);
+// Also true of a --link that is neither a name nor a rate.
+bool names_a_file(const std::string& name, const std::string& value);
 
 // Returns each flag with its value, in order. A toggle's value is empty.
 std::vector<std::pair<std::string, std::string>> spelled_flags(const Arguments& arguments);

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "engine/run/model_file.hpp"
 #include "kernels/low_rank/low_rank.hpp"
 
 namespace lockstep {
@@ -38,6 +39,16 @@ void add_optimizer_flags(Flags& flags, TrainingOptions& options) {
   flags.integer("--seed", options.data.seed, 0, std::numeric_limits<Index>::max(),
                 "For weights, order, dropout and built-in data (0)");
   flags.path("--init", options.init, "FILE", "Start from a run's folder, or .safetensors weights: ours or PyTorch's");
+  flags.path("--fine-tune", options.fine_tune, "RUN",
+             "Start from a run's weights, and keep its sizes, columns, classes and normalisation");
+}
+
+void check_fine_tuning(const TrainingOptions& options) {
+  if (options.init) throw InputError("--init and --fine-tune both give the first weights; keep one");
+  if (!options.data.train) throw InputError("--fine-tune needs --train, the data to go on with");
+  if (!options.data.normalize && standardises(options.data.recipe->normalization)) {
+    throw InputError("--fine-tune keeps the first run's normalisation, so leave out --no-normalize, or use --init");
+  }
 }
 
 }  // namespace
@@ -119,6 +130,7 @@ void check_training_flags(const Flags& flags, const TrainingOptions& options) {
   if (options.epochs && !options.data.train) {
     throw InputError("--epochs needs --train: the built-in workload never repeats, so use --steps");
   }
+  if (options.fine_tune) check_fine_tuning(options);
   if (flags.given("--min-delta") && !options.early_stopping.on()) throw InputError("--min-delta needs --patience");
   if (flags.given("--powersgd-rank") && options.trainer.exchange.kind != ExchangeKind::powersgd) {
     throw InputError("--powersgd-rank needs --exchange powersgd");

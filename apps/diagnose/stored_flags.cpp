@@ -7,6 +7,8 @@
 #include <cctype>
 #include <set>
 
+#include "apps/cli/config_file.hpp"
+#include "apps/cli/forecast_flags.hpp"
 #include "apps/cli/settings.hpp"
 #include "apps/cli/training_flags.hpp"
 #include "engine/io/parse_number.hpp"
@@ -22,9 +24,7 @@ bool sets_output_or_length(const std::string& name) {
   return std::ranges::count(kNames, name) > 0;
 }
 
-bool names_a_file(const GivenFlag& flag) {
-  return flag.value && (names_an_input_file(flag.name) || (flag.name == "--link" && !find_link(*flag.value)));
-}
+bool has_a_file(const GivenFlag& flag) { return flag.value && names_a_file(flag.name, *flag.value); }
 
 // Letters and digits are always allowed.
 bool consists_of(const std::string& text, std::string_view signs) {
@@ -52,16 +52,23 @@ void add_model_flags(Flags& flags) {
       "--unidirectional", [] {}, "");
 }
 
+void add_any_trainers_flags(Flags& flags, TrainingOptions& options) {
+  add_data_flags(flags, options.data);
+  add_regression_flags(flags, options.data);
+  add_horizon_flag(flags, options.data);
+  add_gap_flag(flags, options.data);
+  add_built_in_flags(flags, options.data);
+  add_training_flags(flags, options);
+  add_model_flags(flags);
+}
+
 std::vector<GivenFlag> parse(const Arguments& stored, bool users_trainer) {
   for (const std::string& word : stored) {
     if (word.find('\0') != std::string::npos) throw InputError("an argument holds a NUL character");
   }
   TrainingOptions options;
   Flags flags("", "", "");
-  add_data_flags(flags, options.data);
-  add_built_in_flags(flags, options.data);
-  add_training_flags(flags, options);
-  add_model_flags(flags);
+  add_any_trainers_flags(flags, options);
   std::set<std::string> sizes;
   for (const auto& [name, value] : spelled_flags(stored)) {
     if (!users_trainer || !is_flag_name(name) || flags.has(name) || !parse_number<Index>(value)) continue;
@@ -77,11 +84,6 @@ std::vector<GivenFlag> parse(const Arguments& stored, bool users_trainer) {
   return given;
 }
 
-void append(Arguments& words, const GivenFlag& flag) {
-  words.push_back(flag.name);
-  if (flag.value) words.push_back(*flag.value);
-}
-
 }  // namespace
 
 Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bool users_trainer) {
@@ -89,7 +91,7 @@ Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bo
   std::error_code absent;
   for (GivenFlag& flag : parse(stored, users_trainer)) {
     if (sets_output_or_length(flag.name)) continue;
-    if (names_a_file(flag)) {
+    if (has_a_file(flag)) {
       const bool elsewhere = fs::is_directory(directory, absent) && !fs::equivalent(directory, ".", absent);
       const fs::path path = elsewhere ? fs::absolute(directory) / *flag.value : fs::path(*flag.value);
       if (fs::is_other(path, absent)) {
@@ -97,7 +99,17 @@ Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bo
       }
       flag.value = path.string();
     }
-    append(words, flag);
+    flag.append_to(words);
+  }
+  return words;
+}
+
+Arguments with_flags_of_config(Arguments words) {
+  TrainingOptions options;
+  Flags flags("", "", "");
+  add_any_trainers_flags(flags, options);
+  for (const GivenFlag& flag : flags_in(take_config_entries(words), flags)) {
+    if (!sets_output_or_length(flag.name)) flag.append_to(words);
   }
   return words;
 }
@@ -105,10 +117,10 @@ Arguments flags_to_repeat(const Arguments& stored, const fs::path& directory, bo
 Arguments flags_to_try(const Arguments& stored) {
   Arguments words;
   for (const GivenFlag& flag : parse(stored, false)) {
-    if (sets_output_or_length(flag.name) || names_a_file(flag)) {
+    if (sets_output_or_length(flag.name) || has_a_file(flag)) {
       throw InputError(fmt::format("advice may not set {}", flag.name));
     }
-    append(words, flag);
+    flag.append_to(words);
   }
   return words;
 }

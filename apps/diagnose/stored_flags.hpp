@@ -12,6 +12,9 @@ namespace lockstep::diagnose {
 // are taken from `directory`. A user's own trainer may also have flags that take a whole number (see SizeFlag).
 Arguments flags_to_repeat(const Arguments& stored, const std::filesystem::path& directory, bool users_trainer);
 
+// Puts the flags of each --config FILE in its place, without those that write files or say how long to train.
+Arguments with_flags_of_config(Arguments words);
+
 // The flags that a finding advises, which may name no file.
 Arguments flags_to_try(const Arguments& stored);
 

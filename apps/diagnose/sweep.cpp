@@ -9,6 +9,7 @@
 
 #include "apps/cli/settings.hpp"
 #include "apps/cli/spelling.hpp"
+#include "apps/diagnose/stored_flags.hpp"
 #include "engine/io/files.hpp"
 #include "engine/io/units.hpp"
 #include "kernels/runtime/errors.hpp"
@@ -94,7 +95,7 @@ Sweep::Sweep(const SweepOptions& options, const std::string& command)
 
 void Sweep::choose_job(const Arguments& words) {
   const bool named = !words.empty() && !words.front().starts_with("-");
-  const Arguments given(words.begin() + (named ? 1 : 0), words.end());
+  const Arguments given = with_flags_of_config({words.begin() + (named ? 1 : 0), words.end()});
   for (const auto& [name, value] : spelled_flags(given)) {
     if (name == "--rehearse" || name == "--resume" || name == "--epochs" || name == "--errors" ||
         name == "--overwrite") {

@@ -118,6 +118,20 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   return file;
 }
 
+TensorMetadata read_safetensors_metadata(const std::filesystem::path& path) {
+  InputFile file(path);
+  std::string bytes;
+  std::uint64_t header_bytes = 0;
+  if (file.read_into(bytes, sizeof header_bytes)) std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
+  bytes.clear();
+  if (header_bytes <= kLargestHeader) file.read_into(bytes, header_bytes);
+  try {
+    return nlohmann::json::parse(bytes).at(kMetadataKey).get<TensorMetadata>();
+  } catch (const nlohmann::json::exception&) {
+    throw InputError(fmt::format("{}: this is not a safetensors file with metadata", path.string()));
+  }
+}
+
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file,
                        const std::function<TensorMetadata()>& final_metadata) {
   write_file_atomically(path, [&](OutputFile& output) {

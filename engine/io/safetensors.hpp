@@ -25,6 +25,8 @@ struct TensorFile {
 
 // Reads F32, F64, F16 and BF16 tensors as fp32. Anything wrong with the file is an InputError.
 TensorFile read_safetensors(const std::filesystem::path& path);
+// Reads no more of the file than its header.
+TensorMetadata read_safetensors_metadata(const std::filesystem::path& path);
 
 // Writes F32 tensors, atomically. If there is `final_metadata`, it is called once they are written, and its result
 // takes the place of the file's metadata, which must be as long.

@@ -55,6 +55,13 @@ void JsonField::bind(std::string& value) const {
   transfer(value);
 }
 
+Json parse_shallow(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    check_nesting(depth);
+    return true;
+  });
+}
+
 void check_nesting(int depth) {
   constexpr int kDeepest = 32;
   if (depth > kDeepest) throw DamagedField("it is nested too deeply");

@@ -102,6 +102,8 @@ class JsonField {
   std::string path_;
 };
 
+// Parses a document that is not nested too deeply.
+Json parse_shallow(const std::string& text);
 // For a parser's callback. Copying and printing a document recurse, so a deep one would overflow the stack.
 void check_nesting(int depth);
 

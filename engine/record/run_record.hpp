@@ -7,6 +7,7 @@
 #include "engine/record/findings.hpp"
 #include "engine/record/metrics.hpp"
 #include "engine/record/timeline.hpp"
+#include "engine/record/validation.hpp"
 
 namespace lockstep {
 
@@ -42,6 +43,8 @@ struct RunRecord {
   Diagnosis diagnosis;
   TrainingCurves curves;
   Timeline timeline;
+  std::vector<EpochResult> epochs;
+  std::string examples_damage;  // why the validation's examples could not be read
 
   double step_ms() const { return result.step_ms.mean; }
   bool timed() const { return step_ms() > 0 && mean_account().step_ms > 0; }

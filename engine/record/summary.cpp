@@ -20,13 +20,6 @@ void bind_link(const JsonField& json, Link& link) {
   json.optional("latency_us", link.latency_us);
 }
 
-void bind_validation(const JsonField& json, Validation& validation) {
-  json.optional("count", validation.count);
-  json.optional("loss", validation.loss, kAnySign);
-  if (json.reading() || validation.accuracy) json.optional("accuracy", validation.accuracy);
-  if (json.reading() || validation.rmse) json.optional("rmse", validation.rmse, kAnySign);
-}
-
 void bind_memory_point(const JsonField& json, MemoryPoint& point) {
   json.required("step", point.step);
   json.required("live_mib", point.live_mib);
@@ -236,6 +229,7 @@ void bind_summary(const JsonField& json, RunRecord& run, const Spelling& spellin
   json.required("findings", run.diagnosis.findings,
                 [&](const JsonField& item, Finding& finding) { bind_finding(item, finding, spelling); });
   json.optional("notes", run.diagnosis.notes);
+  if (json.reading() || !run.epochs.empty()) json.optional("epochs", run.epochs, bind_epoch);
 }
 
 }  // namespace
@@ -273,10 +267,7 @@ RunRecord read_summary(const std::filesystem::path& path, const Spelling& spelli
     return InputError(fmt::format("{} is not a run's summary, or is damaged: {:.200}", file.string(), error.what()));
   };
   try {
-    Json summary = Json::parse(read_file(file), [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      check_nesting(depth);
-      return true;
-    });
+    Json summary = parse_shallow(read_file(file));
     const JsonField json(&summary, JsonField::Direction::read);
     int format = 0;
     json.required("format", format, NumberRange{.least = 1});
@@ -296,6 +287,8 @@ RunRecord read_summary(const std::filesystem::path& path, const Spelling& spelli
 void read_history(RunRecord& run) {
   run.curves = read_curves(run.folder / "metrics.jsonl", run.result.warmup_steps);
   run.timeline = read_timeline(run.folder / "trace.json");
+  if (std::optional<Validation>& validation = run.result.validation)
+    run.examples_damage = read_examples(run.folder / kExamplesName, validation->examples);
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/report/assets/assets.hpp"
+#include "engine/report/sections/model.hpp"
 #include "engine/report/sections/sections.hpp"
 
 namespace lockstep::report {
@@ -52,7 +53,8 @@ std::string account_card(const RunRecord& run) {
 
 // All that follows a run's findings.
 std::string run_sections(const RunRecord& run, std::size_t most_spans) {
-  return section("Where the time went", account_card(run) + run_waterfall(run)) +
+  return section("The model", model_html(run)) +
+         section("Where the time went", account_card(run) + run_waterfall(run)) +
          section("Timeline", timeline_html(run, most_spans)) +
          section("The whole run", whole_run_waterfall(run.profile)) + section("In detail", detail_html(run)) +
          section("As training went on", run_curves(run)) + section("Set-up", setup_html(run));

@@ -17,6 +17,7 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kChecksumKey = "checksum";
+constexpr const char* kDataRulesKey = "rules_version";
 constexpr std::string_view kSettingPrefix = "setting.";
 
 // The weights' prefix is last, since it matches every name.
@@ -107,9 +108,15 @@ std::string defect_of(const Checkpoint& checkpoint) {
   return at.best_step <= at.step && at.step <= checkpoint.planned_steps ? "" : "its steps are out of order";
 }
 
+int data_rules_in(const TensorMetadata& metadata) {
+  const int version = metadata.contains(kDataRulesKey) ? parse_number<int>(metadata.at(kDataRulesKey)).value_or(0) : 1;
+  if (version < 1) throw InputError(fmt::format("it has no valid {}", kDataRulesKey));
+  return version;
+}
+
 Checkpoint unpack(TensorFile file, int format) {
   if (file.metadata[kChecksumKey] != checksum_of(file)) throw InputError("its checksum does not match its contents");
-  Checkpoint checkpoint;
+  Checkpoint checkpoint{.data_rules = data_rules_in(file.metadata)};
   for_each_number(checkpoint, format, [&]<class Number>(const char* key, Number& number) {
     constexpr double kLargestCount = 0x1p62;
     const std::optional<Number> read = parse_number<Number>(file.metadata[key]);
@@ -157,6 +164,7 @@ TensorFile checkpoint_file(Checkpoint checkpoint) {
   file.metadata[kCheckpointFormatKey] = std::to_string(format);
   for_each_number(checkpoint, format,
                   [&](const char* key, auto number) { file.metadata[key] = fmt::format("{}", number); });
+  if (checkpoint.data_rules > 1) file.metadata[kDataRulesKey] = std::to_string(checkpoint.data_rules);
   for (const auto& [name, value] : checkpoint.settings) {
     file.metadata[std::string(kSettingPrefix) + escaped(name)] = escaped(value);
   }
@@ -195,6 +203,10 @@ Checkpoint checkpoint_in(TensorFile file, const std::string& name) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} is damaged: {}", name, error.what()));
   }
+}
+
+int data_rules_of_checkpoint(const std::filesystem::path& path) {
+  return data_rules_in(read_safetensors_metadata(path));
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) { return checkpoint_in(read_safetensors(path), path); }

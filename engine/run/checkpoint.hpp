@@ -26,6 +26,7 @@ struct Checkpoint {
   Tensors best_weights;
   // An exchange's own state. A tensor of which each rank has its own has the ranks as a further, first dimension.
   Tensors exchange;
+  int data_rules = 1;  // the DataOptions::rules_version that its samples were made under
 };
 
 // A value that is not finite is refused, so that it cannot replace a good checkpoint.
@@ -37,6 +38,9 @@ void write_checkpoint(const std::filesystem::path& path, TensorFile& file);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
 // Does the same for a file that has been read. Messages call it `name`.
 Checkpoint checkpoint_in(TensorFile file, const std::string& name);
+
+// Reads only the header, since this is needed before the data is. A damaged file is an InputError.
+int data_rules_of_checkpoint(const std::filesystem::path& path);
 
 // The checksum covers everything in the file but itself.
 std::string checksum_of(const TensorFile& file);

@@ -6,10 +6,10 @@
 
 namespace lockstep {
 
-Index FolderWriter::begin(Index step, TensorFile model) {
+Index FolderWriter::begin(Index step, Index steps_per_epoch, TensorFile model) {
   saved_step_ = step;
   model_ = std::move(model);
-  return folder_.begin(step);
+  return folder_.begin(step, steps_per_epoch);
 }
 
 void FolderWriter::save_checkpoint(Checkpoint checkpoint) {

@@ -17,11 +17,11 @@ class FolderWriter : public Immovable {
  public:
   FolderWriter(const std::optional<std::filesystem::path>& wanted, IfTaken if_taken) : folder_(wanted, if_taken) {}
 
-  // Until wait() has returned, other threads may only log steps in it, and ask for its name and whether it keeps a
+  // Until wait() has returned, other threads may only use its logs, and ask for its name and whether it keeps a
   // finished run.
   RunFolder& folder() { return folder_; }
   // As RunFolder::begin. `model` is the model's file without its weights.
-  Index begin(Index step, TensorFile model);
+  Index begin(Index step, Index steps_per_epoch, TensorFile model);
 
   void save_checkpoint(Checkpoint checkpoint);
   // Makes the folder this run's. A run that gives no weights leaves it without a model.

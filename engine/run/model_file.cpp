@@ -4,14 +4,16 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "engine/data/text/words.hpp"
 #include "engine/io/all_finite.hpp"
-#include "engine/io/parse_number.hpp"
 #include "engine/run/checkpoint.hpp"
 #include "engine/run/constant_inputs.hpp"
 #include "engine/run/named_tensors.hpp"
+#include "engine/run/tensor_names.hpp"
 #include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
@@ -22,6 +24,12 @@ constexpr const char* kRulesKey = "data";
 
 [[noreturn]] void fail(const std::filesystem::path& path, const std::string& problem) {
   throw InputError(fmt::format("{}: {}", path.string(), problem));
+}
+
+[[noreturn]] void fail_to_match(const std::filesystem::path& path, const Model& model, const std::string& problem) {
+  const std::vector<Setting>& sizes = model.definition().size_settings;
+  fail(path, fmt::format("{}; give the flags{} and the kind of data that it was made with", problem,
+                         sizes.empty() ? "" : fmt::format(" ({})", fmt::join(sizes, ", "))));
 }
 
 void check_format(const TensorFile& file, const std::filesystem::path& path) {
@@ -37,22 +45,24 @@ void add_scaling(TensorFile& file, const std::string& prefix, const ColumnScalin
   file.tensors[prefix + "_std"] = {{std::ssize(scaling.deviation)}, scaling.deviation};
 }
 
-std::vector<std::string> differences(const TensorFile& saved, const TensorFile& now) {
+std::vector<std::string> differences(const TensorFile& saved, const TensorFile& now, Setting source) {
   std::vector<std::string> notes;
   for (const auto& [key, value] : now.metadata) {
     const auto then = saved.metadata.find(key);
     if (then == saved.metadata.end() || then->second == value || key == kRulesKey || key == kConstantInputsKey)
       continue;
-    notes.push_back(fmt::format("The {} model was trained with {} {}, but this run has {}.", setting::kInit, key,
-                                then->second, value));
+    notes.push_back(
+        fmt::format("The {} model was trained with {} {}, but this run has {}.", source, key, then->second, value));
   }
   const bool rescaled = std::ranges::any_of(now.tensors, [&](const auto& scaling) {
     const auto then = saved.tensors.find(scaling.first);
     return then != saved.tensors.end() && then->second.values != scaling.second.values;
   });
   if (rescaled)
-    notes.push_back(fmt::format("The {} model was trained on data that was normalised differently from this run's.",
-                                setting::kInit));
+    notes.push_back(
+        fmt::format("The {} model was trained on data that was normalised differently from this run's. "
+                    "{} would keep its normalisation.",
+                    source, setting::kFineTune));
   return notes;
 }
 
@@ -77,30 +87,31 @@ std::vector<std::string> classes_in(const std::string& text) {
   return list.get<std::vector<std::string>>();
 }
 
-// In an nn.Sequential the activations take numbers too, so that the layers with weights are 0, 2, 4.
-void close_gaps_in_layer_numbers(TensorFile& file) {
-  constexpr std::string_view kPrefix = "layers.";
-  const auto number_in = [&](std::string_view name) {
-    if (!name.starts_with(kPrefix)) return std::optional<Index>();
-    name.remove_prefix(kPrefix.size());
-    return name.find('.') == std::string_view::npos ? std::nullopt
-                                                    : parse_number<Index>(name.substr(0, name.find('.')));
-  };
-  std::map<Index, Index> numbers;
-  for (const auto& each : file.tensors) {
-    if (const std::optional<Index> number = number_in(each.first)) numbers[*number];
+// A saved model has its normalisation. A checkpoint says only whether it had one, and a plain state dict not even that.
+std::optional<std::string> scaling_warning(const TensorFile& file, const std::filesystem::path& path,
+                                           const SequenceData& data) {
+  const bool rescales = standardises(data.normalization);
+  if (file.metadata.contains(kCheckpointFormatKey)) {
+    const Settings settings = checkpoint_in(file, path).settings;  // which throws if it is damaged
+    const auto is_no_normalize = [](const auto& each) { return each.first.ends_with(setting::kNoNormalize.name); };
+    if (!rescales || std::ranges::none_of(settings, is_no_normalize)) return std::nullopt;
+  } else if (!rescales || file.metadata.contains(kFormatKey) || file.tensors.contains("data.input_mean")) {
+    return std::nullopt;
   }
-  for (Index next = 0; auto& each : numbers) each.second = next++;
-  std::map<std::string, StoredTensor> renamed;
-  for (auto& [name, tensor] : file.tensors) {
-    const std::optional<Index> number = number_in(name);
-    renamed[number ? fmt::format("{}{}{}", kPrefix, numbers[*number], name.substr(name.find('.', kPrefix.size())))
-                   : name] = std::move(tensor);
-  }
-  file.tensors = std::move(renamed);
+  return fmt::format(
+      "Warning: this run standardises its data by the mean and spread of {}, and the {} weights come with no such "
+      "scaling. If they were trained on the values as the file has them, pass {}.",
+      setting::kTrain, setting::kInit, setting::kNoNormalize);
 }
 
 }  // namespace
+
+bool standardises(const Normalization& normalization) {
+  return std::ranges::any_of(std::array{&normalization.inputs, &normalization.targets}, [](const ColumnScaling* own) {
+    const ColumnScaling none = ColumnScaling::identity(std::ssize(own->mean));
+    return own->mean != none.mean || own->deviation != none.deviation;
+  });
+}
 
 TensorFile file_without_weights(const Model& model, const SequenceData& data) {
   TensorFile file{.metadata = model.describe()};
@@ -123,8 +134,18 @@ void save_model(const std::filesystem::path& path, Model& model, const SequenceD
 
 StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data) {
   TensorFile file = read_safetensors(path);
-  if (file.metadata.contains(kCheckpointFormatKey)) checkpoint_in(file, path);  // which throws if it is damaged
-  StartingWeights start{take_weights(file, model, path), differences(file, file_without_weights(model, data))};
+  check_format(file, path);
+  const std::optional<std::string> warning = scaling_warning(file, path, data);
+  std::vector<std::string> renamed;
+  try {
+    renamed = adopt_names(file, model.parameters().named());
+  } catch (const InputError& error) {
+    fail_to_match(path, model, error.what());
+  }
+  StartingWeights start{take_weights(file, model, path),
+                        differences(file, file_without_weights(model, data), setting::kInit)};
+  if (!renamed.empty()) start.notes.push_back(fmt::format("{} takes {}.", setting::kInit, fmt::join(renamed, ", ")));
+  if (warning) start.notes.push_back(*warning);
   const std::optional<DataRecipe> then = data_recipe_in(file, path);
   if (then && then->rules.columns && data.rules && data.rules->columns) {
     const std::vector<std::string> names = names_of(then->rules.columns->inputs);
@@ -136,28 +157,36 @@ StartingWeights read_weights(const std::filesystem::path& path, Model& model, co
   return start;
 }
 
+StartingWeights weights_to_fine_tune(const std::filesystem::path& path, Model& model, const SequenceData& data,
+                                     std::uint64_t seed) {
+  TensorFile file = read_safetensors(path);
+  const std::optional<DataRecipe> first = data_recipe_in(file, path);
+  const bool other_outputs = first && data.rules &&
+                             (first->rules.samples.horizon != data.rules->samples.horizon ||
+                              first->rules.samples.quantiles != data.rules->samples.quantiles);
+  StartingWeights start;
+  if (other_outputs) {
+    for (auto& [name, tensor] : copy_by_name(model.parameters().initial_values(seed), model.parameters())) {
+      if (name.starts_with("head.")) file.tensors[name] = std::move(tensor);
+    }
+    start.notes.push_back(fmt::format("The {} model has another horizon or other quantiles, so the head starts afresh.",
+                                      setting::kFineTune));
+  }
+  start.flat = take_weights(file, model, path);
+  std::ranges::move(differences(file, file_without_weights(model, data), setting::kFineTune),
+                    std::back_inserter(start.notes));
+  return start;
+}
+
 std::vector<float> take_weights(TensorFile& file, Model& model, const std::filesystem::path& path) {
   const ParameterStore& parameters = model.parameters();
-  const auto mismatch = [&](const std::string& problem) {
-    const std::vector<Setting>& sizes = model.definition().size_settings;
-    fail(path, fmt::format("{}; give the flags{} and the kind of data that it was made with", problem,
-                           sizes.empty() ? "" : fmt::format(" ({})", fmt::join(sizes, ", "))));
-  };
+  const auto mismatch = [&](const std::string& problem) { fail_to_match(path, model, problem); };
   check_format(file, path);
-  const auto is_there = [&](const NamedParameter& wanted) { return file.tensors.contains(wanted.name); };
-  if (!std::ranges::all_of(parameters.named(), is_there)) close_gaps_in_layer_numbers(file);
 
   std::vector<float> flat(parameters.weights().cols);
   for (const NamedParameter& wanted : parameters.named()) {
     const auto found = file.tensors.extract(wanted.name);
-    if (!found) {
-      const auto prefixed =
-          std::ranges::find_if(file.tensors, [&](const auto& each) { return each.first.ends_with("." + wanted.name); });
-      if (prefixed != file.tensors.end()) {
-        fail(path, fmt::format("it has {} for {}; save it without that prefix", prefixed->first, wanted.name));
-      }
-      mismatch(fmt::format("it has no tensor {}", wanted.name));
-    }
+    if (!found) mismatch(fmt::format("it has no tensor {}", wanted.name));
     const StoredTensor& tensor = found.mapped();
     if (tensor.shape != wanted.shape) {
       mismatch(fmt::format("{} has the shape {}, but the model needs {}", wanted.name, tensor.shape, wanted.shape));

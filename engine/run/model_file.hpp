@@ -11,6 +11,9 @@ namespace lockstep {
 
 constexpr int kModelFormat = 1;
 
+// False if it leaves every value as it is.
+bool standardises(const Normalization& normalization);
+
 TensorFile file_without_weights(const Model& model, const SequenceData& data);
 void save_model(const std::filesystem::path& path, Model& model, const SequenceData& data, Stream& stream);
 
@@ -19,11 +22,15 @@ struct StartingWeights {
   std::vector<std::string> notes;  // where the file was made for other pooling, classes or scaling than this run's
 };
 
-// Reads a saved model, a checkpoint or a plain PyTorch state dict. A file that does not hold exactly this model's
-// tensors, in their shapes and finite, is an InputError.
+// Reads a saved model, a checkpoint or a plain PyTorch state dict, whose modules may have other names. A file that does
+// not hold exactly this model's tensors, in their shapes and finite, is an InputError.
 StartingWeights read_weights(const std::filesystem::path& path, Model& model, const SequenceData& data);
+// Reads a saved model. If this one has another horizon or other quantiles, its head starts from the seed's values.
+StartingWeights weights_to_fine_tune(const std::filesystem::path& path, Model& model, const SequenceData& data,
+                                     std::uint64_t seed);
 
-// Does the same with a file that has been read, which keeps only its "data." tensors. `path` is for messages.
+// Takes the weights, by their exact names, from a file that has been read. It keeps only its "data." tensors. `path` is
+// for messages.
 std::vector<float> take_weights(TensorFile& file, Model& model, const std::filesystem::path& path);
 
 // There is no recipe for a model that was not trained on files, or for a plain state dict.

@@ -18,6 +18,7 @@ struct TrainingOptions {
   std::optional<Index> steps;
   int micro_batches = 1;
   std::optional<std::filesystem::path> init;
+  std::optional<std::filesystem::path> fine_tune;  // `data` has its recipe
   std::optional<std::filesystem::path> out;
   EarlyStopping early_stopping;
   std::optional<Index> checkpoint_every;

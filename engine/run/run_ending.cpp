@@ -20,6 +20,12 @@ RunEnding::RunEnding(std::unique_ptr<FolderWriter> writer, RunRecord record, boo
   writer_->save([this](const RunFolder& folder) {
     const auto ranks = static_cast<int>(record_.profile.ranks.size());
     write_file_atomically(folder.path() / "trace.json", trace_json(record_.timeline, ranks, record_.rehearsed()));
+    if (const std::optional<Validation>& validation = record_.result.validation;
+        validation && !validation->examples.empty()) {
+      write_file_atomically(folder.path() / kExamplesName, examples_text(validation->examples));
+    } else {
+      std::filesystem::remove(folder.path() / kExamplesName);
+    }
     record_.curves = read_curves(folder.path() / "metrics.jsonl", record_.result.warmup_steps);
   });
 }

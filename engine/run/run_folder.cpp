@@ -23,6 +23,8 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 constexpr const char* kSummaryName = "summary.json";
 constexpr const char* kMetricsName = "metrics.jsonl";
+constexpr const char* kConfigName = "config.toml";
+constexpr std::string_view kConfigOpening = "# The flags of this run, as Lockstep saved them.";
 
 // A killed run holds its folder until the driver has let go of it, and the ranks of a killed mpirun live on a little.
 constexpr auto kTimeToExit = 5s;
@@ -40,8 +42,8 @@ bool take_lock(DIR* folder, std::chrono::seconds patience) {
 fs::path beside(const fs::path& path) { return path.string() + ".next"; }
 
 // Drops the lines of later steps, which will be run again, and any line that a kill cut short. Returns those it kept.
-Index cut_metrics_after(const fs::path& path, Index last_step) {
-  constexpr std::string_view kOpening = "{\"step\": ";
+Index cut_log_after(const fs::path& path, Index last_step) {
+  constexpr std::string_view kOpening = "{\"step\":";
   std::ifstream file(path);
   if (!file) return 0;
   Index lines = 0;
@@ -71,6 +73,20 @@ fs::path create_new_folder(const std::string& prefix) {
 InputError unwritable_folder(const fs::path& path, const std::system_error& error) {
   return InputError{fmt::format("cannot write to the folder {}: {}; choose another with {}", path.string(),
                                 error.code().message(), setting::kOut)};
+}
+
+std::optional<fs::path> latest_checkpoint_in(const fs::path& folder) {
+  for (const fs::path& path : {beside(folder / kCheckpointName), folder / kCheckpointName}) {
+    if (fs::exists(path)) return path;
+  }
+  return std::nullopt;
+}
+
+fs::path model_file_in(const fs::path& run) {
+  std::error_code absent;
+  if (!fs::is_directory(run, absent)) return run;
+  if (fs::exists(run / kModelName, absent)) return run / kModelName;
+  throw InputError(fmt::format("{} has no {}; give the folder of a finished run", run.string(), kModelName));
 }
 
 RunFolder::RunFolder(const std::optional<fs::path>& wanted, IfTaken if_taken) {
@@ -132,13 +148,6 @@ void RunFolder::refuse_if_taken() const {
   }
 }
 
-std::optional<fs::path> RunFolder::latest_checkpoint() const {
-  for (const fs::path& path : {beside(path_ / kCheckpointName), path_ / kCheckpointName}) {
-    if (fs::exists(path)) return path;
-  }
-  return std::nullopt;
-}
-
 std::optional<FinishedRun> RunFolder::finished_run() const {
   return fs::exists(beside(path_ / kCheckpointName)) ? std::nullopt : read_finished_summary();
 }
@@ -166,21 +175,29 @@ void RunFolder::mark_unfinished() const {
 
 fs::path RunFolder::own(const char* file) const { return beside_ ? beside(path_ / file) : path_ / file; }
 
-Index RunFolder::begin(Index step) {
+// Leaves this run's own copy of a log with the lines up to `step`, and returns how many those are.
+Index RunFolder::prepare_log(const char* file, Index step) const {
+  const fs::path log = own(file);
+  if (afresh_ || fs::is_symlink(log)) fs::remove(log);  // in a folder from someone else, a link could lead to any file
+  if (afresh_) return 0;
+  if (beside_ && !(fs::exists(own(kCheckpointName)) && fs::exists(log))) {
+    fs::remove(log);
+    if (fs::exists(path_ / file)) fs::copy_file(path_ / file, log);
+  }
+  return cut_log_after(log, step);
+}
+
+Index RunFolder::begin(Index step, Index steps_per_epoch) {
   try {
     afresh_ = step == 0;
     if (afresh_) fs::remove(own(kCheckpointName));
     if (!beside_) fs::remove(path_ / kSummaryName);  // of a run that was stopped
 
     const fs::path metrics = own(kMetricsName);
-    if (fs::is_symlink(metrics)) fs::remove(metrics);  // in a folder from someone else, it could lead to any file
-    const bool has_own_metrics = fs::exists(own(kCheckpointName)) && fs::exists(metrics);
-    if (beside_ && !has_own_metrics) {
-      fs::remove(metrics);
-      if (!afresh_ && fs::exists(path_ / kMetricsName)) fs::copy_file(path_ / kMetricsName, metrics);
-    }
-    const Index kept = afresh_ ? 0 : cut_metrics_after(metrics, step);
-    metrics_.emplace(metrics, afresh_ ? OutputFile::Mode::replace : OutputFile::Mode::append);
+    const Index kept = prepare_log(kMetricsName, step);
+    metrics_.emplace(metrics, OutputFile::Mode::append);
+    prepare_log(kEpochsName, step);
+    if (steps_per_epoch > 0) epoch_log_.emplace(own(kEpochsName), metrics, step, steps_per_epoch);
     if (!afresh_) mark_unfinished();
     return step - kept;
   } catch (const std::system_error& error) {
@@ -190,6 +207,7 @@ Index RunFolder::begin(Index step) {
 
 // A fused step takes microseconds, so this allocates nothing and reads no clock.
 void RunFolder::log(const StepReport& report, std::optional<float> learning_rate) {
+  if (epoch_log_) epoch_log_->add_step(report);
   fmt::memory_buffer line;
   const auto ticks = std::llround(report.ms * 1e4);
   fmt::format_to(fmt::appender(line), FMT_COMPILE("{{\"step\": {}, \"loss\": {}, \"tokens\": {}, \"ms\": {}.{:04}"),
@@ -206,8 +224,26 @@ void RunFolder::log(const StepReport& report, std::optional<float> learning_rate
   });
 }
 
+EpochResult RunFolder::log_epoch(Index step, const Validation& validation) {
+  EpochResult result;
+  use([&] { result = epoch_log_->end_epoch(step, validation); });
+  return result;
+}
+
+const char* RunFolder::config_name() const {
+  if (!fs::exists(path_ / kConfigName)) return kConfigName;
+  const bool is_a_runs =
+      fs::is_regular_file(path_ / kConfigName) && read_file(path_ / kConfigName).starts_with(kConfigOpening);
+  return is_a_runs ? kConfigName : "config.saved.toml";
+}
+
+void RunFolder::write_config(const std::string& text) const {
+  write_file_atomically(own(config_name()), fmt::format("{}\n{}", kConfigOpening, text));
+}
+
 fs::path RunFolder::prepare_checkpoint() {
   metrics_->sync();
+  if (epoch_log_) epoch_log_->file().sync();
   mark_unfinished();
   return own(kCheckpointName);
 }
@@ -215,12 +251,14 @@ fs::path RunFolder::prepare_checkpoint() {
 // Without its summary the folder holds an unfinished run, and the new checkpoint marks it as this one until it moves.
 void RunFolder::take_over() {
   metrics_->close();
+  if (epoch_log_) epoch_log_->file().close();
   fs::remove(path_ / (std::string(kCheckpointName) + ".partial"));  // left by a kill
   if (!beside_) return;
   fs::remove(path_ / kSummaryName);
   if (afresh_) fs::remove(path_ / kCheckpointName);
+  if (!epoch_log_) fs::remove(path_ / kEpochsName);
   fs::remove(own(kCheckpointName).string() + ".partial");
-  for (const char* file : {kMetricsName, kCheckpointName}) {
+  for (const char* file : {config_name(), kEpochsName, kMetricsName, kCheckpointName}) {
     if (fs::exists(own(file))) fs::rename(own(file), path_ / file);
   }
   beside_ = false;

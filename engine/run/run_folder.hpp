@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "engine/io/files.hpp"
-#include "engine/record/result.hpp"
+#include "engine/run/epoch_log.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep {
@@ -17,6 +17,10 @@ constexpr const char* kCheckpointName = "checkpoint.safetensors";
 // The folder is made under runs/, and is named by `prefix` and the time.
 std::filesystem::path create_new_folder(const std::string& prefix = "");
 InputError unwritable_folder(const std::filesystem::path& path, const std::system_error& error);
+
+// The folder's latest checkpoint, and the model's file of a path that is a run's folder or that file itself.
+std::optional<std::filesystem::path> latest_checkpoint_in(const std::filesystem::path& folder);
+std::filesystem::path model_file_in(const std::filesystem::path& run);
 
 // What to do about a run that is in the folder already.
 enum class IfTaken { refuse, overwrite, resume };
@@ -46,18 +50,23 @@ class RunFolder {
 
   // These paths lead into the folder wherever it is, but mean nothing to another process.
   const std::filesystem::path& path() const { return path_; }
-  std::optional<std::filesystem::path> latest_checkpoint() const;
+  std::optional<std::filesystem::path> latest_checkpoint() const { return latest_checkpoint_in(path_); }
   // There is none if another run has since left a checkpoint.
   std::optional<FinishedRun> finished_run() const;
 
   // Prepares for the steps after `step`; 0 starts a new run. Returns how many earlier steps the metrics lack.
-  Index begin(Index step);
+  // `steps_per_epoch` is 0 for a run without validation.
+  Index begin(Index step, Index steps_per_epoch);
   void log(const StepReport& report, std::optional<float> learning_rate);
+  EpochResult log_epoch(Index step, const Validation& validation);
+  std::vector<EpochResult> epochs() const { return epoch_log_ ? epoch_log_->epochs() : std::vector<EpochResult>(); }
+  // A config.toml that no run wrote is somebody's own. It stays, and this one gets another name.
+  void write_config(const std::string& text) const;
   // Puts the metrics on the disk, so that they never lag a checkpoint, and returns where the checkpoint goes.
   std::filesystem::path prepare_checkpoint();
 
   bool keeps_a_finished_run() const { return beside_; }
-  // Makes this run's metrics and checkpoint the folder's own. Then come the model, the other files and the summary.
+  // Makes this run's logs, flags and checkpoint the folder's own. Then come the model, the other files and the summary.
   void take_over();
   // The summary must be written last, so that a folder that has one is complete.
   void write_summary(const std::string& summary) const;
@@ -67,6 +76,8 @@ class RunFolder {
   std::optional<FinishedRun> read_finished_summary() const;
   void mark_unfinished() const;
   std::filesystem::path own(const char* file) const;
+  const char* config_name() const;
+  Index prepare_log(const char* file, Index step) const;
 
   std::filesystem::path opened_as_;
   std::filesystem::path path_;
@@ -74,6 +85,7 @@ class RunFolder {
   bool beside_ = false;
   bool afresh_ = false;
   std::optional<OutputFile> metrics_;
+  std::optional<EpochLog> epoch_log_;
   double ms_since_flush_ = 0;
 };
 

@@ -12,9 +12,10 @@
 namespace lockstep {
 namespace {
 
-StartingWeights weights_from(std::filesystem::path path, Model& model, const SequenceData& data) {
-  if (std::filesystem::is_directory(path)) path /= kModelName;
-  return read_weights(path, model, data);
+StartingWeights first_weights(const TrainingOptions& options, Model& model, const SequenceData& data) {
+  if (options.fine_tune) return weights_to_fine_tune(model_file_in(*options.fine_tune), model, data, options.data.seed);
+  if (options.init) return read_weights(model_file_in(*options.init), model, data);
+  return {model.parameters().initial_values(options.data.seed)};
 }
 
 // `needed` is false for a finished run that is asked for nothing more, as that is done even if its checkpoint is
@@ -68,6 +69,11 @@ std::optional<RunStart> read_folder(const RunFolder& folder, const TrainingOptio
     throw InputError(fmt::format("{} is already at step {}, past the {} asked for; raise {} or {}",
                                  folder.name().string(), step, start.steps, setting::kSteps, setting::kEpochs));
   }
+  if (options.data.rules_version < kDataRulesVersion) {
+    start.notes.emplace_back(
+        "An earlier Lockstep began this run, so it goes on with the samples that one made of the data. A new run may "
+        "read the same files differently, as at gaps in time.");
+  }
   if (options.trainer.optimizer.schedule.kind == ScheduleKind::cosine && start.steps != checkpoint->planned_steps) {
     start.notes.push_back(
         fmt::format("The cosine was to end at step {}. From here the rate follows one that ends at step {}.",
@@ -88,12 +94,28 @@ void require_same_fingerprint(const World& world, const std::string& settings, s
                       kExitBadInput);
 }
 
+int data_rules_to_resume(const World& world, const std::filesystem::path& folder) {
+  int version = kDataRulesVersion;
+  world.agree([&] {
+    try {
+      const auto checkpoint = world.is_root() ? latest_checkpoint_in(folder) : std::nullopt;
+      if (checkpoint) version = data_rules_of_checkpoint(*checkpoint);
+    } catch (const std::runtime_error&) {
+      // What is wrong is said when the folder is opened and all of the checkpoint is read.
+    }
+    if (version <= kDataRulesVersion) return;
+    throw InputError(fmt::format("{} was begun by a later Lockstep, which reads data by other rules; upgrade this one",
+                                 folder.string()));
+  });
+  world.broadcast(std::as_writable_bytes(std::span(&version, 1)));
+  return version;
+}
+
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps) {
   RunStart start{.steps = steps};
   world.agree([&] {
-    StartingWeights weights = options.init ? weights_from(*options.init, model, data)
-                                           : StartingWeights{model.parameters().initial_values(options.data.seed)};
+    StartingWeights weights = first_weights(options, model, data);
     start.state.weights = std::move(weights.flat);
     start.notes = std::move(weights.notes);
   });
@@ -101,10 +123,11 @@ RunStart start_afresh(const World& world, const TrainingOptions& options, Model&
     start.notes.push_back(
         fmt::format("The run ends before its warm-up does: {} {} counts steps.", setting::kWarmup, warmup));
   }
-  if (options.init) {
+  if (options.init || options.fine_tune) {
     Fingerprint fingerprint;
     fingerprint.add(std::as_bytes(std::span(start.state.weights)));
-    require_same_fingerprint(world, fmt::to_string(setting::kInit), fingerprint.value());
+    require_same_fingerprint(world, fmt::to_string(options.init ? setting::kInit : setting::kFineTune),
+                             fingerprint.value());
   }
   return start;
 }

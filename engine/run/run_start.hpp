@@ -17,6 +17,9 @@ struct RunStart {
 // Communicates, and throws a SharedFailure unless all ranks have the same. `settings` names the files.
 void require_same_fingerprint(const World& world, const std::string& settings, std::uint64_t fingerprint);
 
+// Communicates. Returns the rules_version under which to load the data of a run that resumes in this folder.
+int data_rules_to_resume(const World& world, const std::filesystem::path& folder);
+
 // Both communicate. `steps` is what the settings, or else the defaults, ask for.
 RunStart start_afresh(const World& world, const TrainingOptions& options, Model& model, const SequenceData& data,
                       Index steps);

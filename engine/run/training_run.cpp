@@ -83,12 +83,18 @@ bool TrainingRun::begin() {
   if (!options_.resume) open_folder();  // only now, so that a run with bad settings leaves no folder
   const Index first_step = start_.state.position.step;
   world_.agree([&] {
-    const Index lost = writer_ ? writer_->begin(first_step, file_without_weights(model_, data_)) : 0;
+    const Index epoch = data_.valid ? data_.train->steps_per_epoch() : 0;
+    const Index lost = writer_ ? writer_->begin(first_step, epoch, file_without_weights(model_, data_)) : 0;
     if (lost > 0)
       start_.notes.push_back(fmt::format("metrics.jsonl lacks {} of the steps before the checkpoint.", lost));
   });
   start_making_room();
   describe_setup();
+  if (writer_) {
+    writer_->save([text = front_end_.config(record_.setup, first_step, start_.steps)](const RunFolder& folder) {
+      folder.write_config(text);
+    });
+  }
   profiler_.emplace(platform_, model_.parameters(), options_.profile);
   if (options_.mistakes.host_slowdown > 1) slow_host_.emplace(options_.mistakes.host_slowdown);
   if (writer_) front_end_.show_start(record_, first_step, start_.steps);
@@ -214,7 +220,9 @@ LoopObserver TrainingRun::observer() {
   observer.on_lap = [this](RunPart part) { clock_.lap(part); };
   if (!platform_.rehearsal()) observer.on_checkpoint = std::bind_front(&TrainingRun::save_checkpoint, this);
   if (!writer_) return observer;
-  observer.on_validation = std::bind_front(&FrontEnd::show_validation, &front_end_);
+  observer.on_validation = [this](Index step, const Validation& validation) {
+    front_end_.show_epoch(writer_->folder().log_epoch(step, validation));
+  };
   observer.on_step = [this](const StepReport& report) {
     const OptimizerOptions& optimizer = plan_.options.optimizer;
     const bool rate_changes = optimizer.schedule.kind != ScheduleKind::constant || optimizer.schedule.warmup_steps > 0;
@@ -246,6 +254,7 @@ void TrainingRun::save_checkpoint(const RunPosition& position, std::span<const f
                                   room_.valid() ? room_.get() : Checkpoint());
   if (!writer_) return;
   checkpoint.settings = front_end_.settings();
+  checkpoint.data_rules = options_.data.train ? options_.data.rules_version : 1;
   checkpoint.planned_steps = start_.steps;
   writer_->save_checkpoint(std::move(checkpoint));
 }
@@ -319,6 +328,7 @@ void TrainingRun::measure(const TrainingResult& result) {
   if (!writer_) return;
   clock_.set_warmup_ms(profiler_->warmup_ms(result.step_ms.mean));
   record_.result = result;
+  record_.epochs = writer_->folder().epochs();
   record_.profile.batch = options_.data.batch;
   record_.profile.exchange = describe_exchange(exchange, options_.trainer, model_.parameters(), platform_.transport());
   record_.profile.data_samples = count_samples(*data_.train, options_.data.batch);

@@ -145,6 +145,14 @@ ImageData load_image_data(const DataOptions& data, const ImageOptions& options) 
                            [&](float each) { return each * options.noise; });
     sources.normalization = {ColumnScaling::identity(loaded.inputs), ColumnScaling::identity(loaded.outputs)};
   }
+  if (data.recipe && data.normalize) {
+    const Normalization& saved = data.recipe->normalization;
+    if (std::ssize(saved.inputs.mean) != loaded.inputs || std::ssize(saved.targets.mean) != loaded.outputs)
+      throw InputError(fmt::format("{} does not go with the saved model: their channels differ", train.describe()));
+    for (Index channel = 0; channel < loaded.inputs; ++channel)
+      noise[channel] *= sources.normalization.inputs.deviation[channel] / saved.inputs.deviation[channel];
+    sources.normalization = saved;
+  }
   const RandomKey key(data.seed, RandomUse::data);
   sources.train = std::make_unique<StoredImages>(training_order(train.inputs.count(), data), train,
                                                  sources.normalization, noise, key.child(0));

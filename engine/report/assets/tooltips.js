@@ -17,7 +17,9 @@ function readCurves(plot, clientX) {
     if (Math.abs(x - wanted) > 0.05) continue;
     if (lines.length === 0) {
       const label = plot.parentElement?.querySelector(".x-label")?.textContent ?? "";
-      lines.push(`${label} ${Math.round(valueAt("data-x", x)).toLocaleString("en")}`);
+      const place = `${Math.round(x * 10000)} `;
+      const named = (plot.getAttribute("data-x-names") ?? "").split("|").find((each) => each.startsWith(place));
+      lines.push(named?.slice(place.length) ?? `${label} ${Math.round(valueAt("data-x", x)).toLocaleString("en")}`);
       plot.append(
         svgElement("line", { class: "edge cursor", x1: `${100 * x}%`, x2: `${100 * x}%`, y2: box.height - 22 }),
       );

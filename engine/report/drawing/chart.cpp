@@ -6,8 +6,10 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include "engine/report/drawing/text.hpp"
+#include "engine/report/drawing/time_axis.hpp"
 
 namespace lockstep::report {
 namespace {
@@ -26,9 +28,10 @@ bool drawable(const Chart& chart, double x, double y) { return drawable(x, chart
 
 bool is_whole(double value) { return value == std::round(value); }
 
-Axis horizontal_axis(const std::vector<double>& values, bool logarithmic) {
+Axis horizontal_axis(const std::vector<double>& values, const Chart& chart) {
   const auto [low, high] = std::ranges::minmax(values);
-  if (!logarithmic) {
+  if (chart.x_is_date) return time_axis(low, high);
+  if (!chart.log_x) {
     // A curve's first and last points are means, which fall just short of a round start and end.
     const double margin = values.size() > 4 * kMostMarkers ? 0.004 * (high - low) : 0;
     const bool from_zero = low > 0 && low < high / 20;
@@ -38,10 +41,10 @@ Axis horizontal_axis(const std::vector<double>& values, bool logarithmic) {
   return log_axis(low, high, doubling && is_whole(low) ? 2 : 10);
 }
 
-// A linear axis includes zero, so that heights can be compared.
-Axis vertical_axis(const std::vector<double>& values, bool logarithmic) {
+Axis vertical_axis(const std::vector<double>& values, const Chart& chart) {
   const auto [low, high] = std::ranges::minmax(values);
-  if (logarithmic) return log_axis(low / 1.15, high * 1.15, 10);
+  if (chart.log_y) return log_axis(low / 1.15, high * 1.15, 10);
+  if (!chart.y_from_zero) return linear_axis(low - 0.04 * (high - low), high + 0.04 * (high - low));
   return linear_axis(1.06 * std::min(low, 0.0), 1.06 * std::max(high, 0.0));
 }
 
@@ -63,15 +66,33 @@ struct Plot {
   }
 };
 
+std::string name_of_x(const Chart& chart, double x) {
+  return chart.x_names.contains(x) ? chart.x_names.at(x) : format_quantity(x);
+}
+
+// For the script: a path's x, a space and its name, with a bar between two of them.
+std::string names_attribute(const Plot& plot) {
+  std::vector<std::string> names;
+  for (const auto& [x, name] : plot.chart.x_names)
+    names.push_back(fmt::format("{:.0f} {}", 100 * plot.x.percent(x), name));
+  return names.empty() ? "" : fmt::format(R"( data-x-names="{}")", escape(joined(names, "|")));
+}
+
 std::string band_path(const Plot& plot, const ChartSeries& series, const std::string& colour) {
+  std::string path;
   std::string there;
   std::string back;
+  const auto close = [&] {
+    if (!there.empty()) path += fmt::format("M{}{}z", std::exchange(there, ""), std::exchange(back, ""));
+  };
   for (const auto& [x, low, high] : series.band) {
+    if (!known(x)) close();
     if (!drawable(plot.chart, x, low) || !drawable(plot.chart, x, high)) continue;
     there += plot.place(x, high);
     back.insert(0, plot.place(x, low));
   }
-  return there.empty() ? "" : fmt::format(R"(<path class="band {}" d="M{}{}z"/>)", colour, there, back);
+  close();
+  return path.empty() ? "" : fmt::format(R"(<path class="band {}" d="{}"/>)", colour, path);
 }
 
 void draw_series(Figure& figure, const Plot& plot, const ChartSeries& series, std::size_t index) {
@@ -90,13 +111,14 @@ void draw_series(Figure& figure, const Plot& plot, const ChartSeries& series, st
   bool after_gap = true;
   for (const auto& [x, y] : series.points) {
     const bool drawn = drawable(plot.chart, x, y);
-    if (drawn) path += fmt::format("{}{}", after_gap ? "M" : "", plot.place(x, y));
+    // A point between two gaps is a line of no length, which shows as a dot.
+    if (drawn) path += after_gap ? fmt::format("M{0}{0}", plot.place(x, y)) : plot.place(x, y);
     after_gap = !drawn;
     if (!drawn || !marked) continue;
-    markers += marker(
-        fmt::format(R"(x="{:.2f}%" y="{:.1f}")", plot.x.percent(x), plot.pixel_y(y)),
-        joined({name, plot.chart.x_label + ": " + format_quantity(x), plot.chart.y_label + ": " + format_number(y)},
-               "\n"));
+    markers += marker(fmt::format(R"(x="{:.2f}%" y="{:.1f}")", plot.x.percent(x), plot.pixel_y(y)),
+                      joined({name, plot.chart.x_label + ": " + name_of_x(plot.chart, x),
+                              plot.chart.y_label + ": " + format_number(y)},
+                             "\n"));
   }
   if (path.empty()) return;
   figure.svg += plot.stretched(band_path(plot, series, colour) +
@@ -139,7 +161,7 @@ Figure draw_chart(const Chart& chart) {
   const bool has_mark = chart.mark && drawable(chart.mark->first, chart.log_x);
   if (has_mark) xs.push_back(chart.mark->first);
 
-  const Plot plot{chart, horizontal_axis(xs, chart.log_x), vertical_axis(ys, chart.log_y), has_mark ? 26.0 : 8.0};
+  const Plot plot{chart, horizontal_axis(xs, chart), vertical_axis(ys, chart), has_mark ? 26.0 : 8.0};
   if (chart.log_y) figure.y_label += " (log scale)";
   figure.right = 16;
   figure.height = plot.top + kPlotHeight;
@@ -155,6 +177,7 @@ Figure draw_chart(const Chart& chart) {
   if (has_mark) draw_mark(figure, plot, chart.mark->first, chart.mark->second);
   figure.attributes = fmt::format(R"( data-x="{} {} {:d}" data-y="{} {} {:d}")", plot.x.low, plot.x.high, chart.log_x,
                                   plot.y.low, plot.y.high, chart.log_y);
+  figure.attributes += names_attribute(plot);
   return figure;
 }
 

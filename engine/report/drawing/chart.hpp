@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "engine/report/drawing/figure.hpp"
 
@@ -12,7 +13,7 @@ struct ChartSeries {
   std::vector<std::pair<double, double>> points;  // one that is not finite leaves a gap
   bool modelled = false;                          // drawn dashed, and labelled so
   bool reference = false;                         // a thin grey line, such as ideal scaling
-  std::vector<std::array<double, 3>> band;        // x, lowest and highest: shaded behind the line
+  std::vector<std::array<double, 3>> band;        // x, lowest and highest: shaded behind the line, up to an x of NaN
 };
 
 struct Chart {
@@ -24,6 +25,9 @@ struct Chart {
   std::vector<ChartSeries> series;
   std::optional<std::pair<double, std::string>> mark;  // a labelled line at this x
   std::string caption;
+  bool x_is_date = false;                 // in seconds since 1970
+  std::map<double, std::string> x_names;  // what a tooltip says in place of these numbers
+  bool y_from_zero = true;                // so that heights can be compared
 };
 
 namespace report {
