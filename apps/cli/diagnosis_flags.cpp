@@ -79,6 +79,8 @@ void add_diagnosis_flags(Flags& flags, TrainingOptions& options) {
   add_mistake(flags, "--forward-only", "--backward", made.forward_only, "No backward, exchange or update");
   add_rank_delay(flags, "--slow-rank", made.slow_rank, "Hold up a rank's device at each step");
   add_rank_delay(flags, "--slow-loader", made.slow_loader, "Hold up each batch of a rank's loader");
+  flags.add("--slow-link", "SPEC", "Real ranks also wait as long as this link would take, as in 20MB/s,10us",
+            [&made](const std::string& text) { made.slow_link = parse_link(text); });
   flags.real("--slow-host", made.host_slowdown, {1, 100}, "Run the thread that feeds the device X times slower");
   flags.real("--slow-start", made.slow_start_seconds, {0, 3600}, "Take X seconds longer to connect the ranks");
 }

@@ -36,7 +36,7 @@ bool may_differ_between_ranks(const std::string& name) {
       "--out --overwrite --json --threads --memory-limit --timeout --accumulate --slow-rank --slow-loader "
       "--slow-host --slow-start --resident-mib --no-prefetch --prefetch --host-data --device-data --pageable-copies "
       "--no-graph --pinned-copies --pad-to --raw-allocation --cached-allocation --separator --decimal --dates "
-      "--header ");
+      "--header --slow-link ");
 }
 
 // These change how far a run goes, or its result only by rounding.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "engine/faults/slow_link.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/train/session.hpp"
 #include "kernels/delay/delay.hpp"
@@ -204,6 +205,8 @@ PlatformOptions with_mistakes(PlatformOptions options, const Mistakes& mistakes)
 void apply_mistakes(const Mistakes& mistakes, Platform& platform, StepperPlan& plan) {
   decorate_loader(mistakes, own_delay(setting::kSlowLoader, mistakes.slow_loader, platform), platform, plan);
   decorate_exchange(mistakes, own_delay(setting::kSlowRank, mistakes.slow_rank, platform), plan);
+  if (mistakes.slow_link && !platform.rehearsal())
+    plan.options.make_exchange = over_slow_link(std::move(plan.options.make_exchange), *mistakes.slow_link);
   // A delay of any rank counts, so that all ranks choose the same stepper.
   for (const auto& [made, name] : {std::pair{mistakes.raw_allocation, setting::kRawAllocation},
                                    {mistakes.no_shard, setting::kNoShard},

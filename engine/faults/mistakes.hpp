@@ -23,6 +23,7 @@ struct Mistakes {
   bool no_overlap = false;   // no gradient leaves until backward has ended
   RankDelay slow_rank;       // added to the device's work in each step
   bool forward_only = false;
+  std::optional<Link> slow_link;  // each collective of real ranks also takes as long as it would on this link
   bool raw_allocation = false;    // every tensor comes from the driver
   double slow_start_seconds = 0;  // added to connecting the ranks, as enabling peer access can be
   double host_slowdown = 1;       // see SlowHost

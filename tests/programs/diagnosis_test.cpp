@@ -51,6 +51,17 @@ TEST_F(Diagnosing, ALateRankIsBlamedAndTheOthersWaitIsNotTheLinks) {
   EXPECT_THAT(run("lockstep explain late").out, HasSubstr("Rank 1 is slower on equal work"));
 }
 
+// A wait never ends early, so a busy machine cannot break these bounds.
+TEST_F(Diagnosing, ASlowedLinkDelaysEachExchangeAndLeavesItsResult) {
+  for (const std::string exchange : {"allreduce", "sharded"}) {
+    const json usual = train("--steps 4 --exchange " + exchange, 2);
+    const json slowed = train("--steps 4 --slow-link 0.2MB/s,10us --exchange " + exchange, 2);
+    EXPECT_EQ(slowed["final_loss"], usual["final_loss"]);
+    EXPECT_GE(slowed["step_ms"]["mean"], sum_of(slowed["bucket_detail"], "bytes") / 200);
+    EXPECT_EQ(slowed["findings"][0]["cause"], "slow-link");
+  }
+}
+
 // The account's parts are derived from its own step time, so they are compared with the file system's clock instead:
 // from a file that the test writes before the run, to the model that the run saves after its last step. A busy machine
 // lengthens both sides alike.
