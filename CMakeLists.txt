@@ -55,8 +55,9 @@ add_subdirectory(comm)
 add_subdirectory(engine)
 add_subdirectory(models)
 add_subdirectory(api)
-# The programs only parse flags and print, so they give up some optimisation for a shorter build.
+# The labs' checks and the programs do little work of their own, so they give up some optimisation for a shorter build.
 add_compile_options($<$<CONFIG:Release>:-O1>)
+add_subdirectory(labs)
 add_subdirectory(apps)
 
 include(cmake/Install.cmake)

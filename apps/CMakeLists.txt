@@ -27,8 +27,9 @@ set(LOCKSTEP_PROGRAMS ${trainers} lockstep PARENT_SCOPE)
 # The subcommands, a folder each.
 lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp record/*.cpp
   split/*.cpp)
-add_library(lockstep_commands STATIC ${sources})
-target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases lockstep_kineto)
+lockstep_find_sources(lab_sources lab/*.cpp)
+add_library(lockstep_commands STATIC ${sources} ${lab_sources})
+target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases lockstep_kineto lockstep_labs)
 # `lockstep record` carries its Python within it.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS record/recorder.py)
 file(READ record/recorder.py recorder)

@@ -18,6 +18,10 @@ namespace record {
 // Returns the exit status of the job that it was given.
 int run_command(const Arguments& arguments);
 }  // namespace record
+namespace lab {
+// Returns 1 if the file that it checked has not passed.
+int run_command(const Arguments& arguments);
+}  // namespace lab
 namespace split {
 // Returns the exit status of the command that it was given.
 int run_command(const Arguments& arguments);

@@ -30,6 +30,7 @@ constexpr std::array kCommands{
     Command{"doctor", "Measure this machine's GPUs, links and CPU beside what is normal", doctor::run_command},
     Command{"bench", "Check and time each kernel, the allocator, copies and the allreduce", bench::run_command},
     Command{"predict", "Apply a saved model to a file", predict::run_command},
+    Command{"lab", "Start one of the course's labs, or check your solution", nullptr, lab::run_command},
     Command{"case", "Reproduce and cure one of five classic \"my GPUs don't help\" cases", classic::run_command},
 };
 

@@ -6,6 +6,7 @@ include(GNUInstallDirs)
 install(TARGETS ${LOCKSTEP_PROGRAMS})
 install(FILES LICENSE README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY labs/starters DESTINATION ${CMAKE_INSTALL_DOCDIR}/labs)  # and not the solutions
 
 set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/lockstep)
 set_target_properties(lockstep_api PROPERTIES EXPORT_NAME core)
@@ -14,27 +15,12 @@ install(TARGETS lockstep_api EXPORT lockstep-targets INCLUDES DESTINATION ${head
 install(TARGETS lockstep_with_cli lockstep_apps lockstep_models lockstep_engine lockstep_comm lockstep_cases
   lockstep_kernels lockstep_settings lockstep_eigen EXPORT lockstep-targets)
 
-# Only the public header is installed, with the headers that it includes.
-set(headers api/lockstep.hpp)
-set(unread ${headers})
-while(unread)
-  list(POP_FRONT unread header)
-  cmake_path(GET header PARENT_PATH folder)
-  set(path ${PROJECT_SOURCE_DIR}/${header})
-  if(NOT EXISTS ${path})
-    set(path ${PROJECT_BINARY_DIR}/generated/${header})
-  elseif(folder STREQUAL api)
-    set(folder "")
-  endif()
+# Only the public headers are installed, with the headers that they include.
+lockstep_find_headers(paths names api/lockstep.hpp api/lockstep_labs.hpp api/lockstep_kernel_lab.hpp)
+foreach(path name IN ZIP_LISTS paths names)
+  cmake_path(GET name PARENT_PATH folder)
   install(FILES ${path} DESTINATION ${header_folder}/${folder})
-
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-  file(STRINGS ${path} included REGEX "^#include \"")
-  list(TRANSFORM included REPLACE "^#include \"([^\"]*)\".*" "\\1")
-  list(REMOVE_ITEM included ${headers})
-  list(APPEND headers ${included})
-  list(APPEND unread ${included})
-endwhile()
+endforeach()
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 configure_file(cmake/lockstep-config.cmake.in package/lockstep-config.cmake @ONLY)

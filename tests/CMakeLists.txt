@@ -51,6 +51,7 @@ add_dependencies(long_runs_tests ${LOCKSTEP_PROGRAMS})
 include(browser/Tests.cmake)
 include(course/Tests.cmake)
 include(python/Tests.cmake)
+include(labs/Tests.cmake)
 
 # These run on three ranks, and train on one, two and three of them.
 lockstep_find_sources(sources ranks/*.cpp)

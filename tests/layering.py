@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 # A top-level folder may include only from itself and from those that come before it.
-LAYERS = ["kernels", "capi", "comm", "engine", "models", "api", "apps"]
+LAYERS = ["kernels", "capi", "comm", "engine", "models", "api", "labs", "apps"]
 MAY_USE_CUDA = {"kernels", "comm", "api"}
 MAY_SPELL_FLAGS = {"apps"}
 

@@ -1,6 +1,7 @@
+#include "apps/cli/run_trainer.hpp"
+
 #include <fmt/format.h>
 
-#include "api/lockstep.hpp"
 #include "apps/cli/console.hpp"
 #include "apps/cli/trainer_command.hpp"
 #include "apps/cli/trainer_main.hpp"
@@ -10,9 +11,9 @@
 namespace lockstep {
 namespace {
 
-std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const World& world,
-                                         const Arguments& arguments) {
-  TrainingOptions options{.platform = {.knows_fp16 = program.knows_fp16}};
+std::unique_ptr<RunEnding> train_program(const PlatformOptions& usual, const TrainerProgram& program,
+                                         const World& world, const Arguments& arguments) {
+  TrainingOptions options{.platform = usual};
   Flags flags(program.name, program.description + "\n",
               "Exit status: 0 done, 2 bad flags or input, anything else a failed run.");
   add_data_flags(flags, options.data);
@@ -56,8 +57,12 @@ std::unique_ptr<RunEnding> train_program(const TrainerProgram& program, const Wo
 
 }  // namespace
 
+int run_trainer_on(const PlatformOptions& platform, int argc, char** argv, const TrainerProgram& program) {
+  return run_trainer_main(argc, argv, std::bind_front(train_program, platform, std::cref(program)), GpuOwner::caller);
+}
+
 int run_trainer(int argc, char** argv, const TrainerProgram& program) {
-  return run_trainer_main(argc, argv, std::bind_front(train_program, std::cref(program)), GpuOwner::caller);
+  return run_trainer_on({.knows_fp16 = program.knows_fp16}, argc, argv, program);
 }
 
 }  // namespace lockstep
