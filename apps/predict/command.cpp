@@ -44,8 +44,8 @@ struct Options {
 
 void add_flags(Flags& flags, Options& options) {
   flags.path("--model", options.model, "RUN", "A run's folder, or its model.safetensors");
-  flags.path("--data", options.file, "FILE",
-             "A table, .ts file or .npy array. It needs no targets; any that it has are scored");
+  flags.paths("--data", options.file, options.data.further_train,
+              "Files or a folder, as for --train. It needs no targets; any that it has are scored");
   flags.path("--out", options.out, "FILE", "The CSV file to write, or for images the .npy file");
   flags.toggle("--backtest", options.backtest, true, "Forecast from every origin in the file, beside the truth");
   flags.integer("--batch", options.data.batch, 1, kLargestBatch,
@@ -97,7 +97,8 @@ void check_flags_apply(const Flags& flags, const ModelKind& kind) {
   if (kind.reconstructs) flags.reject({"--data-targets"}, why);
   if (kind.samples != SampleKind::image) return;
   flags.reject({"--data-lengths", "--max-gap", "--missing", "--window", "--exact-labels", "--channels-first", "--id",
-                "--time", "--target", "--drop", "--separator", "--decimal", "--dates", "--header"},
+                "--time", "--target", "--drop", "--categorical", "--known", "--static", "--missing-value",
+                "--separator", "--decimal", "--dates", "--header"},
                why);
 }
 
@@ -112,9 +113,9 @@ void predict_alone(const Flags& flags, Options options) {
   if (!forecasts)
     flags.reject({"--backtest"},
                  "is for a model that was trained with --horizon; without it, every window is predicted");
-  const ArrayFiles& arrays = options.data.train_arrays;
+  if (images && !options.data.further_train.empty()) throw InputError("--data takes one array of images");
   check_output_file(setting::kOut, *options.out,
-                    {{options.file, model.path, arrays.targets, arrays.lengths}, images ? ".npy" : ""});
+                    {files_to_read(options.data, {options.file, model.path}), images ? ".npy" : ""});
   if (images && !flags.given("--batch")) options.data.batch = kind.batch;
   if (!options.platform.precision) options.platform.precision = kind.precision;
 

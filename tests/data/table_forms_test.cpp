@@ -48,6 +48,7 @@ TEST_F(TableForms, PandasNumberedHeaderIsNoRow) {
   options_.table.target = {"2"};
   const std::string whole = "0,1\n50,7\n51,7\n52,7\n";
   EXPECT_EQ(contents(whole), "1[50,51,52]=7");
+  EXPECT_EQ(contents("0.0,1.0\n50.0,7.0\n51.0,7.0\n52.0,7.0\n"), "1[50,51,52]=7");
   EXPECT_THAT(read(whole), has_note("⟨header⟩ 0"));
   const std::string doubtful = "0,1\n1,0\n2,1\n3,0\n";
   EXPECT_EQ(contents(doubtful), "1[0,1,2,3]=1,0,1,0");
@@ -61,8 +62,8 @@ TEST_F(TableForms, PandasNumberedHeaderIsNoRow) {
 TEST_F(TableForms, RowsMayEndInAnotherSign) {
   options_.table = {.id = {"1"}, .time = {"2"}, .target = {"3"}};
   expect_contents({"1,1,7,0.5;\n1,2,7,1.5;\n", "1,1,7,0.5,;\r\n1,2,7,1.5 ; \r\n", "1\t1\t7\t0.5;\n1\t2\t7\t1.5;",
-                   "1 1 7 0.5;\n1 2 7 1.5 ;\n", "1;1;7;\"0,5;\"\n1;2;7;\"1,5;\"\n", "1;1;7;0.5,\n1;2;7;1.5,\n",
-                   "id,t,y,x\n1,1,7,\"0.5\";\n1,2,7,\"1.5\";\n"},
+                   "1 1 7 0.5;\n1 2 7 1.5 ;\n", "1;1;7;\"0,5;\"\n1;2;7;\"1,5;\"\n", "1,1,7,0.5;,\n1,2,7,1.5;,\n",
+                   "1;1;7;0.5,\n1;2;7;1.5,\n", "id,t,y,x\n1,1,7,\"0.5\";\n1,2,7,\"1.5\";\n"},
                   "1[0.5,1.5]=7");
   options_.table.target = {"4"};
   const std::string labelled = "1,1,5,walk;\n1,2,6,walk;\n2,1,7,walk\n";
@@ -149,6 +150,9 @@ TEST_F(TableForms, AForecastHasItsTargetAsAnInputAndKeepsItsGaps) {
   EXPECT_THAT(contents("id,time,y\na,1,7\n"), HasSubstr("⟨horizon⟩"));
   options_.forecasts = true;
   EXPECT_EQ(contents("id,time,y\na,2,\na,1,7\n"), "a[7,nan]=7,nan");
+  options_.table.id = {};
+  EXPECT_EQ(contents("time,y\nQ1 2024,7\nQ2 2024,\n\nTotals in thousands. Source: the port\n"), "t[7,nan]=7,nan");
+  options_.table.id = {"id"};
   options_.table.known = {"wind"};
   options_.table.categorical = {"wind"};
   const SequenceSet set = read("id,time,y,wind,x\na,1,7,SE,\na,2,8,NW,5\na,3,9,se,6\n").set;

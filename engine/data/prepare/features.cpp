@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "engine/data/limits.hpp"
+#include "engine/data/read/class_names.hpp"
 #include "engine/data/text/words.hpp"
 #include "engine/data/time/civil.hpp"
 #include "kernels/runtime/setting.hpp"
@@ -79,10 +80,9 @@ Encoding encoding_of(const SequenceSet& set, const Channel& channel, const Sampl
   for (const std::string& category : kept->second) add(fmt::format("{}={}", channel.name, category));
   std::vector<Index> inputs;
   std::vector<std::string> unseen;
-  for (const std::string& category : channel.categories) {
-    const auto found = std::ranges::find(kept->second, category);
-    inputs.push_back(found != kept->second.end() ? found - kept->second.begin() : -1);
-    if (inputs.back() < 0) unseen.push_back(category);
+  for (const int input : match_classes(channel.categories, kept->second, false)) {  // this file may have 1.0 for 1
+    if (input < 0) unseen.push_back(channel.categories[inputs.size()]);
+    inputs.push_back(input);
   }
   if (!unseen.empty()) {
     notes.push_back(fmt::format("{}: column {} has categories that the training rows lack, which count as none: {}.",

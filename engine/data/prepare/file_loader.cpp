@@ -62,7 +62,13 @@ class FileLoader {
       const Selection rows = read_validation(file);
       add_validation(rows, table_of({rows}, statistics));
     }
-    data_.rules = {file.columns, read_.missing, read_.window, read_.channels_first, read_.exact_labels, rules_};
+    data_.rules = {file.columns,
+                   read_.missing,
+                   read_.window,
+                   read_.channels_first,
+                   read_.exact_labels,
+                   rules_,
+                   read_.table.missing_values};
     data_.fingerprint = fingerprint_.value();
     return std::move(data_);
   }

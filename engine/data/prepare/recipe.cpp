@@ -117,10 +117,11 @@ std::string rules_to_text(const ReadingRules& rules) {
             {"channels_first", rules.channels_first},
             {"exact_labels", rules.exact_labels}};
   if (rules.columns) json["table"] = table_record(*rules.columns);
-  if (rules.samples != SampleRules()) {
-    json["version"] = kRulesVersion;
-    json["samples"] = sample_rules_to_json(rules.samples);
-  }
+  if (rules.samples != SampleRules()) json["samples"] = sample_rules_to_json(rules.samples);
+  if (!rules.missing_values.empty()) json["missing_values"] = rules.missing_values;
+  const bool joins_or_turns =
+      rules.columns && (rules.columns->rows_are_sequences || !rules.columns->statics.columns.empty());
+  if (json.contains("samples") || json.contains("missing_values") || joins_or_turns) json["version"] = kRulesVersion;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -142,7 +143,8 @@ ReadingRules rules_from_text(const std::string& text) {
             static_cast<int>(whole_number(json.at("window"), 0, kLongestSample)),
             json.at("channels_first").get<bool>(),
             json.at("exact_labels").get<bool>(),
-            *samples};
+            *samples,
+            json.value("missing_values", std::vector<std::string>())};
   } catch (const Json::exception&) {
     fail_damaged();
   }

@@ -60,6 +60,8 @@ ReadOptions read_options_for(const DataOptions& options, const std::filesystem::
   read.channels_first = read.channels_first || (rules.channels_first && is_npy_file(file));
   read.exact_labels = read.exact_labels || rules.exact_labels;
   if (read.missing == MissingPolicy::error) read.missing = rules.missing;
+  read.table.missing_values.insert(read.table.missing_values.end(), rules.missing_values.begin(),
+                                   rules.missing_values.end());
   return read;
 }
 

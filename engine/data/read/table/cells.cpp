@@ -61,8 +61,8 @@ Index Cells::take_numbers(char mark, std::span<float> values) {
 }
 
 void Cells::leave_out_terminator() {
-  const std::string_view row = trimmed({at_, end_});
-  if (dialect_.terminator != dialect_.separator && row.ends_with(dialect_.terminator)) end_ = &row.back();
+  const std::string_view row = without_empty_cells({at_, end_}, dialect_.separator);
+  if (row.ends_with(dialect_.terminator)) end_ = &row.back();
 }
 
 bool Cells::ends_cell(const char* at) const {
@@ -123,6 +123,11 @@ std::string_view Cells::take_quoted(const char* at) {
   open_quote_ = true;
   at_ = end_ + 1;
   return unquoted_;
+}
+
+std::string_view without_empty_cells(std::string_view row, char separator) {
+  while (!row.empty() && (row.back() == separator || is_blank(row.back()))) row.remove_suffix(1);
+  return row;
 }
 
 bool ends_within_quotes(std::string_view row, Dialect dialect) {

@@ -15,7 +15,8 @@ struct Dialect {
   bool wide_gaps = false;    // with ' ': one space alone is part of a cell
   bool joins_clock = false;  // with ' ': a time of day belongs to the date before it
   bool hash_starts_comments = true;
-  char terminator = '\0';  // ends the rows without separating their cells, as the semicolon in "1,2,3;"
+  bool may_have_terminator = false;  // then it is looked for
+  char terminator = '\0';            // ends the rows without separating their cells, as the semicolon in "1,2,3;"
 };
 
 // Takes cells from left to right. In memory the row must be followed by "\n".
@@ -57,6 +58,8 @@ class Cells {
   bool open_quote_ = false;
 };
 
+// Removes the separators and blanks at its end.
+std::string_view without_empty_cells(std::string_view row, char separator);
 // Whether the row goes on in the next line.
 bool ends_within_quotes(std::string_view row, Dialect dialect);
 

@@ -86,12 +86,15 @@ class TimeSorter {
       order = day_trend < month_trend ? DateOrder::day_first : DateOrder::month_first;
     } else if (remembers) {
       order = remembered;
+    } else if (options_.has_first_rules()) {
+      return false;
     } else if (day_trend != Trend::mixed &&
                std::max(day_spread, month_spread) > 4 * std::min(day_spread, month_spread)) {
       order = day_spread < month_spread ? DateOrder::day_first : DateOrder::month_first;
     }
     if (order != DateOrder::day_first) swap_days_and_months();
-    if (order && std::min(day_trend, month_trend) != Trend::mixed) parser_.settle_order(*order);
+    if (order && !options_.has_first_rules() && std::min(day_trend, month_trend) != Trend::mixed)
+      parser_.settle_order(*order);
     if (!order && options_.forecasts) {
       table_.notes.push_back(
           fmt::format("{}: its dates are read with the month first; if the day is first, pass {} dmy.",

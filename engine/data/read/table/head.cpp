@@ -25,21 +25,11 @@ HeadRow split_row(std::string_view text, Dialect dialect, bool is_comment) {
   return row;
 }
 
-// Ids such as #12 make most rows begin with "#", and then it cannot mean a comment.
-bool has_hash_ids(std::string_view text) {
-  Index lines = 0;
-  Index with_ids = 0;
-  for (; !text.empty() && lines < kSampledRows; text.remove_prefix(text.find('\n') + 1), ++lines) {
-    with_ids += text.size() > 1 && text[0] == '#' && is_digit(text[1]) ? 1 : 0;
-  }
-  return with_ids > 1 && 2 * with_ids > lines;
-}
-
-char terminator_of(std::string_view text) {
+char terminator_of(std::string_view text, char separator) {
   Index lines = 0;
   std::map<char, Index> ends;
   for (; !text.empty() && lines < kSampledRows; text.remove_prefix(text.find('\n') + 1)) {
-    std::string_view line = trimmed(text.substr(0, text.find('\n')));
+    std::string_view line = without_empty_cells(text.substr(0, text.find('\n')), separator);
     if (line.starts_with("# ") || std::ranges::none_of(line, is_digit)) continue;
     if (line.ends_with('"')) line.remove_suffix(1);
     ++lines;
@@ -76,6 +66,10 @@ CellContent kind_of(std::string_view cell) {
   return is_timestamp ? CellContent::timestamp : CellContent::text;
 }
 
+std::optional<double> HeadCell::number() const {
+  return parse_written_number(text, text.find('.') != std::string::npos ? '.' : ',');
+}
+
 Index HeadRow::filled() const {
   return std::ranges::count_if(cells, [](const HeadCell& cell) { return cell.kind != CellContent::empty; });
 }
@@ -103,10 +97,17 @@ bool is_comment_row(std::string_view row, Dialect dialect) {
   return !marks_missing_number(first) && (first != "#" || first == row || dialect.separator == ' ');
 }
 
+bool has_hash_ids(std::string_view text) {
+  Index lines = 0;
+  Index with_ids = 0;
+  for (; !text.empty() && lines < kSampledRows; text.remove_prefix(text.find('\n') + 1), ++lines) {
+    with_ids += text.size() > 1 && text[0] == '#' && is_digit(text[1]) ? 1 : 0;
+  }
+  return with_ids > 1 && 2 * with_ids > lines;
+}
+
 Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
-  if (dialect.terminator == dialect.separator &&
-      text.find(std::string{dialect.terminator, '"', '\n'}) == std::string_view::npos)
-    dialect.terminator = '\0';  // outside quotes, it only makes an empty cell
+  if (dialect.may_have_terminator) dialect.terminator = terminator_of(text, dialect.separator);
   Head head{.dialect = dialect};
   std::map<Index, Index> digits_by_cells;
   Index line = 0;
@@ -145,10 +146,6 @@ Head split_head(std::string_view text, Dialect dialect, Index most_rows) {
   return head;
 }
 
-Dialect dialect_of_lines(std::string_view text) {
-  return {.hash_starts_comments = !has_hash_ids(text), .terminator = terminator_of(text)};
-}
-
 Head split_head_of_text(std::string_view text, const NameSet& expected) {
   Head best;
   Index most_names = 0;
@@ -164,10 +161,10 @@ Head split_head_of_text(std::string_view text, const NameSet& expected) {
   return best;
 }
 
-Head split_head(std::string_view text, Dialect of_lines, std::optional<char> separator, const NameSet& expected) {
+Head split_head(std::string_view text, Dialect dialect, std::optional<char> separator, const NameSet& expected) {
   const auto split_at = [&](char sign, Index most_rows) {
-    of_lines.separator = sign;
-    return split_head(text, of_lines, most_rows);
+    dialect.separator = sign;
+    return split_head(text, dialect, most_rows);
   };
   if (!separator) separator = declared_separator(text);
   if (separator) return split_at(*separator, kMostTitleLines);

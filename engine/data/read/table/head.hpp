@@ -18,6 +18,8 @@ struct HeadCell {
   std::string text;
   CellContent kind = CellContent::empty;
 
+  // For a guess at the table's form, before its decimal mark is known.
+  std::optional<double> number() const;
   bool is_value() const {
     return kind == CellContent::number || kind == CellContent::boolean || kind == CellContent::timestamp;
   }
@@ -48,11 +50,12 @@ bool is_empty_row(std::string_view row);
 // A "#" may begin a comment, but also a spreadsheet's error value or the name of a column.
 bool is_comment_row(std::string_view row, Dialect dialect);
 
-// What the starts and ends of the lines show, before the separator is known. `text` is whole lines, here and below.
-Dialect dialect_of_lines(std::string_view text);
+// Ids such as #12 make most rows begin with "#", and then it cannot mean a comment. Here and below, `text` is whole
+// lines.
+bool has_hash_ids(std::string_view text);
 // The separator, unless it is given, is the one that shows most of the `expected` names in a
 // row, and then leaves most digits in whole numbers and dates.
-Head split_head(std::string_view text, Dialect of_lines, std::optional<char> separator, const NameSet& expected);
+Head split_head(std::string_view text, Dialect dialect, std::optional<char> separator, const NameSet& expected);
 // The same for a table without a number, in which only the `expected` names show the separator and the width.
 Head split_head_of_text(std::string_view text, const NameSet& expected);
 Head split_head(std::string_view text, Dialect dialect, Index most_rows);

@@ -145,7 +145,7 @@ void find_width(TableLayout& layout, Index usual_cells) {
 bool counts_from_zero(const HeadRow& row, Index cells) {
   const Index first = row.cells.front().text.empty() ? 1 : 0;
   for (Index col = first; col < row.extent(); ++col) {
-    if (row.cells[col].text != std::to_string(col - first)) return false;
+    if (row.cells[col].number() != static_cast<double>(col - first)) return false;
   }
   return row.extent() > first && std::ssize(row.cells) == cells;
 }
@@ -153,23 +153,25 @@ bool counts_from_zero(const HeadRow& row, Index cells) {
 // Whether a row of whole numbers could be one more of the rows below it.
 bool is_like(const HeadRow& row, std::span<const HeadRow> below) {
   constexpr Index kEnoughRows = 3;
+  const auto look_of = [](const HeadCell& cell) {
+    return std::pair(cell.kind, parse_number<Index>(cell.text).has_value());
+  };
   for (Index col = 0; col < row.extent(); ++col) {
     Index rows = 0;
     Index alike = 0;
     double least = INFINITY;
     double most = -INFINITY;
-    const std::optional<Index> own = parse_number<Index>(row.cells[col].text);
+    const std::optional<double> own = row.cells[col].number();
     for (const HeadRow& other : below) {
       if (other.is_comment || other.cells.size() != row.cells.size()) continue;
       ++rows;
-      const std::string& text = other.cells[col].text;
-      alike += (own ? parse_number<Index>(text).has_value() : text.empty()) ? 1 : 0;
-      const std::optional<double> number = parse_written_number(text, text.find('.') != std::string::npos ? '.' : ',');
+      const std::optional<double> number = other.cells[col].number();
+      alike += look_of(other.cells[col]) == look_of(row.cells[col]) ? 1 : 0;
       least = std::min(least, number.value_or(least));
       most = std::max(most, number.value_or(most));
     }
     const double room = most - least + 1;
-    const bool is_far = own && (static_cast<double>(*own) < least - room || static_cast<double>(*own) > most + room);
+    const bool is_far = own && (*own < least - room || *own > most + room);
     if (rows >= kEnoughRows && (alike == 0 || is_far)) return false;
   }
   return true;
@@ -260,8 +262,7 @@ bool has_cells_between_spaces(const Head& head) {
 
 // A table may have no number outside the rows that begin with "#", or with categories none at all.
 Head head_of(std::string_view text, const ReadOptions& options, const NameSet& expected) {
-  Dialect dialect = dialect_of_lines(text);
-  if (options.has_first_rules()) dialect.terminator = '\0';
+  Dialect dialect{.hash_starts_comments = !has_hash_ids(text), .may_have_terminator = !options.has_first_rules()};
   Head head = split_head(text, dialect, options.table.separator, expected);
   if (head.digits > 0) return head;
   dialect.hash_starts_comments = false;
@@ -296,7 +297,7 @@ TableLayout find_layout(TextLines& lines, const ReadOptions& read, const NameSet
   const bool may_mix_blanks = !options.separator && !read.has_first_rules() && has_cells_between_spaces(head);
   TableLayout layout = layout_of(std::move(head), read, expected);
   const auto between_spaces = [&](bool wide_gaps, bool joins_clock) {
-    const Dialect dialect{' ', wide_gaps, joins_clock, layout.dialect.hash_starts_comments, layout.dialect.terminator};
+    const Dialect dialect{' ', wide_gaps, joins_clock, layout.dialect.hash_starts_comments, !read.has_first_rules()};
     return layout_of(split_head(text, dialect, kMostTitleLines), read, expected);
   };
   if (may_mix_blanks) {

@@ -147,15 +147,25 @@ class Scanner {
     Cells cells(row, layout_.dialect);
     std::string first;
     while (first.empty() && !cells.done()) first = cells.take();
-    bool alone = layout_.width > 2;
+    bool alone = layout_.width > 2 || is_prose_in_place_of_a_value(first);
     while (alone && !cells.done()) alone = cells.take().empty();
     constexpr std::array<std::string_view, 6> kSummaries{"total", "totals", "grand total", "sum", "mean", "average"};
     const bool is_total = std::ranges::count(kSummaries, folded(first)) > 0;
-    if (!(alone || is_total) || kind_of(first) != CellContent::text || table_.ids.find(first) ||
+    if (!(alone || is_total) || is_time(first) || kind_of(first) != CellContent::text || table_.ids.find(first) ||
         table_.labels.find(first))
       return false;
     if (!std::exchange(has_footer_, true)) note("skipped, as a footer.");
     return true;
+  }
+
+  bool is_prose_in_place_of_a_value(std::string_view first) const {
+    const Slot& slot = slots_.front();
+    return (slot.role == Role::time || !slot.values.empty()) && !first.empty() && !is_digit(first.front()) &&
+           (layout_.width > 1 || first.find(' ') != std::string_view::npos) && !marks_.has_word(first);
+  }
+
+  bool is_time(std::string_view first) const {
+    return slots_.front().role == Role::time && parse_timestamp(first, std::nullopt, TimeForms::all);
   }
 
   void note(std::string_view remark) {

@@ -8,9 +8,7 @@
 namespace lockstep {
 namespace {
 
-double number_in(const HeadCell& cell) {
-  return parse_written_number(cell.text, '.').value_or(parse_written_number(cell.text, ',').value_or(NAN));
-}
+double number_in(const HeadCell& cell) { return cell.number().value_or(NAN); }
 
 // A series changes less from one step to the next than it differs from another series.
 bool runs_down_the_columns(const TableLayout& layout, const std::vector<Column>& inputs) {
