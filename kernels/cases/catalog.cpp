@@ -6,8 +6,8 @@ namespace lockstep::cases {
 
 std::vector<Operation> all_operations() {
   std::vector operations{lstm_operation()};
-  for (const auto& group :
-       {token_operations(), parameter_operations(), mlp_operations(), conv_operations(), attention_operations()}) {
+  for (const auto& group : {token_operations(), loss_operations(), parameter_operations(), mlp_operations(),
+                            conv_operations(), attention_operations()}) {
     operations.insert(operations.end(), group.begin(), group.end());
   }
   return operations;

@@ -7,7 +7,6 @@
 #include "kernels/dropout/dropout.hpp"
 #include "kernels/gather/gather.hpp"
 #include "kernels/gemm/linear.hpp"
-#include "kernels/loss/loss.hpp"
 #include "kernels/pool/pool.hpp"
 #include "kernels/synthetic/synthetic.hpp"
 
@@ -39,36 +38,6 @@ void build_linear(Workbench& bench) {
                   {"d_bias", in.at("dy").colwise().sum()}};
   };
   if (precision == Precision::tf32) bench.tolerance = 2e-3;
-}
-
-template <class Op>
-void build_loss(Workbench& bench, Matrix outputs, Matrix targets, double (*reference)(Reals&, const Reals&)) {
-  // The gradient of a mean underflows in fp16, so a step takes it in fp32, and rounds it only once it is scaled.
-  const DType gradient_type = bench.operand() == DType::f16 ? DType::f32 : bench.operand();
-  const Op op{{outputs, targets, 1 / static_cast<float>(targets.size()),
-               bench.result("loss", DType::f32, 1, 1, true).at<float>(),
-               bench.result("d_outputs", gradient_type, outputs.rows, outputs.cols)}};
-  bench.add_stage("", op, {op.outputs, op.targets, op.d_outputs});
-  bench.reference = [reference](const Values& in) {
-    Reals gradient = in.at("outputs");
-    const double loss = reference(gradient, in.at("targets"));
-    return Values{{"loss", Reals::Constant(1, 1, loss)}, {"d_outputs", gradient}};
-  };
-}
-
-void build_mean_squared_error(Workbench& bench) {
-  const Index cols = bench.sizes().outputs;
-  build_loss<MeanSquaredError>(bench, bench.input("outputs", DType::f32, bench.tokens(), cols),
-                               bench.input("targets", DType::f32, bench.tokens(), cols), reference_squared_error);
-}
-
-void build_cross_entropy(Workbench& bench) {
-  const Index classes = bench.sizes().outputs + 1;  // with one class there is nothing to check
-  // exp overflows in fp32 at 89, so these logits also check that the largest is taken off first.
-  build_loss<CrossEntropy>(
-      bench, bench.input("outputs", DType::f32, bench.tokens(), classes, 95, 100),
-      bench.input("targets", DType::i32, bench.tokens(), 1, 0, static_cast<double>(classes) - 0.01),
-      reference_cross_entropy);
 }
 
 void build_pool(Workbench& bench) {
@@ -186,29 +155,8 @@ void for_each_token(const PackedIndex& index, const std::function<void(int row, 
   }
 }
 
-double reference_squared_error(Reals& outputs, const Reals& targets) {
-  const Reals error = outputs - targets;
-  outputs = 2 * error / static_cast<double>(error.size());
-  return error.squaredNorm() / static_cast<double>(error.size());
-}
-
-double reference_cross_entropy(Reals& outputs, const Reals& labels) {
-  outputs = outputs.array().exp();
-  double loss = 0;
-  for (Index row = 0; row < outputs.rows(); ++row) {
-    outputs.row(row) /= outputs.row(row).sum();
-    double& of_label = outputs(row, static_cast<Index>(labels(row)));
-    loss -= std::log(of_label);
-    of_label -= 1;
-  }
-  outputs /= static_cast<double>(outputs.rows());
-  return loss / static_cast<double>(outputs.rows());
-}
-
 std::vector<Operation> token_operations() {
   return {{"linear", "a linear layer, on cuBLASLt or Eigen", SizedBy::linear, build_linear},
-          {"mse", "mean squared error with its gradient", SizedBy::outputs, build_mean_squared_error},
-          {"cross-entropy", "softmax and cross-entropy with the gradient", SizedBy::outputs, build_cross_entropy},
           {"pool", "steps to one row a sequence", SizedBy::hidden, build_pool, {"mean", "last"}},
           {"dropout", "dropout with a mask that is never stored", SizedBy::hidden, build_dropout},
           {"column-sum", "a bias's gradient", SizedBy::outputs, build_column_sum},

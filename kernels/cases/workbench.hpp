@@ -113,6 +113,7 @@ void for_each_token(const PackedIndex& index, const std::function<void(int row, 
 // Each file of cases lists its own operations.
 Operation lstm_operation();
 std::vector<Operation> token_operations();
+std::vector<Operation> loss_operations();
 std::vector<Operation> parameter_operations();
 std::vector<Operation> mlp_operations();
 std::vector<Operation> conv_operations();
