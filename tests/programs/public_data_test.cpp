@@ -43,6 +43,41 @@ TEST_P(PublicData, TurbofanLifeIsPredictedToFifteenAndAHalfCycles) {
             15.5);
 }
 
+constexpr const char* kSmallForecaster =
+    "--unidirectional --pool last --layers 1 --hidden 32 --lr 0.003 --overwrite --out run";
+
+TEST_P(PublicData, BeijingsAirIsForecastBetterThanNaivelyAndWithAnHonestInterval) {
+  const std::string command = fmt::format(
+      "train_lstm {} --train '{}/beijing_pm25.csv' --time year,month,day,hour --target pm2.5 --drop No --categorical "
+      "cbwd "
+      "--missing previous --window 48 --horizon 24 --valid-from 2014-01-01 --batch 256 --epochs 3 {}",
+      GetParam(), public_data_folder().string(), kSmallForecaster);
+  const nlohmann::json validation = run_for_json(command, 2)["validation"];
+  EXPECT_EQ(validation["count"], 8737);
+  EXPECT_NEAR(validation["naive_rmse"], 79.2, 0.05);
+  EXPECT_LE(validation["rmse"], 67.5);
+  EXPECT_LT(validation["by_lead"][0]["rmse"], validation["by_lead"][0]["naive_rmse"]);
+  EXPECT_NEAR(run_for_json(command + " --quantiles 0.1,0.5,0.9", 2)["validation"]["coverage"], 0.8, 0.08);
+}
+
+TEST_P(PublicData, FourRiversTrainAsOneModelAsWellAsInPyTorch) {
+  constexpr int kSeeds = 5;
+  double rmse = 0;
+  double nse = 0;
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    const nlohmann::json validation = run_for_json(
+        fmt::format("train_lstm {0} --train '{1}/camels/basins' --static '{1}/camels/camels_topo.txt' --time date "
+                    "--target flow --window 90 --valid-from 2002-01-01 --batch 64 --epochs 15 --seed {2} {3}",
+                    GetParam(), public_data_folder().string(), seed, kSmallForecaster))["validation"];
+    EXPECT_EQ(validation["count"], 1460);
+    EXPECT_EQ(validation["by_id"].size(), 4U);
+    rmse += validation["rmse"].get<double>() / kSeeds;
+    nse += validation["mean_nse"].get<double>() / kSeeds;
+  }
+  EXPECT_LE(rmse, 1.16);
+  EXPECT_GE(nse, 0.60);
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, PublicData, ::testing::Values("--device cpu"));
 INSTANTIATE_TEST_SUITE_P(Gpu, PublicData, ::testing::Values("--device cuda", "--device cuda --precision fp16"));
 

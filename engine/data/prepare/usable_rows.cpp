@@ -57,12 +57,12 @@ std::vector<Index> gaps_in_time(const SequenceSet& set, SampleRules& rules, std:
   const std::string file = set.path.filename().string();
   const std::string step = rules.spacing ? rules.spacing->text() : estimate ? estimate->spacing.text() : "";
   if (found.gaps.count > 0) {
-    notes.push_back(fmt::format("{}: {} in time, the first of {}. A step is {}, and {} N lets a window span N steps.",
+    notes.push_back(fmt::format("{}: {} in time. The first is {}. A step is {}, and {} N lets a window span N steps.",
                                 file, counted(found.gaps.count, "gap"), found.gaps.first, step, setting::kMaxGap));
   }
   if (found.spanned.count > 0) {
     notes.push_back(
-        fmt::format("{}: windows span {} where the rows are over a step of {} apart, the first of {}. {} "
+        fmt::format("{}: windows span {} where the rows are over a step of {} apart. The first is {}. {} "
                     "sets how many steps they may span.",
                     file, counted(found.spanned.count, "place"), step, found.spanned.first, setting::kMaxGap));
   }

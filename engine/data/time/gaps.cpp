@@ -39,8 +39,8 @@ void find_gaps(const SequenceSet& set, const RowRange& sequence, const GapRule& 
     if (is_gap) found.rows.push_back(row);
     Holes& holes = is_gap ? found.gaps : found.spanned;
     if (holes.count++ == 0)
-      holes.first =
-          fmt::format("{} before {}", duration_text(to - from, rule.spacing.unit), set.origin_of(sequence, row).name);
+      holes.first = fmt::format("{} long and ends at {}", duration_text(to - from, rule.spacing.unit),
+                                set.origin_of(sequence, row).name);
   }
 }
 

@@ -16,7 +16,7 @@ GapRule usual_gap_rule(const SpacingEstimate& estimate);
 // Places where two neighbouring rows are over a step apart.
 struct Holes {
   Index count = 0;
-  std::string first;  // "90 days before row 12 (log.csv:13)"
+  std::string first;  // "90 days long and ends at row 12 (log.csv:13)"
 };
 
 struct TimeGaps {
