@@ -175,3 +175,9 @@ test("bars and curves have tooltips", () =>
     await page.getByRole("img", { name: "Training loss" }).hover();
     assert.match(await page.locator(".tip").innerText(), /^step \d+\nloss: \d/);
   }));
+
+test("a forecast's tooltip has the time, the forecast and the truth", () =>
+  visit(reports.model, {}, async (page) => {
+    await page.getByRole("img", { name: "north: Forecast against truth" }).hover();
+    assert.match(await page.locator(".tip").innerText(), /^2024-\d\d-\d\d\nforecast: \d.*\ntruth: \d/);
+  }));

@@ -18,7 +18,7 @@ function editJson(path, change) {
 }
 
 /** Puts the hostile name into every piece of free text. @param {string} run */
-function renameEverything(run) {
+function renameEverything(run, files = ["summary.json", "trace.json"]) {
   /** @param {any} value */
   const spoil = (value) => {
     for (const [key, inner] of Object.entries(value ?? {})) {
@@ -26,8 +26,7 @@ function renameEverything(run) {
       else if (typeof inner === "object") spoil(inner);
     }
   };
-  editJson(join(run, "summary.json"), spoil);
-  editJson(join(run, "trace.json"), spoil);
+  for (const file of files) editJson(join(run, file), spoil);
 }
 
 /** Repeats a run's two ranks up to 64. @param {string} run */
@@ -68,6 +67,9 @@ export function makeReports(folder) {
   for (const copy of [hostileName, "many"]) cpSync(join(folder, "two"), join(folder, copy), { recursive: true });
   renameEverything(join(folder, hostileName));
   multiplyRanks(join(folder, "many"));
+  const forecaster = fileURLToPath(new URL("../fixtures/format-1-forecast", import.meta.url));
+  cpSync(forecaster, join(folder, "renamed"), { recursive: true });
+  renameEverything(join(folder, "renamed"), ["summary.json", "validation-examples.json"]);
   return {
     straggler: join(folder, "two", "report.html"),
     rehearsal: join(folder, "rehearsal", "report.html"),
@@ -76,6 +78,8 @@ export function makeReports(folder) {
     forecast: join(folder, "forecast", "report.html"),
     hostile: report("hostile.html", hostileName),
     hostileComparison: report("hostile-comparison.html", "one", hostileName),
+    model: report("model.html", forecaster),
+    hostileModel: report("hostile-model.html", "renamed"),
     many: report("many.html", "many"),
     old: report("old.html", fileURLToPath(new URL("../fixtures/format-1", import.meta.url))),
   };

@@ -112,6 +112,19 @@ TEST_F(StartingWeights, FineTuningResumesToTheSameBitsAndOnlyWithItsNormalisatio
   EXPECT_TRUE(bytes_of("parts") == bytes_of("whole"));
 }
 
+TEST_F(StartingWeights, AForecastIsFineTunedAsItWasReadAndAnotherHorizonGetsANewHead) {
+  const std::string stored = fixture("format-1-forecast").string();
+  const std::string command =
+      lstm(fmt::format("--fine-tune '{0}' --train '{0}/load.csv' --steps 0 --valid-from 2024-02-15 ", stored));
+  const nlohmann::json then = nlohmann::json::parse(read_file(stored + "/summary.json"))["validation"];
+  const nlohmann::json now = run_for_json(command)["validation"];
+  for (const char* score : {"loss", "rmse", "naive_rmse", "coverage"}) EXPECT_NEAR(now[score], then[score], 1e-4);
+
+  EXPECT_EQ(run_for_json(command + "--horizon 5 --out longer")["validation"]["by_lead"].size(), 5U);
+  for (const auto& [name, tensor] : model_of(stored).tensors)
+    EXPECT_EQ(model_of("longer").tensors.at(name).values == tensor.values, !name.starts_with("head.")) << name;
+}
+
 TEST_F(StartingWeights, WhatFineTuningCannotKeepIsRefused) {
   write_tanks("new.csv", 0, "abd");
   write_state_dict("lstm", "head");

@@ -36,7 +36,7 @@ Chart example_chart(const ExampleSeries& example, const Validation& validation) 
     if (quantiles.size() > 1) predicted.band.push_back({point.moment, point.low, point.high});
     chart.x_names[point.moment] = point.time;
   }
-  chart.series = {std::move(truth), std::move(predicted)};
+  chart.series = {std::move(predicted), std::move(truth)};
   chart.caption = joined(
       {"The end of the held-out data.",
        horizon > 1 ? fmt::format("Each stretch is one forecast of {} steps, made from the rows before it.", horizon)
@@ -50,7 +50,7 @@ Chart example_chart(const ExampleSeries& example, const Validation& validation) 
 
 Chart lead_chart(const Validation& validation) {
   ChartSeries model{.name = "model"};
-  ChartSeries naive{.name = "naive forecast"};
+  ChartSeries naive{.name = "naive forecast", .reference = true};
   for (int lead = 0; const Scores& scores : validation.by_lead) {
     model.points.emplace_back(++lead, scores.rmse.value_or(kNoValue));
     naive.points.emplace_back(lead, scores.naive_rmse.value_or(kNoValue));
