@@ -9,7 +9,10 @@ export LOCKSTEP_CUDA=ON PYTHONUNBUFFERED=1 OMP_NUM_THREADS=2
 site=$(mktemp -d)
 trap 'rm -rf "$site"' EXIT
 
-python3 -c 'import sys, torch; torch.cuda.is_available() or sys.exit("This PyTorch sees no GPU.")'
+CUDAARCHS=$(python3 -c 'import sys, torch
+torch.cuda.is_available() or sys.exit("This PyTorch sees no GPU.")
+print("%d%d-real" % torch.cuda.get_device_capability())')
+export CUDAARCHS
 python3 -m pip install --no-index --no-deps --no-build-isolation --target "$site" --config-settings=build-dir=build-wheel .
 export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 echo "Built after $SECONDS s"

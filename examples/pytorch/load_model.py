@@ -18,10 +18,15 @@ class SavedLstm(nn.Module):
         super().__init__()
         with safe_open(path, "pt") as file:
             self.about = file.metadata()
+        rules = json.loads(self.about["data"])
+        samples = rules.get("samples", {})
+        if samples.get("inputs") or samples.get("quantiles") or "static" in rules.get("table", {}):
+            sys.exit("This model forecasts, has quantiles, or has inputs besides its columns; use lockstep.torch.load.")
         tensors = load_file(path)
         self.scaling: dict[str, Tensor] = {
             name: tensors.pop(name) for name in list(tensors) if name.startswith("data.")
         }
+        self.constants = dict(json.loads(self.about.get("constant_inputs", "[]")))
         hidden, layers, directions = (int(self.about[key]) for key in ("hidden", "layers", "directions"))
         self.cell = self.about.get("cell", "lstm")
         recurrent = nn.GRU if self.cell == "gru" else nn.LSTM
@@ -32,6 +37,9 @@ class SavedLstm(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         """From raw [steps, inputs] to rows of probabilities, or of values in the targets' units."""
+        steps = steps.clone()
+        for column, value in self.constants.items():  # the model has learnt nothing of their other values
+            steps[:, column] = value
         scaled = (steps - self.scaling["data.input_mean"]) / self.scaling["data.input_std"]
         states, last = self.get_submodule(self.cell)(scaled)
         final = last if self.cell == "gru" else last[0]

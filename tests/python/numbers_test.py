@@ -47,10 +47,11 @@ def test_16_bits_are_within_twice_pytorchs_error(trial, device, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.filterwarnings("ignore:.*no fused kernel fits")  # as on cards before Hopper
 @pytest.mark.parametrize("dtype", [torch.float32, *NARROW])
 @pytest.mark.parametrize("trial", LARGE)
 def test_large_layers_match(trial, dtype):
+    if trial.hidden > 256 and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("only Hopper has a fused kernel for every size")
     if dtype == torch.float32:
         check_fp32(trial, "cuda")
     else:
