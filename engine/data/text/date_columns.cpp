@@ -9,8 +9,8 @@
 namespace lockstep {
 namespace {
 
-constexpr double kSecondsAnHour = 3600;
-constexpr double kSecondsADay = 24 * kSecondsAnHour;
+constexpr double kHour = 3600;
+constexpr double kDay = 24 * kHour;
 
 // A number's digits, each field with its letter: Y, M, D, h, m, s, or J, W and Q for a day, week or quarter of the
 // year.
@@ -64,7 +64,7 @@ std::optional<NumberDate> date_in_number(double number, std::string_view form) {
       : form.ends_with('Q') ? midnight_of_date(year, 3 * quarter - 2, 1)
                             : midnight_of_date(year, month, form.find('D') == std::string_view::npos ? 1 : day);
   if (!midnight) return std::nullopt;
-  return NumberDate{year, month, *midnight + hour * kSecondsAnHour + minute * 60 + second};
+  return NumberDate{year, month, *midnight + hour * kHour + minute * 60 + second};
 }
 
 bool have_form(std::span<const double> numbers, const NumberForm& form, bool is_known) {
@@ -82,7 +82,7 @@ bool have_form(std::span<const double> numbers, const NumberForm& form, bool is_
 }
 
 std::chrono::sys_days day_of(double time) {
-  return std::chrono::sys_days(std::chrono::days(static_cast<int>(std::floor(time / kSecondsADay))));
+  return std::chrono::sys_days(std::chrono::days(static_cast<int>(std::floor(time / kDay))));
 }
 
 int year_of(double time) { return static_cast<int>(std::chrono::year_month_day(day_of(time)).year()); }
@@ -130,21 +130,21 @@ std::optional<std::pair<int, int>> choose_centuries(std::span<double> times) {
     const int year = first_year + (year_of(time) + 100 - start) % 100;
     moved = moved || year != year_of(time);
     const std::chrono::sys_days day = std::chrono::year(year) / date.month() / date.day();
-    time += static_cast<double>((day - day_of(time)).count()) * kSecondsADay;
+    time += static_cast<double>((day - day_of(time)).count()) * kDay;
   }
   return moved ? std::optional(std::pair(first_year, first_year + span)) : std::nullopt;
 }
 
 bool is_autumn_night(double time) {
-  const double from_eleven = time + kSecondsAnHour;
+  const double from_eleven = time + kHour;
   const auto month = static_cast<unsigned>(std::chrono::year_month_day(day_of(from_eleven)).month());
-  const double hours = (from_eleven - std::floor(from_eleven / kSecondsADay) * kSecondsADay) / kSecondsAnHour;
+  const double hours = (from_eleven - std::floor(from_eleven / kDay) * kDay) / kHour;
   return hours <= 5 && ((month >= 9 && month <= 11) || (month >= 2 && month <= 4));
 }
 
 bool is_put_back(double before, double time) {
-  return time < before && before - time < kSecondsAnHour && is_autumn_night(time) && is_autumn_night(before) &&
-         std::chrono::weekday(day_of(time + kSecondsAnHour)) == std::chrono::Sunday;
+  return time < before && before - time < kHour && is_autumn_night(time) && is_autumn_night(before) &&
+         std::chrono::weekday(day_of(time + kHour)) == std::chrono::Sunday;
 }
 
 }  // namespace lockstep

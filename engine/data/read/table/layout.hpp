@@ -19,6 +19,6 @@ struct TableLayout {
 };
 
 // Only looks ahead in `lines`. A row that holds the `expected` names is the header.
-TableLayout find_layout(TextLines& lines, const ReadOptions& options, const NameSet& expected);
+TableLayout find_layout(TextLines& lines, const ReadOptions& read, const NameSet& expected);
 
 }  // namespace lockstep

@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 
 std::vector<Channel> channels_of(const TableColumns& columns, const ReadOptions& options) {
   std::vector<Channel> channels;
+  channels.reserve(columns.inputs.size() + columns.targets.size());
   for (const Column& column : columns.inputs)
     channels.push_back({column.name, column.known ? ChannelRole::known : ChannelRole::observed, column.categorical});
   for (const Column& column : columns.targets) {

@@ -81,12 +81,11 @@ std::vector<std::string> StaticTable::id_columns(const SequenceSet& set, const T
   NameSet ids;
   for (Index each = 0; each < set.ids.size(); ++each) ids.insert(loose_key(set.ids[each]));
   const auto has_an_id_second = [&](const HeadRow& row) { return ids.contains(loose_key(row.cells[1].text)); };
-  const bool counts_from_start = layout_.names.size() > parts + 1 && layout_.names[0].empty() &&
-                                 !layout_.sample.empty() && parse_number<Index>(layout_.sample[0].cells[0].text) == 0;
-  const bool has_row_numbers =
-      layout_.names.size() > parts + 1 && layout_.names[0].empty() &&
-      ((counts_from_start && !ids.contains("0")) || std::ranges::count_if(layout_.sample, has_an_id_second) >=
-                                                        std::min(std::ssize(ids), std::ssize(layout_.sample)));
+  const bool has_row_numbers = layout_.names.size() > parts + 1 && layout_.names[0].empty() &&
+                               !layout_.sample.empty() &&
+                               ((layout_.sample[0].cells[0].text == "0" && !ids.contains("0")) ||
+                                std::ranges::count_if(layout_.sample, has_an_id_second) >=
+                                    std::min(std::ssize(ids), std::ssize(layout_.sample)));
   id.clear();
   for (std::size_t part = 1; part <= parts; ++part) id.push_back(std::to_string(part + (has_row_numbers ? 1 : 0)));
   return id;
