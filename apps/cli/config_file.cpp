@@ -49,7 +49,9 @@ std::optional<ConfigEntry> next_entry(TextLines& lines) {
   }
   const Index first_line = lines.line();
   const std::size_t equals = text.find('=');
-  const bool is_list = equals != std::string::npos && trimmed(text.substr(equals + 1)).starts_with('[');
+  if (equals != std::string::npos)  // text from a web page may have no-break spaces here
+    text = fmt::format("{}={}", trimmed(text.substr(0, equals)), trimmed(text.substr(equals + 1)));
+  const bool is_list = equals != std::string::npos && text[text.find('=') + 1] == '[';
   while (is_list && !text.ends_with(']')) {
     const std::optional<std::string_view> line = lines.next();
     if (!line) lines.fail_at(first_line, "this list has no closing ]");
@@ -81,6 +83,7 @@ std::optional<ConfigEntry> next_entry(TextLines& lines) {
 std::vector<ConfigEntry> read_config(const fs::path& path) {
   std::error_code absent;
   if (fs::is_other(path, absent)) throw InputError(fmt::format("--config {} is not a plain file", path.string()));
+  if (!TextLines(path).next()) throw InputError(fmt::format("--config {} is empty", path.string()));
   TextLines lines(path);
   std::vector<ConfigEntry> entries;
   while (std::optional<ConfigEntry> entry = next_entry(lines)) {

@@ -41,8 +41,9 @@ TEST_F(ConfigFile, GivesTheSameFlagsHoweverItIsSaved) {
   for (const char letter : plain) wide += {letter, '\0'};
   for (const std::string& text :
        {plain, wide,
-        std::string("\xef\xbb\xbf# mine\r\n[model]\r\nHidden=32 # small\r\nno_shuffle = yes\r\noverwrite = false\r\n"
-                    "quantiles = 0.1,0.9\r\nmissing_value = [\r\n  '#N/A', # Excel's\r\n  \"a, b\",\r\n]")}) {
+        std::string(
+            "\xef\xbb\xbf# mine\r\n[model]\r\nHidden=32 # small\r\nno_shuffle\u00a0=\u00a0yes\r\noverwrite = false\r\n"
+            "quantiles = 0.1,0.9\r\nmissing_value = [\r\n  '#N/A', # Excel's\r\n  \"a, b\",\r\n]")}) {
     EXPECT_THAT(words_of(text), ElementsAre("--hidden", "32", "--no-shuffle", "--quantiles", "0.1,0.9",
                                             "--missing-value", "#N/A", "--missing-value", "a, b"));
   }
@@ -76,6 +77,7 @@ TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {
                                     {"hidden: 3", "is not a line such as hidden = 32"},
                                     {"{\"hidden\": 3}", "is not a line such as hidden = 32"},
                                     {"hidden =", "has no value"},
+                                    {"\n", "is empty"},
                                     {"train = \"a", "a quote is not closed"},
                                     {"quantiles = [0.1,\n0.9", "flags.toml:1: this list has no closing ]"},
                                     {"no-shuffle = maybe", "must be true or false"},
