@@ -162,6 +162,7 @@ void set_sample_rules(const ReadingRules& rules, Settings& settings) {
     settings["--loss"] = name_of(samples.loss);
   }
   std::vector<std::string> known;
+  known.reserve(samples.known_inputs.size());
   for (const Index input : samples.known_inputs) known.push_back(samples.inputs.at(input));
   if (!known.empty()) settings[kKnownNames] = folded(fmt::format("({})", fmt::join(known, ", ")));
 }

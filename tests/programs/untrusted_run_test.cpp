@@ -62,6 +62,7 @@ TEST_F(UntrustedRun, WordsThatAreNoTrainersFlagsAreRefusedBeforeAnythingRuns) {
     expect_refused(with(list, {":", "-np", "1", "/bin/sh", "-c", "touch marker; exit 1"}), "\":\" is not a flag");
     expect_refused(with(list, {"--mca", "a", "b"}), "\"--mca\" is not a flag");
     expect_refused(with(list, {"--help"}), "\"--help\" is not a flag");
+    expect_refused(with(list, {"--config", "flags.toml"}), "\"--config\" is not a flag");
     expect_refused(with(list, {"--batch", ":"}), "--batch must be a whole number");
     expect_refused(with(list, {"--pool", ":"}), "--pool takes a number or a word");
     expect_refused(with(list, {"--id", std::string(":\0x", 3)}), "NUL");
@@ -160,7 +161,9 @@ TEST_F(UntrustedRun, EveryFlagOfEveryTrainerIsUnderstood) {
   for (const std::string trainer : {"train_lstm", "train_mlp", "train_conv", "train_attention"}) {
     const std::string help = run(trainer + " --help").out;
     for (auto flag = std::sregex_iterator(help.begin(), help.end(), listed); flag != std::sregex_iterator(); ++flag) {
-      if ((*flag)[1] != "--version") summary["arguments"].push_back((*flag)[1].str() + "=1");
+      // A run stores the flags of its --config, and never that flag.
+      if ((*flag)[1] != "--version" && (*flag)[1] != "--config")
+        summary["arguments"].push_back((*flag)[1].str() + "=1");
     }
   }
   ASSERT_GT(summary["arguments"].size(), 200);

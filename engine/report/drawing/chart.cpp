@@ -73,6 +73,7 @@ std::string name_of_x(const Chart& chart, double x) {
 // For the script: a path's x, a space and its name, with a bar between two of them.
 std::string names_attribute(const Plot& plot) {
   std::vector<std::string> names;
+  names.reserve(plot.chart.x_names.size());
   for (const auto& [x, name] : plot.chart.x_names)
     names.push_back(fmt::format("{:.0f} {}", 100 * plot.x.percent(x), name));
   return names.empty() ? "" : fmt::format(R"( data-x-names="{}")", escape(joined(names, "|")));
