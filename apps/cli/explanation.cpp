@@ -17,22 +17,36 @@
 namespace lockstep {
 namespace {
 
+// Forward, backward and the optimizer need no explanation, nor does a part that took next to no time.
+std::string meanings_of_waits(const RunProfile& profile) {
+  std::string text;
+  for (const report::PartLook& look : report::kParts) {
+    const auto notable = [&](const RankProfile& rank) { return rank.account[look.part] > rank.account.step_ms / 20; };
+    if (std::ranges::count(kComputeParts, look.part) == 0 && std::ranges::any_of(profile.ranks, notable))
+      text += fmt::format("{:>14}: {}\n", name_of(look.part), look.meaning);
+  }
+  return text;
+}
+
 std::string account_table(const RunProfile& profile) {
   const RankProfile& first = profile.ranks.front();
   const double step_ms = first.account.step_ms;
   const double scale = step_ms < 0.1 ? 1e3 : 1;
   const int decimals = step_ms * scale < 10 ? 3 : step_ms < 1000 ? 2 : 1;
-  std::string text = fmt::format("\nWhere a step went, in mean {}:\nrank      step {:>9}\n", scale == 1 ? "ms" : "us",
-                                 fmt::join(kPartNames, " "));
+  std::string text = fmt::format("\nWhere a step went, in {} on average:\nrank      step {:>9}\n",
+                                 scale == 1 ? "ms" : "us", fmt::join(kPartNames, " "));
   for (int number = 0; const RankProfile& rank : profile.ranks) {
     text += fmt::format("{:>4} {:>9.{}f}", profile.number_of_rank(number++), scale * rank.account.step_ms, decimals);
     for (const double ms : rank.account.parts) text += fmt::format(" {:>9.{}f}", scale * ms, decimals);
     text += "\n";
   }
+  text += meanings_of_waits(profile);
   if (first.hidden_exchange_ms > step_ms / 100)
-    text += fmt::format("A further {} of exchange was hidden behind backward.\n", format_ms(first.hidden_exchange_ms));
+    text += fmt::format("A further {} of exchange was hidden: it ran at the same time as backward.\n",
+                        format_ms(first.hidden_exchange_ms));
   if (first.contention_ms > step_ms / 100)
-    text += fmt::format("Of backward, {} is owed to the exchange beside it.\n", format_ms(first.contention_ms));
+    text +=
+        fmt::format("Backward took {} longer because that exchange ran beside it.\n", format_ms(first.contention_ms));
   return text;
 }
 
@@ -43,9 +57,9 @@ std::string detail_tables(const RunRecord& run) {
       layers.rows.push_back({{layer.name, format_ms(layer.forward_ms), format_ms(layer.backward_ms)}});
   }
   report::Table buckets = report::bucket_table(run);
-  buckets.title += ", without the wait for peers:";
+  buckets.title += ", without the wait for other ranks:";
   report::Table kernels = report::kernel_table(run);
-  kernels.title += run.profile.trace ? ":" : ", replayed under CUPTI:";
+  kernels.title += run.profile.trace ? ":" : ", run again under NVIDIA's profiler (CUPTI):";
   return table_text(layers) + table_text(buckets) + table_text(kernels) + table_text(report::trace_table(run));
 }
 
@@ -98,7 +112,7 @@ std::string result_text(const RunRecord& run) {
   const std::string scores = result.validation && !run.rehearsed() ? scores_text(*result.validation) : "";
   if (result.timed_steps == 0) return text + scores;
 
-  text += fmt::format("Step        {} median, {} mean, {} p95; {} {}/s\n", format_ms(result.step_ms.median),
+  text += fmt::format("Step        {} median, {} mean, 95% under {}; {} {}/s\n", format_ms(result.step_ms.median),
                       format_ms(result.step_ms.mean), format_ms(result.step_ms.p95),
                       format_count(result.tokens_per_second), run.profile.work_unit());
   return text +

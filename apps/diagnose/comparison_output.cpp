@@ -45,7 +45,8 @@ std::string comparison_text(const Comparison& comparison) {
                     run.tokens_per_step > 0 ? fmt::format(", {:.0f} {} a step", run.tokens_per_step, run.unit) : ""));
   };
   std::string text = labelled("", comparison.verdict) + "\n" + run_row("baseline", comparison.baseline) + "\n";
-  text += row("ideal", format_ms(comparison.ideal_ms), "At the baseline's cost a token and rank.");
+  text += row("ideal", format_ms(comparison.ideal_ms),
+              "The step if each rank worked as fast as the baseline's. The rows below add what was lost.");
   for (const LostTime& loss : comparison.losses)
     text += row(loss.cause, (loss.ms < 0 ? "" : "+") + format_ms(loss.ms), loss.explanation);
   text += run_row(comparison.modelled ? "modelled" : "measured", comparison.other);

@@ -32,7 +32,11 @@ report::Table link_table(const Forecast& forecast) {
                       workload.rehearsed ? same_batch(workload) : same_share(workload), format_ms(workload.alone_ms)),
       .headings = {"link", "GB/s", "step (range)", "exposed", "speed-up",
                    workload.of_pytorch ? "best bucket_cap_mb" : "best --bucket-mib"}};
-  if (workload.batch) table.headings.emplace_back(workload.rehearsed ? "break-even batch" : "two break even at");
+  table.caption = "Exposed is the time for which a step waits for the link.";
+  if (workload.batch) {
+    table.headings.emplace_back(workload.rehearsed ? "break-even batch" : "two break even at");
+    table.caption += " Two ranks break even at the batch from which they are faster than one.";
+  }
   for (const LinkForecast& row : forecast.links) {
     const ForecastPoint& point = forecast.headline_of(row);
     const Projection& step = point.projection;
@@ -138,9 +142,11 @@ Chart chart_of(const Forecast& forecast, Points points, const std::string& title
 
 std::string forecast_text(const Forecast& forecast) {
   return speedup_text(forecast, &LinkForecast::strong,
-                      fmt::format("Modelled speed-up at {} (strong scaling)", same_batch(forecast.workload))) +
+                      fmt::format("Modelled speed-up at {}, divided among the ranks (strong scaling)",
+                                  same_batch(forecast.workload))) +
          speedup_text(forecast, &LinkForecast::weak,
-                      fmt::format("Modelled speed-up at {} (weak scaling)", same_share(forecast.workload))) +
+                      fmt::format("Modelled speed-up at {}, so that the batch grows with the ranks (weak scaling)",
+                                  same_share(forecast.workload))) +
          table_text(link_table(forecast)) + table_text(exchange_table(forecast)) + "\n" +
          labelled("", spell_settings(forecast.verdict)) + labelled("Note  ", forecast.notes);
 }

@@ -65,14 +65,15 @@ class Comparer {
   }
 
   std::string times(Part part) const {
-    return fmt::format("{}, against {}", format_ms(after_[part]), format_ms(before_[part]));
+    return fmt::format("{}, against {} in the baseline", format_ms(after_[part]), format_ms(before_[part]));
   }
 
   // Names compute that is out of proportion to a rank's share after whatever else differs between the runs.
   LostTime compute_loss(double ms) const {
     const double expected_ms = scale_ * before_.passes_ms();
-    const std::string measured = fmt::format(
-        "Forward and backward, at the baseline's pace, would take {} for a rank's share.", format_ms(expected_ms));
+    const std::string measured =
+        fmt::format("At the baseline's speed, forward and backward would take {} for a rank's share of the batch.",
+                    format_ms(expected_ms));
     const auto named = [&](const char* cause, const std::string& now, const std::string& then) {
       return LostTime{cause, ms, fmt::format("{} It ran on {}, and the baseline on {}.", measured, now, then)};
     };
@@ -90,7 +91,7 @@ class Comparer {
       return named("threads a rank", counted(threads, "thread") + " a rank", std::to_string(threads_before));
     if (!other_.on_gpu() && hosts_differ()) return {"host speed", ms, measured + host_speeds()};
     if (scale_ < 0.98 && ms > 0)
-      return {"smaller share", ms, measured + " A smaller share fills the device less, and sequences get no shorter."};
+      return {"smaller share", ms, measured + " They take longer, as a smaller share keeps the device less busy."};
     return {"compute", ms, measured};
   }
 
@@ -110,7 +111,7 @@ class Comparer {
     const double repeated_ms = after_.passes_ms() * other_.profile.repeated_share -
                                scale_ * before_.passes_ms() * baseline_.profile.repeated_share;
     losses.push_back({"duplicated work", take(compute_ms, repeated_ms),
-                      fmt::format("{} of the samples that ranks trained on were another rank's too, against {}.",
+                      fmt::format("{} of the work repeats another rank's, against {} in the baseline.",
                                   format_share(other_.profile.repeated_share, 1),
                                   format_share(baseline_.profile.repeated_share, 1))});
     // On the mean rank, a straggler's delay is partly its own compute and partly the others' wait.
@@ -148,10 +149,10 @@ class Comparer {
       losses.push_back({name_of(part), excess_ms(part), fmt::format("{}: {}.{}", meaning, times(part), remark), part});
     };
     const char* behaved = other_.rehearsed() ? "is modelled as" : "behaved like";
-    add(Part::exchange, "Transfer that backward did not hide",
+    add(Part::exchange, "Waiting for gradients to cross the link",
         other_.link() ? fmt::format(" The link {} {}.", behaved, other_.link()->name) : "");
     losses.back().ms = exchange_ms;
-    add(Part::optimizer, "The update, which does not shrink with the share");
+    add(Part::optimizer, "Updating the weights, which takes as long for any batch");
     add(Part::input, "Making the batch, or waiting for it", host_speeds());
     add(Part::copy, "Waiting for the batch to reach the device");
     add(Part::allocator, "Waiting for the driver's allocator");
@@ -219,8 +220,8 @@ class Comparer {
                                   format_ms(late->ms_per_step), late->title));
     } else if (other_.setup.ranks > baseline_.setup.ranks && speedup() > 1.05 * ideal_speedup()) {
       notes.emplace_back(
-          "That beats the ideal. A smaller share may fit a cache, but more often the machine's speed changed between "
-          "the runs.");
+          "That beats the ideal. A smaller share of the batch may fit the processor's cache, but more often the "
+          "machine's speed changed between the runs.");
     }
     for (const RunRecord* run : {&baseline_, &other_}) {
       if (run->profile.trace && !run->profile.trace->waits_are_known())
@@ -233,8 +234,9 @@ class Comparer {
   std::string verdict(const std::vector<LostTime>& losses) const {
     std::string text = modelled() ? "Modelled: " : "";
     if (other_.setup.ranks != baseline_.setup.ranks) {
-      text += fmt::format("{} {} {:.2f}x as fast as {}, of an ideal {:.3g}x.", counted(other_.setup.ranks, "rank"),
-                          other_.setup.ranks == 1 ? "is" : "are", speedup(), baseline_.setup.ranks, ideal_speedup());
+      text +=
+          fmt::format("{} {} {:.2f}x as fast as {}, where the ideal is {:.3g}x.", counted(other_.setup.ranks, "rank"),
+                      other_.setup.ranks == 1 ? "is" : "are", speedup(), baseline_.setup.ranks, ideal_speedup());
     } else if (speedup() < 1) {
       text += fmt::format("{} takes {:.2f}x as long as {}.", other_.name, 1 / speedup(), baseline_.name);
     } else {

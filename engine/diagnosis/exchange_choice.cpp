@@ -69,7 +69,8 @@ std::string exchange_advice(const ExchangeChoices& choices) {
   if (best.changes.empty()) return "";
   if (best.compresses()) {
     const ExchangeChoice& other = choices.best_uncompressed;
-    return "Compress the gradients with PowerSGD. That changes the result, so check the validation loss." +
+    return "Compress the gradients with PowerSGD, which sends a small approximation of them. That changes the result, "
+           "so check the validation loss." +
            (other.changes.empty() ? ""
                                   : fmt::format(" Without compression, {} gives about {} a step.", other.settings(),
                                                 format_ms(other.step_ms)));
@@ -81,7 +82,8 @@ std::string exchange_advice(const ExchangeChoices& choices) {
                  : "Use a plain allreduce.";
   }
   if (best.type == DType::bf16 && own.type != best.type)
-    advice += std::string(advice.empty() ? "" : " ") + "Send the gradients in bf16, which halves their bytes.";
+    advice += std::string(advice.empty() ? "" : " ") +
+              "Send the gradients as 16-bit numbers (bf16), which halves their bytes.";
   return advice;
 }
 

@@ -24,8 +24,8 @@ Suspect suspect_for(const Analysis& analysis, Part part) {
 std::string waiting_rank(const Analysis& analysis, const Suspect& suspect) {
   if (!suspect.culprit) return "";
   const int waiter = analysis.slowest_rank([](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
-  return fmt::format(" Rank {} waits {} for it inside the allreduce; the link does not cause that wait.", waiter,
-                     format_ms(analysis.run.ranks[waiter].account[Part::peer_wait]));
+  return fmt::format(" Rank {} then waits {} for that rank inside the allreduce; the link does not cause that wait.",
+                     waiter, format_ms(analysis.run.ranks[waiter].account[Part::peer_wait]));
 }
 
 // Once nothing stalls the host it runs ahead again, and launches show only where queueing a step outlasts the step.
@@ -77,12 +77,13 @@ void check_input(Analysis& analysis) {
                   .ms_per_step = waited_ms + analysis.take_compute(contended_ms)};
   finding.evidence =
       on_device ? fmt::format("The device spends {} a step making its own batch.", format_ms(waited_ms))
-                : fmt::format("{} loader takes {} a batch, {}, and the device waits {}.", suspect.whose,
-                              format_ms(loader.fill_ms),
-                              loader.prefetched ? "although it works ahead" : "and starts only when the step asks",
+                : fmt::format("{} loader takes {} to make a batch. {}, the device waits {} a step for it.",
+                              suspect.whose, format_ms(loader.fill_ms),
+                              loader.prefetched ? "Although it works ahead" : "As it starts only when the step asks",
                               format_ms(suspect.rank.account[Part::input]));
   if (contended_ms > finding.ms_per_step / 10)
-    finding.evidence += fmt::format(" It also takes {} of the core from compute.", format_ms(contended_ms));
+    finding.evidence +=
+        fmt::format(" It also shares the rank's core, which slows compute by {}.", format_ms(contended_ms));
   if (padding_share(loader) > 0.1)
     finding.evidence += fmt::format(" {} of each batch is padding.", format_share(padding_share(loader), 1));
   finding.evidence += waiting_rank(analysis, suspect);
@@ -91,7 +92,7 @@ void check_input(Analysis& analysis) {
     return rank.account[Part::input] + contended_ms + launch_saved_ms(rank);
   };
   if (loader.drawn_on_host && !on_device) {
-    finding.advice = "Draw the data on the device, where it is used, and a step ahead.";
+    finding.advice = "Generate the data on the device, where it is used, and make each batch a step ahead.";
     finding.changes = {{setting::kDeviceData}, {setting::kPrefetch}};
     const double still_drawn = analysis.run.device == DeviceKind::cpu ? 1 - padding_share(loader) : 0;
     saved = [=](const RankProfile& rank) {
@@ -104,14 +105,14 @@ void check_input(Analysis& analysis) {
       return prefetching_saves_ms(analysis, rank, rank.loader.fill_ms + rank.loader.copy_call_ms);
     };
   } else if (contended_ms > waited_ms && is_bound(suspect.rank.machine)) {
-    finding.advice = "The rank is bound to too few cores for a loader beside it. Let it use the others.";
+    finding.advice = "mpirun gave the rank too few cores to run its loader beside its steps. Let it use the others.";
     finding.launcher_changes = {{setting::kBindTo, "none"}};
     finding.changes = {{setting::kThreads, std::to_string(suspect.rank.machine.threads)}};
   } else {
-    finding.advice =
-        on_device ? "The model is so small that its data costs as much. The prediction is for data that takes no time."
-                  : "Look at what the loader waits for: a slow disk, a network mount, a busy core. The "
-                    "prediction is for a loader that keeps up.";
+    finding.advice = on_device ? "The model is so small that making its data takes about as long as training on it. "
+                                 "The prediction is for data that takes no time."
+                               : "Look at what the loader waits for: a slow disk, a network mount, a busy core. The "
+                                 "prediction is for a loader that keeps up.";
   }
   finding.predicted_step_ms = analysis.step_without(saved, std::max(finding.ms_per_step, saved(suspect.rank)));
   analysis.report(std::move(finding));
@@ -128,22 +129,27 @@ void check_copies(Analysis& analysis) {
       .title = fmt::format("{} device waits for its batch to be copied", suspect.whose),
       .rank = suspect.culprit,
       .ms_per_step = analysis.take(Part::copy, analysis.step_ms),
-      .evidence = fmt::format("{} a step are copied in {}, at {}/s.{}", format_bytes(loader.copied_bytes),
-                              format_ms(copy_ms), format_bytes(1e3 * loader.copied_bytes / copy_ms),
-                              staged ? " The call blocks the host, so the driver is staging the copy." : "")};
+      .evidence = fmt::format(
+          "{} a step are copied in {}, at {}/s.{}", format_bytes(loader.copied_bytes), format_ms(copy_ms),
+          format_bytes(1e3 * loader.copied_bytes / copy_ms),
+          staged ? " The host has to wait for the copy, which shows that the batch is in ordinary (pageable) memory."
+                 : "")};
   const auto advise = [&](const std::string& advice, const std::vector<SettingChange>& changes) {
     finding.advice += (finding.advice.empty() ? "" : " ") + advice;
     finding.changes.insert(finding.changes.end(), changes.begin(), changes.end());
   };
   const double padding = padding_share(loader);
   if (padding > 0.1)
-    advise(fmt::format("Send the sequences packed: {} of the bytes are padding.", format_share(padding, 1)),
+    advise(fmt::format("Send the sequences without their padding, which is {} of the bytes.", format_share(padding, 1)),
            {{setting::kPadTo, "0"}});
-  if (staged) advise("Copy from pinned memory.", {{setting::kPinnedCopies}});
+  if (staged)
+    advise("Copy from pinned memory, which the GPU can read without the host's help.", {{setting::kPinnedCopies}});
   if (!loader.prefetched) advise("Copy the next batch while this step runs.", {{setting::kPrefetch}});
   if (finding.changes.empty())
-    advise("The bus is the limit; lockstep doctor says whether its rate is normal. The prediction is for a free copy.",
-           {});
+    advise(
+        "The connection from the host to the device is the limit; lockstep doctor says whether its rate is normal. The "
+        "prediction is for a copy that takes no time.",
+        {});
   finding.evidence += waiting_rank(analysis, suspect);
 
   const auto saved = [&](const RankProfile& rank) {
@@ -161,21 +167,22 @@ void check_copies(Analysis& analysis) {
 void check_allocator(Analysis& analysis) {
   const Suspect suspect = suspect_for(analysis, Part::allocator);
   const HostProfile& host = suspect.rank.host;
-  Finding finding{.cause = cause::kAllocatorBound,
-                  .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
-                  .rank = suspect.culprit,
-                  .ms_per_step = analysis.take(Part::allocator, analysis.step_ms),
-                  .evidence = fmt::format(
-                      "Of {:.3g} allocations a step, {:.3g} go to the driver, and with their frees they take {}.{}",
-                      host.allocations, host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
-                      waiting_rank(analysis, suspect))};
+  Finding finding{
+      .cause = cause::kAllocatorBound,
+      .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
+      .rank = suspect.culprit,
+      .ms_per_step = analysis.take(Part::allocator, analysis.step_ms),
+      .evidence = fmt::format("A step asks for memory {:.3g} times, and {:.3g} of those requests go to the driver (on "
+                              "a CPU, the operating system). Getting that memory and giving it back takes {}.{}",
+                              host.allocations, host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
+                              waiting_rank(analysis, suspect))};
   if (host.driver_calls > host.allocations / 2) {
     finding.advice = "Keep freed memory in a cache and use it again.";
     finding.changes = {{setting::kCachedAllocation}};
   } else {
     finding.advice = fmt::format(
         "The cache is still growing, which ends once it has seen the largest batch. If memory is nearly full, raise "
-        "{}.",
+        "{}, which does a step in smaller pieces.",
         setting::kAccumulate);
   }
   const auto saved = [](const RankProfile& rank) { return rank.account[Part::allocator] + launch_saved_ms(rank); };
@@ -211,7 +218,7 @@ void check_launches(Analysis& analysis) {
         "The host could keep ahead, but something holds it up or makes it wait for the GPU at each step. Fix that "
         "first.";
   } else if (!analysis.run.faster_kernel.empty()) {
-    finding.advice = "Use the fused kernel, which needs far fewer launches.";
+    finding.advice = "Use the fused kernel, which does the work of many small kernels in one launch.";
     finding.changes = analysis.run.faster_kernel;
     if (rank.replay.faster_kernel_ms > 0) {
       saved = [](const RankProfile& each) {

@@ -21,14 +21,14 @@ void add_minor_notes(Analysis& analysis) {
   const MachineProfile& first = run.ranks.front().machine;
   if (run.ranks.size() > 1 && is_bound(first) && !advised_to_unbind) {
     analysis.note(
-        fmt::format("Rank 0 is bound to {} of this machine's {}, for its steps, its loader and its exchange. "
-                    "mpirun {} none lets the ranks use all of them.",
+        fmt::format("Rank 0 may use only {} of this machine's {}, so its steps, its loader and its exchange compete "
+                    "there. mpirun {} none lets the ranks use all the cores.",
                     counted(first.cores, "core"), first.machine_cores, setting::kBindTo));
   }
   const int slowest = analysis.slowest_rank([](const RankProfile& rank) { return -rank.machine.host_ghz; });
   if (const double ghz = run.ranks[slowest].machine.host_ghz; ghz > 0 && ghz < kSlowHostGhz) {
     analysis.note(fmt::format(
-        "Rank {}'s thread got {:.2f} GHz of its CPU, where 2 to 5 is usual. lockstep doctor looks for the reason.",
+        "Rank {}'s thread ran at a measured {:.2f} GHz, where 2 to 5 is usual. lockstep doctor looks for the reason.",
         slowest, ghz));
   }
   const Account path = run.critical_path();
@@ -47,9 +47,10 @@ std::string verdict_of(const Analysis& analysis) {
         format_ms(exchange_ms), format_ms(analysis.step_ms));
   }
   if (findings.empty()) {
-    return fmt::format("No cause costs a tenth of the {} step: {} of it is forward, backward and update.",
-                       format_ms(analysis.step_ms),
-                       format_share(analysis.run.critical_path().compute_ms(), analysis.step_ms));
+    return fmt::format(
+        "No single cause wastes as much as a tenth of the {} step, and {} of it is compute: forward, backward and the "
+        "optimizer.",
+        format_ms(analysis.step_ms), format_share(analysis.run.critical_path().compute_ms(), analysis.step_ms));
   }
   const Finding& first = findings.front();
   if (first.cause == cause::kStartupDominated)
@@ -95,8 +96,9 @@ Diagnosis diagnose_run(const RunProfile& profile) {
   Diagnosis diagnosis = apply_rules(profile);
   if (!profile.rehearsal) return diagnosis;
   diagnosis.notes.insert(diagnosis.notes.begin(),
-                         fmt::format("This was a rehearsal: the busiest of {} ranks really ran, but the link ({}) is "
-                                     "modelled, and the other ranks are assumed to keep up. No model was saved.",
+                         fmt::format("This was a rehearsal of {} ranks. One process really computed the busiest rank's "
+                                     "share of each batch, and waited as long as a modelled link ({}) would take. The "
+                                     "other ranks are assumed to keep up. No model was saved.",
                                      profile.rehearsal->ranks, profile.rehearsal->link.description()));
   return diagnosis;
 }

@@ -60,9 +60,9 @@ std::string when_ranks_pay(const ExchangeModel& model, const ComputeLine& line, 
   };
   if (beyond_data(earliest)) return fmt::format("no batch of the data's {} samples changes that", *run.data_samples);
   const double latest = beyond_data(batch_for(line)) ? 0 : batch_for(line);
-  const std::string pay = fmt::format("{} begin to pay at a batch of", counted(model.ranks, "rank"));
+  const std::string pay = fmt::format("{} would beat it from a batch of", counted(model.ranks, "rank"));
   if (latest > 0 && latest < 1.25 * earliest) return fmt::format("{} about {:.0f}", pay, latest);
-  if (at_best == 0) return "no batch within reach changes that";
+  if (at_best == 0) return "no practical batch changes that";
   return fmt::format("{} {:.0f} {} (lockstep forecast narrows that down)", pay, earliest,
                      latest > 0 ? fmt::format("to {:.0f}", latest) : "or more");
 }
@@ -143,15 +143,16 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
   const RankProfile& rank = last_rank(analysis);
   Finding finding{
       .cause = cause::kPoorOverlap,
-      .title = "The exchange could be hidden behind backward, but is not",
+      .title = "The exchange could run during backward, but comes after it",
       .ms_per_step = cost_ms,
       .evidence = fmt::format(
-          "{} of transfer is exposed, where {} would do. The first gradients are ready {} before backward ends, and {} "
-          "leaves {}.",
+          "The step waits {} for the gradients' transfer, and would wait only {} if each layer's were sent at once. "
+          "The first gradients are ready {} before backward ends, and {} is sent {}.",
           format_ms(exposed_ms), format_ms(exposed_ms - cost_ms), format_ms(model.layers.back().lead_ms),
           analysis.run.bucket_count() == 1 ? "the one bucket"
                                            : "the first of " + counted(analysis.run.bucket_count(), "bucket"),
-          rank.first_bucket_lead_ms > cost_ms / 100 ? format_ms(rank.first_bucket_lead_ms) + " before" : "only then")};
+          rank.first_bucket_lead_ms > cost_ms / 100 ? format_ms(rank.first_bucket_lead_ms) + " before that end"
+                                                    : "only at that end")};
   ExchangeModel advised = model;
   advised.overlap = true;
   choose_buckets(advised, finding);
@@ -173,12 +174,12 @@ void report_poor_overlap(Analysis& analysis, const ExchangeModel& model, double 
     const double contended_ms = competes ? std::min(rank.host.other_threads_ms / exposed_ms, 1.0) * hidden_ms : 0;
     finding.predicted_step_ms = analysis.step_ms - hidden_ms + contended_ms;
   }
-  if (competes) finding.advice += " The exchange's thread has no core of its own, which also holds it back.";
+  if (competes) finding.advice += " The thread that sends them shares a core with backward, which also holds it back.";
   analysis.report(std::move(finding));
 }
 
 std::string larger_batch_advice(const Analysis& analysis) {
-  return analysis.larger_batch() ? "A larger batch spreads the cost over more work. " : "";
+  return analysis.larger_batch() ? "A larger batch sends the same bytes for more work. " : "";
 }
 
 void report_slow_link(Analysis& analysis, const ExchangeModel& model, double cost_ms) {
@@ -190,13 +191,14 @@ void report_slow_link(Analysis& analysis, const ExchangeModel& model, double cos
       .title = latency_ms > 0.8 * run.transfer_ms() ? kLatencyTitle : "The link is too slow for the gradients",
       .ms_per_step = cost_ms,
       .evidence =
-          fmt::format("Summing {} in {} takes {}, as on a link of {}, and backward can hide {} of that.{}",
+          fmt::format("Summing {} of gradients over the ranks, in {}, takes {}, as on a link of {}. Backward can run "
+                      "beside {} of that, and the step waits for the rest.{}",
                       format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "bucket"),
                       format_ms(run.transfer_ms()), model.link.description(),
                       hidden_ms > 0 ? "only " + format_ms(hidden_ms) : "none", does_it_pay(analysis, model, cost_ms))};
   ExchangeModel advised = advise_exchange(analysis, model, finding);
   if (latency_ms > 0.2 * advised.transfer_ms() && choose_buckets(advised, finding)) {
-    finding.advice += "Use fewer buckets, as each pays the latency. ";
+    finding.advice += "Use fewer buckets, as each pays the link's latency, which is its fixed time for a message. ";
     const RankProfile& rank = last_rank(analysis);
     const ExchangeModel own = with_contention(model, rank);
     advised.contention = own.contention;
@@ -223,40 +225,42 @@ void check_contention(Analysis& analysis) {
       .cause = cause::kExchangeContention,
       .title = "The exchange slows the backward pass that hides it",
       .ms_per_step = analysis.take(Part::backward, lost_ms),
-      .evidence = fmt::format("Backward takes {} beside the exchange, and {} in a replay without it. They share {}.",
-                              format_ms(rank.account[Part::backward]),
-                              format_ms(rank.account[Part::backward] - rank.contention_ms),
-                              on_gpu ? "the GPU's multiprocessors and memory" : "a core")};
+      .evidence = fmt::format(
+          "Backward takes {} beside the exchange, and {} when it is run again without it. The two compete for {}.",
+          format_ms(rank.account[Part::backward]), format_ms(rank.account[Part::backward] - rank.contention_ms),
+          on_gpu ? "the GPU's multiprocessors and memory" : "a core")};
   advise_exchange(analysis, *model, finding);
   const bool in_a_node = run.rehearsal ? !model->link.between_nodes : analysis.on_one_machine();
   if (!on_gpu) {
     finding.advice += "Leave each rank a core for its exchange.";
   } else if (model->kind == ExchangeKind::powersgd) {
-    finding.advice += fmt::format("A lower {} has less arithmetic.", setting::kPowersgdRank);
+    finding.advice += fmt::format("A lower {} makes the compression less work.", setting::kPowersgdRank);
   } else if (finding.changes.empty() && run.exchange.takes_multiprocessors && in_a_node &&
              model->link.gb_per_s <= kFastestHostGbPerS) {
     finding.advice =
-        "Move the bytes with the copy engines, through the host, which takes no multiprocessors. The prediction is for "
-        "a link that is as fast that way.";
+        "Send the gradients through the host's memory. The GPU's copy engines do that, which leaves all its "
+        "multiprocessors to backward. The prediction is for a link that is as fast that way.";
     finding.changes = {{setting::kComm, "host"}};
     finding.predicted_step_ms = analysis.step_ms - finding.ms_per_step +
                                 analysis.extra_exposure_ms(1 - finding.ms_per_step / rank.account[Part::backward]);
   } else {
-    finding.advice += larger_batch_advice(analysis) + "The cost falls with the time that the exchange takes.";
+    finding.advice += larger_batch_advice(analysis) + "Whatever shortens the exchange also lowers this cost.";
   }
   analysis.report(std::move(finding));
 }
 
 void check_exchange(Analysis& analysis) {
+  if (analysis.run.rank_count() == 1) return;  // it may wait for its own compression, but it has no link
   const std::optional<ExchangeModel> model = analysis.exchange_model();
   const double exposed_ms = analysis.take(Part::exchange, analysis.step_ms);
   if (!model) {
-    return analysis.report({.cause = cause::kSlowLink,
-                            .title = kLatencyTitle,
-                            .ms_per_step = exposed_ms,
-                            .evidence = fmt::format("No gradient is sent, but summing the loss, one number, takes {}.",
-                                                    format_ms(analysis.run.small_exchange_ms)),
-                            .advice = larger_batch_advice(analysis) + "Fewer ranks make fewer hops."});
+    return analysis.report(
+        {.cause = cause::kSlowLink,
+         .title = kLatencyTitle,
+         .ms_per_step = exposed_ms,
+         .evidence = fmt::format("No gradient is sent, but summing the loss, one number, takes {}.",
+                                 format_ms(analysis.run.small_exchange_ms)),
+         .advice = larger_batch_advice(analysis) + "With fewer ranks, a sum passes through fewer of them."});
   }
   // Nothing can be hidden behind more backward than there is.
   double hideable_ms = std::clamp(exposed_ms - exposed_at_best_ms(*model, analysis.run), 0.0,

@@ -34,8 +34,8 @@ std::string work_by_rank(const RunProfile& run, int busiest) {
     items.push_back(fmt::format("rank {} has {} {}{}", index, amount(work.tokens), run.work_unit(),
                                 work.longest > 1 ? fmt::format(" (longest {:.0f})", work.longest) : ""));
   }
-  return fmt::format("In a mean step {}; an even share is {}.", fmt::join(items, ", "),
-                     amount(run.tokens / run.rank_count()));
+  return fmt::format("In an average step {}; an even share is {}. The others wait for the busiest.",
+                     fmt::join(items, ", "), amount(run.tokens / run.rank_count()));
 }
 
 void check_imbalance(Analysis& analysis) {
@@ -83,14 +83,14 @@ void check_imbalance(Analysis& analysis) {
 
 std::string why_slower(const RankProfile& late, const RankProfile& usual, double outside_ms, double cost_ms) {
   if (outside_ms > cost_ms / 2) {
-    return fmt::format(
-        " While it computes, it is off its core for {}: another process has the core, or the rank is made to sleep.",
-        format_ms(outside_ms));
+    return fmt::format(" For {} of that time it is not running: another process has its core, or it is asleep.",
+                       format_ms(outside_ms));
   }
   if (late.machine.device != usual.machine.device)
     return fmt::format(" It has a {}, not a {}.", late.machine.device, usual.machine.device);
   if (late.machine.host_ghz < 0.8 * usual.machine.host_ghz) {
-    return fmt::format(" Its CPU gives {:.2f} GHz, not {:.2f}.", late.machine.host_ghz, usual.machine.host_ghz);
+    return fmt::format(" Its CPU runs at a measured {:.2f} GHz, not {:.2f}.", late.machine.host_ghz,
+                       usual.machine.host_ghz);
   }
   return "";
 }
@@ -144,14 +144,15 @@ void check_straggler(Analysis& analysis) {
   Finding finding{
       .cause = cause::kStraggler,
       .title = !alone ? "Something outside the job holds up every rank"
-                      : fmt::format("Rank {} is {}", index,
-                                    behind_ms > cost_ms / 2 ? "slower on equal work" : "held up from outside"),
+                      : fmt::format(
+                            "Rank {} is {}", index,
+                            behind_ms > cost_ms / 2 ? "slower on equal work" : "held up by something outside the job"),
       .rank = alone ? std::optional(index) : std::nullopt,
       .ms_per_step = cost_ms,
       .evidence = fmt::format("Rank {} computes {} {} in {}", index, amount(late.work.tokens), run.work_unit(),
                               format_ms(compute_ms(late))),
       .advice = fmt::format("Look on {} for {}. The prediction is for a rank at full speed.", late.machine.host,
-                            outside ? "other processes (top) and at the binding (lockstep doctor)"
+                            outside ? "other processes (top), and check which cores the rank may use (lockstep doctor)"
                                     : "a slower or throttled device, or another job on it (lockstep doctor)"),
       .predicted_step_ms = analysis.step_ms - cost_ms};
   if (&usual != &late) {
@@ -174,13 +175,14 @@ Finding flat_compute(Analysis& analysis) {
   const double fixed_share = ComputeLine::through(fair_ms, replay.larger_by, replay.larger_ms).fixed_ms / fair_ms;
   const double cost_ms = analysis.unexplained.passes_ms() * fixed_share * (1 - 1.0 / run.rank_count());
   const std::string evidence = fmt::format(
-      "Replayed, a rank's share of {} {} takes {} forward and backward, and {:.2g} times as many take only {}.",
+      "Forward and backward of a rank's share, {} {}, take {}. Run again on {:.2g} times as many, they take only {}.",
       amount(run.fair_tokens), run.work_unit(), format_ms(fair_ms), replay.larger_by, format_ms(replay.larger_ms));
   if (fixed_share < kMostlyFixed) {
-    if (analysis.significant(cost_ms)) analysis.note("Compute falls more slowly than a rank's share. " + evidence);
+    if (analysis.significant(cost_ms))
+      analysis.note("Halving a rank's share of the batch does not halve its compute. " + evidence);
     return {};
   }
-  return {.title = "A rank's share is too small to fill its device",
+  return {.title = "A rank's share of the batch is too small to keep its device busy",
           .ms_per_step = analysis.take_compute(cost_ms),
           .evidence = evidence};
 }
@@ -189,12 +191,13 @@ void add_fixed_cost_of_exchange(Analysis& analysis, Finding& finding) {
   const RunProfile& run = analysis.run;
   if (run.rank_count() == 1 || !analysis.link_is_blameless()) return;
   const double ms = analysis.take(Part::exchange, analysis.step_ms);
-  if (ms > finding.ms_per_step) finding.title = "The step is too short to be worth sharing";
+  if (ms > finding.ms_per_step) finding.title = "The step is too short to be worth sharing among ranks";
   if (ms > finding.ms_per_step / 10) {
-    finding.evidence +=
-        fmt::format("{}The ranks take {} a step to meet, although they sum only {}, so a faster link would not help.",
-                    finding.evidence.empty() ? "" : " ", format_ms(ms),
-                    run.gradient_bytes() > 0 ? format_bytes(run.gradient_bytes()) + " of gradients" : "the loss");
+    finding.evidence += fmt::format(
+        "{}The exchange takes {} a step although it sums only {}. That is the fixed cost of any exchange, so a faster "
+        "link would not help.",
+        finding.evidence.empty() ? "" : " ", format_ms(ms),
+        run.gradient_bytes() > 0 ? format_bytes(run.gradient_bytes()) + " of gradients" : "the loss");
   }
   finding.ms_per_step += ms;
 }
@@ -216,7 +219,7 @@ void advise_on_small_batch(const Analysis& analysis, Finding& finding) {
     const double growth = line.at(1.0 * *batch / run.batch) / line.at(1);
     finding.advice = alone +
                      " Give the ranks a larger batch: the step gets longer, but does more work in each second. The "
-                     "learning rate may need to follow.";
+                     "learning rate may need to rise with it.";
     finding.changes = {{setting::kBatch, std::to_string(*batch)}};
     finding.predicted_step_ms = analysis.step_ms + line.at(1) * (growth - 1) + analysis.extra_exposure_ms(growth);
   } else {

@@ -87,7 +87,7 @@ void check_shared_cores(Analysis& analysis) {
   Finding finding{.cause = cause::kSharedDevice,
                   .title = who,
                   .ms_per_step = cost_ms,
-                  .evidence = fmt::format("They run {} there, and each rank is on a core for only {} of its step.",
+                  .evidence = fmt::format("Their {} take turns there, so each rank runs for only {} of its step.",
                                           counted(std::ssize(machine.sharers) * machine.threads, "thread"),
                                           format_share(rank.host.on_core_ms, analysis.step_ms)),
                   .predicted_step_ms = analysis.step_ms - cost_ms};
@@ -135,7 +135,8 @@ void check_duplicated_work(Analysis& analysis) {
     cost_ms += analysis.take(part, repeated * analysis.unexplained[part]);
 
   const std::string evidence = fmt::format(
-      "Each rank trains on {:.3g} samples a step, and by their ids {} of all those were another rank's too.",
+      "Each rank trains on {:.3g} samples a step. Comparing the samples' ids shows that {} of all that work repeats "
+      "another rank's.",
       rank.work.samples, format_share(repeated, 1));
   if (!analysis.significant(2 * cost_ms))
     analysis.note("Ranks train on the same samples, though a smaller share would be no quicker. " + evidence);

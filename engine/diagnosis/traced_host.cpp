@@ -30,8 +30,8 @@ std::string victim_of(const Analysis& analysis, const TracedSuspect& suspect) {
   const int waiter = analysis.slowest_rank([](const RankProfile& rank) { return rank.account[Part::peer_wait]; });
   const double ms = analysis.run.ranks[waiter].account[Part::peer_wait];
   if (!suspect.culprit || ms <= 0) return "";
-  return fmt::format(" Rank {} waits {} for it inside the collectives; the link does not cause that wait.", waiter,
-                     format_ms(ms));
+  return fmt::format(" Rank {} then waits {} for that rank inside the collectives; the link does not cause that wait.",
+                     waiter, format_ms(ms));
 }
 
 std::string input_advice(const Analysis& analysis, const TracedRank& traced, double predicted_ms) {
@@ -104,18 +104,19 @@ void check_traced_input(Analysis& analysis) {
   const double predicted_ms = step_after(analysis, [](const Account& account, const TracedRank& each) {
     return Cure{account[Part::input] + account[Part::copy], each.input_ms + each.copy_ms, each.copy_wait_ms};
   });
-  analysis.report({.cause = cause::kInputBound,
-                   .title = fmt::format("{} {} holds up the step", suspect.whose,
-                                        traced.input_source == InputSource::script ? "making of the batch" : "loader"),
-                   .rank = suspect.culprit,
-                   .ms_per_step = analysis.take(Part::input, analysis.step_ms),
-                   .evidence = input_evidence(traced) +
-                               (on_gpu ? fmt::format(", and the GPU is idle for {} of that.",
-                                                     format_ms(suspect.rank.account[Part::input]))
-                                       : ".") +
-                               victim_of(analysis, suspect),
-                   .advice = input_advice(analysis, traced, predicted_ms),
-                   .predicted_step_ms = predicted_ms});
+  analysis.report(
+      {.cause = cause::kInputBound,
+       .title = fmt::format("{} {} holds up the step", suspect.whose,
+                            traced.input_source == InputSource::script ? "code that makes the batch" : "loader"),
+       .rank = suspect.culprit,
+       .ms_per_step = analysis.take(Part::input, analysis.step_ms),
+       .evidence =
+           input_evidence(traced) +
+           (on_gpu ? fmt::format(", and the GPU is idle for {} of that.", format_ms(suspect.rank.account[Part::input]))
+                   : ".") +
+           victim_of(analysis, suspect),
+       .advice = input_advice(analysis, traced, predicted_ms),
+       .predicted_step_ms = predicted_ms});
 }
 
 void check_traced_copies(Analysis& analysis) {
@@ -156,8 +157,8 @@ void check_traced_allocator(Analysis& analysis) {
        .title = fmt::format("{} step waits for the driver's allocator", suspect.whose),
        .rank = suspect.culprit,
        .ms_per_step = in_calls_ms + after_calls_ms,
-       .evidence = fmt::format("{:.3g} calls a step such as cudaMalloc and cudaFree leave the GPU idle for {}, and for "
-                               "{} while the host gets ahead again.{}",
+       .evidence = fmt::format("Each step makes {:.3g} calls such as cudaMalloc and cudaFree. The GPU is idle for {} "
+                               "during them, and for {} more while the host refills its queue.{}",
                                suspect.rank.host.driver_calls, format_ms(suspect.rank.account[Part::allocator]),
                                format_ms(after_calls_ms), victim_of(analysis, suspect)),
        .advice =
@@ -207,10 +208,9 @@ void check_traced_waits(Analysis& analysis) {
        .title = fmt::format("{} host waits for the GPU in the loop", alone ? fmt::format("Rank {}'s", rank) : "The"),
        .rank = alone ? std::optional(rank) : std::nullopt,
        .ms_per_step = cost_ms,
-       .evidence =
-           fmt::format("The host stops {:.3g} times a step, for {} in all, and longest in {}. Each time the GPU's "
-                       "queue runs empty, which leaves it idle for {} a step.",
-                       std::max(traced.waits, 1.0), format_ms(traced.wait_ms), call, format_ms(cost_ms)),
+       .evidence = fmt::format("The host stops to wait for the GPU {:.3g} times a step, for {} in all, and longest in "
+                               "{}. Each time the GPU's queue runs empty, which leaves it idle for {} a step.",
+                               std::max(traced.waits, 1.0), format_ms(traced.wait_ms), call, format_ms(cost_ms)),
        .advice = advice,
        .predicted_step_ms = step_after(analysis, [](const Account& /*account*/, const TracedRank& each) {
          return Cure{.wait_ms = each.wait_ms};
@@ -247,10 +247,9 @@ void check_traced_launches(Analysis& analysis) {
   const double rest_ms = account.step_ms - account.compute_ms() - account[Part::launch] - account[Part::peer_wait];
   finding.predicted_step_ms = std::min(graph_ms + rest_ms, unprofiled_step_ms(analysis));
   finding.advice = fmt::format(
-      "Replay the step{} as a CUDA graph, with torch.cuda.graph or torch.compile(mode=\"reduce-overhead\"); the "
-      "prediction "
-      "is for that. Or use a larger batch: up to about {:.1f} times the samples would take no longer. A faster GPU "
-      "would not help.",
+      "Record the step{} as a CUDA graph, which launches all its kernels in one call: use torch.cuda.graph or "
+      "torch.compile(mode=\"reduce-overhead\"). The prediction is for that. Or use a larger batch: up to about {:.1f} "
+      "times the samples would take no longer. A faster GPU would not help.",
       run.trace->has_graphs ? ", all of it," : "", pace.dispatch_ms / std::max(account.compute_ms(), 1e-6));
   if (const std::string where = place_in_script(traced, "model"); !where.empty())
     finding.evidence += fmt::format(" The model is called{}.", where);

@@ -107,13 +107,13 @@ void note_profilers_overhead(Analysis& analysis) {
   const double overhead_ms = profiler_overhead_ms(analysis.run);
   const std::optional<double> unprofiled_ms = traced.recorder.unprofiled_step_ms;
   analysis.note(
-      fmt::format("{} the profiler's own overhead is about {} of the step ({}). It stays in the account, but is in no "
-                  "finding and no prediction.{}",
+      fmt::format("{} the profiler's own overhead is about {} of the step ({}). The table of the step includes it, and "
+                  "the findings and predictions leave it out.{}",
                   unprofiled_ms ? fmt::format("Steps without the profiler took {}, and", format_ms(*unprofiled_ms))
-                                : "By the count of events,",
+                                : "Estimated from the number of events,",
                   format_ms(overhead_ms), format_share(overhead_ms, analysis.step_ms),
                   unprofiled_ms                    ? ""
-                  : analysis.run.trace->has_stacks ? " Stacks add much to it. lockstep record measures it."
+                  : analysis.run.trace->has_stacks ? " with_stack=True adds much to it. lockstep record measures it."
                                                    : " lockstep record measures it."));
 }
 

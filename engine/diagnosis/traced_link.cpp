@@ -22,10 +22,11 @@ std::string transfer_evidence(const Analysis& analysis, double exposed_ms) {
   const std::optional<Link> link = analysis.link();
   if (!link || run.trace->other_transfer_ms > run.transfer_ms())
     return fmt::format(
-        "Even on the rank that joins them last, the collectives take {} a step that compute does not hide.",
+        "Even on the rank that joins them last, the collectives take {} a step in which nothing is computed.",
         format_ms(exposed_ms));
   return fmt::format(
-      "Summing {} in {} takes {} even on the last rank, as on a link of {:.3g} GB/s, and compute does not hide {}.",
+      "Summing {} of gradients in {} takes {}, even on the rank that arrives last and so waits for no other. That is a "
+      "link of {:.3g} GB/s. For {} of that time nothing is computed.",
       format_bytes(run.gradient_bytes()), counted(run.bucket_count(), "allreduce"), format_ms(run.transfer_ms()),
       link->gb_per_s, format_ms(exposed_ms));
 }
@@ -53,7 +54,7 @@ void report_traced_slow_link(Analysis& analysis, double cost_ms, double exposed_
       .evidence = transfer_evidence(analysis, exposed_ms)};
   if (sums_most && run.gradient_bytes() <= kFewBytes) {
     finding.cause = cause::kSmallBatch;
-    finding.title = "The step is too short to be worth sharing";
+    finding.title = "The step is too short to be worth sharing among ranks";
     finding.advice =
         "So few bytes take as long on any link. Use a larger batch, or one rank: the prediction is for one rank's "
         "share without an exchange.";
@@ -67,7 +68,7 @@ void report_traced_slow_link(Analysis& analysis, double cost_ms, double exposed_
   } else {
     finding.advice = "The prediction is for half the bytes, or a link twice as fast. ";
   }
-  finding.advice += "A larger batch, or accumulation under no_sync(), spreads the cost over more work. ";
+  finding.advice += "A larger batch, or accumulation under no_sync(), sends the same bytes for more work. ";
   finding.advice += run.device == DeviceKind::cuda && trace.backend == "gloo"
                         ? "Gloo goes through the host; NCCL is faster between GPUs."
                         : "lockstep doctor says whether the link is as fast as it should be.";
@@ -90,11 +91,11 @@ double report_traced_overlap(Analysis& analysis, double exposed_ms) {
   const std::string cap = fmt::format("bucket_cap_mb={:g}", best.bucket_mib.value_or(1));
   analysis.report(
       {.cause = cause::kPoorOverlap,
-       .title = "The exchange could be hidden behind backward, but is not",
+       .title = "The exchange could run during backward, but comes after it",
        .ms_per_step = hideable_ms,
        .evidence = fmt::format(
-           "{} of transfer is exposed, where {} would do. The first gradients are ready {} before backward ends, but "
-           "{}.",
+           "The step waits {} for the gradients' transfer, and would wait only {} with the best buckets. The first "
+           "gradients are ready {} before backward ends, but {}.",
            format_ms(exposed_ms), format_ms(exposed_ms - hideable_ms), format_ms(model->layers.back().lead_ms),
            model->overlap ? "leave in " + counted(analysis.run.bucket_count(), "bucket") : "none is sent until then"),
        .advice =

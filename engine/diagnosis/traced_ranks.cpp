@@ -54,8 +54,9 @@ std::string collective_times(const Analysis& analysis, int late) {
   }
   if (ranks.back() == late) return "";
   return fmt::format(
-      " A collective waits for its last rank: rank {} spends {} a step in them, and rank {} spends {}.{}", late,
-      format_ms(least_ms), ranks.back(), format_ms(most_ms),
+      " Every collective waits for the last rank to arrive, so the late one spends least time in them: rank {} spends "
+      "{} a step, and rank {} spends {}.{}",
+      late, format_ms(least_ms), ranks.back(), format_ms(most_ms),
       others.empty() ? "" : fmt::format(" Nearly as late: {}.", fmt::join(others, ", ")));
 }
 
@@ -174,8 +175,9 @@ void check_traced_duplicates(Analysis& analysis) {
   for (const Part part : {Part::forward, Part::backward, Part::input, Part::copy})
     cost_ms += analysis.take(part, repeated * analysis.unexplained[part]);
   const std::string where = place_in_script(run.trace->ranks.front(), "loader");
-  const std::string evidence = fmt::format(
-      "By a digest of the model's inputs, {} of the ranks had the very batch of another.", format_share(repeated, 1));
+  const std::string evidence =
+      fmt::format("Checksums of the model's inputs show that {} of the ranks repeat another rank's batch.",
+                  format_share(repeated, 1));
   if (!analysis.significant(2 * cost_ms))
     analysis.note("Ranks train on the same samples, though a smaller share would be no quicker. " + evidence);
   analysis.report(
@@ -184,9 +186,8 @@ void check_traced_duplicates(Analysis& analysis) {
        .ms_per_step = cost_ms,
        .evidence = evidence,
        .advice = fmt::format(
-           "{} The prediction is for batch_size divided by {:.3g}, which trains as now. With batch_size as it is, the "
-           "step "
-           "stays and an epoch has that many times fewer.",
+           "{} The prediction is for batch_size divided by {:.3g}, which trains as now. If you keep batch_size, a step "
+           "takes as long as now, and an epoch has that many times fewer steps.",
            where.empty()
                ? "Give each rank its own samples: seed random data by the rank, or use a DistributedSampler."
                : fmt::format(

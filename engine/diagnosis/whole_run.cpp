@@ -21,7 +21,7 @@ std::string advice_on_part(const std::string& name, DeviceKind device) {
   const std::map<std::string, std::string> advice{
       {"launcher", " The largest part is mpirun's own start, which one rank does not need."},
       {"program", " The largest part is loading the program: keep it and its libraries on a local disk."},
-      {"data", " The largest part is reading the data: .npy arrays are mapped, and need no parsing."},
+      {"data", " The largest part is reading the data: .npy arrays load faster, as they need no parsing."},
       {"context", device == DeviceKind::cuda
                       ? " The largest part is opening the GPU, which is faster in the driver's persistence mode."
                       : ""},
@@ -51,9 +51,9 @@ void check_startup(Analysis& analysis) {
       {.cause = cause::kStartupDominated,
        .title = "Start-up took longer than the training",
        .ms_per_step = startup_ms / static_cast<double>(steps_run),
-       .evidence = fmt::format("Start-up took {} ({}) of the run's {}, and the {} after it {}.", format_ms(startup_ms),
-                               fmt::join(items, ", "), format_ms(whole_ms), counted(steps_run, "step"),
-                               format_ms(run.training_ms)),
+       .evidence = fmt::format("Start-up took {} ({}) of the run's {}, and the {} after it took {}.",
+                               format_ms(startup_ms), fmt::join(items, ", "), format_ms(whole_ms),
+                               counted(steps_run, "step"), format_ms(run.training_ms)),
        .advice = fmt::format("Start-up is paid once, and is not part of the step. Compare runs by their step time, not "
                              "by the wall clock; at {} steps it would be a third of the run.{}",
                              steps, advice_on_part(parts.front().first, run.device)),

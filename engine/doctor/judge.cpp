@@ -27,24 +27,25 @@ std::vector<Check> judge_software(const Readings& readings, int index) {
   for (const std::string& library : rank.libraries) {
     checks.push_back(Check{.name = "library", .measured = library, .normal = "the same on all ranks"}.expect(
         std::ranges::count(first.libraries, library) > 0, Status::problem,
-        "Rank 0 has another. Ranks with unlike MPI or NCCL can hang: install the same everywhere, and check "
-        "LD_LIBRARY_PATH."));
+        "Rank 0 has another version. Ranks with different versions of MPI or NCCL can hang: install the same "
+        "everywhere, and check LD_LIBRARY_PATH."));
   }
   Check environment{
       .name = "environment",
-      .measured = rank.settings.empty() ? "nothing slowing is set" : fmt::format("{}", fmt::join(rank.settings, " ")),
+      .measured = rank.settings.empty() ? "no such switch is set" : fmt::format("{}", fmt::join(rank.settings, " ")),
       .normal = "no debugging switch"};
-  checks.push_back(environment.expect(
-      rank.settings.empty(), rank.why_no_gpu.empty() ? Status::problem : Status::note,
-      "These make launches wait, or shut off NCCL's fast paths. Unset them, unless they work round a hang."));
+  checks.push_back(environment.expect(rank.settings.empty(), rank.why_no_gpu.empty() ? Status::problem : Status::note,
+                                      "These variables make the host wait for each kernel, or turn off NCCL's fastest "
+                                      "ways between GPUs. Unset them, unless you need them to avoid a hang."));
   if (!rank.nccl_footprint.empty()) {
-    checks.push_back(Check{.name = "NCCL's footprint",
-                           .measured = fmt::format("{}", fmt::join(rank.nccl_footprint, " ")),
-                           .normal = "left to Lockstep"}
-                         .expect(false, Status::note,
-                                 "These override the share of the GPU that Lockstep leaves for NCCL. More blocks hold "
-                                 "up the backward pass, and fewer slow the exchange. They come from the environment, "
-                                 "~/.nccl.conf or /etc/nccl.conf."));
+    checks.push_back(
+        Check{.name = "NCCL's footprint",
+              .measured = fmt::format("{}", fmt::join(rank.nccl_footprint, " ")),
+              .normal = "left to Lockstep"}
+            .expect(false, Status::note,
+                    "These override the share of the GPU that Lockstep leaves for NCCL. A larger share slows the "
+                    "backward pass, and a smaller one slows the exchange. They come from the environment, "
+                    "~/.nccl.conf or /etc/nccl.conf."));
   }
   for (Check& check : checks) {
     check.topic = "Software";

@@ -65,11 +65,11 @@ Check check_governor(const CpuReadings& cpu) {
   const bool self_scaling = cpu.scaling_driver == "intel_pstate" || cpu.scaling_driver == "amd-pstate-epp";
   const bool pinned_low = cpu.governor == "powersave" && !self_scaling;
   check.measured = cpu.scaling_driver.empty() ? cpu.governor : fmt::format("{} ({})", cpu.governor, cpu.scaling_driver);
-  return check.expect(
-      !pinned_low && cpu.governor != "conservative" && cpu.governor != "userspace",
-      pinned_low ? Status::problem : Status::note,
-      fmt::format("It keeps the clock low under load. As root, run `cpupower frequency-set {} performance`.",
-                  setting::kGovernor));
+  return check.expect(!pinned_low && cpu.governor != "conservative" && cpu.governor != "userspace",
+                      pinned_low ? Status::problem : Status::note,
+                      fmt::format("The governor is Linux's rule for the CPU's clock, and this one keeps it low under "
+                                  "load. As root, run `cpupower frequency-set {} performance`.",
+                                  setting::kGovernor));
 }
 
 Check check_binding(const CpuReadings& cpu, const CoreSharing& sharing) {
@@ -82,8 +82,8 @@ Check check_binding(const CpuReadings& cpu, const CoreSharing& sharing) {
   const bool confined = cpu.allowed_cores == 1 && threads * sharing.on_host < cpu.on_machine;
   return check.expect(
       !confined, Status::problem,
-      fmt::format("The loader, the exchange and the step take turns on one core while others are free. Pass `{} none` "
-                  "to mpirun, or raise {} under Slurm.",
+      fmt::format("The rank is bound to one core, so its loader, its exchange and its steps take turns there while "
+                  "other cores are free. Pass `{} none` to mpirun, or raise {} under Slurm.",
                   setting::kBindTo, setting::kCpusPerTask));
 }
 
@@ -112,8 +112,8 @@ Check check_time_on_core(const CpuReadings& cpu, const CoreSharing& sharing) {
   check.measured = fmt::format("{:.0f}%", 5 * std::round(20 * *cpu.time_on_core));  // so that like ranks share a line
   // Three ranks on two CPUs get a half, a half and a whole.
   return check.expect(*cpu.time_on_core >= (fair < 1 ? 0.65 * fair : 0.8), Status::problem,
-                      "Another program, or a container's quota, takes the rest, and all ranks wait for the slowest. "
-                      "`top` shows which.");
+                      "For the rest of the time another program has the core (`top` shows which), or a container's "
+                      "quota stops the rank. All ranks wait for the slowest.");
 }
 
 }  // namespace

@@ -36,9 +36,9 @@ Expectation over_network(const Link& fitted) {
   const Link nearest = std::ranges::min(
       networks, {}, [&](const Link& link) { return std::abs(std::log(link.gb_per_s / fitted.gb_per_s)); });
   return {fmt::format("your network's; {} gives {:g} GB/s", nearest.name, nearest.gb_per_s), 0.5,
-          fmt::format("Few models can hide so slow a link. If there is a faster network, name it in NCCL_SOCKET_IFNAME "
-                      "and in mpirun's "
-                      "`{} btl_tcp_if_include`. `lockstep forecast` tells whether a second machine pays.",
+          fmt::format("Over so slow a link, few models finish their exchange during backward. If there is a faster "
+                      "network, name it in NCCL_SOCKET_IFNAME and in mpirun's `{} btl_tcp_if_include`. `lockstep "
+                      "forecast` tells whether a second machine pays.",
                       setting::kMca),
           "5 to 100 us a hop", 500};
 }
@@ -57,7 +57,7 @@ Expectation between_gpus(const std::vector<const GpuReadings*>& gpus, const std:
           ? fmt::format("NCCL has not found the fast path. NCCL_DEBUG=INFO shows the one it took; a container "
                         "needs {}=host or a larger {}.",
                         setting::kIpc, setting::kShmSize)
-          : fmt::format("Try {} nccl, which training takes by itself.", setting::kComm),
+          : fmt::format("Try {} nccl, which is the default between GPUs.", setting::kComm),
       "2 to 20 us a hop", 100};
   // Bridges, and older boards, join only some pairs. Twelve links or more a GPU, on a board of several, join all.
   const auto named = [&](const char* part) { return strcasestr(gpus.front()->card.name.c_str(), part) != nullptr; };
@@ -111,7 +111,8 @@ Expectation expectation_for(const Readings& readings, const std::vector<const Gp
   // The exchange of ranks on one GPU says little about the machine.
   if (!gpus.empty()) return {"whatever a shared GPU gives", 0, "", "any, on a shared GPU", HUGE_VAL};
   return {"0.5 to 10 GB/s in shared memory", 0.25,
-          fmt::format("Ranks may share a core, or MPI may be using sockets: drop any `{} btl` that leaves out vader.",
+          fmt::format("Ranks may share a core, or MPI may be using sockets: drop any `{} btl` that leaves out vader, "
+                      "which is Open MPI's shared memory.",
                       setting::kMca),
           "2 to 100 us a hop", 500};
 }
@@ -154,7 +155,7 @@ std::vector<Check> judge_exchange(const Readings& readings) {
     const std::size_t gpus = readings.ranks.empty() ? 0 : readings.ranks.front().gpus.size();
     return {{.topic = topic,
              .name = "rate and latency",
-             .remedy = fmt::format("It takes several ranks: `mpirun -np {} lockstep doctor`.",
+             .remedy = fmt::format("Measuring these needs several ranks: `mpirun -np {} lockstep doctor`.",
                                    std::max<std::size_t>(gpus, 2))}};
   }
 
@@ -182,7 +183,8 @@ std::vector<Check> judge_exchange(const Readings& readings) {
           .measured = fmt::format("{:.1f} us a hop, {:.1f} us in all", exchange.link.latency_us, exchange.few_bytes_us),
           .normal = expected.latency}
           .expect(exchange.link.latency_us <= expected.most_hop_us, Status::problem,
-                  fmt::format("Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
+                  fmt::format("Latency is the time of the smallest message, and a hop is its way from one rank to the "
+                              "next. Every bucket pays it. A rank that waits for a core or a GPU is the usual cause; "
                               "failing that, a larger {} pays it less often.",
                               setting::kBucketMib)));
   checks.push_back({.name = "to rehearse it",

@@ -33,12 +33,11 @@ Check check_link(const GpuReadings& gpu) {
     return check;
   }
   if (link.width && link.width < link.card_width) {
-    return check.expect(
-        false, Status::problem,
-        fmt::format(
-            "The card has {} lanes and gets {}, which slows copies and the exchange alike. Move it to a slot "
-            "wired for more (see the board's manual), take out a riser, or free lanes that an M.2 drive shares.",
-            *link.card_width, *link.width));
+    return check.expect(false, Status::problem,
+                        fmt::format("The card can use {} PCIe lanes and its slot gives it {}, which slows copies and "
+                                    "the exchange alike. Move it to a slot wired for more (see the board's manual), "
+                                    "take out a riser, or free lanes that an M.2 drive shares.",
+                                    *link.card_width, *link.width));
   }
   if (link.generation && link.generation < link.slot_generation) {
     return check.expect(false, Status::problem,
@@ -137,8 +136,8 @@ std::vector<Check> check_gpu(const RankReadings& rank, const GpuReadings& gpu) {
       check_copies("pinned copies", gpu.pinned,
                    rate ? fmt::format("about {:.3g} GB/s on that link", *rate) : "12 GB/s on PCIe 3 x16, 50 on 5 x16",
                    rate ? 0.55 * *rate : 6,
-                   "Copies fall short. Bind the rank to the GPU's socket (`nvidia-smi topo -m`, numactl), and look for "
-                   "other traffic on its switch."));
+                   "Copies are slower than the link allows. Run the rank on the CPU socket that is nearest to the GPU "
+                   "(`nvidia-smi topo -m`, numactl), and look for other traffic on its PCIe switch."));
   checks.push_back(check_copies(
       "pageable copies", gpu.pageable, "4 to 25 GB/s, and under pinned",
       std::min(2.0, 0.3 * gpu.pinned.to_gpu.value_or(0)),
@@ -169,17 +168,18 @@ Check check_peers(const RankReadings& rank, const PeerReadings& peers) {
     const bool by_design = consumer(from) || consumer(to) || from.card.name != to.card.name;
     return check.expect(
         false, by_design ? Status::note : Status::problem,
-        by_design ? fmt::format("Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
-                                "Gradients cross the bus twice; {} bf16 halves them.",
-                                setting::kGradPrecision)
-                  : "Peer-to-peer is off, so gradients cross the bus twice. Put both cards under one "
-                    "CPU socket (`nvidia-smi topo -m`); "
-                    "in a virtual machine, the host must allow it.");
+        by_design ? fmt::format(
+                        "Peer-to-peer is off, as is usual for recent GeForce cards and for unlike cards. "
+                        "Gradients go through the host's memory, and so cross PCIe twice; {} bf16 halves their bytes.",
+                        setting::kGradPrecision)
+                  : "Peer-to-peer is off, so gradients go through the host's memory, and cross PCIe twice. Put both "
+                    "cards under one CPU socket (`nvidia-smi topo -m`); in a virtual machine, the host must allow it.");
   }
   if (!peers.gb_per_s) return check;
-  return check.expect(*peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
-                      "Direct copies fall short. PCIe ACS or the IOMMU may send them round by the CPU (`lspci -vvv | "
-                      "grep ACSCtl`), or the cards are under different sockets.");
+  return check.expect(
+      *peers.gb_per_s >= 0.4 * rate.value_or(3), Status::problem,
+      "Direct copies are slower than the link allows. PCIe's access control (ACS) or the IOMMU may be routing them "
+      "through the CPU (`lspci -vvv | grep ACSCtl`), or the cards are under different sockets.");
 }
 
 }  // namespace

@@ -15,19 +15,22 @@ std::string verdict_on_a_second_rank(const Forecast& forecast) {
   const std::string opening = fmt::format("at batch {}, a second {}", std::max(forecast.workload.batch.value_or(2), 2),
                                           forecast.workload.on_gpu ? "GPU" : "CPU rank");
   if (forecast.links.size() == 1) {
-    const std::string bound =
-        best.link.name == "free" ? "" : fmt::format(", and {:.2f}x over a free link", forecast.free_speedup);
-    return fmt::format("{} gives {:.2f}x over {}{}.", opening, pair_speedup(best), best.link.description(), bound);
+    const std::string bound = best.link.name == "free"
+                                  ? ""
+                                  : fmt::format(", and {:.2f}x over a link that takes no time", forecast.free_speedup);
+    return fmt::format("{} gives a speed-up of {:.2f}x over {}{}.", opening, pair_speedup(best),
+                       best.link.description(), bound);
   }
   if (pair_speedup(best) < kWorthwhile) {
-    return fmt::format("{} does not pay as the job is: it gives at most {:.2f}x, over {}.", opening, pair_speedup(best),
-                       best.link.description());
+    return fmt::format("{} does not help this job as it is: its best speed-up is {:.2f}x, over {}.", opening,
+                       pair_speedup(best), best.link.description());
   }
   const LinkForecast& slowest = *std::ranges::min_element(forecast.links, {}, [&](const LinkForecast& row) {
     return pair_speedup(row) < kWorthwhile ? 1e300 : row.link.gb_per_s;
   });
-  return fmt::format("{} pays from {} ({:.3g} GB/s) up, where it gives {:.2f}x, and gives at most {:.2f}x.", opening,
-                     slowest.link.description(), slowest.link.gb_per_s, pair_speedup(slowest), pair_speedup(best));
+  return fmt::format(
+      "{} helps over {} ({:.3g} GB/s) or a faster link. The speed-up is {:.2f}x there, and at most {:.2f}x.", opening,
+      slowest.link.description(), slowest.link.gb_per_s, pair_speedup(slowest), pair_speedup(best));
 }
 
 // Figures from one GPU say what a smaller share takes only by assumption, so this verdict keeps the share.
@@ -120,17 +123,19 @@ struct Forecaster {
     const auto any_link = [&](const auto& test) { return std::ranges::any_of(rows, test); };
     if (any_link([](const LinkForecast& row) { return row.link.assumes_no_peer_access(); })) {
       notes.emplace_back(
-          "A plain PCIe name assumes no peer access, as on most consumer cards; add +p2p if yours have it. Such "
-          "machines differ severalfold, so measure yours with lockstep doctor.");
+          "A plain PCIe name assumes no peer access: the GPUs reach each other only through the host's memory, as most "
+          "consumer cards do. Add +p2p if yours can copy directly. Such machines differ severalfold, so measure yours "
+          "with lockstep doctor.");
     }
     if (any_link([](const LinkForecast& row) { return row.weak.back().link.name != row.link.name; })) {
       notes.push_back(
-          fmt::format("A node holds {} ranks. More also cross {}, and the ring moves at the pace of the slower link.",
+          fmt::format("One machine holds {} ranks. With more, the gradients also cross the network ({}), and move at "
+                      "the pace of the slower link.",
                       node_size, between_nodes.description()));
     }
     notes.emplace_back(
-        "The model has one ring and no late rank. On hundreds of ranks NCCL's trees beat a ring's latency, and "
-        "stragglers cost more.");
+        "The forecast assumes a ring allreduce, and that no rank is late. On hundreds of ranks NCCL uses trees, which "
+        "have less latency, and late ranks cost more.");
     return notes;
   }
 };

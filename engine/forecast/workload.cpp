@@ -33,8 +33,8 @@ void add_strong_shares(Workload& workload, const std::vector<int>& ranks, int mo
     if (count <= most_ranks) workload.strong[count] = share_on(count);
   }
   if (ranks.back() > most_ranks) {
-    workload.notes.push_back(
-        fmt::format("At the same batch the sweep stops at {}, a sample each.", counted(most_ranks, "rank")));
+    workload.notes.push_back(fmt::format("At the same batch the forecast stops at {}, which have one sample each.",
+                                         counted(most_ranks, "rank")));
   }
 }
 
@@ -110,7 +110,8 @@ Workload rehearse_workload(ScalableJob& job, const RunRecord& alone, const std::
   }
   if (!alone.on_gpu()) {
     workload.notes.emplace_back(
-        "The ranks rehearsed are CPU ranks. A GPU computes far faster, so the same link hides less.");
+        "The ranks rehearsed are CPU ranks. A GPU computes far faster, so its backward pass would hide less of the "
+        "same transfer.");
   }
   return workload;
 }

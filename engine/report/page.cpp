@@ -122,9 +122,12 @@ std::string page_body(const ReportPage& page, const Spelling& spelling) {
 }  // namespace
 }  // namespace lockstep::report
 
+std::string lockstep::report::whole_page(const std::string& title, const std::string& body) {
+  return fmt::format(kDocument, escape(joined({title, "Lockstep"}, " · ")), kFigureStyle, kPageStyle, kHatchPattern,
+                     body + section("Terms", terms_html()), kPageScript);
+}
+
 std::string lockstep::render_report(ReportPage page, const Spelling& spelling) {
-  using namespace report;
   for (RunRecord& run : page.runs) run = with_settings_spelt(std::move(run), spelling);
-  return fmt::format(kDocument, escape(joined({page.title, "Lockstep"}, " · ")), kFigureStyle, kPageStyle,
-                     kHatchPattern, page_body(page, spelling), kPageScript);
+  return report::whole_page(page.title, report::page_body(page, spelling));
 }

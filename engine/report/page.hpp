@@ -20,4 +20,9 @@ struct ReportPage {
 // A section is left out if a run lacks the data for it.
 std::string render_report(ReportPage page, const Spelling& spelling);
 
+namespace report {
+// Puts sections of HTML into a page that has the report's styles, scripts and list of terms. The title is plain text.
+std::string whole_page(const std::string& title, const std::string& body);
+}  // namespace report
+
 }  // namespace lockstep

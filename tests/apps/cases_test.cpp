@@ -164,7 +164,7 @@ TEST(Cases, TheSlotIsBlamedOnlyIfTheExchangeCostsTime) {
 
 TEST(Cases, ASecondRankPaysOnlyFromWhereItStaysAhead) {
   MadeUpLab lab(kOneGpu);
-  for (const auto& [behind_at, verdict] : {std::pair{16, "pays from a batch of 64"}, {256, "no lasting gain"}}) {
+  for (const auto& [behind_at, verdict] : {std::pair{16, "beat one from a batch of 64"}, {256, "no lasting gain"}}) {
     lab.costs_of = [behind_at = behind_at](const Trial& trial) {
       return Costs{trial.ranks == Ranks::one || batch_of(trial) == behind_at ? 2.0 : 1.0};
     };

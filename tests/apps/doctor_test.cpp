@@ -91,7 +91,7 @@ TEST_F(Doctor, BlamesAnX4SlotAndNotWhatFollowsFromIt) {
   EXPECT_THAT(complaint().topic, HasSubstr("GPU 1"));
   EXPECT_EQ(complaint().measured, "PCIe 4 x4");
   EXPECT_EQ(complaint().normal, "PCIe 4 x16");
-  EXPECT_THAT(complaint().remedy, HasSubstr("16 lanes and gets 4"));
+  EXPECT_THAT(complaint().remedy, HasSubstr("16 PCIe lanes and its slot gives it 4"));
 }
 
 TEST_F(Doctor, TellsAnOldBoardFromALinkThatTrainedLow) {

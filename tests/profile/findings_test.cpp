@@ -113,6 +113,16 @@ TEST_F(Findings, AHealthyRunHasNoneAndACostUnderATenthIsANote) {
   EXPECT_THAT(judge().notes, ElementsAre(HasSubstr("Rank 1's step waits for the driver's allocator")));
 }
 
+TEST_F(Findings, ALoneRankHasNoLinkToBlame) {
+  run_.ranks.resize(1);
+  run_.buckets.clear();
+  rank(0).account[Part::exchange] = 7;
+  rank(0).account.step_ms = 20;
+  rank(0).last_share = 1;
+  rank(0).when_last = rank(0).account;
+  EXPECT_THAT(diagnose_run(run_).findings, IsEmpty());
+}
+
 TEST_F(Findings, AStalledLoaderIsBlamedAndNotTheLink) {
   rank(1).account[Part::input] = 7;
   rank(1).loader = {.prefetched = false, .fill_ms = 7};

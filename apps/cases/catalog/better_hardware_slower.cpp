@@ -85,7 +85,8 @@ std::string whose_time(const Variant& variant, bool on_gpu) {
   const std::string facts =
       fmt::format("With a launch for each operation, a host that falls from {:.2f} to {:.2f} GHz takes the step {}.",
                   host_ghz(fast), host_ghz(slow), change(fast.step_ms(), slow.step_ms()));
-  if (!on_gpu) return facts + " Here the host also does the arithmetic, so there is no GPU's time to set apart.";
+  if (!on_gpu)
+    return facts + " Here the host also does the arithmetic, so fewer launches cannot free the step from its speed.";
   const bool idle = slow.compute_ms() < slow.step_ms() / 2;
   return fmt::format("{} The GPU's own work goes {}, and is {} of the slow step. {}", facts,
                      change(fast.compute_ms(), slow.compute_ms()), format_share(slow.compute_ms(), slow.step_ms()),
@@ -122,23 +123,25 @@ Story better_hardware_slower(Lab& lab) {
   const Variant& fused = seen.variants.back();
   const std::vector<Index> widths = MlpOptions().widths;
   Story story{
-      .mistake =
-          fmt::format("An MLP of {}, {} and {} units trains with a launch for each operation, on a machine whose "
-                      "CPU is stuck at a quarter of its clock.",
-                      widths.at(0), widths.at(1), widths.at(2)),
-      .cure = "Launch less: replay each step as a graph, or run many steps in one kernel. The host stays slow.",
+      .mistake = fmt::format("A network of linear layers, with {}, {} and {} units, trains with a kernel launch for "
+                             "each operation, on a machine whose CPU is stuck at a quarter of its clock.",
+                             widths.at(0), widths.at(1), widths.at(2)),
+      .cure =
+          "Launch less: record a step as a graph, which one call replays, or run many steps in one fused kernel. The "
+          "host stays slow.",
       .before = launch.runs.back(),
       .after = fused.runs.back(),
       .known_for = {cause::kLaunchBound},
       .side_by_side = {launch.runs.front(), launch.runs.back(), fused.runs.back()},
       .tables = {variants_table(seen)},
       .pictures = {{"variants", variants_chart(seen, on_gpu)}},
-      .verdict = fmt::format("{}. On a host {}x slower, a step of launches takes {} as long, and a fused step {}.",
+      .verdict = fmt::format("{}. On a host {}x slower, a step takes {} as long with a launch for each operation, and "
+                             "{} as long with the fused kernel.",
                              dependence(seen), seen.slowdowns.back(), times(launch.growth()), times(fused.growth())),
       .conclusions = {whose_time(launch, on_gpu), about_variants(seen)},
       .caveats = {fmt::format("Real: every time is measured, on one rank on the {}.", on_gpu ? "GPU" : "CPU"),
-                  "Simulated: the low clock. A timer wastes the time of the thread that feeds the device, and the run "
-                  "measures the speed that is left."}};
+                  "Simulated: the low clock. A timer keeps interrupting the thread that launches the kernels, and the "
+                  "run measures the speed that is left."}};
   note_fewer_steps(story, model_kind("mlp"));
   return story;
 }

@@ -94,7 +94,9 @@ std::vector<Contender> contenders(const Evidence& seen) {
 
 report::Table sweep_table(const Evidence& seen) {
   report::Table table{.title = "A step against the batch and the width",
-                      .caption = "The width is the encoder's. A dash was not run, as a smaller batch was slow already.",
+                      .caption =
+                          "The width is the number of units in the first LSTM. A dash was not run, as a smaller batch "
+                          "was slow already.",
                       .headings = {"width", "batch"},
                       .columns_of_words = 2};
   for (const int batch : seen.batches) table.headings.push_back(std::to_string(batch));
@@ -152,8 +154,9 @@ std::string where_it_wins(const Evidence& seen, const Contender& challenger) {
 }
 
 std::string verdict_of(const Evidence& seen, bool on_gpu) {
-  const std::string cure = fmt::format(
-      "takes a sequence {}.", change(seen.before.step_ms() / kSmallBatch, seen.after.step_ms() / kLargerBatch));
+  const std::string cure =
+      fmt::format("takes the time for one sequence {}.",
+                  change(seen.before.step_ms() / kSmallBatch, seen.after.step_ms() / kLargerBatch));
   if (!on_gpu) return "No GPU ran, so this cannot say where one wins. On the CPU the larger batch " + cure;
   return fmt::format("At batch {} with a launch for each time step, the GPU was {} the CPU. The cure {}", kSmallBatch,
                      speed_beside(seen.at_mistake(seen.challengers.front()), seen.at_mistake(seen.baseline)), cure);
@@ -165,9 +168,10 @@ Story gpu_no_faster(Lab& lab) {
   const bool on_gpu = lab.conditions.on_gpu();
   const Evidence seen = gather_evidence(lab);
   Story story{
-      .mistake = fmt::format("The attention autoencoder trains on {} sequences of {} time steps at once, and its LSTMs "
-                             "launch their work a time step at a time.",
-                             kSmallBatch, model_kind("attention").built_in.max_length),
+      .mistake = fmt::format(
+          "A small model of two LSTMs and attention trains on {} sequences of {} time steps at once, and its LSTMs "
+          "launch their work a time step at a time.",
+          kSmallBatch, model_kind("attention").built_in.max_length),
       .cure = fmt::format("Use a kernel that runs a whole sequence, where the device has one, and a batch of {}. The "
                           "batch changes the training, so compare the time of a sequence.",
                           kLargerBatch),
@@ -182,12 +186,11 @@ Story gpu_no_faster(Lab& lab) {
           "finds {}. After the cure a step has {} times the sequences, and takes {} as long.",
           format_share(seen.before.compute_ms(), seen.before.step_ms()), list_findings(seen.before),
           kLargerBatch / kSmallBatch, times(seen.after.step_ms() / seen.before.step_ms()))},
-      .caveats = {on_gpu
-                      ? fmt::format("Real: every time is measured. The CPU's is the better of one thread and {}, in "
-                                    "fp32; the GPU has its default precision.",
-                                    lab.conditions.cores)
-                      : "Real: every time is the CPU's, and no GPU is modelled. In its place the sweep asks the same "
-                        "of all the cores, where there are several, against one."}};
+      .caveats = {on_gpu ? fmt::format("Real: every time is measured. The CPU's is the better of one thread and {}, in "
+                                       "fp32; the GPU has its default precision.",
+                                       lab.conditions.cores)
+                         : "Real: every time is the CPU's, and no GPU is modelled. In its place the table asks from "
+                           "which size all the cores, if there are several, beat one."}};
   for (const Contender& challenger : seen.challengers) story.conclusions.push_back(where_it_wins(seen, challenger));
   if (!seen.challengers.empty()) story.pictures.push_back({"crossover", crossover_chart(seen, on_gpu)});
   for (std::size_t width = 0; width < seen.widths.size(); ++width)

@@ -65,7 +65,9 @@ Evidence gather_evidence(Lab& lab) {
 
 report::Table slot_table(const Evidence& seen) {
   report::Table table{.title = "What the slot costs",
-                      .caption = "The exchange is the part that backward did not hide.",
+                      .caption =
+                          "The exchange is the time for which a step waits for the link. A name such as pcie3x4 is a "
+                          "modelled link: PCIe 3.0 with 4 lanes.",
                       .headings = {"run", "step", "gradients sent", "exchange", "speed-up"}};
   for (const SlotRuns* runs : {&seen.mistaken, &seen.training}) {
     for (const Run* run : {&runs->one, &runs->narrow, &runs->wide}) {
@@ -94,8 +96,9 @@ std::string is_it_the_slot(const Evidence& seen) {
   const auto copy_ms = [&](const Link& link) { return format_ms(padded_bytes / link.gb_per_s / 1e6); };
   return fmt::format(
       "Is it the slot? {}. With no backward pass {} of gradients cross it, and the exchange is {} of a {} step. Two "
-      "ranks are {} one on {}, and {} one on {}. The padded batch does cross a slot, which a rehearsal leaves out: by "
-      "the links' rates its {} of inputs take {} and {}, however many ranks there are.",
+      "ranks are {} one on {}, and {} one on {}. The padded batch does cross the slot on its way to a GPU, which a "
+      "rehearsal leaves out. Its {} would take {} on the first link and {} on the second, however many ranks there "
+      "are.",
       seen.slot_is_the_cause() ? "In part" : "No", format_bytes(runs.narrow.profile.gradient_bytes()),
       format_ms(runs.narrow.part_ms(Part::exchange)), format_ms(runs.narrow.step_ms()),
       speed_beside(runs.narrow.step_ms(), runs.one.step_ms()), seen.narrow.name,
@@ -105,8 +108,9 @@ std::string is_it_the_slot(const Evidence& seen) {
 
 std::string what_is_it(const Evidence& seen) {
   return fmt::format(
-      "What is it? The diagnosis finds {}; forward is {} of the step. Giving each rank its own half takes the step {}. "
-      "Making packed batches on the device, a step ahead, takes it {}. Two cured ranks are {} one cured rank.",
+      "What is the cause? The diagnosis finds {}; forward is {} of the step. Giving each rank its own half takes the "
+      "step {}. Making batches without padding on the device, a step ahead, takes it {}. Two cured ranks are {} one "
+      "cured rank.",
       list_findings(seen.before), format_share(seen.before.part_ms(Part::forward), seen.before.step_ms()),
       change(seen.before.step_ms(), seen.sharded.step_ms()), change(seen.sharded.step_ms(), seen.after.step_ms()),
       speed_beside(seen.after.step_ms(), seen.cured_alone.step_ms()));
@@ -129,10 +133,11 @@ Story no_speed_up(Lab& lab) {
   const Conditions& conditions = lab.conditions;
   const Evidence seen = gather_evidence(lab);
   Story story{
-      .mistake = fmt::format("At each step every rank draws a padded {} x {} x {} tensor on the host, copies it, and "
-                             "runs all of it forward. There is no backward pass. One card is in a narrow slot.",
+      .mistake = fmt::format("At each step every rank fills a padded {} x {} x {} tensor with random numbers on the "
+                             "host, copies it to its device, and runs all of it forward. There is no backward pass. "
+                             "One card is in a slot with few PCIe lanes.",
                              seen.lstm.batch, seen.lstm.built_in.max_length, seen.lstm.built_in.inputs),
-      .cure = "Give each rank its own half of the batch, and make it on the device, packed and a step ahead.",
+      .cure = "Give each rank its own half of the batch, and make it on the device, without padding and a step ahead.",
       .before = seen.before,
       .after = seen.after,
       .known_for = {cause::kInputBound, cause::kDuplicatedWork},

@@ -101,7 +101,9 @@ Evidence gather_evidence(Lab& lab) {
 
 report::Table epoch_table(const Evidence& seen) {
   report::Table table{.title = "An epoch of nine images",
-                      .caption = "The times of single batches are medians. Repeats are counted from the images' ids.",
+                      .caption =
+                          "An epoch is one pass over the images. 2+2 is a step in which each rank has two. Repeats are "
+                          "images that the other rank had too.",
                       .headings = {"run", "images by rank", "repeats", "full batch", "last batch", "epoch", "speed-up"},
                       .columns_of_words = 2};
   for (const Scheme* scheme : {&seen.one, &seen.unsharded, &seen.split, &seen.sharded}) {
@@ -131,7 +133,7 @@ report::Table transfer_table(const Evidence& seen) {
 
 std::string about_repeats(const Evidence& seen) {
   return fmt::format(
-      "Unsharded, {} of the images worked on are repeats, and an epoch on two ranks is {} on one. The diagnosis finds "
+      "Unsharded, {} of the images worked on are repeats, and two ranks are {} one. The diagnosis finds "
       "{}. Splitting each batch trains the same model, and takes an epoch {}.",
       format_share(seen.unsharded.run.profile.repeated_share, 1),
       speed_beside(seen.unsharded.epoch_ms(), seen.one.epoch_ms()), list_findings(seen.unsharded.run),
@@ -141,7 +143,7 @@ std::string about_repeats(const Evidence& seen) {
 std::string about_last_batch(const Evidence& seen) {
   return fmt::format(
       "The last batch is one image, which leaves a rank empty; nothing is dropped or repeated to fill it. It takes {} "
-      "of the split epoch. The busier rank has 5 of the 9 images, so by the count the speed-up is at most 1.8x, and "
+      "of the split epoch. The busier rank has 5 of the 9 images, so the speed-up can be at most 9 / 5 = 1.8x, and "
       "it was {}. Sharding with 4 images a rank is {} splitting, but it doubles the batch: two updates an epoch, not "
       "three.",
       format_share(seen.split.run.step_ms_with(1), seen.split.epoch_ms()),
@@ -151,9 +153,9 @@ std::string about_last_batch(const Evidence& seen) {
 std::string about_scattering(const Evidence& seen) {
   const Transfer& all = seen.all_scattering;
   return fmt::format(
-      "One process that scatters, replicates and gathers moves {} a step, where the allreduce moves {}. By measured "
-      "copies that is {} against {}, and on {} it is {} against {}. By the copies, the first would add {} to a split "
-      "batch's {}. Of the allreduce, the split run had {} a step exposed.",
+      "One process that drives both devices, as PyTorch's DataParallel does, moves {} a step, where the allreduce of "
+      "two ranks moves {}. Timed as copies here, that is {} against {}, and on a modelled {} it is {} against {}. "
+      "Those copies would add {} to a split batch's {}. The split run waited {} a step for its allreduce.",
       format_bytes(static_cast<double>(all.bytes)), format_bytes(static_cast<double>(seen.allreduce.bytes)),
       format_ms(all.measured_ms), format_ms(seen.allreduce.measured_ms), seen.link.name, format_ms(all.modelled_ms),
       format_ms(seen.allreduce.modelled_ms), format_share(all.measured_ms, seen.split.run.step_ms_with(kBatch)),
@@ -165,10 +167,11 @@ std::string about_scattering(const Evidence& seen) {
 Story twice_as_long(Lab& lab) {
   const Evidence seen = gather_evidence(lab);
   Story story{
-      .mistake = fmt::format("A conv net trains on nine images of {0} x {0} at batch 4, and each of two ranks "
-                             "processes all nine.",
-                             seen.side),
-      .cure = "Shard the data, so that each image goes to one rank. At the same batch, that splits every batch in two.",
+      .mistake =
+          fmt::format("A convolutional network trains on nine images of {0} x {0} at batch 4, and each of two ranks "
+                      "processes all nine.",
+                      seen.side),
+      .cure = "Shard the data: give each image to only one rank. At the same batch, that splits every batch in two.",
       .before = seen.unsharded.run,
       .after = seen.split.run,
       .known_for = {cause::kDuplicatedWork},

@@ -57,9 +57,10 @@ double startup_ms(const Run& run) { return run.profile.total_startup_ms(); }
 double wall_ms(const Run& run) { return startup_ms(run) + static_cast<double>(run.result.timed_steps) * run.step_ms(); }
 
 report::Table allocator_table(const Evidence& seen) {
-  report::Table table{.title = "Raw against cached allocation",
-                      .caption = "Calls are those that allocate, after the warm-up.",
-                      .headings = {"run", "step", "allocator", "share", "driver calls"}};
+  report::Table table{
+      .title = "Raw against cached allocation",
+      .caption = "Share is the allocator's share of the step. Driver calls are requests for memory after the warm-up.",
+      .headings = {"run", "step", "allocator", "share", "driver calls"}};
   for (const Run* run : {&seen.raw.one, &seen.raw.two, &seen.cached.front().one, &seen.cached.front().two}) {
     const double ms = run->part_ms(Part::allocator);
     table.rows.push_back({{run->label(), format_ms(run->step_ms()), format_ms(ms), format_share(ms, run->step_ms()),
@@ -115,7 +116,7 @@ Chart step_chart(const Evidence& seen) {
     chart.series[0].points.emplace_back(pair.batch, pair.one.step_ms());
     chart.series[1].points.emplace_back(pair.batch, pair.two.step_ms());
   }
-  if (const std::optional<Pair> pair = first_gain(seen)) chart.mark = {pair->batch, "two ranks pay from here"};
+  if (const std::optional<Pair> pair = first_gain(seen)) chart.mark = {pair->batch, "two ranks win from here"};
   return chart;
 }
 
@@ -137,31 +138,33 @@ Chart phase_chart(const Evidence& seen) {
 std::string about_allocator(const Evidence& seen) {
   const Run& raw = seen.raw.two;
   const bool found = raw.cost_ms(cause::kAllocatorBound) > 0;
-  return fmt::format("The allocator takes {} of the raw step{}. Keeping freed memory in a cache takes the step {}.",
-                     format_share(raw.part_ms(Part::allocator), raw.step_ms()),
-                     found ? "" : ", so on this machine it is not the trouble",
-                     change(raw.step_ms(), seen.cached.front().two.step_ms()));
+  return fmt::format(
+      "With raw allocation, the allocator takes {} of the step{}. Keeping freed memory in a cache takes the step {}.",
+      format_share(raw.part_ms(Part::allocator), raw.step_ms()),
+      found ? "" : ", so on this machine it is not the trouble",
+      change(raw.step_ms(), seen.cached.front().two.step_ms()));
 }
 
 std::string about_startup(const Evidence& seen) {
   const auto& [batch, one, two] = seen.raw;
   return fmt::format(
-      "By the wall clock two ranks are {} one: {} against {}. But {} of their time is start-up, which is paid once. By "
-      "the step they are {} one.",
+      "By the wall clock two ranks are {} one: {} against {}. But {} of their time is start-up, which is paid once. "
+      "Counting only the steps, they are {} one.",
       speed_beside(wall_ms(two), wall_ms(one)), format_ms(wall_ms(two)), format_ms(wall_ms(one)),
       format_share(startup_ms(two), wall_ms(two)), speed_beside(two.step_ms(), one.step_ms()));
 }
 
 std::string about_batch(const Evidence& seen) {
   const auto at = [](const Pair& pair) {
-    return fmt::format("At batch {} half the images take {} of the forward and backward, and two ranks are {} one.",
-                       pair.batch,
-                       format_share(pair.two.mean_account().passes_ms(), pair.one.mean_account().passes_ms()),
-                       speed_beside(pair.two.step_ms(), pair.one.step_ms()));
+    return fmt::format(
+        "At batch {}, forward and backward of half the images take {} of the time for all of them, and two ranks are "
+        "{} one.",
+        pair.batch, format_share(pair.two.mean_account().passes_ms(), pair.one.mean_account().passes_ms()),
+        speed_beside(pair.two.step_ms(), pair.one.step_ms()));
   };
   const Pair& largest = seen.cached.back();
-  return fmt::format("{} {} Every rank does the whole update: {} on one, {} on two.", at(seen.cached.front()),
-                     at(largest), format_ms(largest.one.part_ms(Part::optimizer)),
+  return fmt::format("{} {} Every rank updates all the weights, which takes {} with one rank and {} with two.",
+                     at(seen.cached.front()), at(largest), format_ms(largest.one.part_ms(Part::optimizer)),
                      format_ms(largest.two.part_ms(Part::optimizer)));
 }
 
@@ -171,9 +174,10 @@ Story two_slower_than_one(Lab& lab) {
   const Evidence seen = gather_evidence(lab);
   const std::optional<Pair> pays = first_gain(seen);
   return {
-      .mistake = fmt::format("A conv net asks the driver for every tensor and gives it back. It has a batch of {} "
-                             "images of {} x {}, and its ranks are slow to connect.",
-                             seen.raw.batch, seen.side, seen.side),
+      .mistake = fmt::format(
+          "A convolutional network asks the driver for the memory of every tensor, and gives it back after use (raw "
+          "allocation). It has a batch of {} images of {} x {}, and its ranks are slow to connect.",
+          seen.raw.batch, seen.side, seen.side),
       .cure = "Keep freed memory in a cache, and leave start-up out of the comparison.",
       .before = seen.raw.two,
       .after = seen.cached.front().two,
@@ -185,17 +189,16 @@ Story two_slower_than_one(Lab& lab) {
       .pictures = {{"steps", step_chart(seen)}, {"phases", phase_chart(seen)}},
       .verdict = fmt::format(
           "Caching memory takes the step {}. {}", change(seen.raw.two.step_ms(), seen.cached.front().two.step_ms()),
-          pays ? fmt::format("A second rank pays from a batch of {}.", pays->batch)
+          pays ? fmt::format("Two ranks beat one from a batch of {}.", pays->batch)
                : fmt::format("Up to a batch of {}, a second rank gives no lasting gain.", seen.cached.back().batch)),
       .conclusions = {about_allocator(seen), about_startup(seen), about_batch(seen)},
       .caveats = {two_ranks_caveat(lab.conditions, seen.link),
-                  fmt::format("Simulated: the peer set-up is a sleep of {} s, in the run with the mistake alone. The "
-                              "cure does not shorten a real one.",
+                  fmt::format("Simulated: the slow connection of the ranks is a sleep of {} s, and only the run with "
+                              "the mistake has it. The cure would not shorten a real one.",
                               seen.set_up_seconds),
                   lab.conditions.on_gpu()
                       ? "Real: raw allocation calls cudaMalloc and cudaFree."
-                      : "Real: raw allocation calls malloc and free, which never wait for a device as "
-                        "cudaFree does."}};
+                      : "Real: raw allocation calls mmap and munmap, which never wait for a device as cudaFree does."}};
 }
 
 }  // namespace lockstep::classic

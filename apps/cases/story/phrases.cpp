@@ -61,8 +61,8 @@ std::string two_ranks_caveat(const Conditions& conditions, const Link& link) {
 
 std::string shared_gpu_conclusion(const Run& run) {
   return fmt::format(
-      "Two real ranks also made the mistake, taking turns on the one GPU. By their ids, {} of the samples that they "
-      "worked on were repeats, and the diagnosis finds {}. Their {} step is no measure of two GPUs.",
+      "Two real ranks also made the mistake, taking turns on the one GPU. Comparing the samples' ids shows that {} of "
+      "their work was repeated, and the diagnosis finds {}. Their {} step is no measure of two GPUs.",
       format_share(run.profile.repeated_share, 1), list_findings(run), format_ms(run.step_ms()));
 }
 

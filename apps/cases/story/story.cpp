@@ -20,8 +20,8 @@ void qualify(Story& story, bool quick, const std::vector<Run>& runs) {
   const auto held_up = std::ranges::count_if(runs, [](const Run& run) { return run.cost_ms(cause::kStraggler) > 0; });
   if (held_up == 0) return;
   story.caveats.push_back(
-      fmt::format("Disturbed: {} of the {} runs had a straggler, which is no part of this case. Other work on the "
-                  "machine can do that, and then the times compare badly.",
+      fmt::format("Disturbed: {} of the {} runs had a straggler, a rank that was slowed by something that is no part "
+                  "of this case. Other work on the machine can do that, and then the times compare badly.",
                   held_up, runs.size()));
 }
 

@@ -38,22 +38,6 @@ Table layer_table(const RunRecord& run) {
   return table;
 }
 
-Table work_table(const RunRecord& run) {
-  Table table{.title = "Work by rank",
-              .caption = "The figures are means a step. The bar shows tokens, and longest is the longest sequence.",
-              .headings = {"rank", "samples", "longest", "tokens"}};
-  if (std::ranges::none_of(run.profile.ranks, [](const RankProfile& rank) { return rank.work.samples > 0; })) return {};
-  const std::set<int> culprits = culprits_of(run);
-  for (const RankProfile& rank : timed_ranks(run)) {
-    const auto number = static_cast<int>(table.rows.size());
-    table.rows.push_back({{run.rehearsed() ? "played" : std::to_string(number), format_quantity(rank.work.samples),
-                           format_quantity(rank.work.longest), format_quantity(rank.work.tokens)},
-                          {{rank.work.tokens}},
-                          culprits.contains(number)});
-  }
-  return table;
-}
-
 // Only for a run that did not store the whole of its time.
 Table startup_table(const RunProfile& profile) {
   if (!profile.whole_run_ms.empty()) return {};
@@ -70,16 +54,35 @@ Table startup_table(const RunProfile& profile) {
 
 }  // namespace
 
+Table work_table(const RunRecord& run) {
+  Table table{.title = "Work by rank",
+              .caption =
+                  "The figures are for an average step. Longest is the longest sequence, and a token is one element of "
+                  "a sequence. The bar shows tokens.",
+              .headings = {"rank", "samples", "longest", "tokens"}};
+  if (std::ranges::none_of(run.profile.ranks, [](const RankProfile& rank) { return rank.work.samples > 0; })) return {};
+  const std::set<int> culprits = culprits_of(run);
+  for (const RankProfile& rank : timed_ranks(run)) {
+    const auto number = static_cast<int>(table.rows.size());
+    table.rows.push_back({{run.rehearsed() ? "played" : std::to_string(number), format_quantity(rank.work.samples),
+                           format_quantity(rank.work.longest), format_quantity(rank.work.tokens)},
+                          {{rank.work.tokens}},
+                          culprits.contains(number)});
+  }
+  return table;
+}
+
 Table bucket_table(const RunRecord& run) {
   if (run.profile.transfer_ms() <= 0) return {};
   double hidden_ms = 0;
   for (const RankProfile& rank : run.profile.ranks)
     hidden_ms += rank.hidden_exchange_ms / static_cast<double>(run.profile.ranks.size());
-  Table table{.title = run.rehearsed() ? "By bucket (modelled)" : "By bucket",
-              .caption = fmt::format("Transfer a step, hidden or not, in the order that backward fills them. Backward "
-                                     "hid {}, and {} was exposed.",
-                                     format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
-              .headings = {"bucket", "size", "ms", "GB/s"}};
+  Table table{
+      .title = run.rehearsed() ? "By bucket (modelled)" : "By bucket",
+      .caption = fmt::format("The time to sum each group of gradients over the ranks, in the order that backward "
+                             "finishes them. Of that, {} a step ran beside backward, and the step waited for {}.",
+                             format_duration(hidden_ms), format_duration(run.mean_account()[Part::exchange])),
+      .headings = {"bucket", "size", "ms", "GB/s"}};
   if (run.contention_ms() > 0)
     table.caption += fmt::format(" Running beside it slowed backward by {}.", format_duration(run.contention_ms()));
   const double longest = std::ranges::max(run.profile.buckets, {}, &BucketProfile::transfer_ms).transfer_ms;

@@ -77,7 +77,8 @@ std::string findings_html(const RunRecord& run, const Spelling& spelling) {
   if (html.empty() && run.timed() && (!run.profile.trace || run.profile.trace->waits_are_known())) {
     html = run.diagnosis.verdict.empty()
                ? element("p", "This run was recorded without a diagnosis.", "missing")
-               : element("p", "<b>Nothing to fix.</b> No cause costs a tenth of the step.", "card healthy");
+               : element("p", "<b>Nothing to fix.</b> No single cause wastes as much as a tenth of the step.",
+                         "card healthy");
   }
   const std::string notes = list_html(run.diagnosis.notes);
   return notes.empty() ? html : html + element("div", element("h3", "Notes") + notes, "card");

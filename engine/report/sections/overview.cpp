@@ -55,12 +55,12 @@ std::string verdict_of(const RunRecord& run) {
 
 std::string rehearsal_banner(const RunRecord& run) {
   if (!run.rehearsed()) return "";
-  return element(
-      "p",
-      fmt::format("<b>Rehearsed, not measured.</b> One process played the busiest of {} ranks. Its compute is real; "
-                  "the link is modelled: {}. What is hatched comes from that model.",
-                  format_quantity(run.setup.ranks), escape(describe_link(*run.link()))),
-      "banner");
+  return element("p",
+                 fmt::format("<b>Rehearsed, not measured.</b> One process played the busiest of {} ranks. It really "
+                             "computed that rank's share of each batch, and waited as long as a modelled link would "
+                             "take: {}. What is hatched comes from that model.",
+                             format_quantity(run.setup.ranks), escape(describe_link(*run.link()))),
+                 "banner");
 }
 
 std::string headline_figures(const RunRecord& run) {
@@ -69,13 +69,14 @@ std::string headline_figures(const RunRecord& run) {
   std::string tiles;
   if (run.timed()) {
     const double step_ms = run.mean_account().step_ms;
-    tiles = tile("Mean step" + how, format_duration(step_ms), "95% within " + format_duration(result.step_ms.p95)) +
-            tile("Useful compute", format_share(useful_ms(run), step_ms), format_duration(useful_ms(run)) + " a step") +
-            (run.profile.trace
-                 ? tile("Traced", count_of(result.steps, "step"),
-                        fmt::format("on {} of {}", run.profile.ranks.size(), count_of(run.setup.ranks, "rank")))
-                 : tile("Tokens/s" + how, format_rate(result.tokens_per_second),
-                        "on " + count_of(run.setup.ranks, "rank")));
+    tiles =
+        tile("Mean step" + how, format_duration(step_ms), "95% of steps under " + format_duration(result.step_ms.p95)) +
+        tile("Useful compute", format_share(useful_ms(run), step_ms), format_duration(useful_ms(run)) + " a step") +
+        (run.profile.trace
+             ? tile("Traced", count_of(result.steps, "step"),
+                    fmt::format("on {} of {}", run.profile.ranks.size(), count_of(run.setup.ranks, "rank")))
+             : tile("Tokens/s" + how, format_rate(result.tokens_per_second),
+                    "on " + count_of(run.setup.ranks, "rank")));
   }
   if (result.final_loss)
     tiles += tile("Final loss" + how, format_number(*result.final_loss), "at step " + format_quantity(result.steps));

@@ -15,16 +15,16 @@ struct PartLook {
 
 // The useful parts come first, so that in a stack of bars they line up on the left.
 inline constexpr auto kParts = std::to_array<PartLook>({
-    {Part::forward, "forward", "The model and the loss."},
+    {Part::forward, "forward", "Computing the model's output and the loss."},
     {Part::backward, "backward", "Computing the gradients."},
     {Part::optimizer, "optimizer", "Updating the weights."},
-    {Part::exchange, "exchange", "Transfer of gradients that backward did not hide."},
-    {Part::peer_wait, "peer wait", "Waiting for a later rank."},
-    {Part::input, "input", "Making the batch, or waiting for the loader."},
-    {Part::copy, "copy", "Waiting for the batch to reach the device."},
-    {Part::allocator, "allocator", "Held up by the driver's allocator."},
-    {Part::launch, "launch", "An idle device, waiting for the host to queue work."},
-    {Part::other, "other", "Between the parts."},
+    {Part::exchange, "exchange", "Waiting for gradients to cross the link between the ranks."},
+    {Part::peer_wait, "peer wait", "Waiting for another rank, which reached the exchange later."},
+    {Part::input, "input", "Making the batch, or waiting for the loader that makes it."},
+    {Part::copy, "copy", "Waiting for the batch to be copied to the device."},
+    {Part::allocator, "allocator", "Waiting for the driver, or the operating system, to give or take back memory."},
+    {Part::launch, "launch", "The GPU is idle, waiting for the host's CPU to queue its next kernel."},
+    {Part::other, "other", "Gaps between the other parts."},
 });
 static_assert(kParts.size() == kPartNames.size(), "each part needs a look here, and a colour in figure.css");
 

@@ -43,8 +43,13 @@ Table bucket_table(const RunRecord& run);
 Table kernel_table(const RunRecord& run);
 // The idle time and the overlap of each rank of a PyTorch job.
 Table trace_table(const RunRecord& run);
+// The samples and tokens of each rank.
+Table work_table(const RunRecord& run);
 // Tables by layer, by bucket and by rank, and of the start-up.
 std::string detail_html(const RunRecord& run);
+
+// terms.cpp
+std::string terms_html();
 
 // curves.cpp
 std::string run_curves(const RunRecord& run);

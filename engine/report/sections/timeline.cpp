@@ -154,7 +154,8 @@ std::string timeline_html(const RunRecord& run, std::size_t most_spans) {
                     ? fmt::format("{} of {} ranks are drawn.", drawing.ranks(), view.ranks)
                     : "",
                 view.ranks > 1 || run.rehearsed()
-                    ? "A bucket that lies under backward is hidden; one that outlasts it makes compute wait."
+                    ? "A bucket is a group of gradients on its way between the ranks. While backward runs above it, it "
+                      "delays nothing; if it lasts longer, compute waits."
                     : "",
                 run.profile.trace ? "This is an outline of the first steps; the traces themselves open in Perfetto."
                                   : "trace.json opens in Perfetto with all that was recorded."},
