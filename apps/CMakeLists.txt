@@ -26,7 +26,7 @@ set(LOCKSTEP_PROGRAMS ${trainers} lockstep PARENT_SCOPE)
 
 # The subcommands, a folder each.
 lockstep_find_sources(sources bench/*.cpp cases/*.cpp diagnose/*.cpp doctor/*.cpp predict/*.cpp record/*.cpp
-  split/*.cpp)
+  mystery/*.cpp split/*.cpp)
 lockstep_find_sources(lab_sources lab/*.cpp)
 add_library(lockstep_commands STATIC ${sources} ${lab_sources})
 target_link_libraries(lockstep_commands PUBLIC lockstep_apps lockstep_cases lockstep_kineto lockstep_labs)

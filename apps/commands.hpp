@@ -39,6 +39,9 @@ void run_command(const World& world, const Arguments& arguments);
 namespace predict {
 void run_command(const World& world, const Arguments& arguments);
 }
+namespace mystery {
+void run_command(const World& world, const Arguments& arguments);
+}
 namespace classic {
 void run_command(const World& world, const Arguments& arguments);
 }

@@ -32,6 +32,7 @@ constexpr std::array kCommands{
     Command{"predict", "Apply a saved model to a file", predict::run_command},
     Command{"lab", "Start one of the course's labs, or check your solution", nullptr, lab::run_command},
     Command{"case", "Reproduce and cure one of five classic \"my GPUs don't help\" cases", classic::run_command},
+    Command{"mystery", "Read a timeline whose verdict is hidden, and name the cause", mystery::run_command},
 };
 
 std::string usage() {
