@@ -1,13 +1,15 @@
-"""Draws the pictures of the course's lessons from the runs that their commands leave. Needs Matplotlib.
+"""Draws the pictures of the course's lessons from the runs that their commands leave. Needs Matplotlib 3.7.
 
 course_pictures.py runs docs/course/pictures
 
 The ring's picture needs that lesson's benchmark, run with --json, as runs/ring.json. A picture without its runs is
-passed over, so you can draw just the lessons that you have run.
+passed over, so you can draw just the lessons that you have run. Those of PyTorch come from the tests' recordings.
 """
 
 import argparse
+import gzip
 import json
+import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +31,7 @@ COLOURS = {
     "launch": "#cc79a7",
 }
 GREY = "#98a1ae"
+RECORDINGS = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "traces"
 COMPUTE, EXCHANGE, TRACKS = 0, 1, 3  # a trace's track is its thread id modulo their number
 
 Json = dict[str, Any]
@@ -43,11 +46,12 @@ def new_figure(height: float) -> Figure:
     return Figure(figsize=(8, height), layout="constrained")
 
 
-def add_legend(figure: Figure, parts: list[str]) -> None:
+def add_legend(figure: Figure, parts: list[str], labels: dict[str, str] | None = None) -> None:
+    labels = labels or {}
     patches = [
         Patch(facecolor=COLOURS[part], edgecolor="white", hatch="///", label="exchange (modelled)")
-        if part == "exchange"
-        else Patch(facecolor=COLOURS[part], label=part)
+        if part == "exchange" and part not in labels
+        else Patch(facecolor=COLOURS[part], label=labels.get(part, part))
         for part in parts
     ]
     figure.legend(handles=patches, loc="outside upper right", ncols=len(parts), frameon=False)
@@ -80,23 +84,19 @@ def draw_step(axes: Axes, run: Path, title: str) -> set[str]:
             color=COLOURS.get(span["cat"], GREY),
             edgecolor="white",
             linewidth=0.6,
-            hatch="///" if span["tid"] == EXCHANGE else None,
+            hatch="///" if span["cat"] == "exchange" else None,
         )
-    lanes = ["compute", "exchange"] if summary["rehearsed"] else ["compute"]
-    axes.set_yticks(range(len(lanes)), lanes)
-    axes.set_ylim(len(lanes) - 0.4, -0.6)
+    name_rows(axes, ["compute", "exchange"] if summary["rehearsed"] else ["compute"])
     axes.set_title(f"{title.format(**summary)}: {summary['step_ms']['median']:.2f} ms", loc="left")
-    axes.spines["left"].set_visible(False)
-    axes.tick_params(left=False)
     return {span["cat"] for span in spans if span["dur"] / 1e3 > summary["step_ms"]["median"] / 100}
 
 
-def timelines(titles: dict[Path, str], height: float) -> Figure:
+def timelines(titles: dict[Path, str], height: float, labels: dict[str, str] | None = None) -> Figure:
     figure = new_figure(height)
     rows = figure.subplots(len(titles), sharex=True)
     drawn = set().union(*(draw_step(axes, *run) for axes, run in zip(rows, titles.items(), strict=True)))
     rows[-1].set_xlabel("ms from the start of a typical step")
-    add_legend(figure, [part for part in COLOURS if part in drawn])
+    add_legend(figure, [part for part in COLOURS if part in drawn], labels)
     return figure
 
 
@@ -174,6 +174,114 @@ def recurrence(runs: Path) -> Figure:
     return figure
 
 
+def sharding(runs: Path) -> Figure:
+    folders = {"2, not sharded": "whole", "2": "sharded"} | {str(ranks): f"sharded-{ranks}" for ranks in (4, 8, 16)}
+    summaries = [read(runs / folder / "summary.json") for folder in folders.values()]
+    figure = new_figure(2.8)
+    axes = figure.subplots()
+    peaks = [summary["memory"]["peak_mib"] for summary in summaries]
+    bars = axes.bar(list(folders), peaks, width=0.55, color=[GREY] + [COLOURS["forward"]] * (len(peaks) - 1))
+    axes.bar_label(bars, fmt="%.1f", padding=2)
+    floor = 2 * 4 * summaries[0]["parameters"] / 2**20
+    axes.axhline(floor, linestyle=":", color="black", label="the weights and their gradients, which are not sharded")
+    axes.set(xlabel="ranks", ylabel="a rank's peak memory, MiB", ylim=(0, 1.12 * peaks[0]))
+    axes.legend(frameon=False)
+    return figure
+
+
+def compression(runs: Path) -> Figure:
+    figure = new_figure(3.2)
+    by_step, by_bytes = figure.subplots(1, 2, sharey=True)
+    smoothing = 5
+    for folder, label, part in (
+        ("exact", "exact", "backward"),
+        ("factors-8", "PowerSGD, r = 8", "exchange"),
+        ("factors-1", "PowerSGD, r = 1", "allocator"),
+    ):
+        losses = [json.loads(line)["loss"] for line in (runs / folder / "metrics.jsonl").read_text().splitlines()]
+        steps = range(smoothing, len(losses) + 1, smoothing)
+        means = [statistics.fmean(losses[step - smoothing : step]) for step in steps]
+        megabytes = sum(bucket["bytes"] for bucket in read(runs / folder / "summary.json")["bucket_detail"]) / 1e6
+        by_step.plot(steps, means, color=COLOURS[part], label=label)
+        by_bytes.semilogx([megabytes * step for step in steps], means, color=COLOURS[part])
+    by_step.set(xlabel="steps", ylabel="loss")
+    by_step.set_ylim(bottom=0)
+    by_step.legend(frameon=False)
+    by_bytes.set(xlabel="MB that a rank has sent")
+    by_bytes.xaxis.set_major_formatter("{x:g}")
+    return figure
+
+
+def contention(runs: Path) -> Figure:
+    titles = {"own-core": "A core each", "same-core": "One core for both", "in-turn": "One core, without overlap"}
+    labels = {"optimizer": "compression and update"}
+    return timelines({runs / folder: title for folder, title in titles.items()}, 4, labels)
+
+
+def recorded_events(job: str, rank: int = 0) -> list[Json]:
+    events = json.loads(gzip.decompress((RECORDINGS / job / f"rank-{rank}.json.gz").read_bytes()))["traceEvents"]
+    return sorted((event for event in events if event["ph"] == "X"), key=lambda event: event["ts"])
+
+
+def draw_events(axes: Axes, row: int, events: list[Json], window: tuple[float, float], colour: str) -> None:
+    begin, end = window
+    shown = [event for event in events if event["ts"] + event["dur"] > begin and event["ts"] < end]
+    spans = [((event["ts"] - begin) / 1e3, event["dur"] / 1e3) for event in shown]
+    axes.broken_barh(spans, (row - 0.4, 0.8), facecolor=colour, edgecolor=colour, linewidth=0.2)
+    axes.set_xlim(0, (end - begin) / 1e3)
+
+
+def name_rows(axes: Axes, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(left=False)
+
+
+def halves(_runs: Path) -> Figure:
+    figure = new_figure(3.1)
+    jobs = {"healthy-pair-lstm": "An LSTM, with half each", "slow-gpu-transformer": "A transformer: a half and a fifth"}
+    shown_us = 170e3
+    for axes, (job, title) in zip(figure.subplots(2, sharex=True), jobs.items(), strict=True):
+        ranks = [[event for event in recorded_events(job, rank) if event.get("cat") == "kernel"] for rank in (0, 1)]
+        # The ranks have one machine's clock. Their profilers start at different times, but they end together.
+        end = max(kernels[-1]["ts"] for kernels in ranks)
+        for rank, kernels in enumerate(ranks):
+            for is_nccl, part in ((True, "exchange"), (False, "backward")):
+                chosen = [kernel for kernel in kernels if kernel["name"].startswith("nccl") == is_nccl]
+                draw_events(axes, rank, chosen, (end - shown_us, end), COLOURS[part])
+        name_rows(axes, ["rank 0", "rank 1"])
+        axes.set_title(title, loc="left")
+    axes.set_xlabel("ms")
+    add_legend(figure, ["backward", "exchange"], {"backward": "compute", "exchange": "NCCL's allreduce"})
+    return figure
+
+
+def pytorch_trace(_runs: Path) -> Figure:
+    events = recorded_events("item-conv-stacks")
+
+    def of(category: str) -> list[Json]:
+        return [event for event in events if event.get("cat") == category]
+
+    step = [event for event in of("user_annotation") if event["name"].startswith("ProfilerStep")][1]
+    window = (step["ts"], step["ts"] + step["dur"])
+    figure = new_figure(2.2)
+    axes = figure.subplots()
+    waits = [call for call in of("cuda_runtime") if call["name"] == "cudaStreamSynchronize"]
+    for row, category in enumerate(("cpu_op", "cuda_runtime")):
+        waiting = [
+            event for event in of(category) if any(0 <= wait["ts"] - event["ts"] < event["dur"] for wait in waits)
+        ]
+        draw_events(axes, row, of(category), window, COLOURS["forward"])
+        draw_events(axes, row, waiting, window, COLOURS["allocator"])
+    draw_events(axes, 2, of("kernel"), window, COLOURS["backward"])
+    name_rows(axes, ["operators", "CUDA calls", "GPU"])
+    axes.set_xlabel("ms from the start of the step")
+    labels = {"forward": "the host at work", "allocator": "the host waiting, in .item()", "backward": "kernels"}
+    add_legend(figure, list(labels), labels)
+    return figure
+
+
 PICTURES: list[Callable[[Path], Figure]] = [
     packed_sequences,
     caching_allocator,
@@ -181,6 +289,11 @@ PICTURES: list[Callable[[Path], Figure]] = [
     buckets,
     ring_allreduce,
     recurrence,
+    sharding,
+    compression,
+    contention,
+    halves,
+    pytorch_trace,
 ]
 
 

@@ -1,11 +1,17 @@
 """Checks a page of the course against the product, so that it cannot go stale.
 
-```sh blocks                     Run in order, in an empty folder that has a build/. Each command must succeed.
-<!-- quick TEXT: FLAGS -->       Any command of the page that contains TEXT gets FLAGS too, which keep it short.
+*Needs ...*                      Stands before each block of commands, in its section. A GPU's names a substitute.
+```sh blocks                     Run in order, in a folder with only build/, examples/ and tests/. Each must succeed.
 <!-- expect: TEXT -->            The block before this must print TEXT.
+<!-- claim: EXPRESSION -->       What the page says of the runs so far, in the terms of claims.py.
+<!-- quick TEXT: FLAGS -->       Any command of the page that contains TEXT gets FLAGS too, which keep it short.
+<!-- quick TEXT: skip -->        Such a command is left out.
 ```cpp blocks                    Each line must be in the source file linked last before it; "// ..." is a gap.
 [text](file#heading)             The file and the heading must exist.
 [`Class::name`](source file)     The file must contain the name.
+
+This is the quick check, which runs a GPU's commands on the CPU and judges no claim, as most depend on speed.
+whole_course.py runs the commands as they are written, and judges the claims.
 """
 
 import argparse
@@ -17,17 +23,62 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from claims import claim_fault
+
+ROOT = Path(__file__).resolve().parents[2]
 BLOCK = r"^```(?P<language>\w*)\n(?P<code>.*?)^```$"
 LINK = r"\[(?P<text>[^\[\]]*)\]\((?P<target>[^)\s]+)\)"
 EXPECT = r"<!-- expect: (?P<expected>.*?) -->"
+CLAIM = r"<!-- claim: (?P<claim>.*?) -->"
+NEEDS = r"^\*Needs (?=(?P<needs>.*?)\*$)"
+HEADING = r"^(?P<heading>#+) "
 QUICK = r"<!-- quick (.+?): (.*?) -->"
 SOURCE_SUFFIXES = (".cpp", ".hpp", ".cu", ".cuh")
 
 
 def pieces_of(page: Path) -> Iterator[re.Match[str]]:
-    return re.finditer(f"{BLOCK}|{LINK}|{EXPECT}", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    pattern = "|".join((BLOCK, LINK, EXPECT, CLAIM, NEEDS, HEADING))
+    return re.finditer(pattern, page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@dataclass
+class Exercise:
+    needs: str
+    commands: str
+    expected: list[str] = field(default_factory=list)
+    claims: list[str] = field(default_factory=list)
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.needs.startswith("a GPU")
+
+
+def exercises_of(page: Path) -> list[Exercise]:
+    exercises: list[Exercise] = []
+    needs = ""
+    for piece in pieces_of(page):
+        if piece["heading"] or piece["needs"]:
+            needs = " ".join((piece["needs"] or "").split())
+        elif piece["language"] == "sh":
+            exercises.append(Exercise(needs, piece["code"]))
+        elif piece["expected"]:
+            exercises[-1].expected.append(piece["expected"])
+        elif piece["claim"]:
+            exercises[-1].claims.append(piece["claim"])
+    return exercises
+
+
+def incomplete_exercises(page: Path) -> Iterator[str]:
+    for exercise in exercises_of(page):
+        if not exercise.needs:
+            yield f"nothing says what this needs:\n{exercise.commands}"
+        elif exercise.needs_gpu and "Without one" not in exercise.needs:
+            yield f"nothing says what to study without a GPU:\n{exercise.commands}"
+        elif not (exercise.needs_gpu or exercise.expected or exercise.claims):
+            yield f"nothing checks what this shows:\n{exercise.commands}"
 
 
 def anchors_in(page: Path) -> set[str]:
@@ -67,38 +118,49 @@ def write_script(path: Path, lines: list[str]) -> None:
     path.chmod(0o755)
 
 
-def make_quick_build(folder: Path, build: Path, mpirun: str, quick: list[tuple[str, str]]) -> None:
-    """Stands in for each program, so that the page's loops and pipes run as they are written."""
-    folder.mkdir()
+def prepare_folder(folder: Path, build: Path, mpirun: str, quick: list[tuple[str, str]]) -> None:
+    """A script stands in for each program, so that the page's loops and pipes run as they are written."""
+    programs = folder / "build"
+    programs.mkdir()
+    actions = [(text, "exit" if flags == "skip" else f'set -- "$@" {flags}') for text, flags in quick]
     for program in [*build.glob("train_*"), build / "lockstep"]:
-        additions = [
-            f'case "{program.name} $*" in *{shlex.quote(text)}*) set -- "$@" {flags} ;; esac' for text, flags in quick
-        ]
-        write_script(folder / program.name, [*additions, f'exec {shlex.quote(str(program))} "$@"'])
-    write_script(folder / "mpirun", [f'exec {mpirun} "$@"'])
+        additions = [f'case "{program.name} $*" in *{shlex.quote(text)}*) {action} ;; esac' for text, action in actions]
+        write_script(programs / program.name, [*additions, f'exec {shlex.quote(str(program))} "$@"'])
+    write_script(programs / "mpirun", [f'exec {mpirun} "$@"'])
+    for name in ("examples", "tests"):
+        (folder / name).symlink_to(ROOT / name)
+
+
+def run_commands(commands: str, folder: Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        # Without the exit, bash would become its last command, whose start-up would then seem to include the others.
+        ["bash", "-euo", "pipefail", "-c", f"{commands}\nexit"],
+        cwd=folder,
+        env={**os.environ, "PATH": f"{folder / 'build'}{os.pathsep}{os.environ['PATH']}"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+
+
+def exercise_faults(exercise: Exercise, folder: Path, *, judge_claims: bool) -> Iterator[str]:
+    done = run_commands(exercise.commands, folder)
+    if done.returncode != 0:
+        yield f"exit status {done.returncode} from\n{exercise.commands}\n{done.stdout}"
+        return
+    for expected in exercise.expected:
+        if expected not in " ".join(done.stdout.split()):  # the programs wrap their lines
+            yield f'"{expected}" is not in\n{done.stdout}'
+    if judge_claims:
+        yield from filter(None, (claim_fault(claim, folder, done.stdout) for claim in exercise.claims))
 
 
 def failed_commands(page: Path, build: Path, mpirun: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="lockstep-course-") as folder:
-        programs = Path(folder, "build")
-        make_quick_build(programs, build, mpirun, re.findall(QUICK, page.read_text(encoding="utf-8")))
-        printed = ""
-        for piece in pieces_of(page):
-            if piece["language"] == "sh":
-                done = subprocess.run(
-                    ["bash", "-euo", "pipefail", "-c", piece["code"]],
-                    cwd=folder,
-                    env={**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    encoding="utf-8",
-                )
-                printed = done.stdout
-                if done.returncode != 0:
-                    yield f"exit status {done.returncode} from\n{piece['code']}\n{printed}"
-            elif piece["expected"] and piece["expected"] not in printed:
-                yield f'"{piece["expected"]}" is not in\n{printed}'
+        prepare_folder(Path(folder), build, mpirun, re.findall(QUICK, page.read_text(encoding="utf-8")))
+        for exercise in exercises_of(page):
+            yield from exercise_faults(exercise, Path(folder), judge_claims=False)
 
 
 def main() -> None:
@@ -107,7 +169,8 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder with the programs (build)")
     parser.add_argument("--mpirun", default=f"{shutil.which('mpirun')} --oversubscribe", help="with its full path")
     options = parser.parse_args()
-    faults = [*stale_references(options.page), *failed_commands(options.page, options.build.resolve(), options.mpirun)]
+    faults = [*stale_references(options.page), *incomplete_exercises(options.page)]
+    faults += failed_commands(options.page, options.build.resolve(), options.mpirun)
     sys.exit("\n".join(f"{options.page}: {fault}" for fault in faults) or None)
 
 
