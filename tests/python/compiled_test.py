@@ -59,8 +59,10 @@ def test_one_compiled_graph_serves_every_batch(form, device):
 
 
 @torch._inductor.config.patch({"cpp.vec_isa_ok": False})  # probing for vector instructions takes most of a minute
-def test_inductor_compiles_it(device):
-    trial = Trial(form="batch_first", layers=1)
+@pytest.mark.parametrize(
+    "trial", [Trial(form="batch_first", layers=1), Trial("GRU", "packed", layers=1, has_state=False)]
+)
+def test_inductor_compiles_it(trial, device):
     module = trial.module().to(device)
     torch._dynamo.reset()
     assert_match(trial.results(module, call=torch.compile(module, fullgraph=True)), trial.reference(device))

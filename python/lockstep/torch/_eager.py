@@ -1,6 +1,6 @@
 """A layer as a node of autograd's graph. This costs the host much less than the operators in _compiled.py."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -30,7 +30,8 @@ class Recurrence(torch.autograd.Function):
             return None, None, *_fallback.differentiable_gradients(operands, d_outputs)
         of_x, of_initial = ctx.needs_input_grad[2], any(ctx.needs_input_grad[3 + count :])
         dx, d_weights, d_initial = _passes.backward(operands, y, saved, d_outputs, of_x, of_initial, compiled=False)
-        return None, None, dx[0] if dx else None, *d_weights, *(d_initial or [None] * len(operands.initial))
+        d_states: Sequence[Tensor | None] = d_initial if of_initial else [None] * len(operands.initial)
+        return None, None, dx[0] if dx else None, *d_weights, *d_states
 
 
 def run_layer(operands: Operands, warn: Callable[[str], None]) -> tuple[Tensor, ...]:

@@ -1,6 +1,6 @@
 """PyTorch's own recurrence, for what the kernels cannot serve."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,11 @@ def _recur(
     x: Tensor, batch_sizes: Tensor | None, state: Sequence[Tensor], weights: Sequence[Tensor], *options: object
 ) -> list[Tensor]:
     """Returns y and the last state. The options are biases, layers, dropout, training and bidirectional."""
-    function, hx = (torch.lstm, state) if len(state) == 2 else (torch.gru, state[0])
+    function: Callable[..., Sequence[Tensor]] = torch.lstm if len(state) == 2 else torch.gru
+    hx = state if len(state) == 2 else state[0]
     if batch_sizes is None:
-        return list(function(x, hx, weights, *options, False))  # type: ignore[operator]
-    return list(function(x, batch_sizes, hx, weights, *options))  # type: ignore[operator]
+        return list(function(x, hx, weights, *options, False))
+    return list(function(x, batch_sizes, hx, weights, *options))
 
 
 def run_module(
