@@ -23,7 +23,7 @@ struct Lab {
   std::string name;
   std::string title;
   Checks checks;
-  Checks gpu_checks;       // if it has any, it trains on a GPU too
+  Checks gpu_checks;       // none, or one for each of those; the lab then trains on a GPU too
   std::string crash_hint;  // the usual cause of a bad address
 
   int ranks = 1;
@@ -33,6 +33,7 @@ struct Lab {
   bool same_losses = true;            // the first two must have them
 
   bool needs_gpu() const { return !gpu_checks.empty(); }
+  Checks checks_on(DeviceKind device) const { return device == DeviceKind::cpu ? checks : gpu_checks; }
 };
 
 // In the order of the course.

@@ -15,18 +15,18 @@ namespace fs = std::filesystem;
 fs::path journal_of(const fs::path& library) { return fs::path(library).replace_extension("journal"); }
 
 std::string crash_cause(const Lab& lab, int signal, const std::string& output) {
-  const char* const heap_damage = "It has damaged the heap, most likely by writing past the end of a vector.";
+  const std::string hint = lab.crash_hint.empty() ? "" : " " + lab.crash_hint;
   switch (signal) {
     case SIGFPE: return "It divided a whole number by zero.";
     case SIGILL:
     case SIGTRAP: return "An index lies outside its array.";
     case SIGABRT:
       if (output.find("/c++/") != std::string::npos)
-        return "An index or a range lies outside its span or vector, or a pointer is empty. " + lab.crash_hint;
+        return "An index or a range lies outside its span or vector, or a pointer is empty." + hint;
       if (output.find("corrupt") != std::string::npos || output.find("(): invalid") != std::string::npos)
-        return heap_damage;
+        return "It has damaged the heap, most likely by writing past the end of a vector.";
       return "An assertion failed, or abort() was called.";
-    default: return "It used an address that it may not, or its recursion never ends. " + lab.crash_hint;
+    default: return "It used an address that it may not, or its recursion never ends." + hint;
   }
 }
 
@@ -43,25 +43,23 @@ std::string crash_message(const Lab& lab, const Crash& crash, std::vector<int> l
 
 }  // namespace
 
-std::vector<CheckResult> run_checks(const Lab& lab, DeviceKind device, const fs::path& file, const fs::path& library) {
-  const ToolOutcome outcome =
-      run_tool({"/proc/self/exe", "lab", kChecksCommand, lab.name, name_of(device), library.string()});
+std::vector<CheckResult> run_checks(const Lab& lab, DeviceKind device, std::size_t count, const fs::path& file,
+                                    const fs::path& library) {
+  const ToolOutcome outcome = run_tool(
+      {"/proc/self/exe", "lab", kChecksCommand, lab.name, name_of(device), std::to_string(count), library.string()});
   const JournalContents journal =
       exists(journal_of(library)) ? read_journal(journal_of(library), library) : JournalContents();
   if (journal.error) throw InputError(*journal.error);
   if (journal.results.empty()) throw std::runtime_error("the checks could not start: " + shortened(outcome.output));
 
   std::vector<CheckResult> results;
-  for (const Check& check : device == DeviceKind::cpu ? lab.checks : lab.gpu_checks) {
-    const std::size_t number = results.size();
+  results.reserve(count);
+  for (const std::string& counted : journal.results)
     results.push_back(
-        number < journal.results.size()
-            ? CheckResult{.name = check.name, .status = Status::passed, .message = journal.results[number]}
-            : CheckResult{.name = check.name});
-  }
+        {.name = lab.checks_on(device)[results.size()].name, .status = Status::passed, .message = counted});
   if (journal.ended) return results;
 
-  CheckResult& last = results.at(journal.results.size() - 1);
+  CheckResult& last = results.back();
   last = {.name = last.name,
           .status = Status::failed,
           .failed_case = journal.last_case,
@@ -81,11 +79,12 @@ std::vector<CheckResult> run_checks(const Lab& lab, DeviceKind device, const fs:
 }
 
 void serve_checks(const Arguments& arguments) {
-  if (arguments.size() != 3) throw InputError("this command is only for `lockstep lab check` to run");
+  if (arguments.size() != 4) throw InputError("this command is only for `lockstep lab check` to run");
   const Lab& lab = lab_named(arguments[0]);
   const DeviceKind device = arguments[1] == name_of(DeviceKind::cpu) ? DeviceKind::cpu : DeviceKind::cuda;
-  run_checks_and_exit(device == DeviceKind::cpu ? lab.checks : lab.gpu_checks, lab.name, arguments[2],
-                      journal_of(arguments[2]), device);
+  const Checks checks = lab.checks_on(device);
+  run_checks_and_exit(checks.first(std::min(checks.size(), std::stoul(arguments[2]))), lab.name, arguments[3],
+                      journal_of(arguments[3]), device);
 }
 
 }  // namespace lockstep::lab

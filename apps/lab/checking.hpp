@@ -8,9 +8,10 @@ namespace lockstep::lab {
 
 constexpr const char* kChecksCommand = "run-checks";
 
-// Returns a result for each of the lab's checks on that device. `library` was compiled from `file`.
-std::vector<CheckResult> run_checks(const Lab& lab, DeviceKind device, const std::filesystem::path& file,
-                                    const std::filesystem::path& library);
+// Runs the first `count` of the lab's checks on that device, and returns their results up to the first failure.
+// `library` was compiled from `file`.
+std::vector<CheckResult> run_checks(const Lab& lab, DeviceKind device, std::size_t count,
+                                    const std::filesystem::path& file, const std::filesystem::path& library);
 // The second process.
 [[noreturn]] void serve_checks(const Arguments& arguments);
 

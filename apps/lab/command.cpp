@@ -3,30 +3,18 @@
 #include <sstream>
 
 #include "apps/cli/flags.hpp"
-#include "apps/cli/spelling.hpp"
 #include "apps/commands.hpp"
 #include "apps/diagnose/launch.hpp"
-#include "apps/diagnose/scratch_folder.hpp"
 #include "apps/lab/checking.hpp"
-#include "apps/lab/tools.hpp"
+#include "apps/lab/examination.hpp"
 #include "apps/lab/training.hpp"
 #include "engine/io/files.hpp"
-#include "engine/report/page.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep::lab {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kCompiles = "The file compiles";
-constexpr const char* kCompilesForGpu = "The file compiles for a GPU";
-
-struct CheckOptions {
-  std::optional<fs::path> file;
-  std::optional<fs::path> out;
-  bool json = false;
-};
 
 // A copy may have any name, so its LOCKSTEP_LAB line says which lab it is.
 const Lab& lab_of(const fs::path& file) {
@@ -48,96 +36,6 @@ const Lab& lab_of(const fs::path& file) {
       file.string()));
 }
 
-// Takes a file through the stages of its check. Once one has failed, the later ones are only listed.
-class Examination {
- public:
-  explicit Examination(const CheckOptions& options)
-      : options_(options), verdict_{lab_of(*options.file), *options.file} {}
-
-  Verdict run() && {
-    const Arguments compiler = find_cpu_compiler();
-    if (options_.out) diagnose::create_folder_for_runs(options_.out, "lab");
-    say(fmt::format("{} is for the lab on {}.\n\n", verdict_.file.string(), verdict_.lab.title));
-    write_headers(headers_);
-    add_compilation(kCompiles, compile_for_cpu(compiler, verdict_.file, headers_, library_for(DeviceKind::cpu)));
-    const std::string why_no_gpu = verdict_.lab.needs_gpu() ? prepare_for_gpu() : "";
-    add_checks(DeviceKind::cpu, verdict_.lab.checks, "");
-    add_checks(DeviceKind::cuda, verdict_.lab.gpu_checks, why_no_gpu);
-    add_training(why_no_gpu);
-    say(closing_text(verdict_));
-    return std::move(verdict_);
-  }
-
- private:
-  fs::path library_for(DeviceKind device) const { return scratch_.path() / fmt::format("{}.so", name_of(device)); }
-
-  void say(const std::string& text) const {
-    if (!options_.json) print_verbatim(text);
-  }
-
-  void add(CheckResult check) { say(check_text(verdict_.checks.emplace_back(std::move(check)))); }
-
-  // Returns whether the check is to be run, and otherwise lists it.
-  bool is_due(const std::string& name, const std::string& why_skipped) {
-    if (!why_skipped.empty()) {
-      add({.name = name, .status = Status::skipped, .message = why_skipped});
-    } else if (!verdict_.passed()) {
-      add({.name = name});
-    }
-    return why_skipped.empty() && verdict_.passed();
-  }
-
-  void add_compilation(const char* name, const ToolOutcome& outcome) {
-    if (outcome.status == 0) {
-      if (verdict_.warnings.empty()) verdict_.warnings = shortened(outcome.output);
-      return add({.name = name, .status = Status::passed});
-    }
-    add({.name = name,
-         .status = Status::failed,
-         .message = outcome.status ? "Begin with the compiler's first error:" : "The compiler did not end.",
-         .output = shortened(outcome.output)});
-  }
-
-  // Returns why the file cannot be run on a GPU, or nothing.
-  std::string prepare_for_gpu() {
-    const GpuCensus gpus = count_gpus();
-    const std::optional<Arguments> nvcc = find_gpu_compiler();
-    const std::string why_no_nvcc = nvcc ? "" : "This needs nvcc, which is not on the PATH or in CUDACXX.";
-    if (is_due(kCompilesForGpu, why_no_nvcc)) {
-      add_compilation(kCompilesForGpu,
-                      compile_for_gpu(*nvcc, verdict_.file, headers_, library_for(DeviceKind::cuda), gpus.count > 0));
-    }
-    return gpus.count > 0 ? why_no_nvcc : fmt::format("This needs a GPU: {}.", gpus.why_none);
-  }
-
-  void add_checks(DeviceKind device, Checks checks, const std::string& why_skipped) {
-    bool due = false;
-    for (const Check& check : checks) due = is_due(check.name, why_skipped);
-    if (!due) return;
-    for (CheckResult& check : run_checks(verdict_.lab, device, verdict_.file, library_for(device)))
-      add(std::move(check));
-  }
-
-  void add_training(const std::string& why_skipped) {
-    const Lab& lab = verdict_.lab;
-    if (!is_due(training_check_name(lab), why_skipped)) return;
-    add(run_contenders(lab, library_for(lab.needs_gpu() ? DeviceKind::cuda : DeviceKind::cpu),
-                       options_.out.value_or(scratch_.path()), verdict_.runs));
-    if (!options_.out || verdict_.runs.empty()) return;
-    for (RunRecord& run : verdict_.runs) read_history(run);
-    verdict_.report = *options_.out / "report.html";
-    write_file_atomically(*verdict_.report, render_report({.title = "The lab on " + lab.title,
-                                                           .verdict = fmt::format("Training {}.", lab.training),
-                                                           .runs = verdict_.runs},
-                                                          kFlagSpelling));
-  }
-
-  const CheckOptions& options_;
-  Verdict verdict_;
-  diagnose::ScratchFolder scratch_{fs::absolute(fs::temp_directory_path()), "lockstep-lab"};
-  fs::path headers_ = scratch_.path() / "include";
-};
-
 // Returns false if it only printed the help.
 bool parse_lab_flags(Flags& flags, const Arguments& arguments) {
   const std::string answer = flags.parse_alone(arguments);
@@ -146,17 +44,21 @@ bool parse_lab_flags(Flags& flags, const Arguments& arguments) {
 }
 
 int check_file(const Arguments& arguments) {
-  CheckOptions options;
+  std::optional<fs::path> file;
+  std::optional<fs::path> out;
+  bool json = false;
   Flags flags("lockstep lab check", "Compiles your file, checks it, and trains with it beside the engine's own code.",
               "It runs the file's code with your rights. Exit status: 0 passed, 1 not passed, 2 bad flags or input.");
-  flags.path("FILE", options.file, "", "Your copy of a starter, under any name");
-  flags.path("--out", options.out, "DIR", "Keep the training runs and a report in this new folder (they are not kept)");
-  flags.toggle("--json", options.json, true, "Print one JSON document, and nothing else");
+  flags.path("FILE", file, "", "Your copy of a starter, under any name");
+  flags.path("--out", out, "DIR", "Keep the training runs and a report in this new folder (they are not kept)");
+  flags.toggle("--json", json, true, "Print one JSON document, and nothing else");
   if (!parse_lab_flags(flags, arguments)) return 0;
-  if (!options.file) throw InputError("give the file to check, as in `lockstep lab check allreduce.cpp`");
+  if (!file) throw InputError("give the file to check, as in `lockstep lab check allreduce.cpp`");
   diagnose::require_no_launcher("lab check");
-  const Verdict verdict = Examination(options).run();
-  if (options.json) print_verbatim(json_text(verdict_json(verdict)));
+  const Verdict verdict = examine(lab_of(*file), *file, out, [&](const std::string& text) {
+    if (!json) print_verbatim(text);
+  });
+  if (json) print_verbatim(json_text(verdict_json(verdict)));
   return verdict.passed() ? 0 : kExitFailure;
 }
 

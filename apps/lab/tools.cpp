@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "apps/diagnose/child_process.hpp"
+#include "engine/io/files.hpp"
 #include "kernels/runtime/errors.hpp"
 
 namespace lockstep::lab {
@@ -72,7 +73,9 @@ ToolOutcome compile_for_cpu(Arguments compiler, const fs::path& file, const fs::
                             const fs::path& library) {
   compiler.insert(
       compiler.end(),
-      {"-std=c++20", "-O1", "-g1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs",
+      {"-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs",
+       // addr2line misses the inlined calls in the DWARF 5 that clang writes.
+       "-gdwarf-4", "-g1",
        // A bad index stops the code where it happens, and an endless loop is not optimised away.
        "-D_GLIBCXX_ASSERTIONS", "-fsanitize=bounds", "-fsanitize-undefined-trap-on-error", "-fno-finite-loops", "-Wall",
        "-Werror=return-type", "-Wno-unused", "-Wno-sign-compare", "-Wno-unknown-pragmas", "-I", headers.string(), "-o",
@@ -84,7 +87,7 @@ ToolOutcome compile_for_gpu(Arguments compiler, const fs::path& file, const fs::
                             bool has_gpu) {
   // nvcc passes its file's name through a shell, so it gets a copy.
   const fs::path copy = library.parent_path() / "kernel.cu";
-  copy_file(file, copy);
+  write_file_atomically(copy, read_file(file));
   if (has_gpu) compiler.emplace_back("-arch=native");
   compiler.insert(compiler.end(), {"-std=c++20", "--expt-relaxed-constexpr", "-Wno-deprecated-gpu-targets", "-shared",
                                    "-Xcompiler=-fPIC,-fvisibility=hidden", "-I", headers.string(), "-o",

@@ -75,6 +75,7 @@ class AllocatorTrial final : private MemorySource {
     return std::bit_cast<std::byte*>(address);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): fail() throws only on its way to ending the process
   void release(std::byte* memory) noexcept override {
     ++releases_;
     const auto segment = segments_.find(number_of(memory));

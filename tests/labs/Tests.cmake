@@ -1,5 +1,6 @@
 # A test for each lab, and one for the command. They show as skipped without Python.
-set(environment LOCKSTEP=$<TARGET_FILE:lockstep> CXX=${CMAKE_CXX_COMPILER} ASAN_OPTIONS=detect_leaks=0)
+set(environment LOCKSTEP=$<TARGET_FILE:lockstep> CXX=${CMAKE_CXX_COMPILER} ASAN_OPTIONS=detect_leaks=0
+  PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/course)
 if(LOCKSTEP_HAS_CUDA)
   list(APPEND environment CUDACXX=${CMAKE_CUDA_COMPILER})
 endif()

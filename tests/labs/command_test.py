@@ -2,6 +2,7 @@
 
 import unittest
 
+from lesson import stale_references
 from student import PAGES, ROOT, StudentTest, edited, solution_of
 
 BODY_LINE = 5
@@ -28,7 +29,7 @@ class BrokenCode(StudentTest):
         self.assertIn("got here", failure["output"])
 
     def test_an_endless_loop_is_stopped(self) -> None:
-        failure = self.failure_of(allreduce_that_does("while (true) {}"))
+        failure = self.failure_of(allreduce_that_does("for (int turn = 0; turn < peers.size(); ++turn) --turn;"))
         self.assertIn(f"Rank 0 was still running at line {BODY_LINE}", failure["message"])
 
     def test_leaving_with_success_does_not_pass(self) -> None:
@@ -70,16 +71,27 @@ class Files(StudentTest):
         self.assert_refused("is not a file", "check", ".")
         self.assert_refused("give the file", "check")
 
-    def test_a_missing_compiler_is_not_the_students_failure(self) -> None:
+    def test_a_missing_or_unfit_compiler_is_not_the_students_failure(self) -> None:
         self.lab("start", "buckets")
         self.environment["CXX"] = "no-such-compiler"
         self.assert_refused("there is no compiler no-such-compiler", "check", "buckets.cpp")
+        self.environment["CXX"] = "false"
+        self.assert_refused("false cannot compile even the starter", "check", "buckets.cpp")
+
+    def test_an_unfit_nvcc_skips_the_checks_that_need_it(self) -> None:
+        self.environment["CUDACXX"] = "false"
+        verdict = self.verdict_on(solution_of("kernel"))
+        self.assertEqual((verdict["passed"], verdict["checks_passed"], verdict["checks_skipped"]), (True, 5, 6))
+        self.assertIn("false cannot compile even the starter", verdict["checks"][1]["message"])
 
     def test_work_is_never_overwritten(self) -> None:
         (self.folder / "buckets.cpp").write_text(solution_of("buckets"))
         self.assert_refused("is there already", "start", "buckets")
         self.assert_refused("is not empty", "check", "buckets.cpp", "--out", ".")
         self.assertEqual((self.folder / "buckets.cpp").read_text(), solution_of("buckets"))
+
+    def test_the_pages_links_lead_somewhere(self) -> None:
+        self.assertEqual([fault for page in PAGES.glob("*.md") for fault in stale_references(page)], [])
 
     def test_the_help_and_the_index_list_every_lab(self) -> None:
         labs = [starter.stem for starter in (ROOT / "labs/starters").glob("*.cpp")]

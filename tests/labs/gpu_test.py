@@ -1,11 +1,13 @@
 """The kernel lab's solution on a GPU. It is skipped without one."""
 
+import shutil
 import sys
 import unittest
 
 from student import StudentTest, solution_of
 
 
+@unittest.skipUnless(shutil.which("nvidia-smi"), "there is no NVIDIA driver")
 class KernelLab(StudentTest):
     def test_each_stage_matches_cublas_and_the_last_trains(self) -> None:
         verdict = self.verdict_on(solution_of("kernel"))

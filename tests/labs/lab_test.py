@@ -63,6 +63,7 @@ class Lab(StudentTest):
 
     def test_typical_mistakes_are_caught(self) -> None:
         self.assertGreaterEqual(len(MISTAKES[LAB]), 2)
+        self.environment["CUDACXX"] = "false"  # nvcc takes long, and the other two tests use it
         for mistake in MISTAKES[LAB]:
             with self.subTest(mistake.name):
                 failure = self.failure_of(edited(solution_of(LAB), mistake.old, mistake.new))

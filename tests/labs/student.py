@@ -34,7 +34,13 @@ class StudentTest(unittest.TestCase):
 
     def run_words(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            words, cwd=self.folder, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+            words,
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
 
     def lab(self, *arguments: str) -> subprocess.CompletedProcess[str]:
