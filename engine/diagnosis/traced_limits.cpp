@@ -2,11 +2,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "engine/diagnosis/traced.hpp"
 #include "engine/io/plural.hpp"
 #include "engine/io/units.hpp"
+#include "kernels/runtime/setting.hpp"
 
 namespace lockstep {
 namespace {
@@ -115,6 +117,13 @@ void note_profilers_overhead(Analysis& analysis) {
                   unprofiled_ms                    ? ""
                   : analysis.run.trace->has_stacks ? " with_stack=True adds much to it. lockstep record measures it."
                                                    : " lockstep record measures it."));
+  const double other_ms = analysis.step_ms - overhead_ms - unprofiled_ms.value_or(analysis.step_ms);
+  if (analysis.significant(std::abs(other_ms))) {
+    analysis.note(fmt::format(
+        "Beyond that overhead, the traced steps were {} {} than those before them, so the job's pace varies. The "
+        "findings are of the traced steps. Record more with {}.",
+        format_ms(std::abs(other_ms)), other_ms > 0 ? "slower" : "faster", setting::kSteps));
+  }
 }
 
 void note_limits_of_traces(Analysis& analysis) {

@@ -120,6 +120,10 @@ TEST(TracedRank, TheProfilersOverheadIsStatedAndIsInNoFinding) {
   EXPECT_NEAR(run.step_ms(), 10.03, 0.01);
   EXPECT_NEAR(profiler_overhead_ms(run.profile), 3.83, 0.01);
   EXPECT_THAT(notes_in(run), HasSubstr("Steps without the profiler took 6.20 ms"));
+  EXPECT_THAT(notes_in(run), ::testing::Not(HasSubstr("pace varies")));
+
+  rank.document["lockstep"] = {{"step_ms", 4.0}};
+  EXPECT_THAT(notes_in(explain_ranks({rank})), HasSubstr("2.00 ms slower than those before them"));
 }
 
 TEST(TracedRank, TheDriversAllocatorIsChargedOnlyWhileTheGpuIsIdle) {
