@@ -1,6 +1,9 @@
 lockstep_find_sources(sources cli/*.cpp)
 add_library(lockstep_apps STATIC ${sources})
 target_link_libraries(lockstep_apps PUBLIC lockstep_models PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+# Only toml++'s headers are used, so that a program that links the installed library needs nothing of it.
+find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
+target_include_directories(lockstep_apps SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 
 # C++ cannot list the constants of a namespace, so the list of all settings is read from their header.
 set(header ${PROJECT_SOURCE_DIR}/kernels/runtime/setting.hpp)

@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/install_packages.sh g++ cmake ninja-build libopenmpi-dev openmpi-bin libeigen3-dev libfmt-dev libcli11-dev \
-  nlohmann-json3-dev libfast-float-dev libutf8proc-dev libsimdjson-dev zlib1g-dev libgtest-dev libgmock-dev
+  nlohmann-json3-dev libfast-float-dev libutf8proc-dev libsimdjson-dev libtomlplusplus-dev zlib1g-dev \
+  libgtest-dev libgmock-dev
 
 has_gpu() { nvidia-smi -L >/dev/null 2>&1; }
 asks_for_cuda() { [[ -n ${CUDAARCHS:-} || $* =~ LOCKSTEP_CUDA(:[A-Z]+)?=(ON|on|1|TRUE|YES)|CUDA_ARCHITECTURES ]]; }

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <toml++/toml.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <array>
+#include <cmath>
+#include <map>
 #include <sstream>
 
 #include "apps/cli/settings.hpp"
@@ -22,81 +23,69 @@ bool has_flag(std::initializer_list<std::string_view> flags, std::string_view fl
   return std::ranges::count(flags, flag) > 0;
 }
 
-// CLI11 would also cut a value such as "#N/A" short.
-std::string_view without_comment(std::string_view line, const TextLines& lines) {
-  char quote = 0;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    const char letter = line[at];
-    if (quote != 0) {
-      if (letter == quote && !(quote == '"' && line[at - 1] == '\\')) quote = 0;
-      continue;
-    }
-    if (at > 0 && std::string_view(" \t=,[]\"'").find(line[at - 1]) == std::string_view::npos) continue;
-    if (letter == '#' || (letter == ';' && at == 0)) return trimmed(line.substr(0, at));
-    if (letter == '"' || letter == '\'') quote = letter;
-  }
-  if (quote != 0) lines.fail("a quote is not closed");
-  return line;
+std::string flag_text(const toml::node& value, const std::string& place) {
+  if (!value.is_value()) throw InputError(place + ": a list may hold only texts and numbers");
+  if (value.is_string()) return value.as_string()->get();
+  if (value.is_integer()) return std::to_string(value.as_integer()->get());
+  if (value.is_floating_point()) return fmt::to_string(value.as_floating_point()->get());
+  std::ostringstream text;
+  text << toml::toml_formatter(value);
+  return text.str();
 }
 
-// CLI11 gets one entry at a time, since it keeps no line numbers and joins entries that have one key.
-std::optional<ConfigEntry> next_entry(TextLines& lines) {
+// A section is only a heading.
+void collect_entries(const toml::table& table, const fs::path& path, std::multimap<Index, ConfigEntry>& by_line) {
+  for (const auto& [key, node] : table) {
+    if (node.is_table()) {
+      collect_entries(*node.as_table(), path, by_line);
+      continue;
+    }
+    std::string name = folded(key.str());
+    std::ranges::replace(name, '_', '-');
+    const Index line = key.source().begin.line;
+    ConfigEntry entry{.flag = name.starts_with("--") ? name : "--" + name,
+                      .place = fmt::format("{}:{}", path.string(), line)};
+    if (node.is_array()) {
+      for (const toml::node& value : *node.as_array()) entry.values.push_back(flag_text(value, entry.place));
+    } else {
+      entry.values.push_back(flag_text(node, entry.place));
+    }
+    by_line.emplace(line, std::move(entry));
+  }
+}
+
+toml::table parse_toml(const fs::path& path) {
+  std::error_code absent;
+  if (fs::is_other(path, absent)) throw InputError(fmt::format("--config {} is not a plain file", path.string()));
+  TextLines lines(path);
   std::string text;
-  while (text.empty() || (text.starts_with('[') && text.ends_with(']'))) {  // a section is only a heading
-    const std::optional<std::string_view> line = lines.next();
-    if (!line) return std::nullopt;
-    text = without_comment(trimmed(*line), lines);
-  }
-  const Index first_line = lines.line();
-  const std::size_t equals = text.find('=');
-  if (equals != std::string::npos)  // text from a web page may have no-break spaces here
-    text = fmt::format("{}={}", trimmed(text.substr(0, equals)), trimmed(text.substr(equals + 1)));
-  const bool is_list = equals != std::string::npos && text[text.find('=') + 1] == '[';
-  while (is_list && !text.ends_with(']')) {
-    const std::optional<std::string_view> line = lines.next();
-    if (!line) lines.fail_at(first_line, "this list has no closing ]");
-    text += without_comment(trimmed(*line), lines);
-  }
-  if (text.ends_with('='))
-    lines.fail(fmt::format("{} has no value; one that begins with # needs quotes", excerpt(text)));
-
-  CLI::ConfigTOML reader;
-  reader.comment('\n');
-  if (!is_list) reader.arrayDelimiter('\n');  // spaces and commas are then part of the value
-  std::istringstream stream(text);
-  std::vector<CLI::ConfigItem> items;
+  for (Index at = 1; const std::optional<std::string_view> line = lines.next(); at = lines.line())
+    text.append(lines.line() - at, '\n').append(*line);  // empty lines are skipped, but count
   try {
-    items = reader.from_config(stream);
-  } catch (const std::exception& error) {
-    lines.fail_at(first_line, error.what());
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    lines.fail_at(error.source().begin.line,
+                  fmt::format("this is not TOML, whose lines are such as hidden = 32 and train = 'load.csv' ({})",
+                              error.description()));
   }
-  if (items.empty() || (equals == std::string::npos && text.find_first_of(" \t:") != std::string::npos))
-    lines.fail(fmt::format("{} is not a line such as hidden = 32", excerpt(text)));
-
-  std::string key = folded(items.back().fullname());
-  std::ranges::replace(key, '_', '-');
-  if (is_list) std::erase(items.back().inputs, "");  // which a space before a comma gives
-  return ConfigEntry{key.starts_with("--") ? key : "--" + key, std::move(items.back().inputs),
-                     fmt::format("{}:{}", lines.path().string(), first_line)};
 }
 
 std::vector<ConfigEntry> read_config(const fs::path& path) {
-  std::error_code absent;
-  if (fs::is_other(path, absent)) throw InputError(fmt::format("--config {} is not a plain file", path.string()));
-  if (!TextLines(path).next()) throw InputError(fmt::format("--config {} is empty", path.string()));
-  TextLines lines(path);
+  std::multimap<Index, ConfigEntry> by_line;
+  collect_entries(parse_toml(path), path, by_line);
   std::vector<ConfigEntry> entries;
-  while (std::optional<ConfigEntry> entry = next_entry(lines)) {
-    if (const auto earlier = std::ranges::find(entries, entry->flag, &ConfigEntry::flag); earlier != entries.end()) {
-      lines.fail(fmt::format("{} is already set at {}; write several values as a list, [\"a\", \"b\"]",
-                             excerpt(entry->flag.substr(2)), earlier->place));
+  for (auto& [line, entry] : by_line) {
+    if (const auto earlier = std::ranges::find(entries, entry.flag, &ConfigEntry::flag); earlier != entries.end()) {
+      throw InputError(fmt::format("{}: {} is already set at {}; write several values as a list, [\"a\", \"b\"]",
+                                   entry.place, excerpt(entry.flag.substr(2)), earlier->place));
     }
-    for (std::string& value : entry->values) {
-      const bool is_path = names_a_file(entry->flag, value) || has_flag({"--out", "--errors"}, entry->flag);
+    for (std::string& value : entry.values) {
+      const bool is_path = names_a_file(entry.flag, value) || has_flag({"--out", "--errors"}, entry.flag);
       if (is_path && !value.empty()) value = (path.parent_path() / value).string();
     }
-    entries.push_back(std::move(*entry));
+    entries.push_back(std::move(entry));
   }
+  if (entries.empty()) throw InputError(fmt::format("--config {} sets nothing", path.string()));
   return entries;
 }
 
@@ -117,11 +106,14 @@ std::vector<fs::path> take_config_paths(Arguments& arguments) {
   return paths;
 }
 
+// A number goes without quotes if it reads back as the same text, which 007 would not.
 std::string toml_value(const std::string& text) {
-  if (parse_number<double>(text) || text.ends_with('\\')) return text;  // a backslash would escape the closing quote
-  if (text.find_first_of("\"\\") == std::string::npos) return '"' + text + '"';
-  if (text.find('\'') == std::string::npos) return "'" + text + "'";
-  return '"' + CLI::detail::find_and_replace(text, "\"", "\\\"") + '"';
+  constexpr double kLargestPlain = 1e15;
+  const std::optional<double> number = parse_number<double>(text);
+  if (number && std::abs(*number) < kLargestPlain && text != "-0" && fmt::to_string(*number) == text) return text;
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
+  return quoted.str();
 }
 
 }  // namespace
@@ -198,9 +190,7 @@ std::string config_lines(const std::vector<GivenFlag>& given) {
   std::string text;
   for (const ConfigEntry& entry : entries) {
     const std::string values = fmt::to_string(fmt::join(entry.values, ", "));
-    const bool is_list =
-        entry.values.size() > 1 || values.find("\\\"") != std::string::npos;  // only lists have escapes
-    text += fmt::format("{} = {}\n", entry.flag.substr(2), is_list ? "[" + values + "]" : values);
+    text += fmt::format("{} = {}\n", entry.flag.substr(2), entry.values.size() > 1 ? "[" + values + "]" : values);
   }
   return text;
 }

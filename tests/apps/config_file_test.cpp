@@ -41,21 +41,26 @@ TEST_F(ConfigFile, GivesTheSameFlagsHoweverItIsSaved) {
   for (const char letter : plain) wide += {letter, '\0'};
   for (const std::string& text :
        {plain, wide,
-        std::string(
-            "\xef\xbb\xbf# mine\r\n[model]\r\nHidden=32 # small\r\nno_shuffle\u00a0=\u00a0yes\r\noverwrite = false\r\n"
-            "quantiles = 0.1,0.9\r\nmissing_value = [\r\n  '#N/A', # Excel's\r\n  \"a, b\",\r\n]")}) {
+        std::string("\xef\xbb\xbf# mine\r\n[model]\r\nHidden=32 # small\r\nno_shuffle = true\r\noverwrite = false\r\n"
+                    "quantiles = '0.1,0.9'\r\nmissing_value = [\r\n  '#N/A', # Excel's\r\n  \"a, b\",\r\n]")}) {
     EXPECT_THAT(words_of(text), ElementsAre("--hidden", "32", "--no-shuffle", "--quantiles", "0.1,0.9",
                                             "--missing-value", "#N/A", "--missing-value", "a, b"));
   }
 }
 
+TEST_F(ConfigFile, NumbersAndDatesNeedNoQuotes) {
+  EXPECT_THAT(words_of("missing-value = [-999, 1_000, 2.5e-1, 2024-03-01]"),
+              ElementsAre("--missing-value", "-999", "--missing-value", "1000", "--missing-value", "0.25",
+                          "--missing-value", "2024-03-01"));
+}
+
 TEST_F(ConfigFile, PathsBeginAtItsOwnFolder) {
-  EXPECT_THAT(words_of("train = my data/#1.csv\nout = \"/runs/a\""),
+  EXPECT_THAT(words_of("train = 'my data/#1.csv'\nout = \"/runs/a\""),
               ElementsAre("--train", (folder_.path() / "my data/#1.csv").string(), "--out", "/runs/a"));
 }
 
 TEST_F(ConfigFile, TheCommandLineTakesThePlaceOfWhatAnswersTheSameQuestion) {
-  EXPECT_THAT(words_of("epochs = 3\nhidden = 8\nmissing-value = [1, 2]\nout = a\noverwrite = true",
+  EXPECT_THAT(words_of("epochs = 3\nhidden = 8\nmissing-value = [1, 2]\nout = 'a'\noverwrite = true",
                        {"--steps", "9", "--missing-value=3", "--out", "b"}),
               ElementsAre("--hidden", "8"));
   EXPECT_THAT(words_of("hidden = 8", {"--config", folder_.write("first.toml", "hidden = 4\nsteps = 2").string()}),
@@ -63,8 +68,9 @@ TEST_F(ConfigFile, TheCommandLineTakesThePlaceOfWhatAnswersTheSameQuestion) {
 }
 
 TEST_F(ConfigFile, WhatARunSavesReadsBackUnchanged) {
-  for (const std::string value : {"007", "-999", "1e3", "#N/A", "a = b", "it's", "5\" rain", "C:\\new", "end\\",
-                                  "[m/s]", " padded ", "a,b", "true", "é", "both ' and \""}) {
+  for (const std::string value :
+       {"007", "-999", "1e3", "#N/A", "a = b", "it's", "5\" rain", "C:\\new", "end\\", "[m/s]", " padded ", "a,b",
+        "true", "é", "0.50", "1e-05", "two\nlines", "both ' and \""}) {
     const GivenFlag flag{"--missing-value", value};
     EXPECT_THAT(words_of(config_lines({flag})), ElementsAre(flag.name, value));
     EXPECT_THAT(words_of(config_lines({flag, flag})), ElementsAre(flag.name, value, flag.name, value));
@@ -73,15 +79,13 @@ TEST_F(ConfigFile, WhatARunSavesReadsBackUnchanged) {
 
 TEST_F(ConfigFile, AMistakeIsNamedWithItsLine) {
   for (const auto& [text, cause] : {std::pair{"\nhiden = 3", "flags.toml:2: \"hiden\" is an unknown key"},
-                                    {"hidden = 3\nhidden = 4", "flags.toml:2: \"hidden\" is already set"},
-                                    {"hidden: 3", "is not a line such as hidden = 32"},
-                                    {"{\"hidden\": 3}", "is not a line such as hidden = 32"},
-                                    {"hidden =", "has no value"},
-                                    {"\n", "is empty"},
-                                    {"train = \"a", "a quote is not closed"},
-                                    {"quantiles = [0.1,\n0.9", "flags.toml:1: this list has no closing ]"},
-                                    {"no-shuffle = maybe", "must be true or false"},
-                                    {"config = other.toml", "only on the command line"}}) {
+                                    {"hidden = 3\n[model]\nHidden = 4", "flags.toml:3: \"hidden\" is already set"},
+                                    {"steps = 1\nhidden: 3", "flags.toml:2: this is not TOML"},
+                                    {"# nothing\n", "sets nothing"},
+                                    {"train = load.csv", "train = 'load.csv'"},
+                                    {"quantiles = [[0.1]]", "only texts and numbers"},
+                                    {"no-shuffle = 'maybe'", "must be true or false"},
+                                    {"config = 'other.toml'", "only on the command line"}}) {
     EXPECT_THAT(input_error_of([&, text = text] { words_of(text); }), HasSubstr(cause));
   }
 }

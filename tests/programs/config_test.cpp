@@ -28,7 +28,7 @@ TEST_F(Config, EachTrainersSavedFlagsTrainTheSameModel) {
 }
 
 TEST_F(Config, ARunResumesFromItsOwnOnOtherRanksAndLeavesTheUsersAlone) {
-  const std::string own = "train = '../my data.ts'\nhidden = 3\ndevice = cpu\nthreads = 1\nsteps = 2\n";
+  const std::string own = "train = '../my data.ts'\nhidden = 3\ndevice = 'cpu'\nthreads = 1\nsteps = 2\n";
   std::filesystem::create_directory(folder_.path() / "run");
   folder_.write("run/config.toml", own);
   run_for_json("train_lstm --config run/config.toml --out run");
@@ -38,7 +38,7 @@ TEST_F(Config, ARunResumesFromItsOwnOnOtherRanksAndLeavesTheUsersAlone) {
 }
 
 TEST_F(Config, ABadValueIsNamedWithItsLine) {
-  folder_.write("flags.toml", "steps = 1\nhidden = many\n");
+  folder_.write("flags.toml", "steps = 1\nhidden = 'many'\n");
   const Outcome outcome = run("train_lstm --config flags.toml");
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("flags.toml:2: --hidden must be a whole number"));
