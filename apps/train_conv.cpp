@@ -126,7 +126,12 @@ std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& argum
     model.emplace(define_model(conv), data.sources.shape(), platform.build_target());
     sources = keep_on_device(std::move(data), resident_mib, platform);
   });
-  const ModelTraining training = usual_training(platform, *model, options.mistakes);
+  ModelTraining training = usual_training(platform, *model, options.mistakes);
+  for (const char* flag : {"--train", "--valid"}) {
+    if (flags.repeated(flag))
+      training.notes.push_back(
+          fmt::format("Only the last {} counts. Join the images into one array to use all.", flag));
+  }
   Console console(flags, options, platform, *model, sources);
   TrainingRun run(platform, *model, sources, options, training, console);
   return train(run);

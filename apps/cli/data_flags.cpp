@@ -105,7 +105,12 @@ std::vector<std::optional<std::filesystem::path>> files_to_read(
   return others;
 }
 
+void check_reading_flags(const Flags& flags) {
+  if (flags.repeated("--static")) throw InputError("--static takes one table; join the columns of several into one");
+}
+
 void check_data_flags(const Flags& flags, const DataOptions& data) {
+  check_reading_flags(flags);
   if (!data.train) {
     flags.reject({"--valid",  "--holdout",       "--task",         "--window",    "--exact-labels", "--channels-first",
                   "--id",     "--time",          "--target",       "--drop",      "--categorical",  "--known",

@@ -24,6 +24,7 @@ std::vector<std::optional<std::filesystem::path>> files_to_read(
     const DataOptions& data, std::vector<std::optional<std::filesystem::path>> others);
 
 // Throws an InputError if flags were given that contradict each other, or that would silently do nothing.
+void check_reading_flags(const Flags& flags);
 void check_data_flags(const Flags& flags, const DataOptions& data);
 
 }  // namespace lockstep

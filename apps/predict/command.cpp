@@ -109,6 +109,7 @@ void predict_alone(const Flags& flags, Options options) {
   const ModelKind& kind = *model.kind;
   const bool images = kind.samples == SampleKind::image;
   check_flags_apply(flags, kind);
+  check_reading_flags(flags);
   const bool forecasts = model.recipe.rules.samples.horizon > 0;
   if (!forecasts)
     flags.reject({"--backtest"},

@@ -84,6 +84,15 @@ TEST_F(Table, DatesPutRowsInOrder) {
   EXPECT_EQ(contents("id,day,clock,x,y\na,2024-01-02,00:10,2,7\na,2024-01-01,23:50,1,7\n"), "a[1,2]=7");
 }
 
+TEST_F(Table, ANumberThatOnlyTheOthersShowToBeThousandsGetsANote) {
+  const std::string mixed = "id;time;x;y\na;1;0.5;2,921\n";
+  EXPECT_THAT(read(mixed), has_note(R"("2,921" in column "y" is read as 2921)"));
+  EXPECT_THAT(read("id;time;x;y\na;1;0,5;2.921\n"), has_note("is read as 2921"));
+  EXPECT_THAT(read("id;time;x;y\na;1;0.5;2,921.5\n").notes, ::testing::IsEmpty());
+  options_.table.decimal = '.';
+  EXPECT_THAT(read(mixed).notes, ::testing::IsEmpty());
+}
+
 TEST_F(Table, WhatIsAmbiguousNamesTheFlagThatSettlesIt) {
   const std::string thousands = "id\ttime\tx\ty\na\t1\t1,234\t7\n";
   const std::string dates = "id,time,x,y\na,02/02/2024,1,7\na,01/03/2024,2,7\na,03/01/2024,3,7\na,02/02/2023,4,7\n";

@@ -256,6 +256,19 @@ TEST_P(Horizon, AModelThatSeesLaterStepsGetsAWarning) {
   EXPECT_THAT(notes("--unidirectional"), Not(HasSubstr("sees the later steps")));
 }
 
+TEST_P(Horizon, FlagsThatCannotWorkNameTheCause) {
+  for (const auto& [flags, cause] : {std::pair{"--static a.csv --static b.csv", "--static takes one table"},
+                                     {"--pool none", "--pool must be last or mean"},
+                                     {"--holdout 0.2", "keep one"},
+                                     {"--quantiles 0.1,0.9 --loss mae", "leave --loss out"},
+                                     {"--quantiles 10,90", "--quantiles"},
+                                     {"--window 50", "lower --window or --horizon"}}) {
+    const Outcome outcome = run(train(flags));
+    EXPECT_EQ(outcome.status, 2) << flags;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+}
+
 TEST_P(Horizon, AStoredModelOfFormat2ForecastsAsItDid) {
   std::filesystem::copy(fixture("forecast-2"), folder_.path() / "run");
   std::filesystem::copy(fixture("forecast-2/forecast.csv"), folder_.path() / "out.csv");

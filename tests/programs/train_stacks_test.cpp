@@ -170,6 +170,13 @@ TEST_F(TrainConv, ImagesOnTheDeviceAndImagesReadForEachBatchGiveTheSameBits) {
   EXPECT_EQ(logged_losses("host"), logged_losses("read"));
 }
 
+TEST_F(TrainConv, ARepeatedFileFlagGetsANote) {
+  const std::string command = "train_conv --layers 1 --steps 1 --train " + file("grey.npy");
+  EXPECT_THAT(run_for_json(command)["notes"].dump(), Not(HasSubstr("Only the last")));
+  EXPECT_THAT(run_for_json(command + "--train " + file("grey.npy"))["notes"].dump(),
+              HasSubstr("Only the last --train"));
+}
+
 TEST_F(TrainConv, MistakesEndWithStatus2AndNameTheCause) {
   write_array("line.npy", "4,", {1, 2, 3, 4});
   write_array("hole.npy", "2, 1, 2", {1, 2, 3, NAN});

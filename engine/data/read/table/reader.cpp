@@ -109,6 +109,8 @@ class TableReader {
     const Index earlier_notes = std::ssize(table_.notes);
     for (std::string& note : notes_on(file, choice)) table_.notes.push_back(std::move(note));
     scan_table(file, options_, *times_, table_);
+    if (const std::string& note = numbers.note_on_thousands(); !note.empty())
+      table_.notes.push_back(fmt::format("{}: {}", lines.path().filename().string(), note));
     if (numbers.mark() != '\0') choice.columns.decimal = numbers.mark();
 
     for (std::string& part : form_of(file)) {

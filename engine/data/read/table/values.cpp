@@ -21,6 +21,7 @@ NumberParser::NumberParser(const TableLayout& layout, const TableColumns& column
     : lines_(lines),
       separator_(layout.dialect.separator),
       mark_(options.table.decimal.value_or('\0')),
+      mark_is_given_(options.table.decimal.has_value()),
       remembered_(remembered) {
   if (mark_ != '\0') return;
   Index points = 0;
@@ -49,8 +50,16 @@ std::optional<double> NumberParser::read(std::string_view cell, const Column& co
     if (shown == DecimalMark::point || shown == DecimalMark::comma) mark_ = shown == DecimalMark::point ? '.' : ',';
     if (shown == DecimalMark::either) resolve_ambiguity(cell, column);
   }
-  if (const std::optional<double> number = parse_written_number(cell, mark_ == ',' ? ',' : '.')) return number;
-  if (parse_written_number(cell, mark_ == ',' ? '.' : ',')) {
+  const char other_mark = mark_ == ',' ? '.' : ',';
+  if (const std::optional<double> number = parse_written_number(cell, mark_ == ',' ? ',' : '.')) {
+    if (!mark_is_given_ && note_on_thousands_.empty() && cell.find(other_mark) != std::string_view::npos &&
+        parse_written_number(cell, other_mark)) {
+      note_on_thousands_ = fmt::format("{} in column {} is read as {}, since the file's decimal mark is the {}.",
+                                       excerpt(cell), excerpt(column.name), *number, mark_ == ',' ? "comma" : "point");
+    }
+    return number;
+  }
+  if (parse_written_number(cell, other_mark)) {
     lines_.fail(
         fmt::format("column {} holds {}, but the file is read with decimal {}s; write its numbers in one way, "
                     "or pass {} {}",

@@ -14,6 +14,8 @@ class NumberParser {
 
   // '\0' while no number has had one.
   char mark() const { return mark_; }
+  // Says how the first number such as 1,234 was read, if that was as thousands and the user had not said so.
+  const std::string& note_on_thousands() const { return note_on_thousands_; }
   // Returns nothing if the cell is not a number.
   std::optional<double> read(std::string_view cell, const Column& column);
 
@@ -23,7 +25,9 @@ class NumberParser {
   const TextLines& lines_;
   char separator_;
   char mark_;
+  bool mark_is_given_;
   std::optional<char> remembered_;
+  std::string note_on_thousands_;
 };
 
 }  // namespace lockstep
