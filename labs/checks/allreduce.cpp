@@ -21,6 +21,10 @@ struct Traffic {
   Index round = 0;  // in which its last message ended, if a rank can take part in one message a round
 };
 
+// Is called just before a message overwrites `incoming`.
+using ReceiveWatcher =
+    std::function<void(int rank, int line, std::span<const float> incoming, std::span<const float> message)>;
+
 // Matches each send with its receive.
 class Network {
  public:
@@ -60,6 +64,7 @@ class Network {
   }
 
   std::vector<Traffic> traffic;
+  ReceiveWatcher watcher;
 
  private:
   void deliver(const Call& send, const Call& receive) {
@@ -71,6 +76,7 @@ class Network {
           "and chunks can differ in size.",
           from, counted(send.outgoing.size(), "value"), to, send.line, to, receive.incoming.size(), receive.line);
     }
+    watcher(to, receive.line, receive.incoming, send.outgoing);
     std::ranges::copy(send.outgoing, receive.incoming.begin());
     traffic[from].values += std::ssize(send.outgoing);
     traffic[from].messages += 1;
@@ -106,25 +112,40 @@ using RankValues = std::vector<std::vector<float>>;
 struct RingRun {
   RankValues values;
   std::vector<Traffic> traffic;
+  std::string lost_sum;  // says where a receive first overwrote a finished sum
 };
 
-RingRun run_ring(Checker& checker, const RankValues& start, const char* described) {
+RingRun run_ring(Checker& checker, const RankValues& start, const char* described, float finished_sum = NAN) {
   const auto size = static_cast<int>(start.size());
   checker.begin(
       fmt::format("{} and {}, where {}", counted(size, "rank"), counted(start[0].size(), "value"), described));
   SimulatedRanks ranks(checker, size,
                        "A send returns only when its receiver has called receive, and a receive only when its sender "
-                       "has called send. Ranks that all begin with the same call wait for each other for ever.");
+                       "has called send. Ranks that all begin with the same call wait for each other for ever, so let "
+                       "some ranks receive first.");
   Network network(checker, ranks);
   RankValues end(size);
+  std::vector<std::span<const float>> held(size);
+  std::string lost_sum;
+  network.watcher = [&](int rank, int line, std::span<const float> incoming, std::span<const float> message) {
+    const bool is_own = std::less_equal()(held[rank].data(), incoming.data()) &&
+                        std::less()(incoming.data(), held[rank].data() + held[rank].size());
+    if (!lost_sum.empty() || !is_own || incoming.empty() || incoming[0] != finished_sum || message[0] == finished_sum)
+      return;
+    lost_sum = fmt::format(
+        " Rank {} had the right sum in element {}, but the receive at line {} overwrote it. Does each rank begin the "
+        "all-gather with the chunk that it has finished?",
+        rank, incoming.data() - held[rank].data(), line);
+  };
   ranks.run([&](int rank) {
     GuardedValues own(start[rank]);
+    held[rank] = own.values();
     SimulatedPeers peers(network, rank);
     checker.solution<entry::Allreduce>(rank)(own.values(), peers);
     if (!own.margins_intact()) checker.fail("Rank {} wrote outside its values.", rank);
     end[rank].assign(own.values().begin(), own.values().end());
   });
-  return {end, network.traffic};
+  return {end, network.traffic, lost_sum};
 }
 
 // Each digit of a sum of powers of ten says how often one rank's value went into it.
@@ -144,15 +165,16 @@ void check_contributions(Checker& checker, int ranks, Index count) {
   RankValues start;
   float sum = 0;
   for (int rank = 0; rank < ranks; ++rank) sum += start.emplace_back(count, std::pow(10, rank)).front();
-  const RankValues end = run_ring(checker, start, "rank 0's are all 1, rank 1's all 10, and so on").values;
+  const RingRun run = run_ring(checker, start, "rank 0's are all 1, rank 1's all 10, and so on", sum);
+  const RankValues& end = run.values;
   for (int rank = 0; rank < ranks; ++rank) {
     const auto wrong = std::ranges::find_if(end[rank], [&](float value) { return value != sum; });
     if (wrong == end[rank].end()) continue;
     std::string all;
     for (int each = 0; each < ranks && count <= 12; ++each)
       all += fmt::format("\n  rank {} ends with {:>{}}", each, fmt::join(end[each], " "), ranks);
-    checker.fail("On rank {}, element {} is {} and should be {}. {}{}", rank, wrong - end[rank].begin(), *wrong, sum,
-                 read_digits(*wrong, ranks), all);
+    checker.fail("On rank {}, element {} is {} and should be {}. {}{}{}", rank, wrong - end[rank].begin(), *wrong, sum,
+                 read_digits(*wrong, ranks), run.lost_sum, all);
   }
 }
 
@@ -251,8 +273,10 @@ void side_by_side(Checker& checker) {
   const Index rounds = std::ranges::max(count_traffic(checker), {}, &Traffic::round).round;
   if (rounds > 3 * kTurns) {
     checker.fail(
-        "The sums are right, but the ranks send one after another, while most links are idle. If every message takes "
-        "one round, your {} turns take {} rounds. They need {} if half of the ranks send while the other half receive.",
+        "The sums are right, but the ranks send one after another, while most links are idle. If messages that travel "
+        "at the same time "
+        "share a round, your {} turns take {} rounds. They need {} if half of the ranks send while the other half "
+        "receive.",
         kTurns, rounds, 2 * kTurns);
   }
   checker.result(fmt::format("Their {} turns take {} rounds of messages.", kTurns, rounds));

@@ -26,6 +26,7 @@ struct NotedSum {
 };
 
 struct NotedStep {
+  int number = 0;  // from 1
   Index bucket_size = 0;
   std::vector<ParameterRange> layers;
   std::vector<NotedSum> sums;
@@ -130,6 +131,7 @@ void run_steps(Checker& checker, const std::vector<Index>& layer_sizes, Index bu
     checker.begin(fmt::format("step {}, with a bucket_size of {} and layers of {} gradients", number, bucket_size,
                               fmt::join(layer_sizes, ", ")));
     if (!buckets) buckets = checker.solution<entry::Buckets>()(setup);
+    step.number = number;
     step.sums.clear();
     step.sums_awaited.clear();
     earlier_backwards = compute.progress.backwards;
@@ -164,8 +166,10 @@ void summed_once(Checker& checker, const NotedStep& step) {
   const auto first = std::ranges::find_if(times, [](int count) { return count != 1; });
   if (first == times.end()) return;
   const auto end = std::find_if(first, times.end(), [&](int count) { return count != *first; });
-  checker.fail("The gradients [{}, {}) are {}.{}", first - times.begin(), end - times.begin(),
-               *first == 0 ? "never summed" : fmt::format("summed {} times", *first), step.sums_text());
+  checker.fail("The gradients [{}, {}) are {}.{}{}", first - times.begin(), end - times.begin(),
+               *first == 0 ? "never summed" : fmt::format("summed {} times", *first),
+               step.number > 1 ? " Step 1 was right. Does finish() reset your count of what is sent?" : "",
+               step.sums_text());
 }
 
 void after_backward(Checker& checker, const NotedStep& step) {
@@ -189,7 +193,8 @@ void before_optimizer(Checker& checker, const NotedStep& step) {
     if (sum.number <= step.sums_awaited.back()) continue;
     checker.fail(
         "After finish(), the optimizer can start on compute while the allreduce of [{}, {}) is still running on "
-        "exchange. After the last allreduce, record an event on exchange, and then make compute wait for it.",
+        "exchange. After the last allreduce, record an event on exchange, and then make compute wait for it. A wait "
+        "for an event that is not yet recorded does nothing.",
         sum.range.begin, sum.range.end);
   }
 }

@@ -62,6 +62,13 @@ MISTAKES = {
             "On rank 0, element 6 is 1 and should be 11. So rank 1's value is missing.",
         ),
         Mistake(
+            "gathers from its first chunk",
+            "chunk(values, rank + 1 - turn, ranks), chunk(values, rank - turn, ranks)",
+            "chunk(values, rank - turn, ranks), chunk(values, rank - turn - 1, ranks)",
+            "Two ranks get the sum",
+            "but the receive at line 26 overwrote it",
+        ),
+        Mistake(
             "only rank 0 sends first",
             "peers.rank() % 2 == 0",
             "peers.rank() == 0",
@@ -83,6 +90,13 @@ MISTAKES = {
             "",
             "Every gradient is summed once in each step",
             "The gradients [240, 260) are never summed.",
+        ),
+        Mistake(
+            "keeps its count from the last step",
+            "    sent_ = 0;\n  }",
+            "  }",
+            "Every gradient is summed once in each step",
+            "Step 1 was right.",
         ),
         Mistake(
             "waits after each bucket",
