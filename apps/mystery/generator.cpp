@@ -9,10 +9,11 @@
 namespace lockstep::mystery {
 namespace {
 
-// All layers are of one size, and each fills a bucket.
+// All layers are of one size, and each fills a bucket. Sequences of under 20 tokens go down to 1, so that an unbalanced
+// split is far from even.
 diagnose::Launch launch_with(const Plan& plan, const std::string& flags) {
   std::istringstream words(
-      fmt::format("--device cpu --threads 1 --inputs 128 --outputs 16 --hidden 64 --lengths mixed --max-length 32 "
+      fmt::format("--device cpu --threads 1 --inputs 128 --outputs 16 --hidden 64 --lengths mixed --max-length 19 "
                   "--bucket-mib 0.4 --layers {} --batch {} {}",
                   plan.layers, plan.batch, flags));
   return {.ranks = kRanks,
@@ -64,7 +65,7 @@ Plan plan_for(std::uint32_t seed) {
   Plan plan{.seed = seed,
             .answer = {suspect.cause, below(kRanks)},
             .layers = 4 + below(2),
-            .batch = 24 + 4 * below(3),
+            .batch = 64 + 8 * below(3),
             .severity = 1.5 + 0.25 * below(5),
             .prefetches = below(2) == 0};
   if (plan.answer.cause == cause::kLengthImbalance) plan.answer.rank = 0;  // it gets the longest sequences
