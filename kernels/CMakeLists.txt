@@ -1,3 +1,6 @@
+# The CPU kernels need the vectoriser, even where the other code gets less optimisation for a shorter build.
+add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O3>)
+
 configure_file(runtime/build_config.hpp.in ${PROJECT_BINARY_DIR}/generated/kernels/runtime/build_config.hpp)
 
 lockstep_find_sources(sources *.cpp *.cu)

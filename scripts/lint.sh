@@ -17,7 +17,7 @@ if [[ ! -f $tools/pinned || $(<"$tools/pinned") != "${pinned[*]}" ]]; then
   micromamba create --yes --quiet --prefix "$tools" --channel conda-forge "${pinned[@]}"
   echo "${pinned[*]}" >"$tools/pinned"
 fi
-npm ci --ignore-scripts --no-audit --no-fund --silent
+npm ls --silent >/dev/null || npm ci --ignore-scripts --no-audit --no-fund --silent
 
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 

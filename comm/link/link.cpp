@@ -24,7 +24,8 @@ double ms_on_curve(const std::vector<LinkCurve::Point>& points, double bytes) {
 }
 
 std::string rate_and_latency(const Link& link) {
-  return fmt::format("{:.3g}GB/s,{:.3g}us", link.gb_per_s, link.latency_us);
+  const auto rounded = [](double value) { return std::stod(fmt::format("{:.3g}", value)); };
+  return fmt::format("{:g}GB/s,{:g}us", rounded(link.gb_per_s), rounded(link.latency_us));
 }
 
 // Of a ring that leaves a node once for every `ranks_a_node` hops.

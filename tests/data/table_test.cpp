@@ -23,8 +23,8 @@ TEST_F(Table, ASpreadsheetsExportIsThePlainFile) {
   EXPECT_THAT(saved.details,
               ElementsAre("id: ID; time: Time; target: Y; inputs: Speed, Heat; ignored: Note",
                           "Windows-1252, semicolons, decimal commas, header on line 3, interleaved ids"));
-  EXPECT_THAT(saved.notes,
-              ElementsAre(HasSubstr("ignored Note (text)"), HasSubstr("t.csv:4: skipped, as a row of units")));
+  EXPECT_THAT(saved.notes, ElementsAre(HasSubstr("ignored Note (text)"),
+                                       HasSubstr("t.csv:4: skipped, as a row of units"), HasSubstr("is read as 1500")));
 }
 
 TEST_F(Table, WhatOtherProgramsWriteAroundTheDataIsPassedOver) {

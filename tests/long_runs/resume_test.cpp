@@ -352,7 +352,9 @@ TEST_F(RunsFolder, WhatWouldChangeTheResultIsRefusedByNameAndNothingIsLost) {
   EXPECT_TRUE(bytes("run/checkpoint.safetensors") == checkpoint);
 
   fs::copy(path("train.ts"), path("moved.ts"));
-  EXPECT_EQ(run_for_json(lstm("--out run --resume --steps 8 --train moved.ts --lr=1e-2 --seed 0"))["resumed_from"], 7);
+  std::string moved = lstm("--out run --resume --steps 8 --lr=1e-2 --seed 0");
+  moved.replace(moved.find("train.ts"), std::string_view("train").size(), "moved");
+  EXPECT_EQ(run_for_json(moved)["resumed_from"], 7);
 }
 
 TEST_F(RunsFolder, ADamagedCheckpointIsRefusedForResumingAndForInit) {

@@ -15,6 +15,7 @@ TEST(Link, FollowsTheRingsFormulaAndIsFoundAgainFromItsTimes) {
   EXPECT_DOUBLE_EQ(parse_link("1GB/s,1us").allreduce_ms(0, 2), 0.002);
   EXPECT_DOUBLE_EQ(parse_link("400Mbit/s").gb_per_s, 0.05);
   EXPECT_EQ(fit_link(link.allreduce_ms(0, 4), 64e6, link.allreduce_ms(64e6, 4), 4).name, "3.2GB/s,10us");
+  EXPECT_EQ(fit_link(2 * 3.891, 1e9, 2 * 3.891 + 1000, 2).name, "1GB/s,3890us");
   for (const char* bad : {"", "fast", "3.2", "0GB/s", "-1GB/s", "1GB/s,10", "nanGB/s", "nvlink4+p2p", "pcie4x16+"})
     EXPECT_THROW(parse_link(bad), InputError) << bad;
 }

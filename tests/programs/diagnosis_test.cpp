@@ -102,6 +102,11 @@ TEST_F(Diagnosing, TheWholeRunAddsUpToTheTimeThatReallyPassedAndEachDelayIsInIts
   EXPECT_THAT(read_file(folder_.path() / "run/report.html"), HasSubstr("<h2>The whole run</h2>"));
 }
 
+TEST_F(Diagnosing, WhatAShellRanBeforeTheTrainerIsNoPartOfTheRun) {
+  folder_.write("job.sh", "sleep 2; exec " + program("train_mlp --device cpu --steps 2 --json"));
+  EXPECT_LT(json::parse(shell("sh job.sh").out)["whole_run"]["parts"]["program"], 2000);
+}
+
 TEST_F(Diagnosing, OneRanksLoaderIsBlamedAndVerifyRunsTheAdvice) {
   const json finding = train("--slow-loader 1:100 --no-prefetch --out slow", 2)["findings"][0];
   EXPECT_EQ(finding["cause"], "input-bound");

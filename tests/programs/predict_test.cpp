@@ -305,7 +305,7 @@ TEST_F(Predict, SaysWhyItCannotServeAModel) {
   expect_input_error(with("hidden", "2000000000"), "it is damaged");
   expect_input_error(with("cell", "elman"), "it is damaged: its cell is");
   expect_input_error(with("lockstep_format", "2"), "upgrade");
-  expect_input_error(with("data", "{\"version\": 2}"), "from a later Lockstep");
+  expect_input_error(with("data", "{\"version\": 3}"), "from a later Lockstep");
 }
 
 TEST_F(Predict, ThePyTorchExampleGivesTheSameValues) {
