@@ -52,7 +52,8 @@ void check_errors_file(const fs::path& path, const TrainingOptions& options, con
   if (!options.data.train) throw InputError("--errors needs --train: the built-in workload has no sequences to name");
   if (platform.rehearsal()) throw InputError("--errors needs a trained model, which --rehearse does not make");
   if (!platform.world().is_root()) return;
-  check_output_file(setting::kErrors, path, {files_to_read(options.data, {options.init, options.fine_tune}), ".csv", options.out});
+  check_output_file(setting::kErrors, path,
+                    {files_to_read(options.data, {options.init, options.fine_tune}), ".csv", options.out});
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
