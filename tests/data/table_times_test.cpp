@@ -20,8 +20,8 @@ class TableTimes : public TableReading {
   }
   std::vector<double> moments(const std::string& text) const {
     const SequenceSet set = read(text).set;
-    std::vector<double> moments;
-    for (Index row = 0; row < set.inputs.count(); ++row) moments.push_back(set.moment_of(row));
+    std::vector<double> moments(set.inputs.count());
+    for (Index row = 0; row < set.inputs.count(); ++row) moments[row] = set.moment_of(row);
     return moments;
   }
 

@@ -16,7 +16,7 @@ constexpr Index kMicroseconds = 1'000'000;
 std::string clock_text(double seconds) {
   const Index micro = std::llround(seconds * kMicroseconds);
   const Index whole = micro / kMicroseconds;
-  const std::string text = fmt::format("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+  std::string text = fmt::format("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
   const Index part = micro % kMicroseconds;
   if (part == 0) return text;
   return part % 1000 == 0 ? fmt::format("{}.{:03}", text, part / 1000) : fmt::format("{}.{:06}", text, part);
@@ -28,7 +28,7 @@ std::string iso_text(double moment, const SequenceSet& set, const std::optional<
   if (set.time_kind == TimeKind::clock) return clock_text(moment);
   if (set.time_kind != TimeKind::date) return fmt::format("{:.15g}", moment);
   const CivilTime time(moment);
-  const std::string date =
+  std::string date =
       fmt::format("{:04}-{:02}-{:02}", static_cast<int>(time.date.year()), time.month(), time.day_of_month());
   const bool whole_days = !spacing || spacing->unit != TimeUnit::second || std::fmod(spacing->step, kSecondsADay) == 0;
   if (time.seconds == 0 && whole_days && !set.zoned) return date;
