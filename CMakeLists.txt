@@ -56,9 +56,7 @@ add_subdirectory(engine)
 add_subdirectory(models)
 add_subdirectory(api)
 # The labs' checks and the programs do little work of their own, so they give up some optimisation for a shorter build.
-set(LOCKSTEP_APPS_OPTIMIZATION -O1 CACHE STRING "How far a release build optimises apps/")
-mark_as_advanced(LOCKSTEP_APPS_OPTIMIZATION)
-add_compile_options($<$<CONFIG:Release>:${LOCKSTEP_APPS_OPTIMIZATION}>)
+add_compile_options($<$<CONFIG:Release>:-O1>)
 add_subdirectory(labs)
 add_subdirectory(apps)
 

@@ -128,7 +128,7 @@ std::unique_ptr<RunEnding> train_conv(const World& world, const Arguments& argum
   });
   ModelTraining training = usual_training(platform, *model, options.mistakes);
   for (const char* flag : {"--train", "--valid"}) {
-    if (flags.repeated(flag))
+    if (flags.given_repeatedly(flag))
       training.notes.push_back(
           fmt::format("Only the last {} counts. Join the images into one array to use all.", flag));
   }

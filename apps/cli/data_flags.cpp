@@ -106,7 +106,8 @@ std::vector<std::optional<std::filesystem::path>> files_to_read(
 }
 
 void check_reading_flags(const Flags& flags) {
-  if (flags.repeated("--static")) throw InputError("--static takes one table; join the columns of several into one");
+  if (flags.given_repeatedly("--static"))
+    throw InputError("--static takes one table; join the columns of several into one");
 }
 
 void check_data_flags(const Flags& flags, const DataOptions& data) {

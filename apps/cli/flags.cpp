@@ -137,7 +137,7 @@ FlagKind Flags::kind_of(const std::string& name) const {
 
 bool Flags::has(const std::string& name) const { return app_->get_option_no_throw(name) != nullptr; }
 bool Flags::given(const std::string& name) const { return has(name) && app_->count(name) > 0; }
-bool Flags::repeated(const std::string& name) const { return has(name) && app_->count(name) > 1; }
+bool Flags::given_repeatedly(const std::string& name) const { return has(name) && app_->count(name) > 1; }
 
 void Flags::reject(std::initializer_list<const char*> names, const std::string& why) const {
   for (const char* name : names) {

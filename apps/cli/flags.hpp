@@ -115,7 +115,7 @@ class Flags {
   FlagKind kind_of(const std::string& name) const;
   bool has(const std::string& name) const;
   bool given(const std::string& name) const;
-  bool repeated(const std::string& name) const;
+  bool given_repeatedly(const std::string& name) const;
   // Throws an InputError if one of these flags was given. Its message is the flag, followed by `why`.
   void reject(std::initializer_list<const char*> names, const std::string& why) const;
 
