@@ -12,7 +12,9 @@ class AllreduceExchange : public Exchange {
   void sum_loss(Matrix loss, Stream& compute) override;
   void submit(ParameterRange ready, Stream& compute) override;
   void update(WeightUpdater& optimizer, Stream& compute) override;
-  ExchangeDescription describe() const override { return {.name = name_of(ExchangeKind::allreduce)}; }
+  ExchangeDescription describe() const override {
+    return {.name = name_of(ExchangeKind::allreduce), .reads_gradients = sends()};
+  }
 
  protected:
   // Queues all the work of one bucket on the exchange's stream.

@@ -35,7 +35,12 @@ void Optimizer::update(Stream& stream) {
   require(shards_.front().size() == parameters_.weights().cols, "a sharded optimizer is updated shard by shard");
   if (spans_ != nullptr) spans_->begin(stream, Activity::optimizer);
   float* const squared_norm = squared_norm_.view().at<float>();
-  if (clips()) launch(SumOfSquares{parameters_.gradients(), squared_norm}, stream);
+  const Matrix gradients = parameters_.gradients();
+  if (unscales_) {
+    launch(Rescale{gradients, gradients, scaler_->on_device(), /*divides=*/true, squared_norm}, stream);
+  } else if (clips()) {
+    launch(SumOfSquares{gradients, squared_norm}, stream);
+  }
   const Index number = updates_ + 1;
   // Later layers lie first in the weights. A late part's alarm is for the step in which it runs.
   const auto range_of = [&](std::size_t part) {

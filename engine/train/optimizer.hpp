@@ -72,6 +72,8 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   // From now on, update() leaves these layers' parts to `background`, for the next forward pass. Each part goes from
   // its layer up to the next one given.
   void update_late(std::vector<int> layers, BackgroundWork& background);
+  // From now on, update() divides the gradients by the loss scale, in the pass that finds their norm.
+  void expect_scaled_gradients() { unscales_ = true; }
   // From now on, each update begins a span.
   void record_spans_in(SpanRecorder& spans) { spans_ = &spans; }
 
@@ -104,6 +106,7 @@ class Optimizer final : public WeightUpdater, public ShardUpdater {
   SpanRecorder* spans_ = nullptr;
   std::vector<int> late_layers_;
   BackgroundWork* background_ = nullptr;
+  bool unscales_ = false;
   Index updates_ = 0;
   Index* first_bad_update_ = nullptr;
   Tensor squared_norm_;

@@ -57,14 +57,18 @@ void build_loss_scale(Workbench& bench) {
   const LossScale* state = bench.constant(std::vector{LossScale{.progress = {.scale = kScale}}});
   const Matrix gradients = bench.input("gradients", DType::f32, 1, count);
   const Rescale multiply{gradients, bench.result("multiplied", bench.operand(), 1, count), state};
-  const Rescale divide{gradients, bench.result("divided", DType::f32, 1, count), state, true};
+  const Rescale divide{gradients, bench.result("divided", DType::f32, 1, count), state, true,
+                       bench.result("norm", DType::f32, 1, 1).at<float>()};
   const RollBack undo{gradients, bench.result("undone", DType::f32, 1, count), bench.constant(std::vector{INFINITY})};
   bench.add_stage("multiply", multiply, {multiply.from, multiply.to});
   bench.add_stage("divide", divide, {divide.from, divide.to});
   bench.add_stage("undo", undo, {undo.before, undo.values});
   bench.reference = [](const Values& in) {
     const Reals& values = in.at("gradients");
-    return Values{{"multiplied", values * kScale}, {"divided", values / kScale}, {"undone", values}};
+    return Values{{"multiplied", values * kScale},
+                  {"divided", values / kScale},
+                  {"norm", Reals::Constant(1, 1, (values / kScale).squaredNorm())},
+                  {"undone", values}};
   };
 }
 

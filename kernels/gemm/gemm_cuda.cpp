@@ -50,8 +50,10 @@ cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace
                  "describing a product's limits");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
-  // Where the inner sum is split among blocks, its parts are added in fp32.
-  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  // Where the inner sum is split among blocks, its parts are added in fp32 and in a fixed order. Adding them in place
+  // serves where the workspace is too small for them.
+  const std::uint32_t in_place = op.c.dtype == DType::f32 && !op.bias.present() ? CUBLASLT_REDUCTION_SCHEME_INPLACE : 0;
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_place | std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op.b));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op.a));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op.c));

@@ -60,9 +60,13 @@ struct Rescale {
   Matrix to;
   const LossScale* state = nullptr;
   bool divides = false;
+  float* squared_norm = nullptr;  // optional: gets that of the result, which is then one row
 
   LOCKSTEP_HOST_DEVICE float factor() const { return divides ? 1 / state->progress.scale : state->progress.scale; }
-  void validate() const { require(from.same_shape(to) && state != nullptr, "Rescale: the shapes agree"); }
+  void validate() const {
+    require(from.same_shape(to) && state != nullptr && (squared_norm == nullptr || to.rows == 1),
+            "Rescale: the shapes agree");
+  }
 };
 
 // values = before, if the step overflowed. This undoes work that could not be told to skip the step.

@@ -1,5 +1,6 @@
 #include "kernels/convert/convert.hpp"
 #include "kernels/optimizer/loss_scale.hpp"
+#include "kernels/reduce/reduce.hpp"
 #include "kernels/runtime/cpu/math.hpp"
 
 namespace lockstep {
@@ -11,6 +12,7 @@ void run_on_cpu(const Rescale& op, int threads) {
     for (Index row = 0; row < op.to.rows; ++row)
       row_of(op.to, row, first, count) = factor * row_of(op.from, row, first, count);
   });
+  if (op.squared_norm != nullptr) run_on_cpu(SumOfSquares{op.to, op.squared_norm}, threads);
 }
 
 void run_on_cpu(const RollBack& op, int threads) {

@@ -1,5 +1,5 @@
 #include "kernels/optimizer/loss_scale.hpp"
-#include "kernels/runtime/cuda/elementwise.cuh"
+#include "kernels/reduce/sum.cuh"
 
 namespace lockstep {
 
@@ -8,9 +8,14 @@ void run_on_cuda(const AdjustLossScale& op, CudaStream& stream) {
 }
 
 void run_on_cuda(const Rescale& op, CudaStream& stream) {
-  for_each_quad(stream, "applying the loss scale", op.to.rows, op.to.cols, [op] __device__(Index row, Index col) {
-    store_quad(op.to, row, col, load_quad(op.from, row, col) * op.factor());
-  });
+  const auto rescale = [op] __device__(Index row, Index col) {
+    const Quad result = load_quad(op.from, row, col) * op.factor();
+    store_quad(op.to, row, col, result);
+    return sum_of_squares(result);
+  };
+  constexpr const char* kName = "applying the loss scale";
+  if (op.squared_norm == nullptr) return for_each_quad(stream, kName, op.to.rows, op.to.cols, rescale);
+  sum_quads(stream, kName, op.to.rows, op.to.cols, {.total = op.squared_norm}, rescale);
 }
 
 void run_on_cuda(const RollBack& op, CudaStream& stream) {

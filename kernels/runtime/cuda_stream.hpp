@@ -11,6 +11,9 @@
 
 namespace lockstep {
 
+// This is cuBLAS's recommendation for Hopper. With half of it, a weight gradient in tf32 can take 30 times as long.
+constexpr std::size_t kProductWorkspaceBytes = 32 * kMebibyte;
+
 // On failure, these throw an error that has `doing` and the library's message.
 void check_cuda(cudaError_t status, const char* doing);
 void check_cublas(cublasStatus_t status, const char* doing);

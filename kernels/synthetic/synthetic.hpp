@@ -50,11 +50,16 @@ class SyntheticToken {
     return kUnitVariance * now_.symmetric(static_cast<std::uint32_t>(col));
   }
 
-  LOCKSTEP_HOST_DEVICE float target(Index col) const {
-    const auto column = static_cast<std::uint32_t>(col);
-    const std::uint32_t wrapped = column % SyntheticBatch::kSourceCols;
+  // What a target takes from the inputs. It repeats after kSourceCols columns.
+  LOCKSTEP_HOST_DEVICE float signal(Index col) const {
+    const std::uint32_t wrapped = static_cast<std::uint32_t>(col) % SyntheticBatch::kSourceCols;
     const std::uint32_t source = wrapped < input_cols_ ? wrapped : wrapped % input_cols_;
-    const float signal = now_.symmetric(source) + earlier_.symmetric(source);
+    return now_.symmetric(source) + earlier_.symmetric(source);
+  }
+
+  LOCKSTEP_HOST_DEVICE float target(Index col) const { return target(col, signal(col)); }
+  LOCKSTEP_HOST_DEVICE float target(Index col, float signal) const {
+    const auto column = static_cast<std::uint32_t>(col);
     const float noise = now_.symmetric(input_cols_ + column);
     return (column % 2 == 0 ? 0.5F : -0.5F) + kUnitVariance * (0.6F * signal + 0.5F * noise);
   }

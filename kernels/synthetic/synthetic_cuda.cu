@@ -21,9 +21,13 @@ void run_on_cuda(const SyntheticBatch& op, CudaStream& stream) {
                  {token.input(col), token.input(col + 1), token.input(col + 2), token.input(col + 3)});
     }
     if (token.target_row() < 0) return;
+    Quad signal{};
     for (Index col = first; col < op.targets.cols; col += stride) {
-      store_quad(op.targets, token.target_row(), col,
-                 {token.target(col), token.target(col + 1), token.target(col + 2), token.target(col + 3)});
+      if (col == first || stride % SyntheticBatch::kSourceCols != 0) {
+        signal = {token.signal(col), token.signal(col + 1), token.signal(col + 2), token.signal(col + 3)};
+      }
+      const auto target = [&](int i) { return token.target(col + i, signal[i]); };
+      store_quad(op.targets, token.target_row(), col, {target(0), target(1), target(2), target(3)});
     }
   };
   for_each_token(stream, "making a batch", op.layout.device, make_token, lanes);

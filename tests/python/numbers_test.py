@@ -102,7 +102,8 @@ def test_tensors_may_have_any_strides_and_offsets(device):
         (torch.cat([y.new_zeros(1), y.flatten()]).square().sum() + last.sum()).backward()
         return {"y": y} | {name: value.grad for name, value in (leaves | dict(module.named_parameters())).items()}
 
-    reference = results(trial.module(nn).to(device, torch.float64), torch.float64)
+    with torch.backends.cudnn.flags(enabled=False):  # cuDNN cannot take such weights
+        reference = results(trial.module(nn).to(device, torch.float64), torch.float64)
     assert_match(results(trial.module().to(device), torch.float32), reference)
 
 

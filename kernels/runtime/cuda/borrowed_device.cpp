@@ -25,8 +25,7 @@ class BorrowedGpu final : public BorrowedDevice {
   }
 
   const DeviceInfo& info() const override { return info_; }
-  // It counts towards the owner's peak, so it is half of what a stream of Lockstep's own has.
-  std::size_t workspace_bytes() const override { return 16 * kMebibyte; }
+  std::size_t workspace_bytes() const override { return kProductWorkspaceBytes; }
   std::unique_ptr<Stream> borrow_stream(void* native, std::span<std::byte> workspace) const override {
     attach_thread();
     return std::make_unique<CudaStream>(info_, static_cast<cudaStream_t>(native), cublas_.get(), workspace);

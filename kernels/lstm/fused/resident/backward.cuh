@@ -8,7 +8,7 @@
 // four times as many. The partials are summed in fp32 and in a fixed order. A tile's messages are numbered from 0.
 #pragma once
 
-#include "kernels/lstm/fused/resident/team_turns.cuh"
+#include "kernels/lstm/fused/resident/staged_sums.cuh"
 
 namespace lockstep::fused::resident {
 
@@ -16,7 +16,7 @@ template <class B>
 struct BackwardShared {
   using Handover = resident::Handover<B, Pass::backward>;
   struct Stage {
-    typename B::Pair saved[kSums][kCellThreads];
+    StagedSums<B> sums;
     float2 previous_state[kCellThreads];
     typename B::Pair dy[kCellThreads];
     int rows[kCellThreads];
@@ -184,12 +184,11 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
   using Stage = typename BackwardShared<B>::Stage;
   const Geometry& geometry = arguments.geometry;
   const OwnUnits own = own_units(arguments);
-  const auto sums = own.sum_columns<typename B::Element>(arguments.sums);
+  const typename StagedSums<B>::Pieces pieces(arguments, kSums);
   const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
   const auto dy = own.column<typename B::Element>(arguments.dy, arguments.y_units);
   const auto fill = [&](int row, Stage& stage) {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) copy_ahead(sums[sum], row, stage.saved[sum][cell_thread()]);
+    stage.sums.fill(pieces, row);
     copy_ahead(previous_state, row, stage.previous_state[cell_thread()]);
     copy_ahead(dy, row, stage.dy[cell_thread()]);
   };
@@ -197,12 +196,12 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
   const Schedule& schedule = turns.schedule();
 
   Quad d_bias[2]{};
-  const unsigned ended = turns.run([&](Turn turn, const Stage& stage) {
+  const unsigned ended = turns.run([&](Turn turn, Stage& stage) {
     const int message = schedule.backward_message(turn.tile, turn.step);
     const auto handover = shared.handover(turn, message);
     const int row = stage.rows[cell_thread()];
     Quad values[2];
-    unpack_sums<B>(stage.saved, values);
+    stage.sums.unpack(values);
     const float2 previous = stage.previous_state[cell_thread()];
     Derivatives derivatives[2];
     with_cell<B>(geometry.cell, [&](auto cell) {
@@ -228,7 +227,7 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
 
     d_bias[0] = d_bias[0] + values[0];
     d_bias[1] = d_bias[1] + values[1];
-    store_sums<B>(sums, row, values);
+    stage.sums.store(pieces, row, values);
   });
   store_bias_part<B>(arguments, team, d_bias);
 

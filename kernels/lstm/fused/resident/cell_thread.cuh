@@ -15,23 +15,6 @@ __device__ inline OwnUnits own_units(const Arguments& arguments) {
   return {arguments, direction_of(arguments), static_cast<int>(blockIdx.x) * kBlockUnits + 2 * cell_pair()};
 }
 
-// The four values of each of this thread's two units.
-template <class B>
-__device__ void unpack_sums(const typename B::Pair (&pairs)[kSums][kCellThreads], Quad (&values)[2]) {
-#pragma unroll
-  for (int sum = 0; sum < kSums; ++sum) {
-    const float2 pair = B::unpack(pairs[sum][cell_thread()]);
-    values[0][sum] = pair.x;
-    values[1][sum] = pair.y;
-  }
-}
-
-template <class B>
-__device__ void store_sums(const SumColumns<typename B::Element>& columns, int row, const Quad (&values)[2]) {
-#pragma unroll
-  for (int sum = 0; sum < kSums; ++sum) columns[sum].store(row, B::pack({values[0][sum], values[1][sum]}));
-}
-
 // What a thread carries for a tile from step to step, or in backward the gradients of that. The other team may have
 // had the tile's last turn, so this is written before a turn passes the tile on, and read after it has come back.
 struct alignas(16) Carried {

@@ -7,7 +7,7 @@
 // are numbered from 0.
 #pragma once
 
-#include "kernels/lstm/fused/resident/team_turns.cuh"
+#include "kernels/lstm/fused/resident/staged_sums.cuh"
 
 namespace lockstep::fused::resident {
 
@@ -22,7 +22,7 @@ template <class B>
 struct ForwardShared {
   using Handover = resident::Handover<B, Pass::forward>;
   struct Stage {
-    typename B::Pair projected[kSums][kCellThreads];
+    StagedSums<B> sums;
     int rows[kCellThreads];
   };
 
@@ -91,7 +91,7 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
   using Stage = typename ForwardShared<B>::Stage;
   const Geometry& geometry = arguments.geometry;
   const OwnUnits own = own_units(arguments);
-  const auto sums = own.sum_columns<Element>(arguments.sums);
+  const typename StagedSums<B>::Pieces pieces(arguments, geometry.gates());
   const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
   const auto previous_hidden = own.column<Element>(arguments.previous_hidden, geometry.padded());
   const auto y = own.column<Element>(arguments.y, arguments.y_units);
@@ -102,23 +102,18 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
 #pragma unroll
   for (int i = 0; i < 2 * kSums; ++i) bias[i % 2][i / 2] = own.bias(i / 2, i % 2);
 
-  const auto fill = [&](int row, Stage& stage) {
-#pragma unroll
-    for (int sum = 0; sum < kSums; ++sum) {
-      copy_ahead(sums[sum], row, stage.projected[sum][cell_thread()], sum + 1 < kSums || geometry.gates() == kSums);
-    }
-  };
+  const auto fill = [&](int row, Stage& stage) { stage.sums.fill(pieces, row); };
   TeamTurns<B, Pass::forward, Stage, decltype(fill)> turns(arguments, team, shared.stages, fill);
   for (int tile = 0; team == 0 && first_step == 0 && tile < turns.schedule().running_tiles(0); ++tile) {
     const Carried& initial = shared.carried[tile][cell_thread()];
     exchange.send(tile, 0, {initial.hidden[0], initial.hidden[1]});
   }
 
-  const unsigned ended = turns.run([&](Turn turn, const Stage& stage) {
+  const unsigned ended = turns.run([&](Turn turn, Stage& stage) {
     const auto handover = shared.handover(turn);
     const int row = stage.rows[cell_thread()];
     Quad values[2];
-    unpack_sums<B>(stage.projected, values);
+    stage.sums.unpack(values);
     values[0] = values[0] + bias[0];
     values[1] = values[1] + bias[1];
 
@@ -138,7 +133,7 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
     if (row >= 0) shared.carried[turn.tile][cell_thread()] = after;
     if (turn.has_later_step) exchange.send(turn.tile, turn.step + 1 - first_step, h);
 
-    store_sums<B>(sums, row, values);
+    stage.sums.store(pieces, row, values);
     previous_state.store(row, float2{before.state[0], before.state[1]});
     previous_hidden.store(row, B::pack({before.hidden[0], before.hidden[1]}));
     y.store(row, B::pack(h));

@@ -9,15 +9,21 @@ namespace lockstep::fused::resident {
 template <class B>
 constexpr int kStages = B::kNarrow || B::kCellTeams > 1 ? 6 : 4;
 
-// Copies to a place of the thread's own in shared memory, or zeroes that if the row does not exist. Before sm_80 the
+// Copies to a place in shared memory, or zeroes that if the row does not exist. Before sm_80 the
 // thread has to wait for the value, which it does while its last h travels.
 template <class Element, class Access>
 __device__ void copy_ahead(const Column<Element>& column, int row, Access& to, bool wanted = true) {
 #if __CUDA_ARCH__ >= 800
   const int bytes = wanted && column.has(row) ? sizeof(Access) : 0;
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(&to)),
-               "l"(column.address(max(row, 0))), "n"(sizeof(Access)), "r"(bytes)
-               : "memory");
+  const std::size_t from = column.address(max(row, 0));
+  if constexpr (sizeof(Access) == sizeof(uint4)) {  // only this size can bypass the L1 cache
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&to)), "l"(from), "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(&to)), "l"(from),
+                 "n"(sizeof(Access)), "r"(bytes)
+                 : "memory");
+  }
 #else
   to = wanted && column.has(row) ? __ldcg(column.template at<Access>(row)) : Access{};
 #endif

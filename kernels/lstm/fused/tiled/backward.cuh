@@ -45,9 +45,7 @@ class BackwardCells {
   }
 
   // A worker with just one tile keeps the state's gradient in registers, if there are enough.
-  __device__ bool keeps_d_state() const {
-    return F::kNarrow && arguments_.plan.tile(blockIdx.y, worker_.number(), 1) >= arguments_.plan.tiles;
-  }
+  __device__ bool keeps_d_state() const { return F::kNarrow && worker_.has_one_tile(); }
 
   // A thread swaps only with the same thread of the other blocks.
   __device__ uint4* mailbox(int block) const {
@@ -87,6 +85,11 @@ class BackwardCells {
     const int rows[2]{members[0].row(own_.direction(), turn.step), members[1].row(own_.direction(), turn.step)};
     const bool continues[2]{turn.step + 1 < members[0].length, turn.step + 1 < members[1].length};
 
+    worker_.prefetch_turn_after(turn, [&](int row) {
+      own_.prefetch_sums(row);
+      own_.template prefetch_units<float>(arguments_.previous_state, row);
+      own_.template prefetch_units<typename F::Element>(arguments_.dy, row);
+    });
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
     Inputs inputs[2];
     if constexpr (F::kNarrow) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);

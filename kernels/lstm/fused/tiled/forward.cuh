@@ -1,5 +1,5 @@
-// The forward recurrence. A worker may have any number of tiles, so it keeps no state in registers: a turn writes h and
-// the cell's state into the next step's row, where backward wants them anyway.
+// The forward recurrence. A turn writes h and the cell's state into the next step's row, where backward wants them
+// anyway. So a worker can have any number of tiles, and reads the state from there if it has several.
 #pragma once
 
 #include "kernels/lstm/fused/cells.cuh"
@@ -41,14 +41,16 @@ class ForwardCells {
     if (before.sends) worker_.send(before);
   }
 
-  __device__ __forceinline__ Inputs load(int row) const {
+  __device__ bool kept_state(Turn turn) const { return F::kNarrow && turn.step > 0 && worker_.has_one_tile(); }
+
+  __device__ __forceinline__ Inputs load(Turn turn, int row) const {
     Inputs inputs;
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) {
       const bool has_input = sum + 1 < kSums || arguments_.geometry.gates() == kSums;
       inputs.projected[sum] = own_.sums(sum).load(has_input ? row : -1);
     }
-    inputs.state = own_.state(arguments_.previous_state).load(row);
+    inputs.state = own_.state(arguments_.previous_state).load(kept_state(turn) ? -1 : row);
     return inputs;
   }
 
@@ -58,17 +60,20 @@ class ForwardCells {
     const int rows[2]{row_of(0, turn.step), row_of(1, turn.step)};
     const int next_rows[2]{row_of(0, turn.step + 1), row_of(1, turn.step + 1)};
 
+    worker_.prefetch_turn_after(turn, [&](int row) { own_.prefetch_sums(row); });
+    // Another tile's message is usually there already, and should not have to queue behind the inputs.
+    if (turn.message >= 0 && !worker_.has_one_tile() && !arguments_.plan.streams_weights())
+      worker_.wait_for_first_panel();
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
     Inputs inputs[2];
-    if constexpr (F::kPlanes == 1) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
+    if constexpr (F::kPlanes == 1) inputs[0] = load(turn, rows[0]), inputs[1] = load(turn, rows[1]);
 #pragma unroll
     for (int i = 0; F::kPlanes == 2 && i < 2 * kSums; ++i) own_.sums(i / 2).prefetch(rows[i % 2]);
     Accumulator sums{};
     if (turn.message >= 0) worker_.multiply(turn, member_of(0), sums);
-    if constexpr (F::kPlanes == 2) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
+    if constexpr (F::kPlanes == 2) inputs[0] = load(turn, rows[0]), inputs[1] = load(turn, rows[1]);
 
     float h[2][kOctet];
-    float state[2][kOctet];
     with_cell<F>(arguments_.geometry.cell, [&](auto cell) {
 #pragma unroll
       for (int i = 0; i < 2 * kOctet; ++i) {
@@ -80,8 +85,8 @@ class ForwardCells {
           const float bias = worker_.shared().bias[sum][unit_of(F::kPrecision, lane_id() % 4, number)];
           values[sum] = result_of(sums, sum, second, number) + (inputs[second].projected[sum][number] + bias);
         }
-        state[second][number] = inputs[second].state[number];
-        h[second][number] = cell.forward(values, state[second][number]);
+        if (!kept_state(turn)) state_[second][number] = inputs[second].state[number];
+        h[second][number] = cell.forward(values, state_[second][number]);
 #pragma unroll
         for (int sum = 0; sum < kSums; ++sum) result_of(sums, sum, second, number) = values[sum];
       }
@@ -96,7 +101,7 @@ class ForwardCells {
 
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
-      own_.state(arguments_.previous_state).store(next_rows[second], Floats::from(state[second]));
+      own_.state(arguments_.previous_state).store(next_rows[second], Floats::from(state_[second]));
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
         own_.sums(sum).store(rows[second],
@@ -106,13 +111,14 @@ class ForwardCells {
       own_.hidden(arguments_.previous_hidden).store(next_rows[second], Octet<F>::from(h[second]));
       if (turn.step + 1 != members[second].length) continue;
       own_.store_state(arguments_.leaving.hidden, members[second].slot, Floats::from(h[second]));
-      own_.store_state(arguments_.leaving.own, members[second].slot, Floats::from(state[second]));
+      own_.store_state(arguments_.leaving.own, members[second].slot, Floats::from(state_[second]));
     }
   }
 
   const Arguments& arguments_;
   Worker<F, Pass::forward>& worker_;
   OwnOctet<F> own_;
+  float state_[2][kOctet]{};
 };
 
 template <class F>

@@ -59,7 +59,7 @@ struct OctetColumn {
 #pragma unroll
     for (int i = 0; i < Octet<F>::kPieces; ++i) {
       auto& [x, y, z, w] = octet.pieces[i];
-      asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cs.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
                    : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
                    : "l"(piece(i).address(row)), "r"(static_cast<int>(piece(i).has(row)))
                    : "memory");
@@ -109,6 +109,19 @@ class OwnOctet {
     const int cols = own_.arguments.geometry.directions * padded();
     return {{matrix, cols, own_.direction * padded() + own_.unit - lane_id() % 4 * 4, own_.unit < padded()},
             in_block / 2};
+  }
+
+  // These bring all units of this direction into L2.
+  __device__ void prefetch_sums(int row) const {
+    const Geometry& geometry = own_.arguments.geometry;
+    const auto* const sums = reinterpret_cast<const typename F::Element*>(own_.arguments.sums);
+    prefetch_range(sums + Index{row} * geometry.sum_cols() + geometry.first_col(own_.direction, 0),
+                   geometry.gates() * padded());
+  }
+  template <class Element>
+  __device__ void prefetch_units(const void* matrix, int row) const {
+    const Index first = (Index{row} * own_.arguments.geometry.directions + own_.direction) * padded();
+    prefetch_range(static_cast<const Element*>(matrix) + first, padded());
   }
 
   __device__ Floats load_state(const float* states, int slot) const {

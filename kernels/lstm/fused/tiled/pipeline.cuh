@@ -47,11 +47,13 @@ class Ring {
     advance();
   }
 
+  __device__ void wait() const { wait_for_phase(full_ + stage_ * sizeof(std::uint64_t), phase_); }
+
   __device__ Panel take() {
     const unsigned full = full_ + stage_ * sizeof(std::uint64_t);
     const Panel panel{first_ / kAddressUnit + stage_ * (StageBytes / kAddressUnit),
                       full + static_cast<unsigned>(offsetof(RingBarriers, empty))};
-    wait_for_phase(full, phase_);
+    wait();
     advance();
     return panel;
   }
@@ -72,9 +74,11 @@ class Ring {
 
 struct Turn {
   int tile;
-  int step;     // in backward, -1 is a last turn for the initial h's gradient
-  int message;  // that its product reads, or -1 if it has none; a tile's messages are numbered from 0
-  bool sends;   // the next message
+  int step;        // in backward, -1 is a last turn for the initial h's gradient
+  int message;     // that its product reads, or -1 if it has none; a tile's messages are numbered from 0
+  bool sends;      // the next message
+  bool ends_step;  // the worker's next turn is its first tile's
+  int round;
 };
 
 // What the warps of one worker and its two copying warps share.
@@ -94,6 +98,8 @@ class Worker {
   __device__ const Shared& shared() const { return shared_; }
   __device__ int direction() const { return arguments_.first_direction + blockIdx.z; }
 
+  __device__ bool has_one_tile() const { return arguments_.plan.tile(blockIdx.y, number_, 1) >= arguments_.plan.tiles; }
+
   // All blocks of a group take their turns in the same order, so none waits for one that waits for it.
   template <class Body>
   __device__ __forceinline__ void for_each_turn(const Body& body) const {
@@ -106,10 +112,12 @@ class Worker {
       const int step = ThePass == Pass::forward ? count : longest - 1 - count;
       for (int round = 0, steps = longest; steps > max(step, 0);) {
         const int tile = arguments_.plan.tile(blockIdx.y, number_, round);
-        const int next_steps = steps_of(++round);
-        body(ThePass == Pass::forward ? Turn{tile, step, step - first, step + 1 < steps}
-                                      : Turn{tile, step, steps - 2 - step, step >= first});
+        const int next_steps = steps_of(round + 1);
+        const bool last = next_steps <= max(step, 0);
+        body(ThePass == Pass::forward ? Turn{tile, step, step - first, step + 1 < steps, last, round}
+                                      : Turn{tile, step, steps - 2 - step, step >= first, last, round});
         steps = next_steps;
+        ++round;
       }
     }
   }
@@ -139,7 +147,7 @@ class Worker {
                        shared_address(&shared_.resident_loaded));
       }
     }
-    if (plan.resident == plan.panels) return;
+    if (!plan.streams_weights()) return;
     for_each_turn([&](Turn turn) {
       for (int i = 0; turn.message >= 0 && i < plan.panels; ++i) {
         if (!residency.next()) weights_.fill(own + i * kWeightPanelBytes, kWeightPanelBytes);
@@ -147,6 +155,22 @@ class Worker {
     });
   }
 
+  // A block reads only 32 units of each row, and device memory serves whole rows much faster. So the blocks share out
+  // the rows of the worker's next turn, and call prefetch(row) to bring each into L2. Weights that stream need that
+  // room.
+  template <class Prefetch>
+  __device__ void prefetch_turn_after(Turn turn, const Prefetch& prefetch) const {
+    const int member = blockIdx.x + lane_id() * gridDim.x;
+    if (arguments_.plan.streams_weights() || warp_id() % kWorkerWarps != kWorkerWarps - 1 || member >= kTileSequences)
+      return;
+    const int slot =
+        arguments_.plan.tile(blockIdx.y, number_, turn.ends_step ? 0 : turn.round + 1) * kTileSequences + member;
+    const int step = turn.step + (!turn.ends_step ? 0 : ThePass == Pass::forward ? 1 : -1);
+    const int row = first_row_of(arguments_, direction(), length_of(arguments_, slot), step) + slot;
+    if (row >= 0) prefetch(row);
+  }
+
+  __device__ void wait_for_first_panel() const { operands_.wait(); }
   __device__ void wait_for_resident_weights() const { wait_for_phase(shared_address(&shared_.resident_loaded), 0); }
 
   // Rows of sequences that are not running get any values.
@@ -192,10 +216,16 @@ class Worker {
   }
 
   // Tells the group that this warp has written its part. That waits for all its earlier stores, so other results are
-  // stored afterwards.
+  // stored afterwards. One warp counts for all four, except beside streaming weights, where that measured slower.
   __device__ void send(Turn turn) const {
-    __syncwarp();
-    if (lane_id() == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(turn.tile)) : "memory");
+    const int warps = arguments_.plan.streams_weights() ? 1 : kWorkerWarps;
+    if (warps == 1) {
+      __syncwarp();
+    } else {
+      asm volatile("bar.sync %0, %1;" ::"r"(1 + number_), "n"(kWorkerThreads) : "memory");
+    }
+    if ((threadIdx.x & (warps * kWarpThreads - 1)) != 0) return;
+    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter(turn.tile)), "r"(warps) : "memory");
   }
 
  private:

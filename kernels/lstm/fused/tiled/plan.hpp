@@ -89,6 +89,7 @@ struct Plan {
     return round * all + (round % 2 == 0 ? seat : all - 1 - seat);
   }
 
+  LOCKSTEP_HOST_DEVICE bool streams_weights() const { return resident < panels; }
   LOCKSTEP_HOST_DEVICE int ring_bytes() const {
     return operand_stages * kOperandPanelBytes + weight_stages * kWeightPanelBytes;
   }

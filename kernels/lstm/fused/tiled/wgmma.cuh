@@ -13,6 +13,11 @@ __device__ inline void copy_to_shared(unsigned to, const void* from, int bytes, 
                : "memory");
 }
 
+template <class Element>
+__device__ void prefetch_range(const Element* first, int count) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(count * int{sizeof(Element)}) : "memory");
+}
+
 // A thread's part of a 64 x 128 result. Lane l of warp w has the rows 16 w + l / 4 and 8 further. Values 4 j to 4 j + 3
 // are the columns 8 j + 2 (l % 4) and the next, of the first row and then of the second.
 struct Accumulator {
