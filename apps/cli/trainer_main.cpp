@@ -14,7 +14,10 @@ int run_trainer_main(int argc, char** argv, const TrainerMain& body, GpuOwner ow
     if (!own) return;
     // The exit would close the context too, but after the summary, and not while the files are being written.
     if constexpr (kCudaBuilt) {
-      if (own->on_gpu() && owner == GpuOwner::lockstep) leave_current_gpu();
+      if (own->on_gpu() && owner == GpuOwner::lockstep) {
+        leave_current_gpu();
+        leave_driver();
+      }
     }
     own->finish(start);
   };

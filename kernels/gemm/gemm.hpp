@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "kernels/runtime/launch.hpp"
 #include "kernels/runtime/matrix.hpp"
 
@@ -31,5 +33,13 @@ struct Gemm {
 
 void run_on_cpu(const Gemm& op, int threads);
 void run_on_cuda(const Gemm& op, CudaStream& stream);
+
+// Two products that differ only in where their matrices lie. If each of the second's lies a multiple of 16 bytes after
+// the first's, they are one launch, which then has work enough for larger tiles.
+void multiply_both(const Gemm& first, const Gemm& second, CudaStream& stream);
+
+// cuBLAS loads its kernels for a type of result when the first product needs them, which takes up to a tenth of a
+// second. This does it for both types at once, on other threads. The stream must outlive the result.
+[[nodiscard]] std::future<void> start_loading_products(Precision precision, CudaStream& stream);
 
 }  // namespace lockstep

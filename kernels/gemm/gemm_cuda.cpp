@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/convert/convert.hpp"
 #include "kernels/gemm/gemm.hpp"
@@ -11,12 +12,19 @@
 namespace lockstep {
 namespace {
 
-cublasLtMatrixLayoutOpaque_t describe(ConstMatrix matrix) {
+// With `second`, it describes a batch of the two.
+cublasLtMatrixLayoutOpaque_t describe(ConstMatrix matrix, ConstMatrix second = {}) {
   cublasLtMatrixLayoutOpaque_t layout{};
   const cudaDataType type = matrix.dtype == DType::bf16  ? CUDA_R_16BF
                             : matrix.dtype == DType::f16 ? CUDA_R_16F
                                                          : CUDA_R_32F;
   check_cublas(cublasLtMatrixLayoutInit(&layout, type, matrix.cols, matrix.rows, matrix.stride), "describing a matrix");
+  if (!second.present()) return layout;
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    check_cublas(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof value), "describing a matrix");
+  };
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, std::int32_t{2});
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, std::int64_t{(second.data - matrix.data) / size_of(matrix.dtype)});
   return layout;
 }
 
@@ -75,43 +83,76 @@ Gemm with_rounded_rows(Gemm op) {
   return op;
 }
 
-// Uses the kernel that is best for `model`, which differs only in its sizes. False if there is none that serves.
-bool multiply_like(const Gemm& op, const Gemm& model, CudaStream& stream) {
-  auto product = describe(op);
-  auto a = describe(model.a);
-  auto b = describe(model.b);
-  auto c = describe(model.c);
-  const std::span<std::byte> workspace = stream.workspace();
-  auto limits = limits_of(op, workspace.size());
+using Kernel = cublasLtMatmulAlgo_t;
 
+// In these, `second` is the other product of a batch, or is empty.
+std::optional<Kernel> choose_kernel(const Gemm& op, const Gemm& second, const CudaStream& stream) {
+  auto product = describe(op);
+  auto a = describe(op.a, second.a);
+  auto b = describe(op.b, second.b);
+  auto c = describe(op.c, second.c);
+  auto limits = limits_of(op, stream.workspace().size());
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  cublasStatus_t status =
+  const cublasStatus_t status =
       cublasLtMatmulAlgoGetHeuristic(stream.cublas(), &product, &b, &a, &c, &c, &limits, 1, &best, &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status, "choosing a kernel");
-  if (found == 0) return false;
+  return found > 0 ? std::optional(best.algo) : std::nullopt;
+}
 
-  a = describe(op.a);
-  b = describe(op.b);
-  c = describe(op.c);
+// False if the kernel does not serve the product.
+bool multiply_with(const Kernel& kernel, const Gemm& op, const Gemm& second, CudaStream& stream) {
+  auto product = describe(op);
+  auto a = describe(op.a, second.a);
+  auto b = describe(op.b, second.b);
+  auto c = describe(op.c, second.c);
+  const std::span<std::byte> workspace = stream.workspace();
   const float alpha = 1;
   const float beta = op.accumulate ? 1 : 0;
-  status = cublasLtMatmul(stream.cublas(), &product, &alpha, op.b.data, &b, op.a.data, &a, &beta, op.c.data, &c,
-                          op.c.data, &c, &best.algo, workspace.data(), workspace.size(), stream.native());
+  const cublasStatus_t status =
+      cublasLtMatmul(stream.cublas(), &product, &alpha, op.b.data, &b, op.a.data, &a, &beta, op.c.data, &c, op.c.data,
+                     &c, &kernel, workspace.data(), workspace.size(), stream.native());
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status, "multiplying matrices");
   return status == CUBLAS_STATUS_SUCCESS;
 }
 
+// W_ih x has a large result and a short inner dimension, so storing a tile takes much of its time. On Hopper, cuBLAS 13
+// has a kernel that stores one tile while it multiplies the next, but ranks it below others that measured 2 to 20%
+// slower.
+std::optional<Kernel> kernel_for_large_result(Kernel kernel, const Gemm& op, const DeviceInfo& gpu) {
+  constexpr Index kFewestResults = Index{1} << 24;
+  constexpr Index kLongestInner = 2048;
+  const bool suits = size_of(op.c.dtype) == 2 && !op.transpose_a && op.transpose_b && op.c.size() >= kFewestResults &&
+                     op.inner() <= kLongestInner && std::min(op.c.rows, op.c.cols) >= kLongestInner / 2;
+  if (!suits || gpu.compute_capability != 90 || CUBLAS_VER_MAJOR != 13) return std::nullopt;
+  const auto set = [&](cublasLtMatmulAlgoConfigAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulAlgoConfigSetAttribute(&kernel, attribute, &value, sizeof value), "choosing a kernel");
+  };
+  set(CUBLASLT_ALGO_CONFIG_TILE_ID, std::uint32_t{CUBLASLT_MATMUL_TILE_128x160});
+  set(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, std::uint16_t{CUBLASLT_CLUSTER_SHAPE_2x1x1});
+  set(CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, std::uint32_t{1});
+  return kernel;
+}
+
+// Uses the kernel that is best for `model`, which differs only in its sizes. False if there is none that serves.
+bool multiply_like(const Gemm& op, const Gemm& model, const Gemm& second, CudaStream& stream) {
+  const std::optional<Kernel> kernel = choose_kernel(model, second, stream);
+  if (!kernel) return false;
+  const std::optional<Kernel> faster = kernel_for_large_result(*kernel, op, stream.device());
+  return (faster && multiply_with(*faster, op, second, stream)) || multiply_with(*kernel, op, second, stream);
+}
+
 // False if cuBLAS has no kernel for this product.
-bool multiply(const Gemm& op, CudaStream& stream) {
+bool multiply(const Gemm& op, const Gemm& second, CudaStream& stream) {
   const Gemm rounded = with_rounded_rows(op);
-  return multiply_like(op, rounded, stream) || (rounded.a.rows != op.a.rows && multiply_like(op, op, stream));
+  return multiply_like(op, rounded, second, stream) ||
+         (rounded.a.rows != op.a.rows && multiply_like(op, op, second, stream));
 }
 
 }  // namespace
 
 void run_on_cuda(const Gemm& op, CudaStream& stream) {
-  if (op.c.size() == 0 || multiply(op, stream)) return;
+  if (op.c.size() == 0 || multiply(op, {}, stream)) return;
   if (!op.bias.present()) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED, "choosing a kernel");
 
   // Not every shape has a kernel with the bias fused in. A stride of 0 repeats the bias down the rows.
@@ -120,6 +161,33 @@ void run_on_cuda(const Gemm& op, CudaStream& stream) {
   onto_bias.bias = {};
   onto_bias.accumulate = true;
   launch(onto_bias, stream);
+}
+
+void multiply_both(const Gemm& first, const Gemm& second, CudaStream& stream) {
+  const auto follows = [](ConstMatrix one, ConstMatrix other) {
+    return other.data > one.data && (other.data - one.data) % 16 == 0;
+  };
+  first.validate();
+  const bool as_batch = follows(first.a, second.a) && follows(first.b, second.b) && follows(first.c, second.c);
+  if (as_batch && multiply(first, second, stream)) return;
+  launch(first, stream);
+  launch(second, stream);
+}
+
+std::future<void> start_loading_products(Precision precision, CudaStream& stream) {
+  int gpu = 0;
+  check_cuda(cudaGetDevice(&gpu), "finding the GPU");
+  const auto load = [precision, gpu, &stream](DType result) {
+    constexpr Index kSide = 1024;
+    const ConstMatrix operand{nullptr, operand_type(precision), kSide, kSide};
+    check_cuda(cudaSetDevice(gpu), "choosing the GPU");
+    choose_kernel({.a = operand, .b = operand, .c = {nullptr, result, kSide, kSide}, .precision = precision}, {},
+                  stream);
+  };
+  return std::async(std::launch::async, [=] {
+    const std::future<void> other = std::async(std::launch::async, load, DType::f32);
+    load(operand_type(precision));
+  });
 }
 
 }  // namespace lockstep

@@ -113,8 +113,7 @@ class FusedLstm final : public LstmKernel {
     multiply({.a = padded_or(saved.padded_x, op.x),
               .b = padded_or(saved.padded_weights, op.weights.input),
               .transpose_b = true,
-              .c = saved.gates},
-             stream_);
+              .c = saved.gates});
     recurrence_->arrange(op.weights.recurrent, saved.arranged, stream_);
 
     RecurrenceArguments arguments = common_arguments(op, sizes, saved, scratch);
@@ -146,15 +145,13 @@ class FusedLstm final : public LstmKernel {
               .transpose_a = true,
               .b = padded_or(saved.padded_x, op.pass.x),
               .c = padded_or(scratch.d_input_weights, op.gradients.input),
-              .accumulate = op.accumulate && !scratch.d_input_weights.present()},
-             stream_);
+              .accumulate = op.accumulate && !scratch.d_input_weights.present()});
     unpad(scratch.d_input_weights, op.gradients.input, op.accumulate, stream_);
     if (!op.defers) finish_backward(op, stream_);
     if (!op.dx.present()) return;
     multiply({.a = saved.gates,
               .b = padded_or(saved.padded_weights, op.pass.weights.input),
-              .c = padded_or(scratch.padded_dx, op.dx)},
-             stream_);
+              .c = padded_or(scratch.padded_dx, op.dx)});
     if (scratch.padded_dx.present()) launch(Convert{.from = scratch.padded_dx, .to = op.dx}, stream_);
   }
 
@@ -174,23 +171,24 @@ class FusedLstm final : public LstmKernel {
     const bool from_y = y_is_previous_hidden(op.pass);
     const ConstMatrix previous = from_y ? op.pass.y : saved.previous_hidden;
     const Index shift = from_y ? sizes.sequences : 0;
-    const auto multiply_gates = [&](int direction, int first_sum, int count) {
+    const auto product_for = [&](int direction, int first_sum, int count) {
       const Index first_gate = direction * geometry_.gates() + geometry_.recurrent_gate(first_sum);
       const Matrix d_sums = saved.sums.col_range(geometry_.first_col(direction, first_sum), count * units);
-      multiply(
-          {.a = d_sums.row_range(direction == 0 ? shift : 0, sizes.tokens - shift),
-           .transpose_a = true,
-           .b =
-               previous.col_range(direction * units, units).row_range(direction == 0 ? 0 : shift, sizes.tokens - shift),
-           .c = d_recurrent.row_range(first_gate * units, count * units),
-           .accumulate = op.accumulate && !scratch.d_recurrent_weights.present()},
-          stream);
+      return Gemm{
+          .a = d_sums.row_range(direction == 0 ? shift : 0, sizes.tokens - shift),
+          .transpose_a = true,
+          .b = previous.col_range(direction * units, units).row_range(direction == 0 ? 0 : shift, sizes.tokens - shift),
+          .c = d_recurrent.row_range(first_gate * units, count * units),
+          .accumulate = op.accumulate && !scratch.d_recurrent_weights.present(),
+          .precision = shape_.precision};
     };
-    for (int direction = 0; direction < geometry_.directions; ++direction) {
-      const bool together = geometry_.gates() == kSums;
-      multiply_gates(direction, 0, together ? kSums : geometry_.gates() - 1);
-      if (!together) multiply_gates(direction, kSums - 1, 1);
-    }
+    const auto multiply_gates = [&](int first_sum, int count) {
+      if (geometry_.directions == 1) return launch(product_for(0, first_sum, count), stream);
+      multiply_both(product_for(0, first_sum, count), product_for(1, first_sum, count), as_cuda(stream));
+    };
+    const bool together = geometry_.gates() == kSums;
+    multiply_gates(0, together ? kSums : geometry_.gates() - 1);
+    if (!together) multiply_gates(kSums - 1, 1);
     unpad(scratch.d_recurrent_weights, op.gradients.recurrent, op.accumulate, stream);
     sum_bias_parts(geometry_, scratch.bias_parts, op.gradients, op.accumulate, as_cuda(stream));
   }
@@ -237,9 +235,9 @@ class FusedLstm final : public LstmKernel {
     if (padded.present()) unpad_gradient(geometry_, padded, gradient, accumulate, as_cuda(stream));
   }
 
-  void multiply(Gemm product, Stream& stream) const {
+  void multiply(Gemm product) const {
     product.precision = shape_.precision;
-    launch(product, stream);
+    launch(product, stream_);
   }
 
   LstmShape shape_;

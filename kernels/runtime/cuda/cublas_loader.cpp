@@ -44,6 +44,14 @@ LOCKSTEP_FORWARD(cublasStatus_t, cublasLtMatrixLayoutInit_internal,
                  (cublasLtMatrixLayout_t layout, size_t size, cudaDataType type, uint64_t rows, uint64_t cols,
                   int64_t stride),
                  (layout, size, type, rows, cols, stride))
+LOCKSTEP_FORWARD(cublasStatus_t, cublasLtMatrixLayoutSetAttribute,
+                 (cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t attribute, const void* value,
+                  size_t size),
+                 (layout, attribute, value, size))
+LOCKSTEP_FORWARD(cublasStatus_t, cublasLtMatmulAlgoConfigSetAttribute,
+                 (cublasLtMatmulAlgo_t * kernel, cublasLtMatmulAlgoConfigAttributes_t attribute, const void* value,
+                  size_t size),
+                 (kernel, attribute, value, size))
 LOCKSTEP_FORWARD(cublasStatus_t, cublasLtMatmulDescInit_internal,
                  (cublasLtMatmulDesc_t product, size_t size, cublasComputeType_t compute, cudaDataType_t scale),
                  (product, size, compute, scale))

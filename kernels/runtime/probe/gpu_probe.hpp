@@ -30,6 +30,9 @@ int cudnn_version();
 void leave_gpu(int ordinal);
 // The same for the GPU that this thread has chosen.
 void leave_current_gpu();
+// For a process that is about to exit, and has left its GPU. The driver takes some 40 ms to forget a process, which it
+// would otherwise do in the exit, after everything else. No CUDA call may follow.
+void leave_driver();
 
 // Lets copies from one GPU go straight to another, not through the host. It returns false if they cannot. It makes
 // `from` this thread's GPU.

@@ -1,8 +1,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <filesystem>
 
 #include "kernels/runtime/cuda_stream.hpp"
 #include "kernels/runtime/probe/gpu_probe.hpp"
+#include "kernels/runtime/system_call.hpp"
 
 namespace lockstep {
 
@@ -39,6 +44,18 @@ void leave_gpu(int ordinal) {
 }
 
 void leave_current_gpu() { check_cuda(cudaDeviceReset(), "giving up a GPU"); }
+
+// That time goes to closing the device of unified memory, for which CUDA has no call. The driver still holds the
+// descriptors' numbers, so they are pointed elsewhere and not closed.
+void leave_driver() {
+  const Handle<std::FILE*, std::fclose> nothing(std::fopen("/dev/null", "re"));
+  check_call(nothing != nullptr, "opening /dev/null");
+  std::error_code absent;
+  for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fd", absent)) {
+    if (std::filesystem::read_symlink(descriptor, absent) != "/dev/nvidia-uvm") continue;
+    check_call(dup2(fileno(nothing.get()), std::stoi(descriptor.path().filename())) >= 0, "closing the GPU's driver");
+  }
+}
 
 bool enable_peer_access(int from, int to) {
   check_cuda(cudaSetDevice(from), "choosing a GPU");
