@@ -105,7 +105,8 @@ void CachingAllocator::release(std::byte* address, std::span<Stream* const> othe
   HeldBack held{.address = address};
   for (Stream* stream : other_streams) {
     if (spare_events_.empty()) spare_events_.push_back(device_.make_event(EventUse::ordering));
-    stream->record(*held.events.emplace_back(std::move(spare_events_.back())));
+    stream->record(*spare_events_.back());
+    held.events.push_back(std::move(spare_events_.back()));
     spare_events_.pop_back();
   }
   held_back_.push_back(std::move(held));

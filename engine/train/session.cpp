@@ -9,9 +9,9 @@ Session::Session(Platform& platform, Model& model, SampleSource& source, const T
 Session::Session(Platform& platform, Model& model, const StepperPlan& plan)
     : Stepper(platform, model, plan), loader_(platform.loader(*plan.source, plan.loading)) {
   optimizer().record_spans_in(platform.spans());
-  if (StepGraph::serves(platform, model, plan, buckets().size()))
-    graph_.emplace(platform, model.parameters().count(), plan.options.graphs);
   has_background_ = model.network().replayable() && !model.network().layers_after_room().empty();
+  if (StepGraph::serves(platform, model, plan, buckets().size()))
+    graph_.emplace(platform, model.parameters().count(), plan.options.graphs, has_background_);
   background_.takes_gradients = plan.transport == nullptr;
 }
 

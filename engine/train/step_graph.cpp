@@ -18,10 +18,11 @@ bool StepGraph::serves(const Platform& platform, const Model& model, const Stepp
          (plan.transport == nullptr || buckets == 1);
 }
 
-StepGraph::StepGraph(Platform& platform, Index parameters, GraphUse use)
+StepGraph::StepGraph(Platform& platform, Index parameters, GraphUse use, bool has_background)
     : platform_(platform),
       parameters_(parameters),
       use_(use),
+      has_background_(has_background),
       flushes_(platform.memory().statistics().flushes),
       no_spans_(platform.device(), platform.compute()),
       plain_(make_graph(platform.compute())),
@@ -48,12 +49,14 @@ bool StepGraph::queue(const StepBatches& batches, const Passes& passes) {
   }
 }
 
-// Beyond this, an H100 takes longer over the arithmetic and the update than a host takes over the launches.
+// Beyond the first limit, an H100 takes longer over the arithmetic and the update than a host takes over the launches.
+// A graph still closes the gaps between kernels, which is worth less than background work, and little beyond the
+// second.
 bool StepGraph::is_small(const StepBatches& batches) const {
-  constexpr double kMostProducts = 2e10;  // of a weight and a token
+  const double most_products = has_background_ ? 2e10 : 5e10;  // of a weight and a token
   constexpr Index kUpdateInTokens = 512;
   const auto tokens = static_cast<double>(batches.work.tokens + kUpdateInTokens);
-  return use_ == GraphUse::always || static_cast<double>(parameters_) * tokens <= kMostProducts;
+  return use_ == GraphUse::always || static_cast<double>(parameters_) * tokens <= most_products;
 }
 
 StepGraph::Key StepGraph::key_of(const StepBatches& batches) const {

@@ -18,7 +18,7 @@ class StepGraph {
   // Whether any step of this model and plan could gain by a graph.
   static bool serves(const Platform& platform, const Model& model, const StepperPlan& plan, std::size_t buckets);
 
-  StepGraph(Platform& platform, Index parameters, GraphUse use);
+  StepGraph(Platform& platform, Index parameters, GraphUse use, bool has_background);
 
   bool is_small(const StepBatches& batches) const;
   // Returns false, and has queued nothing, if this step should be launched kernel by kernel.
@@ -42,6 +42,7 @@ class StepGraph {
   Platform& platform_;
   Index parameters_;
   GraphUse use_;
+  bool has_background_;
   Index flushes_;
   Index steps_ = 0;
   SpanRecorder no_spans_;

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "kernels/reduce/reduce.hpp"
 #include "kernels/reduce/sum.cuh"
 #include "kernels/runtime/carver.hpp"
@@ -8,22 +10,31 @@ namespace {
 constexpr int kWarps = 16;
 constexpr int kStripCols = kWarpThreads * kQuad;
 
-// A block sums a strip of 128 columns over every gridDim.y-th group of rows, into row blockIdx.y of op.sums.
-__global__ void __launch_bounds__(kWarps* kWarpThreads) column_sum_kernel(ColumnSum op) {
-  const Index col = Index{blockIdx.x} * kStripCols + threadIdx.x * kQuad;
+// A block sums a strip of 128 columns over every gridDim.y-th group of rows, into row blockIdx.y of op.sums. A row
+// takes `lanes` threads, so in a narrow matrix a warp takes several rows.
+__global__ void __launch_bounds__(kWarps* kWarpThreads) column_sum_kernel(ColumnSum op, int lanes) {
+  const Index col = Index{blockIdx.x} * kStripCols + threadIdx.x % lanes * kQuad;
+  const int warp_rows = kWarpThreads / lanes;
+  const Index first = (blockIdx.y * kWarps + threadIdx.y) * warp_rows + threadIdx.x / lanes;
   Quad sum{};
 #pragma unroll 4
-  for (Index row = blockIdx.y * kWarps + threadIdx.y; row < op.values.rows; row += gridDim.y * kWarps) {
+  for (Index row = first; row < op.values.rows; row += gridDim.y * kWarps * warp_rows) {
     sum = sum + load_quad(op.values, row, col);
   }
   sum = sum_over_warps<kWarps>(sum);
   if (threadIdx.y != 0) return;
+  for (int distance = lanes; distance < kWarpThreads; distance *= 2) {
+    for (float& value : sum.values) value += __shfl_xor_sync(kAllLanes, value, distance);
+  }
+  if (threadIdx.x >= lanes) return;
   store_quad(op.sums, blockIdx.y, col, op.accumulate ? sum + load_quad(op.sums, blockIdx.y, col) : sum);
 }
 
 void sum_into_rows(const ColumnSum& op, CudaStream& stream) {
   const dim3 grid(ceil_div(op.values.cols, kStripCols), op.sums.rows);
-  column_sum_kernel<<<grid, dim3(kWarpThreads, kWarps), 0, stream.native()>>>(op);
+  const auto quads = static_cast<unsigned>(std::min<Index>(ceil_div(op.values.cols, kQuad), kWarpThreads));
+  column_sum_kernel<<<grid, dim3(kWarpThreads, kWarps), 0, stream.native()>>>(op,
+                                                                              static_cast<int>(std::bit_ceil(quads)));
   check_cuda(cudaGetLastError(), "summing columns");
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <exception>
 #include <memory>
 #include <type_traits>
 
@@ -8,10 +9,11 @@ namespace lockstep {
 
 template <auto Destroy>
 struct HandleDeleter {
-  // A destructor cannot throw, so a failure is reported here. In every library used, 0 is success.
+  // A destructor cannot throw, so a failure is reported here. In every library used, 0 is success. After a device has
+  // failed every release does, which would bury the error that is on its way.
   template <class Object>
   void operator()(Object* handle) const noexcept {
-    if (const int status = static_cast<int>(Destroy(handle))) {
+    if (const int status = static_cast<int>(Destroy(handle)); status != 0 && std::uncaught_exceptions() == 0) {
       std::fprintf(stderr, "lockstep: releasing a library handle failed with status %d\n", status);
     }
   }

@@ -56,6 +56,13 @@ TEST_F(Allocator, ABlockUsedOnAnotherStreamWaitsForIt) {
   }
 }
 
+TEST_F(Allocator, BlocksUsedOnAStreamThatHasFailedAreLeftAlone) {
+  second_.has_failed = true;
+  for (int block = 0; block < 2; ++block) allocator_.allocate(1000, first_).used_on(second_);
+  EXPECT_GE(allocator_.statistics().live_bytes, 2000U);
+  EXPECT_EQ(device_.events_made, 1);
+}
+
 TEST_F(Allocator, GivesNothingBackWhileAGraphIsRecorded) {
   device_.memory().capacity = 50 * kMebibyte;
   allocator_.allocate(30 * kMebibyte, first_);

@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "kernels/lstm/fused/resident/plan.hpp"
 #include "kernels/lstm/fused/tiled/plan.hpp"
@@ -103,6 +105,55 @@ TEST(FusedGeometry, ATiledLaunchDealsEveryTileOnceAndFitsTheGpu) {
       }
       ASSERT_EQ(std::ssize(dealt), plan.tiles);
       for (int tile = 0; tile < plan.tiles; ++tile) ASSERT_EQ(dealt.count(tile), 1U);
+    }
+  }
+}
+
+// The most turns whose forward products may be waiting for a team of cell warps. The product warps know of a team's
+// progress only by the messages that they have waited for, and a tile's last turn sends none.
+int most_turns_in_handover(const std::array<int, kMaxTiles>& lengths, int teams) {
+  std::vector<int> first_unread(teams);
+  std::iota(first_unread.begin(), first_unread.end(), 0);
+  std::array<int, kMaxTiles> last_turn{};
+  int most = 0;
+  for (int step = 0, turn = 0; step < lengths.front(); ++step) {
+    for (int tile = 0; tile < kMaxTiles && step < lengths.at(tile); ++tile, ++turn) {
+      const int awaited = std::exchange(last_turn.at(tile), turn);
+      if (step > 0) first_unread[awaited % teams] = awaited + teams;
+      most = std::max(most, turn - std::ranges::min(first_unread) + 1);
+    }
+  }
+  return most;
+}
+
+// Whether in backward a team of cell warps may wait on a barrier before its last phase is over. A message shows that
+// all turns up to its own are past their waits.
+bool waits_too_early(const std::array<int, kMaxTiles>& lengths, int teams, int barriers) {
+  std::vector<int> known_past(teams, -1);
+  std::array<std::vector<int>, kMaxTiles> turns_of;
+  for (int step = lengths.front() - 1, turn = 0; step >= 0; --step) {
+    for (int tile = 0; tile < kMaxTiles && step < lengths.at(tile); ++tile, ++turn) {
+      std::vector<int>& earlier = turns_of.at(tile);
+      int& known = known_past[turn % teams];
+      const int last_waiter = std::ssize(earlier) > barriers ? earlier[earlier.size() - barriers] : -1;
+      if (last_waiter > known && last_waiter % teams != turn % teams) return true;
+      if (!earlier.empty()) known = std::max(known, earlier.back());
+      earlier.push_back(turn);
+    }
+  }
+  return false;
+}
+
+TEST(FusedGeometry, TeamsOfCellWarpsHaveBuffersAndBarriersEnoughForAnyLengths) {
+  constexpr int kLongest = 12;
+  EXPECT_EQ(most_turns_in_handover({3, 3, 3, 1}, 2), kMaxTiles + 1);
+  EXPECT_TRUE(waits_too_early({4, 4, 2, 1}, 2, 2));
+  for (int teams = 2; teams <= fused::resident::kMostCellTeams; ++teams) {
+    for (int digits = 0; digits < kLongest * kLongest * kLongest; ++digits) {
+      std::array lengths{kLongest, digits % kLongest, digits / kLongest % kLongest, digits / kLongest / kLongest};
+      std::ranges::sort(lengths, std::greater{});
+      EXPECT_LE(most_turns_in_handover(lengths, teams), fused::resident::kHandoverBuffers) << digits;
+      EXPECT_FALSE(waits_too_early(lengths, teams, fused::resident::kTileBarriers)) << digits;
     }
   }
 }

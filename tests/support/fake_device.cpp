@@ -22,6 +22,7 @@ struct FakeEvent final : Event {
 const DeviceInfo& FakeStream::device() const { return device_.info(); }
 
 void FakeStream::record(Event& event) {
+  if (has_failed) throw std::runtime_error("the device has failed");
   const auto reached = static_cast<FakeEvent&>(event).reached_ms = std::make_shared<std::optional<double>>();
   call([this, reached] { *reached = device_.clock_ms; });
 }

@@ -31,6 +31,8 @@ class FakeStream final : public Stream {
   // Queues work that takes this long on the device's clock.
   void take(double ms);
 
+  bool has_failed = false;  // it then records no event
+
  private:
   FakeDevice& device_;
   std::deque<std::function<bool()>> queue_;  // false: not yet

@@ -3,7 +3,7 @@
 // A block has teams of warps that run different loops. Eight *product* warps hold the weights and only multiply. Four
 // *cell* warps do the elementwise work and all traffic with device memory. A warp issues its instructions in order, so
 // one team doing everything would leave the tensor cores idle for most of a turn. The cells take as long as the
-// product, so in a cluster, on Hopper, which has the registers, two teams of cell warps take every second turn each.
+// product, so in a cluster, on Hopper, which has the registers, two or three teams of cell warps take turns.
 #pragma once
 
 #include "kernels/lstm/fused/columns.cuh"
@@ -23,6 +23,8 @@ struct Build : TheFormat {
   static constexpr bool kSpills = Spills;
   static constexpr int kCellTeams = CellTeams;
   static constexpr int kThreads = kProductThreads + CellTeams * kCellThreads;
+  static constexpr int kProductRegisters = CellTeams == 1 ? 184 : CellTeams == 2 ? 168 : 120;
+  static constexpr int kCellRegisters = CellTeams == 1 ? 136 : CellTeams == 2 ? 88 : 80;
 };
 
 __device__ inline int cell_thread() { return threadIdx.x % kCellThreads; }
@@ -78,7 +80,7 @@ class Schedule {
 
   __device__ explicit Schedule(const Arguments& arguments)
       : length_(length_of(arguments, slot_of(arguments, lane_id() / kTileSequences, lane_id() % kTileSequences))) {
-    for (int tile = 0; tile < kMaxTiles; ++tile) last_bits_ |= (length(tile) & 3) << 2 * tile;
+    for (int tile = 0; tile < kMaxTiles; ++tile) last_bits_ |= (length(tile) & 7) << 3 * tile;
   }
 
   __device__ int length(int tile, int member = 0) const {
@@ -88,8 +90,8 @@ class Schedule {
     constexpr unsigned kFirstMembers = 0x01010101;
     return __popc(__ballot_sync(kAllLanes, step < length_) & kFirstMembers);
   }
-  // In backward, the number of the message that a step sends. Only its two lowest bits are right, or ever used.
-  __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 2 * tile) - 1 - step; }
+  // In backward, the number of the message that a step sends. Only its three lowest bits are right, or ever used.
+  __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 3 * tile) - 1 - step; }
 
   // Goes through the running tiles of one step, and then on to the next step of the pass.
   template <Pass ThePass, class Body>

@@ -15,7 +15,7 @@ __device__ inline OwnUnits own_units(const Arguments& arguments) {
   return {arguments, direction_of(arguments), static_cast<int>(blockIdx.x) * kBlockUnits + 2 * cell_pair()};
 }
 
-// What a thread carries for a tile from step to step, or in backward the gradients of that. The other team may have
+// What a thread carries for a tile from step to step, or in backward the gradients of that. Another team may have
 // had the tile's last turn, so this is written before a turn passes the tile on, and read after it has come back.
 struct alignas(16) Carried {
   float state[2];
@@ -55,10 +55,10 @@ __device__ __forceinline__ void run_block(const Arguments& arguments, const Prod
   __syncthreads();
   const int cell_team = uniform_warp_id() / kCellWarps - kProductThreads / kCellThreads;
   if (cell_team < 0) {
-    raise_registers<B::kCellTeams == 1 ? 184 : 168>();
+    raise_registers<B::kProductRegisters>();
     products(Weights<B>(arguments, memory + Layout::weights_offset(arguments.geometry)), shared, exchange);
   } else {
-    lower_registers<B::kCellTeams == 1 ? 136 : 88>();
+    lower_registers<B::kCellRegisters>();
     cells(B::kCellTeams == 1 ? 0 : cell_team, shared, exchange);
   }
   exchange.finish();

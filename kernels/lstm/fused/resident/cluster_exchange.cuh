@@ -3,7 +3,8 @@
 //
 // Each tile has two inboxes, for odd and for even messages. The message after next cannot overwrite one too early: its
 // sender first needs the next message from every block, and a block sends that only after all its threads have read
-// this one.
+// this one. But a team of cell warps may begin to wait for it before another has had this one, and a barrier's phases
+// would not tell the two apart. So an inbox has two barriers, which its messages take in turn.
 #pragma once
 
 #include <cooperative_groups.h>
@@ -49,7 +50,7 @@ class ClusterInboxes {
     for (int inbox = 0; inbox < 2 * kMaxTiles && unwritten < kSenders * SlicePieces; ++inbox) {
       inboxes_[inbox].pieces[unwritten] = {};
     }
-    if (threadIdx.x < 2 * kMaxTiles) init_barrier(inboxes_[threadIdx.x].barrier, 1);
+    if (threadIdx.x < kTileBarriers * kMaxTiles) init_barrier(barrier(threadIdx.x / kTileBarriers, threadIdx.x), 1);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     cooperative_groups::this_cluster().sync();
   }
@@ -61,20 +62,23 @@ class ClusterInboxes {
   struct alignas(128) Inbox {
     uint4 pieces[kSenders * SlicePieces];
     uint4 outgoing[SlicePieces];
-    std::uint64_t barrier;
+    std::uint64_t barriers[kTileBarriers / 2];
   };
 
   __device__ Inbox& inbox(int tile, int message) const { return inboxes_[tile * 2 + (message & 1)]; }
+  __device__ std::uint64_t& barrier(int tile, int message) const {
+    return inbox(tile, message).barriers[message >> 1 & 1];
+  }
 
   // Tells the barrier how many bytes to count, which may have come already. The cell warps call this once a message.
-  __device__ static void expect(const Inbox& box) {
-    arrive_and_expect(shared_address(&box.barrier), gridDim.x * SlicePieces * sizeof(uint4), cell_thread() == 0);
+  __device__ void expect(int tile, int message) const {
+    arrive_and_expect(shared_address(&barrier(tile, message)), gridDim.x * SlicePieces * sizeof(uint4),
+                      cell_thread() == 0);
   }
 
   __device__ Inbox& wait_for(int tile, int message) const {
-    Inbox& box = inbox(tile, message);
-    wait_for_phase(shared_address(&box.barrier), message >> 1);
-    return box;
+    wait_for_phase(shared_address(&barrier(tile, message)), message >> 2);
+    return inbox(tile, message);
   }
 
  private:
@@ -97,7 +101,7 @@ class ClusterGather : public ClusterInboxes<B, kSlicePieces<B>> {
       reinterpret_cast<uint2*>(box.outgoing)[place_of_two_planes()] = {B::operand(h, B::kScale, 0),
                                                                        B::operand(h, B::kScale, 1)};
     }
-    this->expect(box);
+    this->expect(tile, message);
     __syncwarp();
 #pragma unroll
     for (int load = 0; load < B::kPlanes; ++load) {
@@ -107,7 +111,7 @@ class ClusterGather : public ClusterInboxes<B, kSlicePieces<B>> {
       for (int span = 0; span < B::kHeldSpans; ++span) {
         const int block = span * kSpanBlocks + lane_id() / 8;
         if (span + 1 == B::kHeldSpans && block >= gridDim.x) break;
-        store_in(block, box.pieces + blockIdx.x * kSlicePieces<B> + place, box.barrier, piece);
+        store_in(block, box.pieces + blockIdx.x * kSlicePieces<B> + place, this->barrier(tile, message), piece);
       }
     }
   }
@@ -135,13 +139,13 @@ class ClusterScatter : public ClusterInboxes<B, kPartialPieces * sizeof(PartialP
   __device__ Outbox outbox(int tile, int message, int first_block, int place) const {
     const auto& box = this->inbox(tile, message);
     const auto* const pieces = reinterpret_cast<const PartialPiece<B>*>(box.pieces);
-    return {pieces + blockIdx.x * kPartialPieces + place, box.barrier, first_block};
+    return {pieces + blockIdx.x * kPartialPieces + place, this->barrier(tile, message), first_block};
   }
 
   // It calls meanwhile() once the message is there, for loads that should be in flight with its own.
   template <class Meanwhile>
   __device__ void add_received(int tile, int message, float2& d_h, const Meanwhile& meanwhile) const {
-    this->expect(this->inbox(tile, message));
+    this->expect(tile, message);
     const auto* const own = reinterpret_cast<const typename B::Pair*>(this->wait_for(tile, message).pieces) +
                             2 * place_of_partials(cell_pair(), cell_member() / 2) + cell_member() % 2;
     meanwhile();
@@ -151,7 +155,9 @@ class ClusterScatter : public ClusterInboxes<B, kPartialPieces * sizeof(PartialP
 
 struct ClusterExchange {
   static constexpr bool kServesSpilledWeights = false;
-  static constexpr int kCellTeams = 2;
+  // Weights that take few registers leave enough for a third team.
+  template <class F, int Spans>
+  static constexpr int kCellTeams = Spans <= 2 && F::kNarrow ? kMostCellTeams : 2;
   template <class B>
   using Gather = ClusterGather<B>;
   template <class B>

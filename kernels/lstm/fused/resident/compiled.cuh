@@ -21,12 +21,13 @@ KernelPair kernels_of(Geometry geometry) {
 
 template <class F, class Exchange, int Spans = 1>
 std::optional<KernelPair> choose_kernels(Geometry geometry) {
-  if (spans_of(geometry) == Spans) return kernels_of<Build<F, Spans, false, Exchange::kCellTeams>, Exchange>(geometry);
+  if (spans_of(geometry) == Spans)
+    return kernels_of<Build<F, Spans, false, Exchange::template kCellTeams<F, Spans>>, Exchange>(geometry);
   if constexpr (Spans * F::kPlanes < kRegisterChunks) {
     return choose_kernels<F, Exchange, Spans + 1>(geometry);
   } else if constexpr (Exchange::kServesSpilledWeights) {
     if (chunks_of(geometry) <= kMostChunks)
-      return kernels_of<Build<F, Spans, true, Exchange::kCellTeams>, Exchange>(geometry);
+      return kernels_of<Build<F, Spans, true, Exchange::template kCellTeams<F, Spans>>, Exchange>(geometry);
     return std::nullopt;
   } else {
     return std::nullopt;

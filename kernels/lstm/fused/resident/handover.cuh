@@ -2,9 +2,9 @@
 // forward, and back in backward.
 //
 // With one team of cell warps the whole block synchronises, and two buffers let one side fill the second while the
-// other still reads the first. With two teams the giving side does not wait. The product warps then drift apart, and
-// one multiplies while another waits for its loads. Nothing says that a buffer is free again, so there are enough of
-// them for that to follow from the messages that the giver has had to wait for.
+// other still reads the first. With several teams the giving side does not wait. The product warps then drift apart,
+// and one multiplies while another waits for its loads. Nothing says that a buffer is free again, so there are enough
+// of them for that to follow from the messages that the giver has had to wait for.
 #pragma once
 
 #include "kernels/lstm/fused/resident/block.cuh"
@@ -14,8 +14,8 @@ namespace lockstep::fused::resident {
 template <class B, Pass ThePass>
 class Handover {
  public:
-  // In forward, every fourth turn has the same buffer. In backward, each tile has two.
-  static constexpr int kBuffers = B::kCellTeams == 1 ? 2 : (ThePass == Pass::forward ? 1 : 2) * kMaxTiles;
+  // In forward the turns take the buffers in order, and in backward each tile has two.
+  static constexpr int kBuffers = B::kCellTeams == 1 ? 2 : kHandoverBuffers;
   using Barriers = std::uint64_t[kBuffers];
 
   // The block must synchronise after this.

@@ -153,6 +153,7 @@ class L2Scatter : public Mailboxes<L2Scatter<B>> {
 
 struct L2Exchange {
   static constexpr bool kServesSpilledWeights = true;
+  template <class F, int Spans>
   static constexpr int kCellTeams = 1;
   template <class B>
   using Gather = L2Gather<B>;

@@ -20,6 +20,11 @@ constexpr int kProductThreads = 256;
 constexpr int kCellThreads = kBlockUnits * kTileSequences / 2;
 constexpr int kCellWarps = kCellThreads / 32;
 constexpr int kMaxTiles = 4;  // of one group in one launch; three already hide the exchange
+constexpr int kMostCellTeams = 3;
+// Between the product warps and several teams of cell warps. A tile's last turn sends no message, so in forward the
+// product warps can get further ahead of a team than one turn of each tile.
+constexpr int kHandoverBuffers = 2 * kMaxTiles;
+constexpr int kTileBarriers = 4;  // in a cluster, which its messages take in turn
 constexpr int kSpanUnits = 128;
 constexpr int kSpanBlocks = kSpanUnits / kBlockUnits;
 constexpr int kChunkFragments = 8;  // 16 x 16 pieces of a chunk that one warp holds

@@ -56,7 +56,7 @@ class TeamTurns {
         stages_(stages + team * kOwnStages),
         lanes_slot_(slot_of(arguments, lane_id() / kTileSequences, lane_id() % kTileSequences)),
         step_(ThePass == Pass::forward ? 0 : schedule_.length(0) - 1) {
-    if (team > 0) advance();
+    for (int earlier = 0; earlier < team; ++earlier) advance();
     look_up();
 #pragma unroll 1
     for (int stage = 0; stage < kOwnStages; ++stage) refill();

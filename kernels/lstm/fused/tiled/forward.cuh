@@ -61,9 +61,8 @@ class ForwardCells {
     const int next_rows[2]{row_of(0, turn.step + 1), row_of(1, turn.step + 1)};
 
     worker_.prefetch_turn_after(turn, [&](int row) { own_.prefetch_sums(row); });
-    // Another tile's message is usually there already, and should not have to queue behind the inputs.
-    if (turn.message >= 0 && !worker_.has_one_tile() && !arguments_.plan.streams_weights())
-      worker_.wait_for_first_panel();
+    // The message should not have to queue behind the inputs.
+    if (turn.message >= 0 && !arguments_.plan.streams_weights()) worker_.wait_for_first_panel();
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
     Inputs inputs[2];
     if constexpr (F::kPlanes == 1) inputs[0] = load(turn, rows[0]), inputs[1] = load(turn, rows[1]);
