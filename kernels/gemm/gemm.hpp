@@ -34,8 +34,8 @@ struct Gemm {
 void run_on_cpu(const Gemm& op, int threads);
 void run_on_cuda(const Gemm& op, CudaStream& stream);
 
-// Two products that differ only in where their matrices lie. If each of the second's lies a multiple of 16 bytes after
-// the first's, they are one launch, which then has work enough for larger tiles.
+// Two products that differ only in where their matrices lie. If each would fill only half of the GPU with large tiles,
+// and the second's matrices lie after the first's, they are one launch.
 void multiply_both(const Gemm& first, const Gemm& second, CudaStream& stream);
 
 // cuBLAS loads its kernels for a type of result when the first product needs them, which takes up to a tenth of a

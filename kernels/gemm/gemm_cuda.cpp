@@ -58,10 +58,8 @@ cublasLtMatmulPreferenceOpaque_t limits_of(const Gemm& op, std::size_t workspace
                  "describing a product's limits");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
-  // Where the inner sum is split among blocks, its parts are added in fp32 and in a fixed order. Adding them in place
-  // serves where the workspace is too small for them.
-  const std::uint32_t in_place = op.c.dtype == DType::f32 && !op.bias.present() ? CUBLASLT_REDUCTION_SCHEME_INPLACE : 0;
-  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_place | std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  // Where the inner sum is split among blocks, its parts are added in fp32.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op.b));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op.a));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op.c));
@@ -117,13 +115,13 @@ bool multiply_with(const Kernel& kernel, const Gemm& op, const Gemm& second, Cud
 }
 
 // W_ih x has a large result and a short inner dimension, so storing a tile takes much of its time. On Hopper, cuBLAS 13
-// has a kernel that stores one tile while it multiplies the next, but ranks it below others that measured 2 to 20%
+// has a kernel that stores one tile while it multiplies the next, but ranks it below others that measured 5 to 20%
 // slower.
 std::optional<Kernel> kernel_for_large_result(Kernel kernel, const Gemm& op, const DeviceInfo& gpu) {
   constexpr Index kFewestResults = Index{1} << 24;
-  constexpr Index kLongestInner = 2048;
+  constexpr Index kLongestInner = 1024;
   const bool suits = size_of(op.c.dtype) == 2 && !op.transpose_a && op.transpose_b && op.c.size() >= kFewestResults &&
-                     op.inner() <= kLongestInner && std::min(op.c.rows, op.c.cols) >= kLongestInner / 2;
+                     op.inner() <= kLongestInner && std::min(op.c.rows, op.c.cols) >= kLongestInner;
   if (!suits || gpu.compute_capability != 90 || CUBLAS_VER_MAJOR != 13) return std::nullopt;
   const auto set = [&](cublasLtMatmulAlgoConfigAttributes_t attribute, auto value) {
     check_cublas(cublasLtMatmulAlgoConfigSetAttribute(&kernel, attribute, &value, sizeof value), "choosing a kernel");
@@ -168,7 +166,13 @@ void multiply_both(const Gemm& first, const Gemm& second, CudaStream& stream) {
     return other.data > one.data && (other.data - one.data) % 16 == 0;
   };
   first.validate();
-  const bool as_batch = follows(first.a, second.a) && follows(first.b, second.b) && follows(first.c, second.c);
+  // cuBLAS may not split a batch's inner sum, so it needs about a tile for each multiprocessor. With more it gains
+  // nothing.
+  constexpr Index kTile = Index{128} * 128;
+  const Index tiles = 2 * first.c.size() / kTile;
+  const int room = stream.device().multiprocessors;
+  const bool gains = size_of(first.a.dtype) == 2 && tiles <= room && 4 * tiles > 3 * Index{room};
+  const bool as_batch = gains && follows(first.a, second.a) && follows(first.b, second.b) && follows(first.c, second.c);
   if (as_batch && multiply(first, second, stream)) return;
   launch(first, stream);
   launch(second, stream);

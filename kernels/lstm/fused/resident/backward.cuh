@@ -89,7 +89,7 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
   const int place = kept(place_of_partials(warp_id() % 2 * 8 + lane_id() / 4, lane_id() % 4));
   const int own_operand = kept(lane_id());
   const int first_block = kept(warp_id() / 2);
-  const int first_step = first_step_with_product<Pass::backward>(arguments);
+  const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::backward>(arguments), 0);
   // Nothing would hold the cell warps back for a warp that sends nothing.
   if (B::kCellTeams > 1 && uniform_warp_id() / 2 >= gridDim.x) return;
 
