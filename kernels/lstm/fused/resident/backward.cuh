@@ -93,16 +93,18 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
   // Nothing would hold the cell warps back for a warp that sends nothing.
   if (B::kCellTeams > 1 && uniform_warp_id() / 2 >= gridDim.x) return;
 
-  schedule.for_each_turn<Pass::backward>([&](Turn turn) {
+  Turn turn{.step = schedule.length(0), .tile = kMaxTiles, .number = ~0U};
+  const int without_product = first_step * schedule.running_tiles(0);
+#pragma unroll 1
+  for (int left = schedule.turns() - without_product; left > 0; --left) {
+    turn = schedule.after<Pass::backward>(turn);
     const int message = schedule.backward_message(turn.tile, turn.step);
     const auto outbox = exchange.outbox(turn.tile, message, first_block, place);
     const auto handover = shared.handover(turn, message);
     const int buffer = handover.buffer();
+    const uint4* const operand = kept_in_shared(shared.d_sums[buffer] + own_operand);
     handover.take();
-    if (turn.step < first_step) return;
-    const auto load_at = [&](int number) {
-      return shared.d_sums[buffer] + own_operand + number * BackwardShared<B>::kLoadStride;
-    };
+    const auto load_at = [&](int number) { return operand + number * BackwardShared<B>::kLoadStride; };
     const auto send = [&](int span, Quad partial) {
       if (span + 1 >= B::kHeldSpans && first_block + span * kSpanBlocks >= gridDim.x) return;
       outbox.send(span, pack_partials<B>(partial, shared.inverse_scales[buffer][lane_id() % 4]));
@@ -142,7 +144,9 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
       }
       send(span, partial[0] + partial[1]);
     }
-  });
+  }
+  // A single team of cell warps waits for these warps in every turn.
+  for (int left = without_product; B::kCellTeams == 1 && left > 0; --left) shared.handover(turn, 0).take();
 }
 
 // Writes the gradients of this thread's eight sums where the product warps read them.

@@ -93,6 +93,16 @@ class Schedule {
   // In backward, the number of the message that a step sends. Only its three lowest bits are right, or ever used.
   __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 3 * tile) - 1 - step; }
 
+  // The product warps' loop bounds a group of several tiles, so it has a single branch: those warps count
+  // their turns. Their first is the one after a turn of tile kMaxTiles, a step before the pass.
+  __device__ int turns() const { return length(0) + length(1) + length(2) + length(3); }
+  template <Pass ThePass>
+  __device__ Turn after(Turn turn) const {
+    constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
+    const bool ends_step = turn.tile + 1 >= running_tiles(turn.step);
+    return {turn.step + (ends_step ? kStride : 0), ends_step ? 0 : turn.tile + 1, turn.number + 1};
+  }
+
   // Goes through the running tiles of one step, and then on to the next step of the pass.
   template <Pass ThePass, class Body>
   __device__ __forceinline__ void for_each_turn(const Body& body) const {

@@ -51,16 +51,21 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
   const int own_operand = kept(half * 2 * kLoadPieces + lane_id());
   const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::forward>(arguments), 0);
 
-  schedule.for_each_turn<Pass::forward>([&](Turn turn) {
+  const auto hand_over = [&](Turn turn, Quad first, Quad last) {
     const auto handover = shared.handover(turn);
-    const auto hand_over = [&](Quad first, Quad last) {
-      float4* const to = shared.products[handover.buffer()][0] + own_products;
-      to[0] = {first[0], first[2], last[0], last[2]};
-      to[kBlockUnits] = {first[1], first[3], last[1], last[3]};
-      handover.give();
-    };
-    if (turn.step < first_step) return hand_over({}, {});
+    float4* const to = shared.products[handover.buffer()][0] + own_products;
+    to[0] = {first[0], first[2], last[0], last[2]};
+    to[kBlockUnits] = {first[1], first[3], last[1], last[3]};
+    handover.give();
+  };
 
+  Turn turn{.step = -1, .tile = kMaxTiles, .number = ~0U};
+  const int without_product = first_step * schedule.running_tiles(0);
+#pragma unroll 1
+  for (int left = without_product; left > 0; --left) hand_over(turn = schedule.after<Pass::forward>(turn), {}, {});
+#pragma unroll 1
+  for (int left = schedule.turns() - without_product; left > 0; --left) {
+    turn = schedule.after<Pass::forward>(turn);
     const uint4* const h = exchange.receive(turn.tile, turn.step - first_step) + own_operand;
     const auto load_at = [&](int number) { return h + (number / 2 * 4 + number % 2) * kLoadPieces; };
     Quad sums[2][2]{};  // [the first two sums or the last two][twice, to be added]
@@ -81,8 +86,8 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
       load_together<0, 5>([&](int i) { return i < 4 ? weights.spilled(4 * number + i) : load_at(number); }, five);
       multiply(five, five[4]);
     }
-    hand_over(sums[0][0] + sums[0][1], sums[1][0] + sums[1][1]);
-  });
+    hand_over(turn, sums[0][0] + sums[0][1], sums[1][0] + sums[1][1]);
+  }
 }
 
 template <class B, class Exchange>
