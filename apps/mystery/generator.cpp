@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 #include <random>
 #include <sstream>
@@ -55,6 +56,15 @@ std::string planted_flags(const Plan& plan, const RunRecord& healthy) {
                      flags);
 }
 
+// On a fast machine a step would last only a few of the scheduler's time slices. The exchange's thread waits about one
+// of those for a core, which would then be a cause in itself.
+int batch_for_a_long_step(int batch, const RunRecord& healthy) {
+  constexpr double kLeastComputeMs = 30;
+  constexpr double kMostGrowth = 4;
+  const double growth = kLeastComputeMs / healthy.profile.ranks.front().account.compute_ms();
+  return static_cast<int>(batch * std::clamp(growth, 1.0, kMostGrowth));
+}
+
 }  // namespace
 
 // The standard fixes this engine's numbers, though not those of its distributions.
@@ -84,9 +94,13 @@ bool clearly_shows(const Diagnosis& diagnosis, const Answer& answer) {
 
 std::optional<RunRecord> run_with_planted_cause(const Plan& plan, const Trainer& train) {
   constexpr int kAttempts = 4;
+  Plan sized = plan;
+  const auto train_healthy = [&] { return train(launch_with(sized, "--steps 10")); };
+  RunRecord healthy = train_healthy();
+  sized.batch = batch_for_a_long_step(plan.batch, healthy);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const RunRecord healthy = train(launch_with(plan, "--steps 10"));
-    RunRecord run = train(launch_with(plan, planted_flags(plan, healthy)));
+    if (attempt > 0 || sized.batch != plan.batch) healthy = train_healthy();
+    RunRecord run = train(launch_with(sized, planted_flags(sized, healthy)));
     if (clearly_shows(run.diagnosis, plan.answer)) return run;
   }
   return std::nullopt;

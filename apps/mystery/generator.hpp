@@ -14,7 +14,7 @@ struct Plan {
   std::uint32_t seed = 0;
   Answer answer;
   int layers = 0;
-  int batch = 0;
+  int batch = 0;        // the least; a fast machine gets more
   double severity = 0;  // a planted delay, as a multiple of a healthy step's compute
   bool prefetches = true;
 };

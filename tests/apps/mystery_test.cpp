@@ -71,6 +71,22 @@ TEST(Mystery, ADisturbedRunIsRepeatedAndAtLastGivenUp) {
   }
 }
 
+TEST(Mystery, AFastMachineGetsALargerBatch) {
+  for (const auto& [compute_ms, batch] : {std::pair{12.0, "100"}, {45.0, "40"}, {1.0, "160"}}) {
+    std::string planted_batch;
+    const auto train = [&, ms = compute_ms](const diagnose::Launch& launch) {
+      planted_batch = *std::next(std::ranges::find(launch.flags, "--batch"));
+      RunRecord run = stored_run();
+      run.diagnosis.findings.clear();
+      run.profile.ranks.front().account = {};
+      run.profile.ranks.front().account[Part::backward] = ms;
+      return run;
+    };
+    EXPECT_TRUE(run_with_planted_cause({.answer = {kNoCause}, .layers = 4, .batch = 40}, train));
+    EXPECT_EQ(planted_batch, batch);
+  }
+}
+
 TEST(Mystery, ThePageIsTheSameWhateverTheDiagnosisAndTheCommand) {
   RunRecord run = stored_run();
   const std::string page = question_page(7, run);
