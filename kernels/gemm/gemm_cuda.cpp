@@ -189,8 +189,9 @@ std::future<void> start_loading_products(Precision precision, CudaStream& stream
                   stream);
   };
   return std::async(std::launch::async, [=] {
-    const std::future<void> other = std::async(std::launch::async, load, DType::f32);
+    std::future<void> other = std::async(std::launch::async, load, DType::f32);
     load(operand_type(precision));
+    other.get();
   });
 }
 
