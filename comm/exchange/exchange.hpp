@@ -42,7 +42,7 @@ struct ExchangeDescription {
   // For each bucket, the size of the allreduce that would move as many bytes; empty if that is the bucket's own size.
   std::vector<double> bucket_bytes;
   std::vector<ExchangeTensor> state;
-  bool reads_gradients = true;
+  bool reads_gradients = true;  // if not, they may keep the loss scale until the update
 };
 
 // In each step every rank calls sum_loss(), then submit() until all gradients are covered, then update(). All three

@@ -1,6 +1,6 @@
 // The host's side of dynamic loss scaling; kernels/optimizer/loss_scale.hpp has the rules. Only backward sees scaled
-// gradients: they are scaled after the loss and divided again before the exchange, so a loss, an exchange and an update
-// rule need to know nothing of it.
+// gradients: they are scaled after the loss and divided again before the exchange, or by the optimizer if the exchange
+// does not read them. So a loss, an exchange and an update rule need to know nothing of it.
 #pragma once
 
 #include "comm/exchange/exchange.hpp"

@@ -44,10 +44,12 @@ Stepper::Stepper(Platform& platform, Model& model, const StepperPlan& plan)
   if (parameters.precision() == Precision::fp16 && !optimizer.loss_scale)
     optimizer.loss_scale = first_loss_scale(*plan.source);
   optimizer_ = std::make_unique<Optimizer>(optimizer, parameters, platform.context(), description_.shards);
-  if (const LossScaler* scaler = optimizer_->scaler(); scaler != nullptr && description_.reads_gradients) {
-    exchange_ = make_unscaling_exchange(std::move(exchange_), *scaler, parameters.gradients(), platform.context());
-  } else if (scaler != nullptr) {
-    optimizer_->expect_scaled_gradients();
+  if (const LossScaler* scaler = optimizer_->scaler()) {
+    if (description_.reads_gradients) {
+      exchange_ = make_unscaling_exchange(std::move(exchange_), *scaler, parameters.gradients(), platform.context());
+    } else {
+      optimizer_->expect_scaled_gradients();
+    }
   }
   if (!description_.shards.empty()) exchange_->connect(*optimizer_);
   parameters.set_sharded(!description_.shards.empty());

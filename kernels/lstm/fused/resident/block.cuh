@@ -77,6 +77,8 @@ struct Turn {
 class Schedule {
  public:
   static_assert(kMaxTiles * kTileSequences == kWarpThreads);
+  static_assert(kMaxTiles == 4, "turns() adds four lengths");
+  static_assert(kTileBarriers == 4, "three bits of a message's number give its barrier and the phase");
 
   __device__ explicit Schedule(const Arguments& arguments)
       : length_(length_of(arguments, slot_of(arguments, lane_id() / kTileSequences, lane_id() % kTileSequences))) {
