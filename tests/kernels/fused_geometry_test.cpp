@@ -27,8 +27,8 @@ using fused::resident::Wave;
 using ::testing::HasSubstr;
 
 // A word holds two weights, so over all blocks each pair must come once in each plane.
-template <class Order>
-void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry)) {
+template <class Place>
+void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry), const Place& place) {
   const int hidden = blocks * kBlockUnits;
   for (const Precision precision : {Precision::bf16, Precision::tf32, Precision::fp32}) {
     const Geometry geometry{.hidden = hidden, .directions = 1, .precision = precision};
@@ -37,7 +37,7 @@ void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry)) 
     for (const Pass pass : {Pass::forward, Pass::backward}) {
       std::vector<bool> seen(std::size_t{2} * kSums * hidden * hidden);
       for (int i = 0; i < words * blocks; ++i) {
-        const WeightPlace at = Order::place(pass, precision, blocks, i / words, i % words / 4, i % 4);
+        const WeightPlace at = place(pass, precision, blocks, i / words, i % words / 4, i % 4);
         ASSERT_TRUE(at.unit < hidden && at.sum < kSums && at.source < hidden && at.plane < geometry.planes());
         ASSERT_EQ((pass == Pass::forward ? at.source : at.unit) % 2, 0);
         const int number = ((at.plane * kSums + at.sum) * hidden + at.unit) * hidden + at.source;
@@ -49,11 +49,18 @@ void expect_each_weight_once(int blocks, std::size_t (*weight_bytes)(Geometry)) 
 }
 
 TEST(FusedGeometry, TheResidentOrderHoldsEachWeightOnce) {
-  expect_each_weight_once<fused::resident::WeightOrder>(8, fused::resident::weight_bytes);
+  namespace resident = fused::resident;
+  const auto bytes = [](Geometry geometry) {
+    return std::size_t{resident::kChunkBytes} * resident::blocks_of(geometry) * resident::chunks_of(geometry);
+  };
+  expect_each_weight_once(8, bytes, [](Pass pass, Precision precision, int /*blocks*/, int block, int piece, int word) {
+    return resident::WeightOrder::place(pass, precision, block, piece / resident::kProductThreads,
+                                        piece % resident::kProductThreads, word);
+  });
 }
 
 TEST(FusedGeometry, TheTiledOrderHoldsEachWeightOnce) {
-  expect_each_weight_once<fused::tiled::WeightOrder>(8, fused::tiled::weight_bytes);
+  expect_each_weight_once(8, fused::tiled::weight_bytes, fused::tiled::WeightOrder::place);
 }
 
 TEST(FusedGeometry, SumsCoverPyTorchsRowsOnceAndKeepTheirOrder) {

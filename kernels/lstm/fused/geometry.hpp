@@ -62,7 +62,7 @@ inline Geometry geometry_of(const LstmShape& shape) {
   return {static_cast<int>(shape.hidden), shape.directions, shape.cell, shape.precision};
 }
 
-// The first of two weights that share a 32-bit word of an arranged W_hh. The second is the next along the product's
+// The first of two weights that share a 32-bit word of an operand. The second is the next along the product's
 // inner dimension: the next source in forward, and the next unit in backward.
 struct WeightPlace {
   int unit = 0;  // whose sum this weight feeds

@@ -45,7 +45,7 @@ struct Saved {
   Matrix gates;  // the sums that have an input
   Matrix previous_state;
   Matrix previous_hidden;
-  std::byte* arranged;
+  std::byte* recurrent_weights;
   Matrix padded_weights;
   Matrix padded_x;
 
@@ -55,7 +55,7 @@ struct Saved {
         previous_state(memory.matrix(DType::f32, sizes.tokens, sizes.state_cols())),
         previous_hidden(
             memory.matrix(sizes.dtype(), sizes.needs_previous_hidden ? sizes.tokens : 0, sizes.state_cols())),
-        arranged(memory.bytes(2 * sizes.recurrence.weight_bytes())),
+        recurrent_weights(memory.bytes(sizes.recurrence.weight_bytes())),
         padded_weights(sizes.padded_weights(memory, sizes.dtype(), sizes.inputs)),
         padded_x(sizes.padded_x(memory)) {}
 };
@@ -114,10 +114,9 @@ class FusedLstm final : public LstmKernel {
               .b = padded_or(saved.padded_weights, op.weights.input),
               .transpose_b = true,
               .c = saved.gates});
-    recurrence_->arrange(op.weights.recurrent, saved.arranged, stream_);
 
     RecurrenceArguments arguments = common_arguments(op, sizes, saved, scratch);
-    arguments.weights = saved.arranged;
+    arguments.weights = recurrence_->weights_for(Pass::forward, op.weights.recurrent, saved.recurrent_weights, stream_);
     arguments.y = padded_or(scratch.padded_y, op.y).data;
     arguments.entering = pointers_of(op.initial);
     if (geometry_.state_is_hidden()) arguments.entering.own = arguments.entering.hidden;
@@ -134,7 +133,8 @@ class FusedLstm final : public LstmKernel {
     const Matrix padded_dy = scratch.recurrence.padded_y;
     if (padded_dy.present()) launch(Convert{.from = by_direction(op.dy), .to = padded_dy}, stream_);
     RecurrenceArguments arguments = common_arguments(op.pass, sizes, saved, scratch.recurrence);
-    arguments.weights = saved.arranged + recurrence_->weight_bytes();
+    arguments.weights =
+        recurrence_->weights_for(Pass::backward, op.pass.weights.recurrent, saved.recurrent_weights, stream_);
     arguments.dy = padded_or(padded_dy, op.dy).data;
     arguments.bias_parts = scratch.bias_parts.at<float>();
     arguments.entering = pointers_of(op.d_last);

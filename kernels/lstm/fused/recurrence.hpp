@@ -16,7 +16,7 @@ struct States {
 struct RecurrenceArguments {
   Geometry geometry;
   PackedIndex index;
-  const std::byte* weights = nullptr;  // W_hh as arranged for this pass
+  const std::byte* weights = nullptr;  // from Recurrence::weights_for
   // [tokens, sum_cols]. Forward turns W_ih x into what the cell saves, and backward that into the sums' gradients.
   std::byte* sums = nullptr;
   // What each token started from, [tokens, directions * padded]. The cell's own state is fp32, and h is optional.
@@ -37,10 +37,10 @@ class Recurrence : public Immovable {
  public:
   // A thread moves this many units of y or dy at once.
   virtual int units_in_access() const = 0;
-  // Of W_hh as arranged for one pass.
+  // The room for a copy of W_hh, which is kept from forward to backward.
   virtual std::size_t weight_bytes() const = 0;
-  // Writes W_hh as forward reads it, and after that as backward does.
-  virtual void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const = 0;
+  // Returns W_hh as this pass reads it, and queues the writing of `copy` if that needs one.
+  virtual const std::byte* weights_for(Pass pass, ConstMatrix weights, std::byte* copy, CudaStream& stream) const = 0;
   virtual std::size_t scratch_bytes(Pass pass, int sequences) const = 0;
   virtual int bias_parts(int sequences) const = 0;
   virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;

@@ -82,12 +82,11 @@ __device__ void add_partials(const PairFrom& pair_from, float2& d_h) {
 }
 
 template <class B, class Exchange>
-__device__ void backward_products(const Arguments& arguments, const Weights<B>& weights, BackwardShared<B>& shared,
-                                  Exchange& exchange) {
+__device__ void backward_products(const Arguments& arguments, const Weights<B, Pass::backward>& weights,
+                                  BackwardShared<B>& shared, Exchange& exchange) {
   constexpr int kLoads = BackwardShared<B>::kLoads;
   const Schedule schedule(arguments);
   const int place = kept(place_of_partials(warp_id() % 2 * 8 + lane_id() / 4, lane_id() % 4));
-  const int own_operand = kept(lane_id());
   const int first_block = kept(warp_id() / 2);
   const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::backward>(arguments), 0);
   // Nothing would hold the cell warps back for a warp that sends nothing.
@@ -102,7 +101,7 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
     const auto outbox = exchange.outbox(turn.tile, message, first_block, place);
     const auto handover = shared.handover(turn, message);
     const int buffer = handover.buffer();
-    const uint4* const operand = kept_in_shared(shared.d_sums[buffer] + own_operand);
+    const uint4* const operand = kept_in_shared(shared.d_sums[buffer] + lane_id());
     handover.take();
     const auto load_at = [&](int number) { return operand + number * BackwardShared<B>::kLoadStride; };
     const auto send = [&](int span, Quad partial) {
@@ -121,7 +120,7 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B>& 
     for (int number = 0; number < kLoads; ++number) {
 #pragma unroll
       for (int span = 0; span < B::kHeldSpans; ++span) {
-        const uint4* const two = weights.fragments + 2 * (span * kLoads + number);
+        const uint4* const two = weights.held(2 * (span * kLoads + number));
         multiply_load<B>(two[0], two[1], b[number], partials[span][0], partials[span][kOther]);
       }
     }
@@ -248,7 +247,7 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
 
 template <class B, class Exchange>
 __global__ void __launch_bounds__(B::kThreads, 1) backward_kernel(const __grid_constant__ Arguments arguments) {
-  run_block<B, BackwardShared<B>, Exchange>(
+  run_block<B, Pass::backward, BackwardShared<B>, Exchange>(
       arguments,
       [&](const auto& weights, auto& shared, auto& exchange) {
         backward_products(arguments, weights, shared, exchange);

@@ -132,28 +132,6 @@ class Schedule {
   int last_bits_ = 0;
 };
 
-// A product thread's share of the block's W_hh: the first chunks in registers, any others in shared memory.
-template <class B>
-struct Weights {
-  static constexpr int kHeld = B::kHeldChunks * kChunkFragments;
-  uint4 fragments[kHeld];
-  uint4* shared;
-
-  __device__ Weights(const Arguments& arguments, std::byte* memory)
-      : shared(reinterpret_cast<uint4*>(memory) + threadIdx.x) {
-    const int count = B::kSpills ? chunks_of(arguments.geometry) * kChunkFragments : kHeld;
-    const Index block = direction_of(arguments) * gridDim.x + blockIdx.x;
-    const uint4* own =
-        reinterpret_cast<const uint4*>(arguments.weights) + block * count * kProductThreads + threadIdx.x;
-#pragma unroll 8
-    for (int i = kHeld; i < count; ++i) shared[(i - kHeld) * kProductThreads] = __ldg(own + i * kProductThreads);
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) fragments[i] = __ldg(own + i * kProductThreads);
-  }
-
-  __device__ const uint4* spilled(int fragment) const { return shared + (fragment - kHeld) * kProductThreads; }
-};
-
 // The dynamic shared memory of a kernel: its own fixed part, then the exchange's, then the spilled weights.
 template <class B, class Fixed, class Exchange>
 struct SharedLayout {

@@ -3,6 +3,7 @@
 
 #include "kernels/lstm/fused/cells.cuh"
 #include "kernels/lstm/fused/resident/handover.cuh"
+#include "kernels/lstm/fused/resident/weights.cuh"
 
 namespace lockstep::fused::resident {
 
@@ -41,7 +42,7 @@ __device__ inline void store_leaving(const Arguments& arguments, int tile, const
 }
 
 // Sends each team to its loop. Every warp starts with the same registers, of which the product warps need the most.
-template <class B, class Shared, class Exchange, class Products, class Cells>
+template <class B, Pass ThePass, class Shared, class Exchange, class Products, class Cells>
 __device__ __forceinline__ void run_block(const Arguments& arguments, const Products& products, const Cells& cells) {
   using Layout = SharedLayout<B, Shared, Exchange>;
   extern __shared__ __align__(128) std::byte all_shared[];
@@ -56,7 +57,7 @@ __device__ __forceinline__ void run_block(const Arguments& arguments, const Prod
   const int cell_team = uniform_warp_id() / kCellWarps - kProductThreads / kCellThreads;
   if (cell_team < 0) {
     raise_registers<B::kProductRegisters>();
-    products(Weights<B>(arguments, memory + Layout::weights_offset(arguments.geometry)), shared, exchange);
+    products(Weights<B, ThePass>(arguments, memory + Layout::weights_offset(arguments.geometry)), shared, exchange);
   } else {
     lower_registers<B::kCellRegisters>();
     cells(B::kCellTeams == 1 ? 0 : cell_team, shared, exchange);

@@ -42,8 +42,8 @@ __device__ inline int place_of_products(int unit, int member) {
 // Shared memory's bandwidth bounds the product, since each warp must read all of the h that it uses. So a warp takes
 // 32 rows and half of h, not 16 rows and all of it.
 template <class B, class Exchange>
-__device__ void forward_products(const Arguments& arguments, const Weights<B>& weights, ForwardShared<B>& shared,
-                                 Exchange& exchange) {
+__device__ void forward_products(const Arguments& arguments, const Weights<B, Pass::forward>& weights,
+                                 ForwardShared<B>& shared, Exchange& exchange) {
   const Schedule schedule(arguments);
   const int half = warp_id() / 4;
   const int unit = warp_id() % 4 * 8 + lane_id() / 4;
@@ -79,7 +79,7 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B>& w
 #pragma unroll
     for (int number = 0; number < kLoads; ++number) b[number] = *load_at(number);
 #pragma unroll
-    for (int number = 0; number < kLoads; ++number) multiply(weights.fragments + 4 * number, b[number]);
+    for (int number = 0; number < kLoads; ++number) multiply(weights.held(4 * number), b[number]);
 #pragma unroll 1
     for (int number = kLoads; B::kSpills && number < 2 * chunks_of(arguments.geometry); ++number) {
       uint4 five[5];
@@ -150,7 +150,7 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
 
 template <class B, class Exchange>
 __global__ void __launch_bounds__(B::kThreads, 1) forward_kernel(const __grid_constant__ Arguments arguments) {
-  run_block<B, ForwardShared<B>, Exchange>(
+  run_block<B, Pass::forward, ForwardShared<B>, Exchange>(
       arguments,
       [&](const auto& weights, auto& shared, auto& exchange) {
         forward_products(arguments, weights, shared, exchange);

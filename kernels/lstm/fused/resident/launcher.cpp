@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <climits>
+#include <cstdint>
 #include <utility>
 
+#include "kernels/lstm/fused/padding.hpp"
 #include "kernels/lstm/fused/prepare.hpp"
 
 namespace lockstep::fused {
@@ -31,9 +33,12 @@ class Launcher final : public Recurrence {
   bool has_room() const { return std::ranges::min(groups_) > 0; }
 
   int units_in_access() const override { return 2; }
-  std::size_t weight_bytes() const override { return resident::weight_bytes(geometry_); }
-  void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const override {
-    arrange_weights(geometry_, weights, arranged, stream);
+  std::size_t weight_bytes() const override { return padded_weights(nullptr).bytes(); }
+  const std::byte* weights_for(Pass /*pass*/, ConstMatrix weights, std::byte* copy, CudaStream& stream) const override {
+    const bool aligned = reinterpret_cast<std::uintptr_t>(weights.data) % sizeof(uint4) == 0;
+    if (aligned && geometry_.padded() == geometry_.hidden) return weights.data;
+    pad_weights(geometry_, weights, padded_weights(copy), stream);
+    return copy;
   }
 
   // The first wave is the largest.
@@ -77,6 +82,9 @@ class Launcher final : public Recurrence {
 
  private:
   const Kernel& kernel(Pass pass) const { return kernels_.at(static_cast<std::size_t>(pass)); }
+  Matrix padded_weights(std::byte* memory) const {
+    return {memory, operand_type(geometry_.precision), geometry_.gate_cols(), geometry_.padded()};
+  }
   std::vector<Wave> waves(Pass pass, int sequences) const {
     return plan_waves(sequences, geometry_.directions, groups_.at(static_cast<std::size_t>(pass)));
   }

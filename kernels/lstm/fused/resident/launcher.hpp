@@ -9,7 +9,7 @@
 
 namespace lockstep::fused::resident {
 
-// `scratch` holds the mailboxes, zeroed.
+// `weights` is W_hh, [gate_cols, padded] and aligned to 16 bytes. `scratch` holds the mailboxes, zeroed.
 struct Arguments : RecurrenceArguments {
   Wave wave;
 };
@@ -27,7 +27,5 @@ using KernelPair = std::array<Kernel, 2>;  // by Pass
 std::optional<KernelPair> cluster_kernels(Geometry geometry);
 std::optional<KernelPair> persistent_kernels(Geometry geometry);
 std::optional<KernelPair> turing_kernels(Geometry geometry);
-
-void arrange_weights(Geometry geometry, ConstMatrix weights, std::byte* arranged, CudaStream& stream);
 
 }  // namespace lockstep::fused::resident

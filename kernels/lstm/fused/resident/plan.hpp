@@ -36,23 +36,20 @@ constexpr int kChunkBytes = kSpanUnits * kSpanUnits * 2;
 inline int blocks_of(Geometry geometry) { return std::max(ceil_div(geometry.hidden, kBlockUnits), 2); }
 LOCKSTEP_HOST_DEVICE inline int spans_of(Geometry geometry) { return ceil_div(geometry.hidden, kSpanUnits); }
 LOCKSTEP_HOST_DEVICE inline int chunks_of(Geometry geometry) { return spans_of(geometry) * geometry.planes(); }
-inline std::size_t weight_bytes(Geometry geometry) {
-  return std::size_t{kChunkBytes} * geometry.directions * blocks_of(geometry) * chunks_of(geometry);
-}
 
 // A block's weights are [chunk][fragment][thread] x 16 bytes: a thread's registers for operand A of mma.m16n8k16.
 //
 // A thread's B comes from one 16-byte load, which serves two fragments: two halves of the inner dimension, or the two
 // planes. The inner dimension is ordered for that, and the rows for what follows the product.
 struct WeightOrder {
-  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, Precision precision, int /*blocks*/, int block, int piece,
-                                                int word) {
+  LOCKSTEP_HOST_DEVICE static WeightPlace place(Pass pass, Precision precision, int block, int of_all_chunks,
+                                                int thread, int word) {
     const int planes = planes_of(precision);
-    const int row = piece % 32 / 4;
-    const int quarter = piece % 4;
-    const int warp = piece % kProductThreads / 32;
-    const int fragment = piece / kProductThreads % kChunkFragments;
-    const int chunk = piece / kProductThreads / kChunkFragments;
+    const int row = thread % 32 / 4;
+    const int quarter = thread % 4;
+    const int warp = thread / 32;
+    const int fragment = of_all_chunks % kChunkFragments;
+    const int chunk = of_all_chunks / kChunkFragments;
     const int lower_rows = word % 2;
     const int second = pass == Pass::forward ? fragment / 2 % 2 : fragment % 2;  // of the two that a load serves
     const int pair = planes == 1 ? 2 * second + word / 2 : word / 2;             // of the values in that load

@@ -41,9 +41,11 @@ class Launcher final : public Recurrence {
   Launcher(Geometry geometry, DeviceInfo limits) : geometry_(geometry), limits_(std::move(limits)) {}
 
   int units_in_access() const override { return geometry_.alignment(); }
-  std::size_t weight_bytes() const override { return tiled::weight_bytes(geometry_); }
-  void arrange(ConstMatrix weights, std::byte* arranged, CudaStream& stream) const override {
-    arrange_weights(geometry_, weights, arranged, stream);
+  std::size_t weight_bytes() const override { return 2 * tiled::weight_bytes(geometry_); }
+  const std::byte* weights_for(Pass pass, ConstMatrix weights, std::byte* copy, CudaStream& stream) const override {
+    if (pass == Pass::backward) return copy + tiled::weight_bytes(geometry_);
+    arrange_weights(geometry_, weights, copy, stream);
+    return copy;
   }
   std::size_t scratch_bytes(Pass pass, int sequences) const override {
     return carved_bytes<Scratch>(geometry_, plan_for(pass, sequences), pass);
