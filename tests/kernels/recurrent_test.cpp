@@ -125,6 +125,26 @@ TEST_P(Recurrent, OddSizesMatchFloat64) {
       {States::none, States::all}, false);
 }
 
+// Their first steps are left out of W_hh's gradient, unless there is an initial state.
+TEST_P(Recurrent, SequencesOfEqualLengthMatchFloat64) {
+  expect_right({{.batch = 7, .lengths = kFull, .max_length = 3, .inputs = 5, .hidden = 37},
+                {.batch = 7, .lengths = kFull, .max_length = 3, .inputs = 5, .hidden = 40}},
+               {States::none, States::all}, false);
+}
+
+// A worker of the tiled kernel has several tiles at some steps, and one at others.
+TEST_P(Recurrent, MoreSequencesThanTheGpuTakesAtOnceMatchFloat64) {
+  expect_right({{.batch = 4501, .lengths = kRandom, .max_length = 6, .inputs = 3, .hidden = 9}}, {States::all}, false);
+}
+
+TEST_P(Recurrent, TransposedOperandsMatchFloat64) {
+  if (GetParam().precision != Precision::tf32 || GetParam().variant != LstmVariant::tiled)
+    GTEST_SKIP() << "only tf32 transposes them, in the same way for every fused kernel";
+  expect_right({{.batch = 901, .lengths = kFull, .max_length = 3, .inputs = 13, .hidden = 516},
+                {.batch = 1501, .lengths = kRandom, .max_length = 3, .inputs = 40, .hidden = 513, .directions = 1}},
+               {States::none}, false);
+}
+
 TEST_P(Recurrent, WideLayersAndLargeBatchesMatchFloat64) {
   expect_right({{.batch = 5, .lengths = LengthPattern::ramp, .inputs = 33, .hidden = 513},
                 {.batch = 301, .lengths = kRandom, .max_length = 3, .inputs = 8, .hidden = 200},

@@ -40,6 +40,13 @@ struct Format {
     }
   }
 
+  // A cell's state as it is saved for backward. An LSTM's can grow by one at each step, and so outgrow fp16. Its
+  // gradients are then zero, which infinity would turn into NaN.
+  __device__ static float saved_state(float state) {
+    constexpr float kLargestHalf = 65504;
+    return ThePrecision == Precision::fp16 ? fminf(fmaxf(state, -kLargestHalf), kLargestHalf) : state;
+  }
+
   // Two values as one word of an operand of the tensor cores.
   __device__ static unsigned operand(float2 values, float scale, int plane) {
     const float2 scaled{values.x * scale, values.y * scale};

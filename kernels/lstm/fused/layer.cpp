@@ -1,5 +1,9 @@
 // Everything in a fused layer that is not recurrent: large cuBLAS products over all tokens, both directions at once.
+#include <algorithm>
+#include <array>
+
 #include "kernels/convert/convert.hpp"
+#include "kernels/convert/transpose.hpp"
 #include "kernels/gemm/gemm.hpp"
 #include "kernels/lstm/fused/padding.hpp"
 #include "kernels/lstm/fused/recurrence.hpp"
@@ -16,6 +20,7 @@ struct Sizes {
   int sequences = 0;
   Index inputs = 0;
   const Recurrence& recurrence;
+  int compute_capability = 0;
   bool needs_previous_hidden = true;
 
   DType dtype() const { return operand_type(geometry.precision); }
@@ -29,6 +34,19 @@ struct Sizes {
   Matrix padded_y(Carver& memory) const {
     return y_units() == geometry.hidden ? Matrix{} : memory.matrix(dtype(), tokens * geometry.directions, y_units());
   }
+  // Hopper's tf32 instructions take only operands whose inner dimension is contiguous. cuBLAS turns one round at no
+  // cost, but both at a third of its speed. So a large enough weight gradient first transposes its smaller operand.
+  Matrix transposed_operand(Carver& memory) const {
+    constexpr Index kFewestRows = 1536;
+    constexpr Index kFewestProducts = Index{1} << 31;
+    constexpr Index kLineValues = 32;
+    const Index rows = Index{geometry.gates()} * geometry.padded();
+    const bool gains = geometry.precision == Precision::tf32 && compute_capability == 90 && rows >= kFewestRows &&
+                       rows * geometry.padded() * tokens >= kFewestProducts;
+    return gains ? memory.matrix(dtype(), std::max(round_up(inputs, geometry.alignment()), state_cols()),
+                                 round_up(tokens, kLineValues))
+                 : Matrix{};
+  }
   Matrix padded_weights(Carver& memory, DType type, Index cols) const {
     if (geometry.padded() == geometry.hidden && cols % geometry.alignment() == 0) return {};
     return memory.matrix(type, geometry.gate_cols(), round_up(cols, geometry.alignment()));
@@ -39,6 +57,20 @@ template <class View>
 View padded_or(Matrix padded, View plain) {
   return padded.present() ? padded : plain;
 }
+
+// The b of a weight gradient's product, with a row for each token or else transposed.
+struct TokenOperand {
+  ConstMatrix values;
+  bool transposed = false;
+
+  // `room` may be absent.
+  static TokenOperand of(ConstMatrix by_token, Matrix room, Index first_row, Stream& stream) {
+    if (!room.present()) return {by_token};
+    const Matrix by_column = room.row_range(first_row, by_token.cols).col_range(0, by_token.rows);
+    transpose(by_token, by_column, as_cuda(stream));
+    return {by_column, true};
+  }
+};
 
 struct Saved {
   Matrix sums;
@@ -52,7 +84,7 @@ struct Saved {
   Saved(Carver& memory, const Sizes& sizes)
       : sums(memory.matrix(sizes.dtype(), sizes.tokens, sizes.geometry.sum_cols())),
         gates(sums.col_range(0, sizes.geometry.gate_cols())),
-        previous_state(memory.matrix(DType::f32, sizes.tokens, sizes.state_cols())),
+        previous_state(memory.matrix(sizes.dtype(), sizes.tokens, sizes.state_cols())),
         previous_hidden(
             memory.matrix(sizes.dtype(), sizes.needs_previous_hidden ? sizes.tokens : 0, sizes.state_cols())),
         recurrent_weights(memory.bytes(sizes.recurrence.weight_bytes())),
@@ -73,6 +105,7 @@ struct BackwardScratch {
   Matrix padded_dx;
   Matrix d_input_weights;
   Matrix d_recurrent_weights;
+  Matrix transposed_operand;
   Matrix bias_parts;
 
   BackwardScratch(Carver& memory, const Sizes& sizes)
@@ -80,6 +113,7 @@ struct BackwardScratch {
         padded_dx(sizes.padded_x(memory)),
         d_input_weights(sizes.padded_weights(memory, DType::f32, sizes.inputs)),
         d_recurrent_weights(sizes.padded_weights(memory, DType::f32, sizes.geometry.hidden)),
+        transposed_operand(sizes.transposed_operand(memory)),
         bias_parts(memory.matrix(DType::f32, sizes.recurrence.bias_parts(sizes.sequences), sizes.geometry.sum_cols())) {
   }
 };
@@ -141,9 +175,11 @@ class FusedLstm final : public LstmKernel {
     arguments.leaving = pointers_of(op.d_initial);
     recur(Pass::backward, arguments, op.pass.around);
 
+    const auto x = TokenOperand::of(padded_or(saved.padded_x, op.pass.x), scratch.transposed_operand, 0, stream_);
     multiply({.a = saved.gates,
               .transpose_a = true,
-              .b = padded_or(saved.padded_x, op.pass.x),
+              .b = x.values,
+              .transpose_b = x.transposed,
               .c = padded_or(scratch.d_input_weights, op.gradients.input),
               .accumulate = op.accumulate && !scratch.d_input_weights.present()});
     unpad(scratch.d_input_weights, op.gradients.input, op.accumulate, stream_);
@@ -165,22 +201,32 @@ class FusedLstm final : public LstmKernel {
     const auto saved = carve<Saved>(op.pass.saved, sizes);
     const auto scratch = carve<BackwardScratch>(op.pass.scratch, sizes);
 
-    // The rows of W_hh's gradient for neighbouring gates are one product where their sums are neighbours too.
+    // A first step that starts from zero adds nothing to W_hh's gradient.
     const Index units = geometry_.padded();
+    const Index skipped = has_blank_first_step(op.pass) ? sizes.sequences : 0;
+    const auto later_steps = [&](ConstMatrix matrix, bool in_reverse) {
+      return matrix.row_range(in_reverse ? 0 : skipped, sizes.tokens - skipped);
+    };
+    std::array<TokenOperand, 2> previous;
+    for (int direction = 0; direction < geometry_.directions; ++direction) {
+      const ConstMatrix h = y_is_previous_hidden(op.pass) ? later_steps(op.pass.y, direction == 0)
+                                                          : later_steps(saved.previous_hidden, direction == 1);
+      previous.at(direction) = TokenOperand::of(h.col_range(direction * units, units), scratch.transposed_operand,
+                                                direction * units, stream);
+    }
+
+    // The rows of that gradient for neighbouring gates are one product where their sums are neighbours too.
     const Matrix d_recurrent = padded_or(scratch.d_recurrent_weights, op.gradients.recurrent);
-    const bool from_y = y_is_previous_hidden(op.pass);
-    const ConstMatrix previous = from_y ? op.pass.y : saved.previous_hidden;
-    const Index shift = from_y ? sizes.sequences : 0;
     const auto product_for = [&](int direction, int first_sum, int count) {
       const Index first_gate = direction * geometry_.gates() + geometry_.recurrent_gate(first_sum);
       const Matrix d_sums = saved.sums.col_range(geometry_.first_col(direction, first_sum), count * units);
-      return Gemm{
-          .a = d_sums.row_range(direction == 0 ? shift : 0, sizes.tokens - shift),
-          .transpose_a = true,
-          .b = previous.col_range(direction * units, units).row_range(direction == 0 ? 0 : shift, sizes.tokens - shift),
-          .c = d_recurrent.row_range(first_gate * units, count * units),
-          .accumulate = op.accumulate && !scratch.d_recurrent_weights.present(),
-          .precision = shape_.precision};
+      return Gemm{.a = later_steps(d_sums, direction == 1),
+                  .transpose_a = true,
+                  .b = previous.at(direction).values,
+                  .transpose_b = previous.at(direction).transposed,
+                  .c = d_recurrent.row_range(first_gate * units, count * units),
+                  .accumulate = op.accumulate && !scratch.d_recurrent_weights.present(),
+                  .precision = shape_.precision};
     };
     const auto multiply_gates = [&](int first_sum, int count) {
       if (geometry_.directions == 1) return launch(product_for(0, first_sum, count), stream);
@@ -195,15 +241,23 @@ class FusedLstm final : public LstmKernel {
 
  private:
   Sizes sizes_of(const PackedLayout& layout) const {
-    return {geometry_,     layout.host.tokens, layout.host.sequences,
-            shape_.inputs, *recurrence_,       !shape_.starts_from_zero || !y_is_previous_hidden({.layout = layout})};
+    return {geometry_,
+            layout.host.tokens,
+            layout.host.sequences,
+            shape_.inputs,
+            *recurrence_,
+            stream_.device().compute_capability,
+            !shape_.starts_from_zero || !y_is_previous_hidden({.layout = layout})};
   }
 
-  // If all sequences are equally long and start from zero, the h that a token started from is y a whole step away.
-  bool y_is_previous_hidden(const LstmForward& op) const {
+  // If all sequences are equally long and start from zero, a direction's first step is a block of rows whose h is zero.
+  static bool has_blank_first_step(const LstmForward& op) {
     const PackedIndex& index = op.layout.host;
-    return index.steps > 1 && index.tokens == Index{index.sequences} * index.steps && !op.initial.hidden.present() &&
-           geometry_.padded() == geometry_.hidden;
+    return index.steps > 1 && index.tokens == Index{index.sequences} * index.steps && !op.initial.hidden.present();
+  }
+  // The h that any other token started from is then y a whole step away.
+  bool y_is_previous_hidden(const LstmForward& op) const {
+    return has_blank_first_step(op) && geometry_.padded() == geometry_.hidden;
   }
 
   // y or dy with a row for each token and direction.
@@ -217,7 +271,7 @@ class FusedLstm final : public LstmKernel {
     return {.geometry = geometry_,
             .index = op.layout.device,
             .sums = saved.sums.data,
-            .previous_state = saved.previous_state.at<float>(),
+            .previous_state = saved.previous_state.data,
             .previous_hidden = y_is_previous_hidden(op) ? nullptr : saved.previous_hidden.data,
             .input_bias = op.weights.input_bias.at<float>(),
             .recurrent_bias = op.weights.recurrent_bias.at<float>(),

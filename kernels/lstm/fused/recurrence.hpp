@@ -19,8 +19,8 @@ struct RecurrenceArguments {
   const std::byte* weights = nullptr;  // from Recurrence::weights_for
   // [tokens, sum_cols]. Forward turns W_ih x into what the cell saves, and backward that into the sums' gradients.
   std::byte* sums = nullptr;
-  // What each token started from, [tokens, directions * padded]. The cell's own state is fp32, and h is optional.
-  float* previous_state = nullptr;
+  // What each token started from, for backward: [tokens, directions * padded]. h is optional.
+  std::byte* previous_state = nullptr;
   std::byte* previous_hidden = nullptr;
   const float* input_bias = nullptr;
   const float* recurrent_bias = nullptr;

@@ -18,6 +18,14 @@ __device__ T* kept_in_shared(T* pointer) {
   return static_cast<T*>(__cvta_shared_to_generic(static_cast<unsigned>(kept(shared_address(pointer)))));
 }
 
+// Has a place in shared memory worked out here. The compiler would put that off until after the next wait.
+template <class T>
+__device__ T* early(T* pointer) {
+  unsigned address = shared_address(pointer);
+  asm volatile("" : "+r"(address));
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // Blocks wait for each other by spinning. A bug or a lost block must end as a launch error, not as a hung card.
 // The limit is in tries, not in time, which also passes while another process has the GPU. Depending on the kind of
 // wait, it amounts to seconds, or a minute or two.

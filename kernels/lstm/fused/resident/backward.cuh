@@ -17,7 +17,7 @@ struct BackwardShared {
   using Handover = resident::Handover<B, Pass::backward>;
   struct Stage {
     StagedSums<B> sums;
-    float2 previous_state[kCellThreads];
+    typename B::Pair previous_state[kCellThreads];
     typename B::Pair dy[kCellThreads];
     int rows[kCellThreads];
   };
@@ -87,21 +87,18 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B, P
   constexpr int kLoads = BackwardShared<B>::kLoads;
   const Schedule schedule(arguments);
   const int place = kept(place_of_partials(warp_id() % 2 * 8 + lane_id() / 4, lane_id() % 4));
+  const int own_operand = kept(lane_id());
   const int first_block = kept(warp_id() / 2);
   const int first_step = __shfl_sync(kAllLanes, first_step_with_product<Pass::backward>(arguments), 0);
   // Nothing would hold the cell warps back for a warp that sends nothing.
   if (B::kCellTeams > 1 && uniform_warp_id() / 2 >= gridDim.x) return;
 
-  Turn turn{.step = schedule.length(0), .tile = kMaxTiles, .number = ~0U};
-  const int without_product = first_step * schedule.running_tiles(0);
-#pragma unroll 1
-  for (int left = schedule.turns() - without_product; left > 0; --left) {
-    turn = schedule.after<Pass::backward>(turn);
+  schedule.for_each_product<Pass::backward>(first_step, [&](Turn turn) {
     const int message = schedule.backward_message(turn.tile, turn.step);
     const auto outbox = exchange.outbox(turn.tile, message, first_block, place);
     const auto handover = shared.handover(turn, message);
     const int buffer = handover.buffer();
-    const uint4* const operand = kept_in_shared(shared.d_sums[buffer] + lane_id());
+    const uint4* const operand = early(shared.d_sums[buffer] + own_operand);
     handover.take();
     const auto load_at = [&](int number) { return operand + number * BackwardShared<B>::kLoadStride; };
     const auto send = [&](int span, Quad partial) {
@@ -143,9 +140,10 @@ __device__ void backward_products(const Arguments& arguments, const Weights<B, P
       }
       send(span, partial[0] + partial[1]);
     }
-  }
+  });
   // A single team of cell warps waits for these warps in every turn.
-  for (int left = without_product; B::kCellTeams == 1 && left > 0; --left) shared.handover(turn, 0).take();
+  for (int left = first_step * schedule.running_tiles(0); B::kCellTeams == 1 && left > 0; --left)
+    shared.handover({}, 0).take();
 }
 
 // Writes the gradients of this thread's eight sums where the product warps read them.
@@ -188,7 +186,7 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
   const Geometry& geometry = arguments.geometry;
   const OwnUnits own = own_units(arguments);
   const typename StagedSums<B>::Pieces pieces(arguments, kSums);
-  const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
+  const auto previous_state = own.column<typename B::Element>(arguments.previous_state, geometry.padded());
   const auto dy = own.column<typename B::Element>(arguments.dy, arguments.y_units);
   const auto fill = [&](int row, Stage& stage) {
     stage.sums.fill(pieces, row);
@@ -205,7 +203,7 @@ __device__ void backward_cells(const Arguments& arguments, int team, BackwardSha
     const int row = stage.rows[cell_thread()];
     Quad values[2];
     stage.sums.unpack(values);
-    const float2 previous = stage.previous_state[cell_thread()];
+    const float2 previous = B::unpack(stage.previous_state[cell_thread()]);
     Derivatives derivatives[2];
     with_cell<B>(geometry.cell, [&](auto cell) {
       derivatives[0] = cell.derivatives(values[0], previous.x);

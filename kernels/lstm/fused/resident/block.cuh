@@ -77,7 +77,6 @@ struct Turn {
 class Schedule {
  public:
   static_assert(kMaxTiles * kTileSequences == kWarpThreads);
-  static_assert(kMaxTiles == 4, "turns() adds four lengths");
   static_assert(kTileBarriers == 4, "three bits of a message's number give its barrier and the phase");
 
   __device__ explicit Schedule(const Arguments& arguments)
@@ -95,14 +94,25 @@ class Schedule {
   // In backward, the number of the message that a step sends. Only its three lowest bits are right, or ever used.
   __device__ int backward_message(int tile, int step) const { return (last_bits_ >> 3 * tile) - 1 - step; }
 
-  // The product warps' loop bounds a group of several tiles, so it has a single branch: those warps count
-  // their turns. Their first is the one after a turn of tile kMaxTiles, a step before the pass.
-  __device__ int turns() const { return length(0) + length(1) + length(2) + length(3); }
-  template <Pass ThePass>
-  __device__ Turn after(Turn turn) const {
-    constexpr int kStride = ThePass == Pass::forward ? 1 : -1;
-    const bool ends_step = turn.tile + 1 >= running_tiles(turn.step);
-    return {turn.step + (ends_step ? kStride : 0), ends_step ? 0 : turn.tile + 1, turn.number + 1};
+  // The turns of for_each_turn that have a product, without has_later_step. The product warps' loop bounds a group of
+  // several tiles. So it goes through stretches of steps with the same tiles, in which a turn takes a single branch.
+  template <Pass ThePass, class Body>
+  __device__ __forceinline__ void for_each_product(int first_step, const Body& body) const {
+    constexpr bool kForward = ThePass == Pass::forward;
+    constexpr int kStride = kForward ? 1 : -1;
+    Turn turn{.step = kForward ? first_step : length(0) - 1};
+    if (kForward) turn.number = first_step * running_tiles(0);
+#pragma unroll 1
+    for (int stretch = 0; stretch < kMaxTiles; ++stretch) {
+      const int last_tile = kForward ? kMaxTiles - 1 - stretch : stretch;
+      const int lowest = max(last_tile + 1 < kMaxTiles ? length(last_tile + 1) : 0, first_step);
+#pragma unroll 1
+      for (int left = (last_tile + 1) * (length(last_tile) - lowest); left > 0; --left) {
+        body(turn);
+        const bool ends_step = turn.tile == last_tile;
+        turn = {turn.step + (ends_step ? kStride : 0), ends_step ? 0 : turn.tile + 1, turn.number + 1};
+      }
+    }
   }
 
   // Goes through the running tiles of one step, and then on to the next step of the pass.

@@ -1,5 +1,5 @@
 // The blocks of a group are one Hopper cluster, and write straight into each other's shared memory. Each store counts
-// its bytes on an mbarrier beside the inbox, and the receiver sleeps on that until the whole message is there.
+// its bytes on an mbarrier of the receiver, which sleeps on that until the whole message is there.
 //
 // Each tile has two inboxes, for odd and for even messages. The message after next cannot overwrite one too early: its
 // sender first needs the next message from every block, and a block sends that only after all its threads have read
@@ -40,15 +40,15 @@ class ClusterInboxes {
  public:
   static constexpr int kSenders = B::kHeldSpans * kSpanBlocks;
 
-  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry /*geometry*/) { return 2 * kMaxTiles * sizeof(Inbox); }
+  LOCKSTEP_HOST_DEVICE static int shared_bytes(Geometry /*geometry*/) { return sizeof(Shared); }
   static std::size_t mailbox_bytes(int /*blocks*/) { return 0; }
 
   __device__ ClusterInboxes(const Arguments& /*arguments*/, std::byte* shared)
-      : inboxes_(reinterpret_cast<Inbox*>(shared)) {
+      : shared_(*reinterpret_cast<Shared*>(shared)) {
     // Both passes read whole spans. No block writes what lies past the last block's slice, and it must be zero.
     const int unwritten = gridDim.x * SlicePieces + threadIdx.x;
     for (int inbox = 0; inbox < 2 * kMaxTiles && unwritten < kSenders * SlicePieces; ++inbox) {
-      inboxes_[inbox].pieces[unwritten] = {};
+      shared_.inboxes[inbox].pieces[unwritten] = {};
     }
     if (threadIdx.x < kTileBarriers * kMaxTiles) init_barrier(barrier(threadIdx.x / kTileBarriers, threadIdx.x), 1);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -62,12 +62,15 @@ class ClusterInboxes {
   struct alignas(128) Inbox {
     uint4 pieces[kSenders * SlicePieces];
     uint4 outgoing[SlicePieces];
-    std::uint64_t barriers[kTileBarriers / 2];
+  };
+  struct Shared {
+    Inbox inboxes[2 * kMaxTiles];
+    std::uint64_t barriers[kMaxTiles * kTileBarriers];
   };
 
-  __device__ Inbox& inbox(int tile, int message) const { return inboxes_[tile * 2 + (message & 1)]; }
+  __device__ Inbox& inbox(int tile, int message) const { return shared_.inboxes[tile * 2 + (message & 1)]; }
   __device__ std::uint64_t& barrier(int tile, int message) const {
-    return inbox(tile, message).barriers[message >> 1 & 1];
+    return shared_.barriers[tile * kTileBarriers + (message & 3)];
   }
 
   // Tells the barrier how many bytes to count, which may have come already. The cell warps call this once a message.
@@ -82,7 +85,7 @@ class ClusterInboxes {
   }
 
  private:
-  Inbox* inboxes_;
+  Shared& shared_;
 };
 
 // Forward: an inbox is the tile's whole h, which the product reads where it lands.
@@ -116,7 +119,12 @@ class ClusterGather : public ClusterInboxes<B, kSlicePieces<B>> {
     }
   }
 
-  __device__ const uint4* receive(int tile, int message) const { return this->wait_for(tile, message).pieces; }
+  // Returns where the piece `first` of the message lies.
+  __device__ const uint4* receive(int tile, int message, int first) const {
+    const uint4* const pieces = early(this->inbox(tile, message).pieces + first);
+    this->wait_for(tile, message);
+    return pieces;
+  }
 };
 
 // Backward: an inbox is [sender][piece].

@@ -59,14 +59,12 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B, Pa
     handover.give();
   };
 
-  Turn turn{.step = -1, .tile = kMaxTiles, .number = ~0U};
-  const int without_product = first_step * schedule.running_tiles(0);
 #pragma unroll 1
-  for (int left = without_product; left > 0; --left) hand_over(turn = schedule.after<Pass::forward>(turn), {}, {});
-#pragma unroll 1
-  for (int left = schedule.turns() - without_product; left > 0; --left) {
-    turn = schedule.after<Pass::forward>(turn);
-    const uint4* const h = exchange.receive(turn.tile, turn.step - first_step) + own_operand;
+  for (int tile = 0; tile < first_step * schedule.running_tiles(0); ++tile) {
+    hand_over({.tile = tile, .number = static_cast<unsigned>(tile)}, {}, {});
+  }
+  schedule.for_each_product<Pass::forward>(first_step, [&](Turn turn) {
+    const uint4* const h = exchange.receive(turn.tile, turn.step - first_step, own_operand);
     const auto load_at = [&](int number) { return h + (number / 2 * 4 + number % 2) * kLoadPieces; };
     Quad sums[2][2]{};  // [the first two sums or the last two][twice, to be added]
     const auto multiply = [&](const uint4* four, uint4 b) {
@@ -87,7 +85,7 @@ __device__ void forward_products(const Arguments& arguments, const Weights<B, Pa
       multiply(five, five[4]);
     }
     hand_over(turn, sums[0][0] + sums[0][1], sums[1][0] + sums[1][1]);
-  }
+  });
 }
 
 template <class B, class Exchange>
@@ -97,7 +95,7 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
   const Geometry& geometry = arguments.geometry;
   const OwnUnits own = own_units(arguments);
   const typename StagedSums<B>::Pieces pieces(arguments, geometry.gates());
-  const auto previous_state = own.column<float>(arguments.previous_state, geometry.padded());
+  const auto previous_state = own.column<Element>(arguments.previous_state, geometry.padded());
   const auto previous_hidden = own.column<Element>(arguments.previous_hidden, geometry.padded());
   const auto y = own.column<Element>(arguments.y, arguments.y_units);
   const int first_step = first_step_with_product<Pass::forward>(arguments);
@@ -139,7 +137,7 @@ __device__ void forward_cells(const Arguments& arguments, int team, ForwardShare
     if (turn.has_later_step) exchange.send(turn.tile, turn.step + 1 - first_step, h);
 
     stage.sums.store(pieces, row, values);
-    previous_state.store(row, float2{before.state[0], before.state[1]});
+    previous_state.store(row, B::pack({B::saved_state(before.state[0]), B::saved_state(before.state[1])}));
     previous_hidden.store(row, B::pack({before.hidden[0], before.hidden[1]}));
     y.store(row, B::pack(h));
   });

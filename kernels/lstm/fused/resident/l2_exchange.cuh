@@ -62,7 +62,7 @@ class L2Gather : public Mailboxes<L2Gather<B>> {
   }
 
   // No warp still reads the last h, since all have synchronised after their product.
-  __device__ const uint4* receive(int tile, int message) {
+  __device__ const uint4* receive(int tile, int message, int first) {
     // Asking for all of h at once takes one round trip.
     constexpr int kCount = ceil_div(B::kSpills ? kMostChunks : B::kHeldChunks, 2);
     const int available = (pieces() + kProductThreads - 1 - threadIdx.x) / kProductThreads;
@@ -80,7 +80,7 @@ class L2Gather : public Mailboxes<L2Gather<B>> {
 #else
     asm volatile("bar.sync 1, %0;" ::"n"(kProductThreads) : "memory");
 #endif
-    return h_;
+    return h_ + first;
   }
 
  private:

@@ -24,7 +24,7 @@ class BackwardCells {
  private:
   struct Inputs {
     Octet<F> saved[kSums];
-    Floats previous_state;
+    Octet<F> previous_state;
     Octet<F> dy;
   };
 
@@ -32,7 +32,7 @@ class BackwardCells {
     Inputs inputs;
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) inputs.saved[sum] = own_.sums(sum).load(row);
-    inputs.previous_state = own_.state(arguments_.previous_state).load(row);
+    inputs.previous_state = own_.hidden(arguments_.previous_state).load(row);
     inputs.dy = own_.hidden(arguments_.dy).load(row);
     return inputs;
   }
@@ -40,12 +40,9 @@ class BackwardCells {
   __device__ void prefetch(int row) const {
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) own_.sums(sum).prefetch(row);
-    own_.state(arguments_.previous_state).prefetch(row);
+    own_.hidden(arguments_.previous_state).prefetch(row);
     own_.hidden(arguments_.dy).prefetch(row);
   }
-
-  // A worker with just one tile keeps the state's gradient in registers, if there are enough.
-  __device__ bool keeps_d_state() const { return F::kNarrow && worker_.has_one_tile(); }
 
   // A thread swaps only with the same thread of the other blocks.
   __device__ uint4* mailbox(int block) const {
@@ -87,13 +84,13 @@ class BackwardCells {
 
     worker_.prefetch_turn_after(turn, [&](int row) {
       own_.prefetch_sums(row);
-      own_.template prefetch_units<float>(arguments_.previous_state, row);
-      own_.template prefetch_units<typename F::Element>(arguments_.dy, row);
+      own_.prefetch_units(arguments_.previous_state, row);
+      own_.prefetch_units(arguments_.dy, row);
     });
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
     Inputs inputs[2];
     if constexpr (F::kNarrow) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
-    if constexpr (!F::kNarrow) prefetch(rows[0]), prefetch(rows[1]);
+    if (!F::kNarrow && arguments_.plan.streams_weights()) prefetch(rows[0]), prefetch(rows[1]);
     Accumulator partials{};
     if (turn.message >= 0) worker_.multiply(turn, member_of(0), partials);
     const bool swaps = __any_sync(kAllLanes, continues[0]);
@@ -102,8 +99,9 @@ class BackwardCells {
     float d_h[2][kOctet];
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
-      if (!keeps_d_state())
-        d_state_[second] = own_.state(arguments_.d_state).load(continues[second] ? members[second].slot : -1);
+      // Only 16-bit values leave enough registers to keep the state's gradient in them.
+      if (!F::kNarrow || !turn.follows_itself)
+        d_state_[second] = continues[second] ? own_.unpark(turn.tile, second) : Floats{};
 #pragma unroll
       for (int number = 0; number < kOctet; ++number) d_h[second][number] = result_of(partials, 0, second, number);
     }
@@ -133,7 +131,7 @@ class BackwardCells {
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
       const int slot = rows[second] >= 0 ? members[second].slot : -1;
-      if (!keeps_d_state()) own_.state(arguments_.d_state).store(slot, d_state_[second]);
+      if (slot >= 0 && (!F::kNarrow || !turn.precedes_itself)) own_.park(turn.tile, second, d_state_[second]);
       if (turn.step == 0) own_.store_state(arguments_.leaving.own, slot, d_state_[second]);
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {

@@ -1,5 +1,4 @@
-// The forward recurrence. A turn writes h and the cell's state into the next step's row, where backward wants them
-// anyway. So a worker can have any number of tiles, and reads the state from there if it has several.
+// The forward recurrence. A turn writes h and the cell's state into the next step's row, where backward wants them.
 #pragma once
 
 #include "kernels/lstm/fused/cells.cuh"
@@ -23,7 +22,6 @@ class ForwardCells {
  private:
   struct Inputs {
     Octet<F> projected[kSums];
-    Floats state;
   };
 
   // The initial state is the result of a turn before the first.
@@ -35,22 +33,27 @@ class ForwardCells {
       const int row = member.row(own_.direction(), 0);
       const Floats h = own_.load_state(arguments_.entering.hidden, member.slot);
       own_.hidden(arguments_.previous_hidden).store(row, Octet<F>::of([&](int number) { return h[number]; }));
-      own_.state(arguments_.previous_state).store(row, own_.load_state(arguments_.entering.own, member.slot));
+      const Floats state = own_.load_state(arguments_.entering.own, member.slot);
+      save_state(row, state);
+      if (row >= 0) own_.park(tile, second, state);
       if (before.sends) worker_.write(before, member_of(second), blockIdx.x, h, F::kScale);
     }
     if (before.sends) worker_.send(before);
   }
 
-  __device__ bool kept_state(Turn turn) const { return F::kNarrow && turn.step > 0 && worker_.has_one_tile(); }
+  __device__ __forceinline__ void save_state(int row, const Floats& state) const {
+    own_.hidden(arguments_.previous_state).store(row, Octet<F>::of([&](int number) {
+                                                   return F::saved_state(state[number]);
+                                                 }));
+  }
 
-  __device__ __forceinline__ Inputs load(Turn turn, int row) const {
+  __device__ __forceinline__ Inputs load(int row) const {
     Inputs inputs;
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) {
       const bool has_input = sum + 1 < kSums || arguments_.geometry.gates() == kSums;
       inputs.projected[sum] = own_.sums(sum).load(has_input ? row : -1);
     }
-    inputs.state = own_.state(arguments_.previous_state).load(kept_state(turn) ? -1 : row);
     return inputs;
   }
 
@@ -65,14 +68,21 @@ class ForwardCells {
     if (turn.message >= 0 && !arguments_.plan.streams_weights()) worker_.wait_for_first_panel();
     // The inputs arrive during the product: in registers if there are enough, or else in L2.
     Inputs inputs[2];
-    if constexpr (F::kPlanes == 1) inputs[0] = load(turn, rows[0]), inputs[1] = load(turn, rows[1]);
+    if constexpr (F::kPlanes == 1) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
+    if (F::kPlanes == 2 && arguments_.plan.streams_weights()) {
 #pragma unroll
-    for (int i = 0; F::kPlanes == 2 && i < 2 * kSums; ++i) own_.sums(i / 2).prefetch(rows[i % 2]);
+      for (int i = 0; i < 2 * kSums; ++i) own_.sums(i / 2).prefetch(rows[i % 2]);
+    }
+#pragma unroll
+    for (int second = 0; second < 2; ++second) {
+      if (!turn.follows_itself && rows[second] >= 0) state_[second] = own_.unpark(turn.tile, second);
+    }
     Accumulator sums{};
     if (turn.message >= 0) worker_.multiply(turn, member_of(0), sums);
-    if constexpr (F::kPlanes == 2) inputs[0] = load(turn, rows[0]), inputs[1] = load(turn, rows[1]);
+    if constexpr (F::kPlanes == 2) inputs[0] = load(rows[0]), inputs[1] = load(rows[1]);
 
     float h[2][kOctet];
+    float state[2][kOctet];
     with_cell<F>(arguments_.geometry.cell, [&](auto cell) {
 #pragma unroll
       for (int i = 0; i < 2 * kOctet; ++i) {
@@ -84,8 +94,8 @@ class ForwardCells {
           const float bias = worker_.shared().bias[sum][unit_of(F::kPrecision, lane_id() % 4, number)];
           values[sum] = result_of(sums, sum, second, number) + (inputs[second].projected[sum][number] + bias);
         }
-        if (!kept_state(turn)) state_[second][number] = inputs[second].state[number];
-        h[second][number] = cell.forward(values, state_[second][number]);
+        state[second][number] = state_[second][number];
+        h[second][number] = cell.forward(values, state[second][number]);
 #pragma unroll
         for (int sum = 0; sum < kSums; ++sum) result_of(sums, sum, second, number) = values[sum];
       }
@@ -100,7 +110,9 @@ class ForwardCells {
 
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
-      own_.state(arguments_.previous_state).store(next_rows[second], Floats::from(state_[second]));
+      state_[second] = Floats::from(state[second]);
+      if (!turn.precedes_itself && next_rows[second] >= 0) own_.park(turn.tile, second, state_[second]);
+      save_state(next_rows[second], state_[second]);
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
         own_.sums(sum).store(rows[second],
@@ -110,14 +122,14 @@ class ForwardCells {
       own_.hidden(arguments_.previous_hidden).store(next_rows[second], Octet<F>::from(h[second]));
       if (turn.step + 1 != members[second].length) continue;
       own_.store_state(arguments_.leaving.hidden, members[second].slot, Floats::from(h[second]));
-      own_.store_state(arguments_.leaving.own, members[second].slot, Floats::from(state_[second]));
+      own_.store_state(arguments_.leaving.own, members[second].slot, state_[second]);
     }
   }
 
   const Arguments& arguments_;
   Worker<F, Pass::forward>& worker_;
   OwnOctet<F> own_;
-  float state_[2][kOctet]{};
+  Floats state_[2]{};
 };
 
 template <class F>

@@ -18,8 +18,8 @@ struct Scratch {
   std::byte* mailboxes;
   std::size_t zeroed_bytes;
   std::byte* messages;
+  std::byte* parked;
   std::byte* inverse_scales;
-  std::byte* d_state;
 
   Scratch(Carver& memory, Geometry geometry, const Plan& plan, Pass pass) {
     const std::size_t tiles = std::size_t{1} * plan.directions * plan.tiles;
@@ -31,8 +31,8 @@ struct Scratch {
     mailboxes = memory.bytes(in_backward * blocks * plan.groups * plan.directions * kMaxWorkers * 2 * mailbox);
     zeroed_bytes = memory.used();
     messages = memory.bytes(tiles * 2 * plan.panels * kOperandPanelBytes * (pass == Pass::backward ? kSums : 1));
+    parked = memory.bytes(tiles * blocks * cells * sizeof(float));
     inverse_scales = memory.bytes(in_backward * tiles * 2 * blocks * kTileSequences * sizeof(float));
-    d_state = memory.bytes(in_backward * plan.tiles * geometry.directions * blocks * cells * sizeof(float));
   }
 };
 
@@ -69,9 +69,9 @@ class Launcher final : public Recurrence {
                           direction,
                           reinterpret_cast<unsigned*>(scratch.counters),
                           scratch.messages,
+                          scratch.parked,
                           reinterpret_cast<float*>(scratch.inverse_scales),
-                          scratch.mailboxes,
-                          reinterpret_cast<float*>(scratch.d_state)};
+                          scratch.mailboxes};
       std::array<void*, 1> pointers{&arguments};
       check_cuda(
           cudaLaunchCooperativeKernel(kernel, dim3(blocks_of(geometry_), plan.groups, plan.directions), dim3(kThreads),

@@ -14,10 +14,10 @@ struct Arguments : RecurrenceArguments {
   int first_direction = 0;
   unsigned* counters = nullptr;   // [direction][tile], zeroed: the warps that have written to a message
   std::byte* messages = nullptr;  // [direction][tile][2][panel]
+  std::byte* parked = nullptr;    // states or their gradients: [tile][direction][block][piece][thread]
   // These are for backward alone.
   float* inverse_scales = nullptr;  // [direction][tile][2][block][member]
   std::byte* mailboxes = nullptr;   // for partial sums, zeroed: [block of the grid][worker][2][sender][piece][thread]
-  float* d_state = nullptr;         // [sequences, directions * padded]
 };
 
 const void* kernel_for(Pass pass, Precision precision);

@@ -91,7 +91,8 @@ class OwnOctet {
   __device__ OwnOctet(const Arguments& arguments, int direction)
       : own_{arguments, direction,
              static_cast<int>(blockIdx.x) * kBlockUnits + unit_of(F::kPrecision, lane_id() % 4, 0)},
-        sums_(own_.sum_columns<typename F::Element>(arguments.sums)) {}
+        sums_(own_.sum_columns<typename F::Element>(arguments.sums)),
+        parked_(reinterpret_cast<uint4*>(arguments.parked)) {}
 
   __device__ int direction() const { return own_.direction; }
   __device__ OctetColumn<F> sums(int sum) const { return in_order<F>(sums_[sum]); }
@@ -102,13 +103,16 @@ class OwnOctet {
     return in_order<Fp32>(own_.sum_columns<float>(own_.arguments.bias_parts)[sum]);
   }
 
-  // Only this kernel reads states, so they too can lie as four threads best write them.
-  __device__ OctetColumn<Fp32> state(const void* matrix) const {
-    if constexpr (!F::kNarrow) return in_order<Fp32>(own_.column<float>(matrix, padded()));
-    const int in_block = min(padded() - static_cast<int>(blockIdx.x) * kBlockUnits, kBlockUnits);
-    const int cols = own_.arguments.geometry.directions * padded();
-    return {{matrix, cols, own_.direction * padded() + own_.unit - lane_id() % 4 * 4, own_.unit < padded()},
-            in_block / 2};
+  // Between its turns, a tile's state or its gradient waits in L2 in fp32, while the worker does other tiles.
+  __device__ void park(int tile, int second, const Floats& values) const {
+#pragma unroll
+    for (int i = 0; i < Floats::kPieces; ++i) __stcg(parked(tile, second, i), values.pieces[i]);
+  }
+  __device__ Floats unpark(int tile, int second) const {
+    Floats values;
+#pragma unroll
+    for (int i = 0; i < Floats::kPieces; ++i) values.pieces[i] = __ldcg(parked(tile, second, i));
+    return values;
   }
 
   // These bring all units of this direction into L2.
@@ -118,10 +122,9 @@ class OwnOctet {
     prefetch_range(sums + Index{row} * geometry.sum_cols() + geometry.first_col(own_.direction, 0),
                    geometry.gates() * padded());
   }
-  template <class Element>
   __device__ void prefetch_units(const void* matrix, int row) const {
     const Index first = (Index{row} * own_.arguments.geometry.directions + own_.direction) * padded();
-    prefetch_range(static_cast<const Element*>(matrix) + first, padded());
+    prefetch_range(static_cast<const typename F::Element*>(matrix) + first, padded());
   }
 
   __device__ Floats load_state(const float* states, int slot) const {
@@ -137,6 +140,12 @@ class OwnOctet {
  private:
   __device__ int padded() const { return own_.arguments.geometry.padded(); }
 
+  __device__ uint4* parked(int tile, int second, int piece) const {
+    const unsigned box = (tile * gridDim.z + blockIdx.z) * gridDim.x + blockIdx.x;
+    return parked_ + (box * 2 * Floats::kPieces * kWorkerThreads + threadIdx.x % kWorkerThreads) +
+           (second * Floats::kPieces + piece) * kWorkerThreads;
+  }
+
   template <class Stored>
   __device__ OctetColumn<Stored> in_order(Column<typename Stored::Element> first) const {
     constexpr int kDistance = unit_of(F::kPrecision, 0, kOctet / 2);
@@ -145,6 +154,7 @@ class OwnOctet {
 
   OwnUnits own_;
   SumColumns<typename F::Element> sums_;
+  uint4* parked_;
 };
 
 // One of the thread's two sequences.

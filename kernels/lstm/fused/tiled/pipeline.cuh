@@ -79,6 +79,8 @@ struct Turn {
   bool sends;      // the next message
   bool ends_step;  // the worker's next turn is its first tile's
   int round;
+  bool follows_itself;   // the worker's last turn was this tile's too
+  bool precedes_itself;  // and so is its next, if it has one
 };
 
 // What the warps of one worker and its two copying warps share.
@@ -98,8 +100,6 @@ class Worker {
   __device__ const Shared& shared() const { return shared_; }
   __device__ int direction() const { return arguments_.first_direction + blockIdx.z; }
 
-  __device__ bool has_one_tile() const { return arguments_.plan.tile(blockIdx.y, number_, 1) >= arguments_.plan.tiles; }
-
   // All blocks of a group take their turns in the same order, so none waits for one that waits for it.
   template <class Body>
   __device__ __forceinline__ void for_each_turn(const Body& body) const {
@@ -108,14 +108,18 @@ class Worker {
     };
     const int longest = steps_of(0);
     const int first = first_step_with_product<ThePass>(arguments_);
+    int last_tile = -1;
     for (int count = 0; count < (ThePass == Pass::forward ? longest : longest + 1 - first); ++count) {
       const int step = ThePass == Pass::forward ? count : longest - 1 - count;
       for (int round = 0, steps = longest; steps > max(step, 0);) {
         const int tile = arguments_.plan.tile(blockIdx.y, number_, round);
         const int next_steps = steps_of(round + 1);
         const bool last = next_steps <= max(step, 0);
-        body(ThePass == Pass::forward ? Turn{tile, step, step - first, step + 1 < steps, last, round}
-                                      : Turn{tile, step, steps - 2 - step, step >= first, last, round});
+        const bool alone = round == 0 && (ThePass == Pass::forward ? last : next_steps <= max(step - 1, 0));
+        body(ThePass == Pass::forward
+                 ? Turn{tile, step, step - first, step + 1 < steps, last, round, tile == last_tile, alone}
+                 : Turn{tile, step, steps - 2 - step, step >= first, last, round, tile == last_tile, alone});
+        last_tile = tile;
         steps = next_steps;
         ++round;
       }
