@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 
 #include "engine/data/source.hpp"
@@ -75,6 +76,7 @@ class ModelBuilder : public Immovable {
   std::uint64_t seed_ = 0;
   std::optional<LstmVariant> wanted_lstm_kernel_;
   std::vector<LstmKernelInUse> lstm_kernels_;
+  std::future<void> loading_;
   std::unique_ptr<Loss> loss_ = std::make_unique<StandardLoss>(data_);
 };
 

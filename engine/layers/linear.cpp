@@ -8,13 +8,13 @@
 namespace lockstep {
 namespace {
 
-// Starting a job in the background costs a few microseconds. A product with unaligned rows could outlast the
-// recurrence.
+// Starting a job in the background costs a few microseconds. A product in fp32 or with unaligned rows could outlast
+// the recurrence.
 bool is_worth_deferring(const LinearBackward& op, const Context& context) {
-  constexpr Index kAlignment = 8;
+  const Index alignment = 16 / size_of(op.x.dtype);
   constexpr Index kFewestProducts = Index{1} << 29;
-  return context.background != nullptr && context.background->takes_gradients && size_of(op.x.dtype) == 2 &&
-         op.weight.rows % kAlignment == 0 && op.weight.cols % kAlignment == 0 &&
+  return context.background != nullptr && context.background->takes_gradients && op.precision != Precision::fp32 &&
+         op.weight.rows % alignment == 0 && op.weight.cols % alignment == 0 &&
          op.x.rows * op.weight.size() >= kFewestProducts;
 }
 

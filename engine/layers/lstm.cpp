@@ -13,9 +13,8 @@ namespace {
 // One layer of PyTorch's nn.LSTM or nn.GRU, in one direction or both.
 class LstmLayer final : public Layer {
  public:
-  LstmLayer(const LstmShape& shape, const LstmTensors<Parameter>& weights, std::unique_ptr<LstmKernel> kernel,
-            std::future<void> loading)
-      : shape_(shape), weights_(weights), kernel_(std::move(kernel)), loading_(std::move(loading)) {}
+  LstmLayer(const LstmShape& shape, const LstmTensors<Parameter>& weights, std::unique_ptr<LstmKernel> kernel)
+      : shape_(shape), weights_(weights), kernel_(std::move(kernel)) {}
 
   void forward(LayerPass& pass, const Context& context) const override {
     require(pass.x.rows == pass.layout.host.tokens && pass.x.cols == shape_.inputs,
@@ -74,7 +73,6 @@ class LstmLayer final : public Layer {
   LstmShape shape_;
   LstmTensors<Parameter> weights_;
   std::unique_ptr<LstmKernel> kernel_;
-  std::future<void> loading_;  // a failure there is left for the first product to meet again
 };
 
 // The mask is a function of the step and the sample, so backward draws it again and nothing is stored.
@@ -137,9 +135,9 @@ void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int l
       {choice, choose_lstm_variant(std::nullopt, shape, target_.limits).variant == choice.variant, shape.cell});
 
   Stream& stream = target_.context.stream;
-  std::future<void> loading;
   if constexpr (kCudaBuilt) {
-    if (stream.device().kind == DeviceKind::cuda) loading = start_loading_products(shape.precision, as_cuda(stream));
+    if (stream.device().kind == DeviceKind::cuda && !loading_.valid())
+      loading_ = start_loading_products(shape.precision, as_cuda(stream));
   }
 
   for (int depth = 0; depth < layers; ++depth) {
@@ -155,8 +153,7 @@ void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int l
                                          .recurrent = declare("weight_hh", {rows, hidden}),
                                          .input_bias = declare("bias_ih", {rows}),
                                          .recurrent_bias = declare("bias_hh", {rows})};
-    add(std::make_unique<LstmLayer>(shape, weights, make_lstm_kernel(choice.variant, shape, target_.limits, stream),
-                                    std::exchange(loading, {})));
+    add(std::make_unique<LstmLayer>(shape, weights, make_lstm_kernel(choice.variant, shape, target_.limits, stream)));
     shape.inputs = shape.outputs();
   }
   level_.directions = directions;

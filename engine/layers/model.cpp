@@ -12,6 +12,7 @@ Model::Model(ModelDefinition definition, const DataShape& data, const BuildTarge
   network_ = builder.collect(definition_.build);
   loss_ = std::move(builder.loss_);
   lstm_kernels_ = std::move(builder.lstm_kernels_);
+  loading_ = std::move(builder.loading_);
 
   require(store_.count() > 0, "a model has a parameter");
   std::set<std::string> names;

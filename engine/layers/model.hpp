@@ -46,6 +46,7 @@ class Model : public Immovable {
   std::unique_ptr<Sequential> network_;
   std::unique_ptr<Loss> loss_;
   std::vector<LstmKernelInUse> lstm_kernels_;
+  std::future<void> loading_;  // of cuBLAS's kernels; a failure there is left for the first product to meet again
 };
 
 }  // namespace lockstep

@@ -30,8 +30,8 @@ namespace {
 
 // The best of several, as an interruption spoils a reading.
 double usual_host_ghz() {
-  constexpr double kReadingMs = 4;
-  std::array<double, 5> readings{};
+  constexpr double kReadingMs = 2;
+  std::array<double, 3> readings{};
   for (double& ghz : readings) ghz = measure_host_ghz(kReadingMs);
   return std::ranges::max(readings);
 }

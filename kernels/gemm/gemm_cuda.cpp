@@ -189,6 +189,7 @@ std::future<void> start_loading_products(Precision precision, CudaStream& stream
                   stream);
   };
   return std::async(std::launch::async, [=] {
+    if (operand_type(precision) == DType::f32) return load(DType::f32);
     std::future<void> other = std::async(std::launch::async, load, DType::f32);
     load(operand_type(precision));
     other.get();

@@ -16,11 +16,22 @@ void run_on_cuda(const SyntheticBatch& op, CudaStream& stream) {
   const int stride = lanes * kQuad;
   const auto make_token = [op, stride] __device__(Index row, TokenPlace at, Index first) {
     const SyntheticToken token(op, static_cast<int>(row), at);
-    for (Index col = first; col < op.inputs.cols; col += stride) {
-      store_quad(op.inputs, row, col,
-                 {token.input(col), token.input(col + 1), token.input(col + 2), token.input(col + 3)});
+    // Rows of an odd width hold no aligned quads, and there neighbouring lanes take neighbouring values.
+    const auto store_singly = [&](Matrix matrix, Index to, const auto& value_at) {
+      for (Index col = first / kQuad; col < matrix.cols; col += stride / kQuad) store(matrix, to, col, value_at(col));
+    };
+    if (op.inputs.cols % kQuad != 0) {
+      store_singly(op.inputs, row, [&](Index col) { return token.input(col); });
+    } else {
+      for (Index col = first; col < op.inputs.cols; col += stride) {
+        store_quad(op.inputs, row, col,
+                   {token.input(col), token.input(col + 1), token.input(col + 2), token.input(col + 3)});
+      }
     }
     if (token.target_row() < 0) return;
+    if (op.targets.cols % kQuad != 0) {
+      return store_singly(op.targets, token.target_row(), [&](Index col) { return token.target(col); });
+    }
     Quad signal{};
     for (Index col = first; col < op.targets.cols; col += stride) {
       if (col == first || stride % SyntheticBatch::kSourceCols != 0) {

@@ -69,8 +69,7 @@ CudaStream::CudaStream(const DeviceInfo& info, StreamRole role) : info_(info) {
   if (role != StreamRole::exchange) check_cublas(cublasLtCreate(OutHandle(own_cublas_)), "starting");
   cublas_ = own_cublas_.get();
   constexpr std::size_t kSumWorkspace = kMebibyte / 16;
-  std::size_t bytes = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspaceBytes;
-  if (role == StreamRole::background) bytes /= 4;
+  const std::size_t bytes = role == StreamRole::exchange ? kSumWorkspace : kProductWorkspaceBytes;
   check_cuda(cudaMalloc(OutHandle(own_workspace_), bytes), "allocating a stream's workspace");
   workspace_ = {static_cast<std::byte*>(own_workspace_.get()), bytes};
 }
