@@ -167,11 +167,13 @@ void multiply_both(const Gemm& first, const Gemm& second, CudaStream& stream) {
   };
   first.validate();
   // cuBLAS may not split a batch's inner sum, so it needs about a tile for each multiprocessor. With more it gains
-  // nothing.
+  // nothing, and over a long sum the larger tiles of a split one are the faster.
   constexpr Index kTile = Index{128} * 128;
+  constexpr Index kLongestInner = Index{1} << 16;
   const Index tiles = 2 * first.c.size() / kTile;
   const int room = stream.device().multiprocessors;
-  const bool gains = size_of(first.a.dtype) == 2 && tiles <= room && 4 * tiles > 3 * Index{room};
+  const bool gains =
+      size_of(first.a.dtype) == 2 && tiles <= room && 4 * tiles > 3 * Index{room} && first.inner() <= kLongestInner;
   const bool as_batch = gains && follows(first.a, second.a) && follows(first.b, second.b) && follows(first.c, second.c);
   if (as_batch && multiply(first, second, stream)) return;
   launch(first, stream);
