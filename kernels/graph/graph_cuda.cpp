@@ -1,3 +1,4 @@
+#include <array>
 #include <list>
 #include <vector>
 
@@ -80,10 +81,19 @@ class CudaGraph final : public Graph {
   // cuBLAS chooses a product's kernels by its sizes, so several forms of the work take turns.
   static constexpr std::size_t kMostExecutables = 64;
 
-  // What an update must leave as it is. The driver accepts one of cuBLAS's kernels in place of another, but on an
-  // H200 with CUDA 13.0 the graph then gave wrong values.
+  // What an update must leave as it is. The driver accepts one of cuBLAS's kernels in place of another, or the same in
+  // other clusters. But on an H200 with CUDA 13.0 the graph then gave wrong values, or an illegal instruction.
   struct Form {
-    std::vector<const void*> kernels;  // by node; null for one of another kind
+    struct Kernel {
+      const void* function = nullptr;
+      std::array<unsigned, 3> block{};
+      unsigned shared_bytes = 0;
+      std::array<unsigned, 3> cluster{};
+
+      bool operator==(const Kernel&) const = default;
+    };
+
+    std::vector<Kernel> kernels;  // by node; empty for one of another kind
     std::vector<int> edge_types;
 
     bool operator==(const Form&) const = default;
@@ -103,11 +113,23 @@ class CudaGraph final : public Graph {
     for (cudaGraphNode_t node : nodes) {
       cudaGraphNodeType type{};
       check_cuda(cudaGraphNodeGetType(node, &type), "reading a graph's node");
-      CUDA_KERNEL_NODE_PARAMS launched{};
-      if (type == cudaGraphNodeTypeKernel) read_launch_(node, &launched);
-      form.kernels.push_back(launched.func != nullptr ? static_cast<const void*>(launched.func) : launched.kern);
+      form.kernels.push_back(type == cudaGraphNodeTypeKernel ? kernel_of(node) : Form::Kernel{});
     }
     return form;
+  }
+
+  Form::Kernel kernel_of(cudaGraphNode_t node) const {
+    constexpr int kFirstWithClusters = 90;
+    CUDA_KERNEL_NODE_PARAMS launched{};
+    read_launch_(node, &launched);
+    CUkernelNodeAttrValue attribute{};
+    if (stream_.device().compute_capability >= kFirstWithClusters) {
+      read_attribute_(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &attribute);
+    }
+    return {launched.func != nullptr ? static_cast<const void*>(launched.func) : launched.kern,
+            {launched.blockDimX, launched.blockDimY, launched.blockDimZ},
+            launched.sharedMemBytes,
+            {attribute.clusterDim.x, attribute.clusterDim.y, attribute.clusterDim.z}};
   }
 
   // False if the driver cannot make this change in place.
@@ -125,6 +147,8 @@ class CudaGraph final : public Graph {
   CudaStream& stream_;
   // The runtime's own version knows only the kernels of this program, and not cuBLAS's.
   DriverFunction<CUgraphNode, CUDA_KERNEL_NODE_PARAMS*> read_launch_{"cuGraphKernelNodeGetParams"};
+  DriverFunction<CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue*> read_attribute_{
+      "cuGraphKernelNodeGetAttribute"};
   std::list<Executable> executables_;  // the latest first
 };
 

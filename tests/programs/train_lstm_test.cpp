@@ -6,6 +6,8 @@
 
 #include "engine/io/files.hpp"
 #include "engine/run/run_folder.hpp"
+#include "kernels/runtime/build_config.hpp"
+#include "kernels/runtime/probe/gpu_probe.hpp"
 #include "tests/support/program.hpp"
 #include "tests/support/weights.hpp"
 
@@ -249,6 +251,17 @@ class GpuTrainLstm : public ProgramTest {
     if (count_gpus().count == 0) GTEST_SKIP() << count_gpus().why_none;
   }
 };
+
+// On Hopper, cuBLAS launches one tf32 kernel in clusters of several shapes as the number of tokens changes.
+TEST_F(GpuTrainLstm, AGraphFollowsChangingLengthsInTf32) {
+  const std::string command =
+      "train_lstm --lengths random --hidden 380 --batch 190 --layers 1 --inputs 64 --outputs 8 --precision tf32 "
+      "--lstm-kernel persistent --steps 25 --checkpoint-every 0";
+  if constexpr (kCudaBuilt) {
+    if (read_gpu_card(0).compute_capability < 80) GTEST_SKIP() << "this GPU has no tf32";
+  }
+  EXPECT_EQ(run_for_json(command)["final_loss"], run_for_json(command + " --no-graph")["final_loss"]);
+}
 
 TEST_F(GpuTrainLstm, TwoRanksOverNcclLearnUnderPlainMpirun) {
   const nlohmann::json summary =
