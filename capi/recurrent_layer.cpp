@@ -112,7 +112,7 @@ class RecurrentLayer::Call : public Immovable {
             *layer.device_, layer.form_, counts_of(pass.batch).host, which)),
         index_(pass.batch),
         stream_(layer.device_->borrow_stream(pass.stream, staging.workspace)),
-        kernel_(layer.make_kernel(layer.choose(static_cast<int>(pass.batch.sequences)), *stream_)) {
+        kernel_(layer.make_kernel(layer.choose(counts_of(pass.batch).host), *stream_)) {
     const LstmShape& shape = layer.form_.shape;
     const DType type = layer.form_.value_type();
     if (pass.x == nullptr) throw InputError("x has no memory");
@@ -145,7 +145,7 @@ RecurrentLayer::RecurrentLayer(const LockstepLayerOptions& options)
 
 LockstepMemory RecurrentLayer::memory(const LockstepBatch& batch) const {
   const PackedLayout counts = counts_of(batch);
-  const LstmWorkspace kernel = workspace(choose(counts.host.sequences), counts);
+  const LstmWorkspace kernel = workspace(choose(counts.host), counts);
   const auto staged = [&](LstmPass pass) { return carved_bytes<Staging>(*device_, form_, counts.host, pass); };
   return {.saved = kernel.saved,
           .forward_scratch = staged(LstmPass::forward) + kernel.forward_scratch,
@@ -195,10 +195,11 @@ void RecurrentLayer::backward(const LockstepPass& pass, const LockstepGradients&
   });
 }
 
-const FusedVariant* RecurrentLayer::choose(int sequences) const {
+const FusedVariant* RecurrentLayer::choose(const PackedIndex& counts) const {
   if (!fused_) return nullptr;
-  const FusedVariant& fastest = fused_->fastest(sequences);
-  return !may_be_stepwise_ || fused_->beats_stepwise(fastest, sequences) ? &fastest : nullptr;
+  const fused::TypicalBatch batch{counts.sequences, 1.0 * counts.tokens / counts.sequences / counts.steps};
+  const FusedVariant& fastest = fused_->fastest(batch);
+  return !may_be_stepwise_ || fused_->beats_stepwise(fastest, batch) ? &fastest : nullptr;
 }
 
 std::unique_ptr<LstmKernel> RecurrentLayer::make_kernel([[maybe_unused]] const FusedVariant* variant,

@@ -30,7 +30,7 @@ class RecurrentLayer {
   class Call;
 
   // In these three, null stands for the stepwise kernel.
-  const FusedVariant* choose(int sequences) const;
+  const FusedVariant* choose(const PackedIndex& counts) const;
   std::unique_ptr<LstmKernel> make_kernel(const FusedVariant* variant, Stream& stream) const;
   LstmWorkspace workspace(const FusedVariant* variant, const PackedLayout& counts) const;
 

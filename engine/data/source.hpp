@@ -24,6 +24,7 @@ struct DataShape {
   std::vector<float> quantiles;      // rising. If there are any, each target value has an output for each
   Index target_weights = 0;          // columns that follow a row's target values, as RegressionLoss takes them
   bool has_missing_targets = false;  // which are NaN, or the label -1
+  double mean_over_longest = 1;      // of the sequences' lengths, roughly; it guides the choice of a kernel
 
   Index outputs_a_value() const { return quantiles.empty() ? 1 : std::ssize(quantiles); }
   Index target_values() const { return task == Task::classify ? 1 : outputs / outputs_a_value(); }

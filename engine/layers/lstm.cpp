@@ -128,6 +128,7 @@ void ModelBuilder::add_recurrent(const std::string& name, LstmShape shape, int l
   require(dropout >= 0 && dropout < 1, "a dropout rate is at least 0 and below 1");
   shape.precision = precision();
   shape.longest = data_.longest;
+  shape.mean_over_longest = data_.mean_over_longest;
   shape.starts_from_zero = true;
   if (target_.sequences > 0) shape.sequences = target_.sequences;
   const LstmChoice choice = choose_lstm_variant(wanted_lstm_kernel_, shape, target_.limits);

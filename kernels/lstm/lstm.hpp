@@ -41,6 +41,7 @@ struct LstmShape {
   CellKind cell = CellKind::lstm;
   int sequences = 64;             // of a typical batch; it only guides the choice of a kernel
   bool starts_from_zero = false;  // no pass will have an initial state, which can save memory
+  double mean_over_longest = 1;   // of a typical batch's lengths; it too only guides the choice
 
   Index outputs() const { return directions * hidden; }
   Index gate_rows() const { return gates_of(cell) * outputs(); }

@@ -4,10 +4,17 @@
 #include <cmath>
 
 namespace lockstep {
+namespace {
+
+int shortest_under(int max_length) {
+  constexpr int kUsualShortest = 20;
+  return max_length < kUsualShortest ? 1 : kUsualShortest;
+}
+
+}  // namespace
 
 std::vector<Sample> patterned_samples(LengthPattern pattern, int batch, int max_length, Index first_id, RandomKey key) {
-  constexpr int kUsualShortest = 20;
-  const int shortest = max_length < kUsualShortest ? 1 : kUsualShortest;
+  const int shortest = shortest_under(max_length);
   const int spread = max_length - shortest;
 
   const auto length = [&](int position) {
@@ -25,6 +32,11 @@ std::vector<Sample> patterned_samples(LengthPattern pattern, int batch, int max_
   std::vector<Sample> samples(batch);
   for (int position = 0; position < batch; ++position) samples[position] = {first_id + position, length(position)};
   return samples;
+}
+
+double mean_length(LengthPattern pattern, int batch, int max_length) {
+  if (pattern == LengthPattern::ramp) return (batch + 1) / 2.0;
+  return pattern == LengthPattern::full ? max_length : (max_length + shortest_under(max_length)) / 2.0;
 }
 
 }  // namespace lockstep

@@ -18,5 +18,6 @@ enum class LengthPattern {
 // `batch` samples with the ids first_id, first_id + 1, and so on. Where max_length is under 20, mixed and random go
 // down to 1.
 std::vector<Sample> patterned_samples(LengthPattern pattern, int batch, int max_length, Index first_id, RandomKey key);
+double mean_length(LengthPattern pattern, int batch, int max_length);
 
 }  // namespace lockstep

@@ -122,6 +122,18 @@ TEST(Windows, AreEveryRunOfOneIdsRowsWithTheLastOnesTarget) {
   EXPECT_THAT(input_error_of([&] { load_sequence_data(options); }), HasSubstr("the longest sequence has 4"));
 }
 
+TEST(Batches, ASourceSaysHowUnevenItsLengthsAre) {
+  const TemporaryFolder folder;
+  DataOptions options{.train = folder.write("a.ts", "@classLabel true a b\n@data\n1,2,3,4,5:a\n1,2:b\n3,4:a\n")};
+  EXPECT_DOUBLE_EQ(load_sequence_data(options).shape().mean_over_longest, 3.0 / 5);
+  options.window = 2;
+  EXPECT_DOUBLE_EQ(load_sequence_data(options).shape().mean_over_longest, 1);
+  for (const LengthPattern pattern : {LengthPattern::ramp, LengthPattern::mixed, LengthPattern::full}) {
+    const SequenceData data = load_sequence_data({.built_in = {.lengths = pattern}, .batch = 64});
+    EXPECT_NEAR(data.shape().mean_over_longest * 64 * data.shape().longest, tokens_of(data.train->draw(0)), 1);
+  }
+}
+
 TEST(Holdout, TakesWholeIdsWhateverTheOrderOfTheRows) {
   const TemporaryFolder folder;
   const auto held_out = [&](bool backwards, std::uint64_t seed) {

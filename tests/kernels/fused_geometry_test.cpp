@@ -200,6 +200,34 @@ TEST(FusedWaves, DirectionsTakeTurnsOnlyWhereThatNeedsFewerRounds) {
   EXPECT_EQ(directions_at_once(512, 7), 1);
 }
 
+TEST(FusedCosts, AStepTakesARoundTripOrATurnForEachRunningTile) {
+  const fused::StepCosts costs{.round_trip = 5, .turn = 2};
+  EXPECT_DOUBLE_EQ(costs.of_group({1}), 5);
+  EXPECT_DOUBLE_EQ(costs.of_group({1, 1, 1, 1}), 8);
+  EXPECT_DOUBLE_EQ(costs.of_group({0.25, 1, 0.5, 0.5}), 0.25 * 8 + 0.25 * 6 + 0.5 * 5);
+}
+
+// Measured on an H200 with 256 units: 6.8 and 3.8 us a step in clusters, and 8.3 and 7.9 us tiled.
+TEST(FusedCosts, UnevenLengthsShortenSeveralLaunchesButNotARoundTrip) {
+  const Geometry geometry{.hidden = 256, .directions = 2};
+  constexpr int kSequences = 400;
+  const auto in_clusters = [&](double mean_over_longest) {
+    double total = 0;
+    for (const Wave& wave : plan_waves(kSequences, 2, 15)) {
+      total += 2 * wave_cost(wave, fused::resident::step_costs(geometry, true), {kSequences, mean_over_longest});
+    }
+    return total;
+  };
+  const auto tiled = [&](double mean_over_longest) {
+    const auto plan = fused::tiled::plan_launch(geometry, kSequences, 132, std::size_t{227} * 1024);
+    return 2 * pass_cost(geometry, plan, {kSequences, mean_over_longest});
+  };
+  EXPECT_NEAR(in_clusters(1), 6.8, 0.7);
+  EXPECT_NEAR(in_clusters(0.55), 3.8, 0.7);
+  EXPECT_NEAR(tiled(1), 8.3, 0.7);
+  EXPECT_NEAR(tiled(0.55), 7.9, 0.7);
+}
+
 TEST(LstmVariants, TheCpuHasOnlyStepwise) {
   const LstmShape shape{8, 8};
   EXPECT_EQ(choose_lstm_variant(std::nullopt, shape, {}).variant, LstmVariant::stepwise);

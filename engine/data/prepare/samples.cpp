@@ -43,6 +43,13 @@ SampleList::SampleList(const Selection& selection, int window, WindowTargets nee
   if (size_ == 0) fail_empty(selection, longest_part);
 }
 
+double SampleList::mean_length() const {
+  if (window_ > 0) return window_;
+  Index rows = 0;
+  for (const Run& run : runs_) rows += run.part.rows.length;
+  return static_cast<double>(rows) / static_cast<double>(size_);
+}
+
 void SampleList::fail_empty(const Selection& selection, Index longest_part) const {
   const std::string file = set_->path.string();
   if (left_out_.without_targets > 0) {

@@ -54,6 +54,7 @@ class SampleList {
   int window() const { return window_; }
   int horizon() const { return horizon_; }
   int longest() const { return longest_; }
+  double mean_length() const;
   const LeftOut& left_out() const { return left_out_; }
 
   RowRange operator[](Index sample) const;

@@ -28,6 +28,7 @@ StoredSource::StoredSource(SampleList samples, DataShape shape, SampleTable tabl
       table_(std::move(table)),
       order_(samples_.size(), batch, shuffle) {
   shape_.longest = samples_.longest();
+  shape_.mean_over_longest = samples_.mean_length() / samples_.longest();
 }
 
 Index StoredSource::count_targets(std::span<const Sample> samples) const {

@@ -20,8 +20,12 @@ class SyntheticSource final : public SampleSource {
   DataShape shape() const override {
     const SyntheticOptions& sizes = options_.built_in;
     const int longest = sizes.lengths == LengthPattern::ramp ? options_.batch : sizes.max_length;
-    if (kind_ == BuiltIn::waves) return {Task::regress, sizes.inputs, sizes.inputs, true, longest};
-    return {Task::regress, sizes.inputs, sizes.outputs, options_.target_per_step, longest};
+    const bool waves = kind_ == BuiltIn::waves;
+    return {.inputs = sizes.inputs,
+            .outputs = waves ? sizes.inputs : sizes.outputs,
+            .target_per_step = waves || options_.target_per_step,
+            .longest = longest,
+            .mean_over_longest = mean_length(sizes.lengths, options_.batch, sizes.max_length) / longest};
   }
   Index steps_per_epoch() const override { return 0; }
   std::vector<Sample> draw(Index step) override {

@@ -8,8 +8,8 @@ namespace lockstep {
 namespace {
 
 // One step forward and one backward on an H100: launches, a product by cuBLAS, and the cells' traffic with memory.
-double stepwise_microseconds(const LstmShape& shape, int sequences) {
-  const auto cells = static_cast<double>(sequences * shape.hidden);
+double stepwise_microseconds(const LstmShape& shape, fused::TypicalBatch batch) {
+  const double cells = static_cast<double>(batch.sequences * shape.hidden) * batch.length_at(batch.sequences / 2);
   const double teraflops = shape.precision == Precision::fp32 ? 48 : shape.precision == Precision::tf32 ? 350 : 650;
   const double product = 2e-6 * cells * gates_of(shape.cell) * static_cast<double>(shape.hidden) / teraflops;
   return 2 * shape.directions * (14 + product + 18e-6 * cells);
@@ -45,14 +45,14 @@ FusedVariants::FusedVariants(const LstmShape& shape, const DeviceInfo& limits) :
   }
 }
 
-const FusedVariant& FusedVariants::fastest(int sequences) const {
+const FusedVariant& FusedVariants::fastest(fused::TypicalBatch batch) const {
   require(!usable_.empty(), "a fused variant can run the layer");
   return *std::ranges::min_element(
-      usable_, {}, [=](const FusedVariant& each) { return each.recurrence->estimated_microseconds(sequences); });
+      usable_, {}, [=](const FusedVariant& each) { return each.recurrence->estimated_microseconds(batch); });
 }
 
-bool FusedVariants::beats_stepwise(const FusedVariant& variant, int sequences) const {
-  return variant.recurrence->estimated_microseconds(sequences) <= stepwise_microseconds(shape_, sequences);
+bool FusedVariants::beats_stepwise(const FusedVariant& variant, fused::TypicalBatch batch) const {
+  return variant.recurrence->estimated_microseconds(batch) <= stepwise_microseconds(shape_, batch);
 }
 
 }  // namespace lockstep

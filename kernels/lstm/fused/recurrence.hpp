@@ -1,6 +1,7 @@
 // A fused recurrence does all steps of a layer, in both directions, without returning to the host.
 #pragma once
 
+#include "kernels/lstm/fused/costs.hpp"
 #include "kernels/lstm/fused/geometry.hpp"
 #include "kernels/runtime/launch.hpp"
 
@@ -46,8 +47,8 @@ class Recurrence : public Immovable {
   virtual void run(Pass pass, const RecurrenceArguments& arguments, CudaStream& stream) const = 0;
   // The most multiprocessors that a launch takes.
   virtual int blocks(Pass pass, int sequences) const = 0;
-  // The time of one step forward and one backward, from constants measured on an H100. It only ranks the variants.
-  virtual double estimated_microseconds(int sequences) const = 0;
+  // The time of both passes, for each step of the longest sequence.
+  virtual double estimated_microseconds(TypicalBatch batch) const = 0;
 };
 
 // A variant's recurrence for a shape, or else the reason that it has none.

@@ -66,18 +66,13 @@ class Launcher final : public Recurrence {
     return blocks_of(geometry_) * first.groups * first.directions;
   }
 
-  double estimated_microseconds(int sequences) const override {
+  double estimated_microseconds(TypicalBatch batch) const override {
     const StepCosts costs = step_costs(geometry_, start_ == Start::as_clusters);
     double total = 0;
     for (const Pass pass : kPasses) {
-      for (const Wave& wave : waves(pass, sequences)) {
-        total += std::max(costs.round_trip, costs.turn * wave.tiles_per_group());
-      }
+      for (const Wave& wave : waves(pass, batch.sequences)) total += wave_cost(wave, costs, batch);
     }
-    // With uneven lengths a cluster's shorter round trip counts for more, and it leaves room for background work.
-    // Neither holds for a batch that takes several launches.
-    const bool favoured = start_ == Start::as_clusters && waves(Pass::forward, sequences).size() == 1;
-    return total * (favoured ? 0.8 : 1);
+    return total;
   }
 
  private:

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/lstm/fused/costs.hpp"
 #include "kernels/lstm/fused/geometry.hpp"
 
 namespace lockstep::fused::resident {
@@ -111,18 +112,25 @@ inline std::vector<Wave> plan_waves(int sequences, int directions, int resident_
   return waves;
 }
 
-// Microseconds on an H100. A step takes one tile's round trip, or a turn for each tile if that is longer.
-struct StepCosts {
-  double round_trip = 0;
-  double turn = 0;
-};
-
 inline StepCosts step_costs(Geometry geometry, bool in_cluster) {
   const double chunks = chunks_of(geometry);
   const double spilled = std::max(chunks - kRegisterChunks, 0.0);
-  const double width = is_narrow(geometry.precision) ? 1 : 1.35;
-  if (in_cluster) return {width * (0.45 + 0.11 * chunks), width * (0.33 + 0.05 * chunks)};
-  return {width * (0.55 + 0.21 * chunks + 0.12 * spilled), width * (0.45 + 0.09 * chunks + 0.11 * spilled)};
+  const double width = is_narrow(geometry.precision) ? 1 : in_cluster ? 1.4 : 1.25;
+  if (in_cluster) return {width * (0.375 + 0.105 * chunks), width * (0.33 + 0.038 * chunks)};
+  return {width * (0.48 + 0.205 * chunks + 0.045 * spilled), width * (0.6 + 0.07 * chunks + 0.135 * spilled)};
+}
+
+// A launch takes as long as its slowest group.
+inline double wave_cost(const Wave& wave, StepCosts costs, TypicalBatch batch) {
+  double slowest = 0;
+  for (int group = 0; group < wave.groups; ++group) {
+    std::vector<double> lengths;
+    for (int round = 0; round < kMaxTiles && wave.tile(group, round) >= 0; ++round) {
+      lengths.push_back(batch.length_at(wave.tile(group, round) * kTileSequences));
+    }
+    slowest = std::max(slowest, costs.of_group(std::move(lengths)));
+  }
+  return slowest;
 }
 
 }  // namespace lockstep::fused::resident

@@ -85,9 +85,9 @@ class Launcher final : public Recurrence {
     return blocks_of(geometry_) * plan.groups * plan.directions;
   }
 
-  double estimated_microseconds(int sequences) const override {
-    return step_cost(geometry_, plan_for(Pass::forward, sequences)) +
-           step_cost(geometry_, plan_for(Pass::backward, sequences));
+  double estimated_microseconds(TypicalBatch batch) const override {
+    return pass_cost(geometry_, plan_for(Pass::forward, batch.sequences), batch) +
+           pass_cost(geometry_, plan_for(Pass::backward, batch.sequences), batch);
   }
 
  private:

@@ -14,6 +14,7 @@
 
 #include <algorithm>
 
+#include "kernels/lstm/fused/costs.hpp"
 #include "kernels/lstm/fused/geometry.hpp"
 
 namespace lockstep::fused::tiled {
@@ -137,12 +138,22 @@ inline Plan plan_launch(Geometry geometry, int sequences, int multiprocessors, s
   return plan;
 }
 
-// The microseconds of one step on an H100: one tile's round trip, or a turn for each tile if that is longer.
-inline double step_cost(Geometry geometry, const Plan& plan) {
+// A pass takes as long as its slowest group, once for each launch.
+inline double pass_cost(Geometry geometry, const Plan& plan, TypicalBatch batch) {
   const bool narrow = is_narrow(geometry.precision);
-  const double round_trip = (narrow ? 2.3 : 5.5) + 0.26 * plan.panels;
-  const double turn = std::max(2.25 + 0.19 * plan.panels, 0.39 * plan.panels) * (narrow ? 1 : 1.85);
-  return std::max(round_trip, turn * ceil_div(plan.tiles, plan.groups)) * geometry.directions / plan.directions;
+  const StepCosts costs{(3.1 + 0.21 * plan.panels) * (narrow ? 1 : 1.55),
+                        std::max(2.3 + 0.17 * plan.panels, 0.37 * plan.panels) * (narrow ? 1 : 1.75)};
+  double slowest = 0;
+  for (int group = 0; group < plan.groups; ++group) {
+    std::vector<double> lengths;
+    for (int worker = 0; worker < plan.workers; ++worker) {
+      for (int round = 0; plan.tile(group, worker, round) < plan.tiles; ++round) {
+        lengths.push_back(batch.length_at(plan.tile(group, worker, round) * kTileSequences));
+      }
+    }
+    slowest = std::max(slowest, costs.of_group(std::move(lengths)));
+  }
+  return slowest * geometry.directions / plan.directions;
 }
 
 }  // namespace lockstep::fused::tiled
