@@ -20,7 +20,7 @@ int run_trainer_main(int argc, char** argv, const TrainerMain& body, GpuOwner ow
   };
   const auto train = [&](const World& world, const Arguments& arguments) {
     ending = body(world, arguments);
-    // MPI's end waits for the disk, as it removes a folder. But with several ranks it may still use the context.
+    // MPI is slow to end while files are being written. But with several ranks it may still use the context.
     if (world.size() == 1) close_context();
   };
   const auto finish = [&] {

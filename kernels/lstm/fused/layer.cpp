@@ -34,8 +34,8 @@ struct Sizes {
   Matrix padded_y(Carver& memory) const {
     return y_units() == geometry.hidden ? Matrix{} : memory.matrix(dtype(), tokens * geometry.directions, y_units());
   }
-  // Hopper's tf32 instructions take only operands whose inner dimension is contiguous. cuBLAS turns one round at no
-  // cost, but both at a third of its speed. So a large enough weight gradient first transposes its smaller operand.
+  // Hopper's tf32 instructions take only operands whose inner dimension is contiguous. cuBLAS turns one round at
+  // little cost, but loses over a third of its speed with both. So a large weight gradient first transposes its b.
   Matrix transposed_operand(Carver& memory) const {
     constexpr Index kFewestRows = 1536;
     constexpr Index kFewestProducts = Index{1} << 31;
