@@ -8,8 +8,8 @@
 namespace lockstep {
 namespace {
 
-// ColumnSum gives a row to each warp, which leaves most lanes idle at 32 channels. Here a block is only as wide as a
-// pixel, so a warp takes several pixels, and they are neighbours in memory. Each block leaves one row of `parts`.
+// This sums the bias's gradient in the pass that applies the ReLU's. A block is only as wide as a pixel, so a warp
+// takes several pixels, and they are neighbours in memory. Each block leaves one row of `parts`.
 __global__ void __launch_bounds__(kBlockThreads) bias_relu_backward_kernel(BiasReluBackward op, Matrix parts) {
   const Index col = (blockIdx.y * blockDim.x + threadIdx.x) * kQuad;
   Quad sum{};
