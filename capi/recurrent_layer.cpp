@@ -88,7 +88,7 @@ struct Staging {
 class RecurrentLayer::Call : public Immovable {
  public:
   Call(const RecurrentLayer& layer, const LockstepPass& pass, LstmPass which)
-      : Call(layer, pass, which, layer.memory(pass.batch)) {}
+      : Call(layer, pass, which, layer.plan_for(pass.batch)) {}
 
   // Queues the kernel's pass between the conversions.
   template <class Pass>
@@ -105,14 +105,15 @@ class RecurrentLayer::Call : public Immovable {
   LstmForward op;
 
  private:
-  Call(const RecurrentLayer& layer, const LockstepPass& pass, LstmPass which, const LockstepMemory& needed)
+  Call(const RecurrentLayer& layer, const LockstepPass& pass, LstmPass which, const Plan& plan)
       : staging(carve<Staging>(
             memory_of(pass.scratch, pass.scratch_bytes,
-                      which == LstmPass::forward ? needed.forward_scratch : needed.backward_scratch, "the scratch"),
+                      which == LstmPass::forward ? plan.memory.forward_scratch : plan.memory.backward_scratch,
+                      "the scratch"),
             *layer.device_, layer.form_, counts_of(pass.batch).host, which)),
         index_(pass.batch),
         stream_(layer.device_->borrow_stream(pass.stream, staging.workspace)),
-        kernel_(layer.make_kernel(layer.choose(counts_of(pass.batch).host), *stream_)) {
+        kernel_(layer.make_kernel(plan.variant, *stream_)) {
     const LstmShape& shape = layer.form_.shape;
     const DType type = layer.form_.value_type();
     if (pass.x == nullptr) throw InputError("x has no memory");
@@ -122,7 +123,7 @@ class RecurrentLayer::Call : public Immovable {
     op = {.weights = staging.weights.read(pass.weights, before),
           .x = {static_cast<const std::byte*>(pass.x), type, pass.batch.tokens, shape.inputs},
           .y = {aligned<std::byte>(pass.y, "y"), type, pass.batch.tokens, shape.outputs()},
-          .saved = memory_of(pass.saved, pass.saved_bytes, needed.saved, "the saved memory"),
+          .saved = memory_of(pass.saved, pass.saved_bytes, plan.memory.saved, "the saved memory"),
           .scratch = std::span(static_cast<std::byte*>(pass.scratch), pass.scratch_bytes).subspan(staging.bytes),
           .initial = staging.initial.read(pass.initial, before)};
   }
@@ -143,13 +144,17 @@ RecurrentLayer::RecurrentLayer(const LockstepLayerOptions& options)
   if (fused_->usable().empty()) throw Unsupported("no fused kernel fits this layer: " + fused_->obstacles());
 }
 
-LockstepMemory RecurrentLayer::memory(const LockstepBatch& batch) const {
+LockstepMemory RecurrentLayer::memory(const LockstepBatch& batch) const { return plan_for(batch).memory; }
+
+RecurrentLayer::Plan RecurrentLayer::plan_for(const LockstepBatch& batch) const {
   const PackedLayout counts = counts_of(batch);
-  const LstmWorkspace kernel = workspace(choose(counts.host), counts);
+  const FusedVariant* const variant = choose(counts.host);
+  const LstmWorkspace kernel = workspace(variant, counts);
   const auto staged = [&](LstmPass pass) { return carved_bytes<Staging>(*device_, form_, counts.host, pass); };
-  return {.saved = kernel.saved,
-          .forward_scratch = staged(LstmPass::forward) + kernel.forward_scratch,
-          .backward_scratch = staged(LstmPass::backward) + kernel.backward_scratch};
+  return {variant,
+          {.saved = kernel.saved,
+           .forward_scratch = staged(LstmPass::forward) + kernel.forward_scratch,
+           .backward_scratch = staged(LstmPass::backward) + kernel.backward_scratch}};
 }
 
 // A kernel saves a few matrices with a row for each token, and a few of a fixed size. So two batches tell its needs,
@@ -198,8 +203,8 @@ void RecurrentLayer::backward(const LockstepPass& pass, const LockstepGradients&
 const FusedVariant* RecurrentLayer::choose(const PackedIndex& counts) const {
   if (!fused_) return nullptr;
   const fused::TypicalBatch batch{counts.sequences, 1.0 * counts.tokens / counts.sequences / counts.steps};
-  const FusedVariant& fastest = fused_->fastest(batch);
-  return !may_be_stepwise_ || fused_->beats_stepwise(fastest, batch) ? &fastest : nullptr;
+  const FusedVariants::Fastest fastest = fused_->fastest(batch);
+  return !may_be_stepwise_ || fastest.beats_stepwise ? &fastest.choice : nullptr;
 }
 
 std::unique_ptr<LstmKernel> RecurrentLayer::make_kernel([[maybe_unused]] const FusedVariant* variant,

@@ -29,7 +29,13 @@ class RecurrentLayer {
  private:
   class Call;
 
-  // In these three, null stands for the stepwise kernel.
+  // Here and in the functions below, null stands for the stepwise kernel.
+  struct Plan {
+    const FusedVariant* variant = nullptr;
+    LockstepMemory memory{};
+  };
+
+  Plan plan_for(const LockstepBatch& batch) const;
   const FusedVariant* choose(const PackedIndex& counts) const;
   std::unique_ptr<LstmKernel> make_kernel(const FusedVariant* variant, Stream& stream) const;
   LstmWorkspace workspace(const FusedVariant* variant, const PackedLayout& counts) const;

@@ -45,14 +45,13 @@ FusedVariants::FusedVariants(const LstmShape& shape, const DeviceInfo& limits) :
   }
 }
 
-const FusedVariant& FusedVariants::fastest(fused::TypicalBatch batch) const {
+FusedVariants::Fastest FusedVariants::fastest(fused::TypicalBatch batch) const {
   require(!usable_.empty(), "a fused variant can run the layer");
-  return *std::ranges::min_element(
-      usable_, {}, [=](const FusedVariant& each) { return each.recurrence->estimated_microseconds(batch); });
-}
-
-bool FusedVariants::beats_stepwise(const FusedVariant& variant, fused::TypicalBatch batch) const {
-  return variant.recurrence->estimated_microseconds(batch) <= stepwise_microseconds(shape_, batch);
+  std::vector<double> microseconds;
+  microseconds.reserve(usable_.size());
+  for (const FusedVariant& each : usable_) microseconds.push_back(each.recurrence->estimated_microseconds(batch));
+  const auto least = std::ranges::min_element(microseconds);
+  return {usable_[least - microseconds.begin()], *least <= stepwise_microseconds(shape_, batch)};
 }
 
 }  // namespace lockstep

@@ -24,9 +24,11 @@ class FusedVariants {
   // A clause for each variant that would have come before the first usable one.
   const std::string& obstacles() const { return obstacles_; }
 
-  const FusedVariant& fastest(fused::TypicalBatch batch) const;
-  // Fusing gains nothing where a single step is a large product.
-  bool beats_stepwise(const FusedVariant& variant, fused::TypicalBatch batch) const;
+  struct Fastest {
+    const FusedVariant& choice;
+    bool beats_stepwise = false;  // fusing gains nothing where a single step is a large product
+  };
+  Fastest fastest(fused::TypicalBatch batch) const;
 
  private:
   LstmShape shape_;

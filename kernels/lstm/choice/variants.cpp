@@ -14,9 +14,8 @@ namespace {
 LstmChoice fastest_on_gpu(const LstmShape& shape, const DeviceInfo& limits) {
   const FusedVariants fused(shape, limits);
   if (!fused.usable().empty()) {
-    const fused::TypicalBatch batch{std::max(shape.sequences, 1), shape.mean_over_longest};
-    const FusedVariant& best = fused.fastest(batch);
-    return fused.beats_stepwise(best, batch) ? LstmChoice{best.variant, fused.obstacles()} : LstmChoice{};
+    const auto [best, beats_stepwise] = fused.fastest({std::max(shape.sequences, 1), shape.mean_over_longest});
+    return beats_stepwise ? LstmChoice{best.variant, fused.obstacles()} : LstmChoice{};
   }
   const std::string obstacle = why_lstm_unsupported(LstmVariant::cudnn, shape, limits);
   if (obstacle.empty()) return {LstmVariant::cudnn, fused.obstacles()};
